@@ -1,1 +1,48 @@
+//! A stand-in Rancher for tests.
+//!
+//! Only Rancher's own layer is simulated. Behind it run a real etcd and kube-apiserver, and real Helm performs the
+//! operations. All clusters of one [`Sandbox`], `local` included, share that API server, so names must differ between
+//! them. Everything listens and dials on loopback.
+//!
+//! The API is blocking, and panics with a message where a test could not go on anyway.
 
+#![warn(missing_docs)]
+
+mod chart;
+mod constraint;
+mod controllers;
+mod controls;
+mod daemon;
+mod faults;
+mod kube;
+mod net;
+mod pki;
+mod release;
+mod repos;
+mod sandbox;
+mod scenery;
+mod server;
+pub mod tools;
+mod truth;
+mod version;
+mod webhook;
+mod workspace;
+mod world;
+
+pub use chart::Chart;
+pub use controls::Controls;
+pub use faults::{Fault, PodFault, Request, Rule};
+pub use kube::Kube;
+pub use pki::Certificate;
+pub use release::Revision;
+pub use repos::{GitRepo, OciRepo, Repo};
+pub use sandbox::Sandbox;
+pub use server::Token;
+pub use truth::{HelmOutput, HelmRun, Outcome};
+pub use version::Version;
+pub use webhook::Webhook;
+pub use workspace::{Child, Cli, Run, Workspace};
+pub use world::Agent;
+
+/// The id of the downstream cluster that every sandbox starts with.
+pub const CLUSTER: &str = "c-m-sandbox1";

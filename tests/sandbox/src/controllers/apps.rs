@@ -1,0 +1,111 @@
+//! Mirrors the newest revision of each Helm release into an App.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
+
+use crate::kube::client::Event;
+use crate::kube::seed::CATALOG;
+use crate::kube::{name, namespace, text};
+use crate::world::World;
+use crate::{Version, release};
+
+const REPO_LABEL: &str = "catalog.cattle.io/cluster-repo-name";
+
+pub(super) async fn mirror(world: Arc<World>) {
+    let (queue, mut due) = mpsc::unbounded_channel();
+    let mut events = world.kube.watch("/api/v1/secrets?labelSelector=owner%3Dhelm");
+    let observe = async {
+        let mut releases: HashMap<String, BTreeMap<u64, Value>> = HashMap::new();
+        while let Some(event) = events.recv().await {
+            let (Event::Applied(secret) | Event::Deleted(secret)) = &event;
+            let path =
+                format!("{CATALOG}/namespaces/{}/apps/{}", namespace(secret), text(secret, "/metadata/labels/name"));
+            let Ok(number) = text(secret, "/metadata/labels/version").parse() else { continue };
+            let revisions = releases.entry(path.clone()).or_default();
+            match event {
+                Event::Applied(secret) => revisions.insert(number, secret),
+                Event::Deleted(_) => revisions.remove(&number),
+            };
+            let newest = revisions.last_key_value();
+            if newest.is_none_or(|(newest, _)| *newest <= number) {
+                let at = Instant::now() + world.state().app_lag;
+                let _ = queue.send((at, path, newest.map(|(_, secret)| secret.clone()), world.controller_work.clone()));
+            }
+        }
+    };
+    let write = async {
+        while let Some((at, path, secret, _work)) = due.recv().await {
+            sleep_until(at).await;
+            world.running().await;
+            // An unreadable record gets no App.
+            let _ = write_app(&world, &path, secret).await;
+        }
+    };
+    tokio::join!(observe, write);
+}
+
+async fn write_app(world: &World, path: &str, secret: Option<Value>) -> Result<()> {
+    let Some(secret) = secret else { return Ok(world.kube.delete(path).await?) };
+    let record = release::decode(&secret)?;
+    let app = world.kube.apply(path, &app(world.version, &secret, &record)).await?;
+    let state = text(&record, "/info/status");
+    let transitioning = state.starts_with("pending-") || state == "uninstalling";
+    let summary = json!({"state": state, "error": (state == "failed").then_some(true), "transitioning": transitioning.then_some(true)});
+    world
+        .kube
+        .set_status(path, json!({"summary": summary, "observedGeneration": app["metadata"]["generation"]}))
+        .await?;
+    Ok(())
+}
+
+fn app(version: Version, secret: &Value, record: &Value) -> Value {
+    let mut spec = json!({
+        "name": record["name"], "namespace": namespace(secret), "version": record["version"],
+        "helmVersion": if version == Version::V2_15 { 4 } else { 3 },
+        "chart": {"metadata": record["chart"]["metadata"]},
+        "resources": resources(text(record, "/manifest"), namespace(secret)),
+    });
+    for (key, source) in [
+        ("status", "status"),
+        ("description", "description"),
+        ("notes", "notes"),
+        ("firstDeployed", "first_deployed"),
+        ("lastDeployed", "last_deployed"),
+    ] {
+        if let Some(value) = record["info"][source].as_str().filter(|value| !value.is_empty()) {
+            spec["info"][key] = json!(value);
+        }
+    }
+    if version < Version::V2_15 {
+        if record["config"].is_object() {
+            spec["values"] = record["config"].clone();
+        }
+        if record["chart"]["values"].is_object() {
+            spec["chart"]["values"] = record["chart"]["values"].clone();
+        }
+    }
+    let owner = json!({"apiVersion": "v1", "kind": "Secret", "name": name(secret), "uid": secret["metadata"]["uid"]});
+    let mut metadata = json!({"name": record["name"], "ownerReferences": [owner]});
+    if let Some(repo) = secret["metadata"]["labels"].get(REPO_LABEL).filter(|_| version >= Version::V2_9) {
+        metadata["labels"] = json!({REPO_LABEL: repo});
+    }
+    json!({"apiVersion": "catalog.cattle.io/v1", "kind": "App", "metadata": metadata, "spec": spec})
+}
+
+fn resources(manifest: &str, release_namespace: &str) -> Vec<Value> {
+    let objects = manifest.split("\n---").filter_map(|document| serde_norway::from_str::<Value>(document).ok());
+    let reference = |object: Value| {
+        let kind = text(&object, "/kind");
+        let mut reference = json!({"apiVersion": object["apiVersion"], "kind": kind, "name": name(&object)});
+        if !kind.starts_with("Cluster") && !matches!(kind, "CustomResourceDefinition" | "Namespace" | "Feature") {
+            reference["namespace"] = json!(object["metadata"]["namespace"].as_str().unwrap_or(release_namespace));
+        }
+        reference
+    };
+    objects.filter(|object| object["kind"].is_string()).map(reference).collect()
+}

@@ -1,0 +1,26 @@
+//! Rancher's controllers, and the little of Kubernetes' own that Helm waits for.
+
+mod apps;
+mod download;
+pub(crate) mod features;
+pub(crate) mod index;
+mod kubelet;
+mod oci;
+pub(crate) mod operation;
+pub(crate) mod pod;
+pub(crate) mod projects;
+mod repos;
+
+use std::sync::Arc;
+
+use crate::world::World;
+
+pub(crate) fn spawn(world: &Arc<World>) {
+    tokio::spawn(apps::mirror(world.clone()));
+    tokio::spawn(features::restart_on_change(world.clone()));
+    tokio::spawn(kubelet::run_deployments(world.clone()));
+    tokio::spawn(kubelet::run_jobs(world.clone()));
+    tokio::spawn(pod::notice_deletions(world.clone()));
+    tokio::spawn(projects::populate_roles(world.clone()));
+    tokio::spawn(repos::reconcile_all(world.clone()));
+}

@@ -1,0 +1,76 @@
+//! A git repository of charts, served by git's dumb HTTP protocol.
+
+use std::path::Path;
+use std::process::Command;
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+
+use super::site::{Shelf, Site};
+use crate::world::{World, lock};
+use crate::{Chart, net, tools};
+
+/// A real git repository on a loopback port, with the branch `master`.
+#[derive(Clone)]
+pub struct GitRepo {
+    site: Arc<Site>,
+    shelf: Arc<Mutex<Shelf>>,
+}
+
+impl GitRepo {
+    pub(super) fn start(world: &World, name: &str) -> Result<Self> {
+        let shelf = Shelf::with_standard_charts(world.dir.join("git").join(name))?;
+        tools::run(git_command(&shelf.dir).args(["init", "--initial-branch=master"]))?;
+        commit(&shelf.dir)?;
+        let site = Site::start(world, &format!("{name}.git"), shelf.dir.join(".git"))?;
+        Ok(Self { site, shelf: Arc::new(Mutex::new(shelf)) })
+    }
+
+    /// The URL for a catalog.
+    pub fn url(&self) -> String {
+        self.site.url.clone()
+    }
+
+    /// Commits a chart to `master`.
+    pub fn publish(&self, chart: Chart) {
+        let mut shelf = lock(&self.shelf);
+        shelf.add(&[chart]).and_then(|()| commit(&shelf.dir)).expect("the chart is committed");
+    }
+
+    /// Makes every request answer 503, or undoes that.
+    pub fn set_broken(&self, broken: bool) {
+        lock(&self.site.behaviour).broken = broken;
+    }
+
+    /// Demands basic authentication from now on.
+    pub fn require_auth(&self, username: &str, password: &str) {
+        lock(&self.site.behaviour).authorization = Some(net::basic_auth(username, password));
+    }
+}
+
+fn commit(dir: &Path) -> Result<()> {
+    let steps: [&[&str]; 4] = [
+        &["add", "."],
+        &[
+            "-c",
+            "user.name=Sandbox",
+            "-c",
+            "user.email=sandbox@example.com",
+            "commit",
+            "--allow-empty",
+            "-m",
+            "Publish",
+        ],
+        &["repack", "-d"],
+        &["update-server-info"],
+    ];
+    steps.into_iter().try_for_each(|args| tools::run(git_command(dir).args(args)))
+}
+
+/// Git without the user's configuration, proxies or prompts.
+pub(crate) fn git_command(dir: &Path) -> Command {
+    let mut command = Command::new("git");
+    command.current_dir(dir).env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default());
+    command.envs([("GIT_CONFIG_NOSYSTEM", "1"), ("GIT_TERMINAL_PROMPT", "0")]);
+    command
+}

@@ -1,0 +1,66 @@
+//! A Helm HTTP repository.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+
+use super::site::{Shelf, Site};
+use crate::world::{World, lock};
+use crate::{Chart, net};
+
+/// A Helm repository on a loopback port. Catalogs see a change at their next download.
+#[derive(Clone)]
+pub struct Repo {
+    site: Arc<Site>,
+    shelf: Arc<Mutex<Shelf>>,
+}
+
+impl Repo {
+    pub(super) fn start(world: &World, name: &str) -> Result<Self> {
+        let shelf = Shelf::with_standard_charts(world.dir.join("repos").join(name))?;
+        Ok(Self { site: Site::start(world, name, shelf.dir.clone())?, shelf: Arc::new(Mutex::new(shelf)) })
+    }
+
+    /// The URL for a catalog.
+    pub fn url(&self) -> String {
+        self.site.url.clone()
+    }
+
+    /// Adds a chart, replacing any of the same name and version.
+    pub fn publish(&self, chart: Chart) {
+        lock(&self.shelf).add(&[chart]).expect("the chart is published");
+    }
+
+    /// Takes a version out of the index.
+    pub fn withdraw(&self, chart: &str, version: &str) {
+        lock(&self.shelf).remove(chart, version).expect("the index is written");
+    }
+
+    /// Makes every request answer 503, or undoes that.
+    pub fn set_broken(&self, broken: bool) {
+        lock(&self.site.behaviour).broken = broken;
+    }
+
+    /// Demands basic authentication from now on.
+    pub fn require_auth(&self, username: &str, password: &str) {
+        lock(&self.site.behaviour).authorization = Some(net::basic_auth(username, password));
+    }
+
+    /// How often the index has been requested, successfully or not.
+    pub fn downloads(&self) -> usize {
+        lock(&self.site.behaviour).index_requests
+    }
+
+    /// The file of a published chart, as for [`Sandbox::helm`](crate::Sandbox::helm).
+    pub fn archive(&self, chart: &str, version: &str) -> PathBuf {
+        let path = lock(&self.shelf).dir.join(format!("assets/{chart}-{version}.tgz"));
+        assert!(path.exists(), "{chart} {version} is not published");
+        path
+    }
+
+    /// Grows the index by about this many bytes of `filler-N` charts, which have no archives.
+    pub fn pad_index(&self, bytes: usize) {
+        lock(&self.shelf).pad(bytes).expect("the index is written");
+    }
+}

@@ -1,0 +1,59 @@
+//! Chart repositories on loopback, for catalogs to point at.
+
+mod git;
+mod http;
+mod oci;
+mod site;
+
+use serde_json::{Value, json};
+
+pub use git::GitRepo;
+pub(crate) use git::git_command;
+pub use http::Repo;
+pub use oci::OciRepo;
+
+use crate::Sandbox;
+use crate::kube::seed::REPOS;
+use crate::kube::text;
+use crate::world::lock;
+
+impl Sandbox {
+    /// The Helm HTTP repository of this name, started with the standard charts on first use.
+    pub fn repo(&self, name: &str) -> Repo {
+        let start = || Repo::start(&self.world, name).unwrap_or_else(|error| panic!("repository {name}: {error:#}"));
+        lock(&self.repos).entry(name.into()).or_insert_with(start).clone()
+    }
+
+    /// The git repository of this name, started with the standard charts on branch `master` on first use.
+    pub fn git_repo(&self, name: &str) -> GitRepo {
+        let start = || GitRepo::start(&self.world, name).unwrap_or_else(|error| panic!("repository {name}: {error:#}"));
+        lock(&self.git_repos).entry(name.into()).or_insert_with(start).clone()
+    }
+
+    /// The OCI registry, started on first use with `web` 1.0.0, 1.1.0 and 2.0.0+up0.3.0.
+    pub fn oci_repo(&self) -> OciRepo {
+        let start = || OciRepo::start(self).unwrap_or_else(|error| panic!("OCI registry: {error:#}"));
+        self.registry.get_or_init(start).0.clone()
+    }
+
+    /// Creates a ClusterRepo past Rancher's API, and waits until it is indexed. A URL ending in `.git` is cloned.
+    pub fn create_catalog(&self, name: &str, url: &str) {
+        let spec =
+            if url.ends_with(".git") { json!({"gitRepo": url, "gitBranch": "master"}) } else { json!({"url": url}) };
+        self.create_catalog_with(name, spec);
+    }
+
+    /// As [`Sandbox::create_catalog`], with any spec.
+    pub fn create_catalog_with(&self, name: &str, spec: Value) {
+        let repo = json!({"apiVersion": "catalog.cattle.io/v1", "kind": "ClusterRepo", "metadata": {"name": name}, "spec": spec});
+        self.kube().create(REPOS, repo);
+        self.wait_until(&format!("catalog {name} to be indexed"), || {
+            self.catalog(name).is_some_and(|repo| !text(&repo, "/status/indexConfigMapName").is_empty())
+        });
+    }
+
+    /// A ClusterRepo object.
+    pub fn catalog(&self, name: &str) -> Option<Value> {
+        self.kube().get(&format!("{REPOS}/{name}"))
+    }
+}

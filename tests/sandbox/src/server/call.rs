@@ -1,0 +1,95 @@
+//! A request as the handlers see it.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use hyper::http::request::Parts;
+
+use super::Token;
+use crate::kube::client::Client;
+use crate::world::World;
+
+/// Which of Rancher's APIs a path belongs to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Api {
+    Norman,
+    Steve,
+    Raw,
+    Other,
+}
+
+pub(super) struct Call {
+    pub world: Arc<World>,
+    pub head: Parts,
+    pub body: Bytes,
+}
+
+impl Call {
+    pub fn method(&self) -> &str {
+        self.head.method.as_str()
+    }
+
+    pub fn header(&self, name: &str) -> &str {
+        self.head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+    }
+
+    pub fn query(&self, key: &str) -> Option<String> {
+        let mut pairs = url::form_urlencoded::parse(self.head.uri.query()?.as_bytes());
+        pairs.find(|(name, _)| name == key).map(|(_, value)| value.into_owned())
+    }
+
+    /// The cluster in a `/k8s/clusters/ID` prefix, or else `local`.
+    pub fn cluster(&self) -> &str {
+        self.split().0
+    }
+
+    /// The path after any cluster prefix.
+    pub fn path(&self) -> &str {
+        self.split().1
+    }
+
+    /// [`Call::path`] with the query.
+    pub fn target(&self) -> String {
+        self.head.uri.query().map_or_else(|| self.path().to_owned(), |query| format!("{}?{query}", self.path()))
+    }
+
+    pub fn segments(&self) -> Vec<&str> {
+        self.path().split('/').filter(|segment| !segment.is_empty()).collect()
+    }
+
+    pub fn api(&self) -> Api {
+        match self.segments().first() {
+            Some(&"v1") => Api::Steve,
+            _ if self.head.uri.path().starts_with("/k8s/clusters/") => Api::Raw,
+            Some(&"v3") => Api::Norman,
+            Some(&"api" | &"apis") => Api::Raw,
+            _ => Api::Other,
+        }
+    }
+
+    /// The scheme and host that links start with.
+    pub fn origin(&self) -> String {
+        format!("https://{}", self.header("host"))
+    }
+
+    /// The root of this cluster's Steve. Links on `local` lack the prefix.
+    pub fn steve_root(&self) -> String {
+        match self.cluster() {
+            "local" => format!("{}/v1", self.origin()),
+            id => format!("{}/k8s/clusters/{id}/v1", self.origin()),
+        }
+    }
+
+    /// Kubernetes, with the rights of the token's user.
+    pub fn kube(&self, token: Token) -> Client {
+        self.world.kube.acting_as(token.user())
+    }
+
+    fn split(&self) -> (&str, &str) {
+        let path = self.head.uri.path();
+        match path.strip_prefix("/k8s/clusters/") {
+            Some(rest) => rest.split_at(rest.find('/').unwrap_or(rest.len())),
+            None => ("local", path),
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! Turns the body of an action into Helm's arguments.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::Version;
+use crate::controllers::pod::{DATA_DIR, HelmCommand};
+
+/// The keys of all three actions. Which of them count depends on the action and the version.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Action {
+    pub namespace: String,
+    pub project_id: String,
+    pub charts: Vec<ChartRequest>,
+    pub operation_tolerations: Vec<Value>,
+    timeout: Option<String>,
+    description: String,
+    wait: bool,
+    no_hooks: bool,
+    #[serde(rename = "disableOpenAPIValidation")]
+    disable_openapi_validation: bool,
+    force: bool,
+    history_max: u32,
+    cleanup_on_fail: bool,
+    force_adopt: bool,
+    take_ownership: bool,
+    skip_schema_validation: bool,
+    server_side: Value,
+    keep_history: bool,
+    dry_run: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct ChartRequest {
+    pub chart_name: String,
+    pub version: String,
+    pub annotations: BTreeMap<String, String>,
+    release_name: String,
+    description: String,
+    values: Map<String, Value>,
+    force: bool,
+    reset_values: bool,
+}
+
+/// Flags by name. False and empty values give none.
+#[derive(Default)]
+struct Flags(BTreeMap<&'static str, String>);
+
+impl Flags {
+    fn set(&mut self, name: &'static str, value: impl ToString) {
+        let value = value.to_string();
+        if !value.is_empty() {
+            self.0.insert(name, value);
+        }
+    }
+
+    fn switch(&mut self, name: &'static str, on: bool) {
+        self.set(name, if on { "true" } else { "" });
+    }
+
+    fn command(self, verb: &str, operands: &[&str]) -> Vec<String> {
+        let mut flags: Vec<_> = self.0.iter().map(|(name, value)| format!("--{name}={value}")).collect();
+        flags.sort();
+        let operands = operands.iter().filter(|it| !it.is_empty()).map(ToString::to_string);
+        [verb.to_owned()].into_iter().chain(flags).chain(operands).collect()
+    }
+}
+
+impl Action {
+    /// Reads a body as Go does, where `null` leaves a field at its zero value.
+    pub fn parse(body: &[u8]) -> Result<Self> {
+        if body.is_empty() {
+            bail!("EOF");
+        }
+        let mut fields: Map<String, Value> = serde_json::from_slice(body)?;
+        fields.retain(|_, value| !value.is_null());
+        let charts = fields.get_mut("charts").and_then(Value::as_array_mut).into_iter().flatten();
+        charts.filter_map(Value::as_object_mut).for_each(|chart| chart.retain(|_, value| !value.is_null()));
+        Ok(serde_json::from_value(Value::Object(fields))?)
+    }
+
+    pub fn uninstall(&self, namespace: &str, release: &str) -> Result<HelmCommand> {
+        let mut flags = self.common_flags()?;
+        flags.set("namespace", namespace);
+        flags.set("description", &self.description);
+        flags.switch("keep-history", self.keep_history);
+        flags.switch("dry-run", self.dry_run);
+        Ok(HelmCommand { release: release.into(), args: flags.command("uninstall", &[release]), files: Vec::new() })
+    }
+
+    /// The command for one chart of an `install` or `upgrade` action.
+    pub fn deploy(
+        &self,
+        version: Version,
+        action: &str,
+        repo: &str,
+        chart: &ChartRequest,
+        archive: Vec<u8>,
+    ) -> Result<HelmCommand> {
+        let mut flags = self.common_flags()?;
+        flags.set("namespace", &self.namespace);
+        flags.set("version", &chart.version);
+        flags.set("description", &chart.description);
+        flags.switch("wait", self.wait);
+        flags.switch("disable-openapi-validation", self.disable_openapi_validation);
+        if version >= Version::V2_9 {
+            flags.set("labels", format!("catalog.cattle.io/cluster-repo-name={repo}"));
+        }
+        if version == Version::V2_15 {
+            flags.switch("skip-schema-validation", self.skip_schema_validation);
+            flags.set("server-side", self.server_side.as_str().unwrap_or_default());
+            flags.switch("server-side", self.server_side == true);
+        }
+        if action == "upgrade" {
+            self.upgrade_flags(version, chart, &mut flags);
+        }
+        let is_plain_install = action == "install" && self.charts.len() == 1;
+        flags.switch("install", !is_plain_install);
+        flags.switch("generate-name", is_plain_install && chart.release_name.is_empty());
+
+        let stem = format!("{}-{}", chart.chart_name, chart.version).replace(['/', '+'], "-");
+        let mut files = vec![(format!("{stem}.tgz"), archive)];
+        if !chart.values.is_empty() {
+            flags.set("values", format!("{DATA_DIR}/values-{stem}.yaml"));
+            files.push((format!("values-{stem}.yaml"), serde_json::to_vec(&chart.values)?));
+        }
+        let verb = if is_plain_install { "install" } else { "upgrade" };
+        let args = flags.command(verb, &[&chart.release_name, &format!("{DATA_DIR}/{stem}.tgz")]);
+        Ok(HelmCommand { release: chart.release_name.clone(), args, files })
+    }
+
+    fn common_flags(&self) -> Result<Flags> {
+        let mut flags = Flags::default();
+        flags.switch("no-hooks", self.no_hooks);
+        if let Some(timeout) = &self.timeout {
+            flags
+                .set("timeout", go_duration(timeout).with_context(|| format!("time: invalid duration \"{timeout}\""))?);
+        }
+        Ok(flags)
+    }
+
+    fn upgrade_flags(&self, version: Version, chart: &ChartRequest, flags: &mut Flags) {
+        flags.set("history-max", if self.history_max == 0 { 5 } else { self.history_max });
+        flags.switch("reset-values", chart.reset_values);
+        flags.switch("cleanup-on-fail", self.cleanup_on_fail);
+        flags.switch(if version == Version::V2_15 { "force-replace" } else { "force" }, self.force || chart.force);
+        match version {
+            Version::V2_6 => flags.switch("force-adopt", self.force_adopt),
+            Version::V2_9 => flags.switch("take-ownership", self.take_ownership),
+            Version::V2_15 => {
+                for name in ["take-ownership", "force-conflicts", "server-side"] {
+                    flags.switch(name, self.take_ownership);
+                }
+            }
+        }
+    }
+}
+
+/// Parses a Go duration and prints it as Go would, so `600s` becomes `10m0s`.
+fn go_duration(text: &str) -> Option<String> {
+    let is_numeric = |character: char| character.is_ascii_digit() || character == '.';
+    let (mut rest, mut total) = (if text == "0" { "0s" } else { text }, 0.0);
+    loop {
+        let (number, tail) = rest.split_at(rest.find(|character| !is_numeric(character))?);
+        let (unit, tail) = tail.split_at(tail.find(is_numeric).unwrap_or(tail.len()));
+        let units = [("h", 3.6e6), ("m", 6e4), ("s", 1e3), ("ms", 1.0), ("us", 1e-3), ("µs", 1e-3), ("ns", 1e-6)];
+        total += number.parse::<f64>().ok()? * units.iter().find(|(name, _)| *name == unit)?.1;
+        rest = tail;
+        if rest.is_empty() {
+            break;
+        }
+    }
+    let millis = total.round() as u64;
+    let seconds = (millis % 60_000) as f64 / 1000.0;
+    Some(match (millis / 3_600_000, millis / 60_000 % 60) {
+        (0, 0) => format!("{seconds}s"),
+        (0, minutes) => format!("{minutes}m{seconds}s"),
+        (hours, minutes) => format!("{hours}h{minutes}m{seconds}s"),
+    })
+}

@@ -1,0 +1,18 @@
+//! Rancher's HTTPS API.
+
+mod actions;
+mod auth;
+mod call;
+mod commands;
+mod content;
+mod front;
+mod listener;
+mod norman;
+mod raw;
+mod reply;
+mod router;
+mod steve;
+mod steve_types;
+
+pub use auth::Token;
+pub(crate) use listener::listen;

@@ -1,0 +1,121 @@
+//! What really happened, for tests to judge by.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crate::controllers::pod::helm_command;
+use crate::kube::elements;
+use crate::{Request, Revision, Sandbox, release, tools};
+
+/// How a Helm run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// It has not.
+    Running,
+    /// Helm exited with 0.
+    Succeeded,
+    /// Helm reported an error.
+    Failed,
+    /// Its pod was deleted.
+    Killed,
+}
+
+/// One Helm process in an operation's pod. An operation with several charts has one for each.
+#[derive(Clone, Debug)]
+pub struct HelmRun {
+    /// The name of the Operation and its pod.
+    pub operation: String,
+    /// Rancher's action: `install`, `upgrade` or `uninstall`. Helm's own command is the first of `args`.
+    pub action: String,
+    /// The release's namespace.
+    pub namespace: String,
+    /// The release's name.
+    pub release: String,
+    /// Helm's arguments, as the Operation shows them.
+    pub args: Vec<String>,
+    /// Helm's output, once it has ended.
+    pub log: String,
+    /// When Helm started.
+    pub started: Instant,
+    /// When Helm ended.
+    pub ended: Option<Instant>,
+    /// How Helm ended.
+    pub outcome: Outcome,
+}
+
+/// The result of [`Sandbox::helm`].
+#[derive(Clone, Debug)]
+pub struct HelmOutput {
+    /// Whether Helm exited with 0.
+    pub success: bool,
+    /// Standard output, then standard error.
+    pub text: String,
+}
+
+impl HelmOutput {
+    /// Asserts success.
+    #[track_caller]
+    pub fn ok(self) -> Self {
+        assert!(self.success, "helm failed:\n{}", self.text);
+        self
+    }
+}
+
+impl Sandbox {
+    /// Every request so far, in order of arrival.
+    pub fn requests(&self) -> Vec<Request> {
+        self.world.state().requests.clone()
+    }
+
+    /// Every Helm run by an operation so far, in order of start.
+    pub fn helm_runs(&self) -> Vec<HelmRun> {
+        self.world.state().helm_runs.clone()
+    }
+
+    /// When each Operation's final status was written, by its name.
+    pub fn operation_ends(&self) -> BTreeMap<String, Instant> {
+        self.world.state().operation_ends.clone()
+    }
+
+    /// Waits until no write is in flight, no pod can make progress and, if the server is up, its controllers are done.
+    #[track_caller]
+    pub fn wait_idle(&self) {
+        // One piece of work causes the next through a watch, so the quiet has to last a moment.
+        let mut last_busy = Instant::now();
+        self.wait_until("the sandbox to be idle", || {
+            let world = &self.world;
+            let controllers_busy = *world.up.borrow() && Arc::strong_count(&world.controller_work) > 1;
+            if controllers_busy || Arc::strong_count(&world.cluster_work) > 1 {
+                last_busy = Instant::now();
+            }
+            last_busy.elapsed() > Duration::from_millis(100)
+        });
+    }
+
+    /// The stored revisions of a release, oldest first.
+    pub fn revisions(&self, namespace: &str, name: &str) -> Vec<Revision> {
+        let path = format!("/api/v1/namespaces/{namespace}/secrets?labelSelector=owner%3Dhelm,name%3D{name}");
+        let secrets = self.kube().get(&path).unwrap_or_default();
+        let decode = |secret| Revision::from_record(&release::decode(secret).expect("a readable release record"));
+        let mut revisions: Vec<_> = elements(&secrets["items"]).iter().map(decode).collect();
+        revisions.sort_by_key(|revision| revision.number);
+        revisions
+    }
+
+    /// The newest revision of a release.
+    pub fn release(&self, namespace: &str, name: &str) -> Option<Revision> {
+        self.revisions(namespace, name).pop()
+    }
+
+    /// Runs Helm as an administrator would outside Rancher. It is not among [`Sandbox::helm_runs`].
+    pub fn helm(&self, args: &[&str]) -> HelmOutput {
+        let run = || {
+            let home = tempfile::tempdir_in(&self.world.dir)?;
+            helm_command(&self.world, &tools::helm(self.version()), &self.world.kube, home.path())?.args(args).output()
+        };
+        let output = run().unwrap_or_else(|error| panic!("cannot run helm: {error}"));
+        let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        HelmOutput { success: output.status.success(), text }
+    }
+}

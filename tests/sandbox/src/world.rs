@@ -1,0 +1,154 @@
+//! The state that the server, the controllers and the test share.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use crate::controllers::index::Index;
+use crate::controllers::pod::Pod;
+use crate::faults::Faults;
+use crate::kube::client::Client;
+use crate::pki::Pki;
+use crate::{Certificate, HelmRun, PodFault, Request, Version, tools};
+
+/// The state of a downstream cluster's agent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Agent {
+    /// Serving.
+    Ready,
+    /// No tunnel: Steve and the raw API answer 500 at once, and open watches are cut.
+    Absent,
+    /// Steve answers 500 `dial tcp 127.0.0.1:6080`; the raw API works.
+    NotListening,
+    /// Steve knows no types and answers an empty 404; the raw API works.
+    NoSchemas,
+    /// Neither API answers requests that arrive in this state.
+    Hung,
+}
+
+#[derive(Clone)]
+pub(crate) struct Cluster {
+    pub id: String,
+    pub display_name: String,
+    pub provisioned: bool,
+    pub agent: Agent,
+    /// Cancelled when the agent's tunnel drops.
+    pub tunnel: CancellationToken,
+}
+
+impl Cluster {
+    /// The namespace and name of its provisioning and Fleet clusters.
+    pub fn provisioning(&self) -> (&'static str, String) {
+        match self.id.as_str() {
+            "local" => ("fleet-local", "local".into()),
+            _ => ("fleet-default", format!("{}-prov", self.display_name)),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct State {
+    pub clusters: BTreeMap<String, Cluster>,
+    pub settings: BTreeMap<String, Setting>,
+    pub certificate: Certificate,
+    /// Cancelled when the running server stops.
+    pub life: CancellationToken,
+    pub listening: bool,
+    pub stops: usize,
+    pub restarts: usize,
+    pub app_lag: Duration,
+    pub operation_time: Duration,
+    pub download_time: Duration,
+    pub pod_faults: VecDeque<PodFault>,
+    pub pods: HashMap<String, Arc<Pod>>,
+    pub indexes: HashMap<String, Arc<Index>>,
+    pub requests: Vec<Request>,
+    pub helm_runs: Vec<HelmRun>,
+    pub operation_ends: BTreeMap<String, Instant>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Setting {
+    pub value: String,
+    pub default: String,
+}
+
+pub(crate) struct World {
+    pub version: Version,
+    pub dir: PathBuf,
+    pub port: u16,
+    pub pki: Pki,
+    pub kube: Client,
+    /// Fetches from repositories.
+    pub http: reqwest::Client,
+    pub runtime: tokio::runtime::Handle,
+    pub up: watch::Sender<bool>,
+    pub released_holds: watch::Sender<BTreeSet<String>>,
+    pub faults: Mutex<Faults>,
+    /// Cloned by work that goes on while the server is down.
+    pub cluster_work: Arc<()>,
+    /// Cloned by work that waits while the server is down.
+    pub controller_work: Arc<()>,
+    state: Mutex<State>,
+}
+
+impl World {
+    pub fn new(version: Version, dir: PathBuf, port: u16, pki: Pki, kube: Client) -> anyhow::Result<Self> {
+        let kubernetes = format!("v{}-rancher1-1", tools::KUBERNETES_VERSION);
+        let settings = [
+            ("server-version", version.tag(), "dev"),
+            ("server-url", &format!("https://127.0.0.1:{port}"), ""),
+            ("system-default-registry", "", ""),
+            ("k8s-version", &kubernetes, ""),
+            ("cacerts", &pki.ca_pem(), ""),
+        ]
+        .map(|(name, value, default)| (name.to_owned(), Setting { value: value.into(), default: default.into() }));
+        let http = reqwest::Client::builder()
+            .tls_certs_only([])
+            .redirect(reqwest::redirect::Policy::none())
+            .timeout(Duration::from_secs(30))
+            .no_proxy()
+            .build()?;
+        Ok(Self {
+            version,
+            dir,
+            port,
+            pki,
+            kube,
+            http,
+            runtime: tokio::runtime::Handle::current(),
+            up: watch::Sender::new(true),
+            released_holds: watch::Sender::default(),
+            faults: Mutex::default(),
+            cluster_work: Arc::default(),
+            controller_work: Arc::default(),
+            state: Mutex::new(State { settings: settings.into(), ..State::default() }),
+        })
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    pub fn url(&self) -> String {
+        format!("https://127.0.0.1:{}", self.port)
+    }
+
+    pub fn cluster(&self, id: &str) -> Option<Cluster> {
+        self.state().clusters.get(id).cloned()
+    }
+
+    /// Returns once the server, and with it its controllers, is running.
+    pub async fn running(&self) {
+        let _ = self.up.subscribe().wait_for(|up| *up).await;
+    }
+}
+
+/// Locks, even if a failing test panicked under the lock.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

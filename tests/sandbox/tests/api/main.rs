@@ -1,0 +1,5 @@
+//! The sandbox through plain HTTP.
+
+mod charts;
+mod client;
+mod server;
