@@ -34,11 +34,11 @@ const ETCD_FLAGS: &str = "--data-dir=etcd --unsafe-no-fsync --enable-grpc-gatewa
 const APISERVER_FLAGS: &str = "--bind-address=127.0.0.1 --advertise-address=127.0.0.1 \
     --endpoint-reconciler-type=none --enable-aggregator-routing=true --service-cluster-ip-range=10.43.0.0/24 \
     --tls-cert-file=apiserver.crt --tls-private-key-file=apiserver.key --token-auth-file=tokens.csv \
-    --service-account-key-file=apiserver.key --service-account-signing-key-file=apiserver.key \
+    --service-account-key-file=apiserver.pub --service-account-signing-key-file=apiserver.key \
     --service-account-issuer=https://127.0.0.1 --authorization-mode=RBAC --allow-privileged=true \
     --enable-priority-and-fairness=false --watch-cache=false --profiling=false --etcd-compaction-interval=0 \
     --etcd-count-metric-poll-period=0 --etcd-db-metric-poll-interval=0 \
-    --feature-gates=APIServerIdentity=false,ValidatingAdmissionPolicy=false,APIServerTracing=false \
+    --feature-gates=APIServerIdentity=false,APIServerTracing=false \
     --disable-admission-plugins=ServiceAccount,TaintNodesByCondition,PodSecurity,Priority,DefaultStorageClass,\
     RuntimeClass,ResourceQuota,LimitRanger,PersistentVolumeClaimResize,StorageObjectInUseProtection,\
     DefaultIngressClass,ValidatingAdmissionPolicy";
@@ -58,6 +58,7 @@ impl ControlPlane {
         fs::write(dir.join("ca.crt"), pki.ca_pem())?;
         fs::write(dir.join("apiserver.crt"), identity.certificate.pem())?;
         fs::write(dir.join("apiserver.key"), identity.key.serialize_pem())?;
+        fs::write(dir.join("apiserver.pub"), identity.key.public_key_pem())?;
         fs::write(dir.join("tokens.csv"), format!("{TOKEN},admin,admin,system:masters\n"))?;
 
         let (store_url, peer_url) = (format!("http://127.0.0.1:{store}"), format!("http://127.0.0.1:{peer}"));
