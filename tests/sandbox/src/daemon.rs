@@ -24,7 +24,8 @@ impl Daemon {
             .current_dir(dir)
             .env_clear()
             // Memory is cheaper here than collecting it.
-            .envs([("GOGC", "400"), ("GOMAXPROCS", "2"), ("ETCD_UNSUPPORTED_ARCH", "arm64")])
+            .envs([("GOGC", "400"), ("GOMAXPROCS", "2")])
+            .envs(cfg!(target_arch = "aarch64").then_some(("ETCD_UNSUPPORTED_ARCH", "arm64")))
             .process_group(0)
             .stdin(Stdio::piped())
             .stdout(log.try_clone()?)

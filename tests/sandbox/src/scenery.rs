@@ -65,7 +65,8 @@ impl Sandbox {
         }
         let metadata = json!({"name": cluster.provisioning().1, "labels": {"management.cattle.io/cluster-name": id}});
         let object = json!({
-            "apiVersion": "fleet.cattle.io/v1alpha1", "kind": "Cluster", "metadata": metadata, "spec": {}, "status": status,
+            "apiVersion": "fleet.cattle.io/v1alpha1", "kind": "Cluster", "metadata": metadata, "spec": {},
+            "status": status,
         });
         self.apply(&fleet_path(&cluster), &object);
     }
@@ -115,7 +116,8 @@ impl Sandbox {
         let accounts = format!("/api/v1/namespaces/{namespace}/serviceaccounts");
         self.kube().create(&accounts, json!({"metadata": {"name": name}}));
         let user = format!("system:serviceaccount:{namespace}:{name}");
-        let binding = seed::binding(&format!("{namespace}-{name}"), "ClusterRole", "cluster-admin", &user);
+        let binding =
+            seed::binding("ClusterRoleBinding", &format!("{namespace}-{name}"), "ClusterRole", "cluster-admin", &user);
         self.kube().create(&format!("{RBAC}/clusterrolebindings"), binding);
     }
 

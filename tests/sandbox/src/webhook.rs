@@ -29,7 +29,10 @@ impl Sandbox {
         let webhook = json!({
             "name": "configmaps.sandbox.example.com",
             "clientConfig": {"url": url, "caBundle": BASE64_STANDARD.encode(self.ca_pem())},
-            "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["CREATE", "UPDATE"]}],
+            "rules": [{
+                "apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"],
+                "operations": ["CREATE", "UPDATE"],
+            }],
             "objectSelector": {"matchLabels": {"sandbox/webhook": "true"}},
             "failurePolicy": "Fail", "sideEffects": "None", "admissionReviewVersions": ["v1"],
         });

@@ -55,7 +55,10 @@ async fn write_app(world: &World, path: &str, secret: Option<Value>) -> Result<(
     let app = world.kube.apply(path, &app(world.version, &secret, &record)).await?;
     let state = text(&record, "/info/status");
     let transitioning = state.starts_with("pending-") || state == "uninstalling";
-    let summary = json!({"state": state, "error": (state == "failed").then_some(true), "transitioning": transitioning.then_some(true)});
+    let summary = json!({
+        "state": state, "error": (state == "failed").then_some(true),
+        "transitioning": transitioning.then_some(true),
+    });
     world
         .kube
         .set_status(path, json!({"summary": summary, "observedGeneration": app["metadata"]["generation"]}))

@@ -40,10 +40,16 @@ async fn roll_out(world: &World, deployment: &Value) -> Result<()> {
     let mut status = json!({"replicas": replicas, "readyReplicas": ready, "availableReplicas": ready});
 
     // Helm 3 judges a Deployment by its ReplicaSet.
-    let owner = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": metadata["name"], "uid": metadata["uid"], "controller": true});
+    let owner = json!({
+        "apiVersion": "apps/v1", "kind": "Deployment", "name": metadata["name"], "uid": metadata["uid"],
+        "controller": true,
+    });
     let replica_set = json!({
         "apiVersion": "apps/v1", "kind": "ReplicaSet",
-        "metadata": {"name": metadata["name"], "labels": spec["template"]["metadata"]["labels"], "ownerReferences": [owner]},
+        "metadata": {
+            "name": metadata["name"], "labels": spec["template"]["metadata"]["labels"],
+            "ownerReferences": [owner],
+        },
         "spec": {"replicas": replicas, "selector": spec["selector"], "template": spec["template"]},
     });
     let replica_set = world.kube.apply(&path("replicasets", deployment), &replica_set).await?;
@@ -54,7 +60,10 @@ async fn roll_out(world: &World, deployment: &Value) -> Result<()> {
         if is_ready { ("True", "NewReplicaSetAvailable") } else { ("False", "ReplicaSetUpdated") };
     status["observedGeneration"] = metadata["generation"].clone();
     status["updatedReplicas"] = json!(replicas);
-    status["conditions"] = json!([{"type": "Available", "status": available}, {"type": "Progressing", "status": "True", "reason": progress}]);
+    status["conditions"] = json!([
+        {"type": "Available", "status": available},
+        {"type": "Progressing", "status": "True", "reason": progress},
+    ]);
     world.kube.set_status(&path("deployments", deployment), status).await?;
     Ok(())
 }

@@ -60,9 +60,15 @@ pub(crate) async fn launch(world: Arc<World>, order: Order) -> Result<String> {
 async fn grant_read(world: &World, order: &Order, operation: &str) -> Result<()> {
     let User::Named(user) = &order.user else { return Ok(()) };
     let base = format!("{RBAC}/namespaces/{}", order.namespace);
-    let rule = json!({"apiGroups": ["catalog.cattle.io"], "resources": ["operations"], "resourceNames": [operation], "verbs": ["get"]});
+    let rule = json!({
+        "apiGroups": ["catalog.cattle.io"], "resources": ["operations"], "resourceNames": [operation],
+        "verbs": ["get"],
+    });
     world.kube.create(&format!("{base}/roles"), &json!({"metadata": {"name": operation}, "rules": [rule]})).await?;
-    world.kube.create(&format!("{base}/rolebindings"), &seed::binding(operation, "Role", operation, user)).await?;
+    world
+        .kube
+        .create(&format!("{base}/rolebindings"), &seed::binding("RoleBinding", operation, "Role", operation, user))
+        .await?;
     Ok(())
 }
 

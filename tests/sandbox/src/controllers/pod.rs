@@ -130,7 +130,10 @@ pub(super) async fn run(world: Arc<World>, pod: Arc<Pod>, order: Order, fault: O
 
 fn status(phase: &str, state: Value) -> Value {
     let containers = ["helm", "proxy"].map(|name| {
-        json!({"name": name, "image": "rancher/shell:v0.2.1", "ready": phase == "Running", "restartCount": 0, "state": state})
+        json!({
+            "name": name, "image": "rancher/shell:v0.2.1", "ready": phase == "Running", "restartCount": 0,
+            "state": state,
+        })
     });
     json!({"phase": phase, "conditions": [{"type": "PodScheduled", "status": "True"}], "containerStatuses": containers})
 }

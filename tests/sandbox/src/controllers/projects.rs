@@ -35,11 +35,8 @@ async fn populate(world: Arc<World>, namespace: Value) -> Result<()> {
     if annotation(&namespace, PROJECT_ANNOTATION).is_some_and(|project| project.ends_with(":p-default")) {
         tokio::time::sleep(BINDING_DELAY).await;
         for user in [MEMBER, MEMBER_WITHOUT_SECRETS] {
-            let binding = seed::binding(user, "ClusterRole", user, user);
-            world
-                .kube
-                .apply(&format!("{RBAC}/namespaces/{name}/rolebindings/{user}"), &binding_object(binding))
-                .await?;
+            let binding = seed::binding("RoleBinding", user, "ClusterRole", user, user);
+            world.kube.apply(&format!("{RBAC}/namespaces/{name}/rolebindings/{user}"), &binding).await?;
         }
     }
     if !has_roles(&namespace) {
@@ -47,10 +44,4 @@ async fn populate(world: Arc<World>, namespace: Value) -> Result<()> {
         world.kube.patch(&format!("/api/v1/namespaces/{name}"), &patch).await?;
     }
     Ok(())
-}
-
-fn binding_object(mut binding: Value) -> Value {
-    binding["apiVersion"] = json!("rbac.authorization.k8s.io/v1");
-    binding["kind"] = json!("RoleBinding");
-    binding
 }

@@ -132,7 +132,8 @@ async fn attempt(world: &World, repo: &Value, failures: &mut u32) -> Attempt {
 
 fn store(world: &World, repo: &Value, index: Index, started: &str) -> Value {
     let mut status = json!({
-        "observedGeneration": repo["metadata"]["generation"], "url": source_url(repo), "branch": repo["spec"]["gitBranch"],
+        "observedGeneration": repo["metadata"]["generation"], "url": source_url(repo),
+        "branch": repo["spec"]["gitBranch"],
         "indexConfigMapName": config_map(repo), "indexConfigMapNamespace": "cattle-system",
         "commit": null, "numberOfRetries": null, "nextRetryAt": null,
     });

@@ -31,7 +31,9 @@ pub(crate) fn crd(api_version: &str, kind: &str, namespaced: bool) -> Value {
         "spec": {
             "group": group, "names": {"kind": kind, "plural": plural},
             "scope": if namespaced { "Namespaced" } else { "Cluster" },
-            "versions": [{"name": version, "served": true, "storage": true, "schema": {"openAPIV3Schema": any_object()}}],
+            "versions": [{
+                "name": version, "served": true, "storage": true, "schema": {"openAPIV3Schema": any_object()},
+            }],
         },
     })
 }
@@ -52,9 +54,9 @@ pub(crate) async fn install_crd(kube: &Client, crd: &Value) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn binding(name: &str, role_kind: &str, role: &str, user: &str) -> Value {
+pub(crate) fn binding(kind: &str, name: &str, role_kind: &str, role: &str, user: &str) -> Value {
     json!({
-        "metadata": {"name": name},
+        "apiVersion": "rbac.authorization.k8s.io/v1", "kind": kind, "metadata": {"name": name},
         "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": role_kind, "name": role},
         "subjects": [{"apiGroup": "rbac.authorization.k8s.io", "kind": "User", "name": user}],
     })
@@ -102,7 +104,7 @@ async fn member_roles(kube: &Client) -> Result<()> {
             {"apiGroups": ["catalog.cattle.io"], "resources": ["apps", "operations"], "verbs": ["*"]},
         ]);
         kube.create(&roles, &json!({"metadata": {"name": user}, "rules": rules})).await?;
-        let binding = binding(user, "ClusterRole", "project-member", user);
+        let binding = binding("ClusterRoleBinding", user, "ClusterRole", "project-member", user);
         kube.create(&format!("{RBAC}/clusterrolebindings"), &binding).await?;
     }
     Ok(())

@@ -45,7 +45,10 @@ impl Sandbox {
 
     /// As [`Sandbox::create_catalog`], with any spec.
     pub fn create_catalog_with(&self, name: &str, spec: Value) {
-        let repo = json!({"apiVersion": "catalog.cattle.io/v1", "kind": "ClusterRepo", "metadata": {"name": name}, "spec": spec});
+        let repo = json!({
+            "apiVersion": "catalog.cattle.io/v1", "kind": "ClusterRepo", "metadata": {"name": name},
+            "spec": spec,
+        });
         self.kube().create(REPOS, repo);
         self.wait_until(&format!("catalog {name} to be indexed"), || {
             self.catalog(name).is_some_and(|repo| !text(&repo, "/status/indexConfigMapName").is_empty())

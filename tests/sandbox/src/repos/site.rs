@@ -60,7 +60,9 @@ impl Shelf {
                 "digest": digest, "urls": [format!("assets/{name}-{version}.tgz")],
                 "description": "An entry that only makes the index bigger. ".repeat(12),
                 "keywords": ["filler", "sandbox"], "maintainers": [{"name": "Nobody", "email": "nobody@example.com"}],
-                "annotations": {"catalog.cattle.io/display-name": name, "catalog.cattle.io/kube-version": ">= 1.16.0-0"},
+                "annotations": {
+                    "catalog.cattle.io/display-name": name, "catalog.cattle.io/kube-version": ">= 1.16.0-0",
+                },
             })
         };
         for number in 0..bytes.div_ceil(entry(0, "0".repeat(64)).to_string().len()) {

@@ -80,6 +80,11 @@ impl Call {
         }
     }
 
+    /// Keeps the sandbox from counting as idle for as long as it is held, if this request is a write.
+    pub fn write_in_flight(&self) -> Option<Arc<()>> {
+        (self.method() != "GET").then(|| self.world.cluster_work.clone())
+    }
+
     /// Kubernetes, with the rights of the token's user.
     pub fn kube(&self, token: Token) -> Client {
         self.world.kube.acting_as(token.user())

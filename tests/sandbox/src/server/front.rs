@@ -78,7 +78,7 @@ fn process(call: Call, connection: &Connection, delay: Duration) -> impl Future<
     let task = tokio::spawn(async move {
         let work = async {
             if !delay.is_zero() {
-                let _work = is_write.then(|| call.world.cluster_work.clone());
+                let _work = call.write_in_flight();
                 sleep(delay).await;
             }
             compress(&call, router::route(&call).await).await

@@ -27,6 +27,7 @@ impl Address<'_> {
 }
 
 pub(super) async fn serve(call: &Call, token: Token, has_schemas: bool) -> Response {
+    let _work = call.write_in_flight();
     let root = call.steve_root();
     let is_visible = |kind: &Type| {
         has_schemas && (token.user() == User::Admin || !matches!(kind, Type::ProvisioningCluster | Type::FleetCluster))
@@ -117,7 +118,11 @@ fn simulated(call: &Call, address: &Address) -> Option<Vec<Value>> {
     let state = call.world.state();
     let objects: Vec<_> = match address.kind {
         Type::Setting => (state.settings.iter())
-            .map(|(name, it)| json!({"metadata": {"name": name, "resourceVersion": "1"}, "value": it.value, "default": it.default}))
+            .map(|(name, it)| {
+                json!({
+                    "metadata": {"name": name, "resourceVersion": "1"}, "value": it.value, "default": it.default,
+                })
+            })
             .collect(),
         Type::ProvisioningCluster => (state.clusters.values())
             .map(|cluster| {

@@ -43,7 +43,8 @@ impl<'a> Client<'a> {
     pub fn start_install(&self, repo: &str, chart: &str, name: &str, values: Value) {
         let charts = json!([{"chartName": chart, "version": "1.0.0", "releaseName": name, "values": values}]);
         let body = json!({
-            "namespace": "shop", "projectId": format!("{CLUSTER}:p-default"), "wait": true, "timeout": "60s", "charts": charts,
+            "namespace": "shop", "projectId": format!("{CLUSTER}:p-default"), "wait": true, "timeout": "60s",
+            "charts": charts,
         });
         self.start(&format!("/v1/catalog.cattle.io.clusterrepos/{repo}?action=install"), body);
     }

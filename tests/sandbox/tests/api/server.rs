@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use sandbox::{Certificate, Fault, Outcome, PodFault, Rule, Sandbox, Token, Version};
+use sandbox::{Certificate, Chart, Fault, Outcome, PodFault, Rule, Sandbox, Token, Version};
 use serde_json::{Value, json};
+use time::format_description::well_known::Rfc3339;
 
 use crate::client::Client;
 
@@ -68,4 +69,32 @@ fn rancher_stays_down_without_cluster_api() {
     sandbox.wait_until("the restart", || sandbox.restarts() == 1);
     std::thread::sleep(Duration::from_secs(3));
     assert!(!sandbox.is_serving());
+}
+
+#[test]
+fn a_failed_download_keeps_the_old_index_until_it_is_nudged() {
+    for version in Version::ALL {
+        let sandbox = Sandbox::start(version);
+        let client = Client::new(&sandbox, Token::Admin);
+        let repo = sandbox.repo("stable");
+        sandbox.create_catalog("stable", &repo.url());
+        let index = || client.get("/v1/catalog.cattle.io.clusterrepos/stable?link=index").1;
+        let nudge = || {
+            // Rancher 2.6 wants a time after the last download, and both count in whole seconds.
+            std::thread::sleep(Duration::from_millis(1100));
+            let now = time::OffsetDateTime::now_utc().replace_nanosecond(0).unwrap();
+            let patch = json!({"spec": {"forceUpdate": now.format(&Rfc3339).unwrap()}});
+            sandbox.kube().patch("/apis/catalog.cattle.io/v1/clusterrepos/stable", patch);
+        };
+
+        repo.publish(Chart::new("web", "9.0.0"));
+        repo.set_broken(true);
+        nudge();
+        sandbox
+            .wait_until("the failure", || sandbox.catalog("stable").unwrap().to_string().contains("failed to parse"));
+        assert!(index().contains("1.1.0") && !index().contains("9.0.0"));
+        repo.set_broken(false);
+        nudge();
+        sandbox.wait_until("the new index", || index().contains("9.0.0"));
+    }
 }

@@ -1,7 +1,7 @@
 {{- range $event, $object := .Values.hookObject }}
 ---
 apiVersion: {{ $object.apiVersion }}
-kind: {{ $object.kind }}
+kind: {{ $object.kind | quote }}
 metadata:
   name: {{ $.Release.Name }}-{{ $event }}
   annotations:
@@ -10,7 +10,7 @@ metadata:
 {{- with .Values.object }}
 ---
 apiVersion: {{ .apiVersion }}
-kind: {{ .kind }}
+kind: {{ .kind | quote }}
 metadata:
   name: {{ $.Release.Name }}-object
 {{- end }}
