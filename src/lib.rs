@@ -1,1 +1,11 @@
+//! A Terraform and OpenTofu provider for Rancher catalogs and apps. `docs/architecture.md` is the map.
 
+pub mod helm;
+pub mod mirror;
+pub mod plugin;
+pub mod provider;
+mod rancher;
+mod readiness;
+mod redact;
+mod release;
+mod shared;

@@ -1,0 +1,107 @@
+//! Reading the log of a Helm operation's pod.
+
+/// What a log says about how far Helm got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Open,
+    Succeeded,
+    Failed,
+    NeverRan,
+}
+
+pub fn ending(log: &str) -> Ending {
+    let mut ending = Ending::Open;
+    for line in log.lines() {
+        ending = match line {
+            _ if line.starts_with("Timeout waiting for kubernetes") => Ending::NeverRan,
+            _ if line.starts_with("SUCCESS: helm") => Ending::Succeeded,
+            // A chart's notes, printed on success, may hold any line.
+            _ if line.starts_with("Error:") && ending == Ending::Open => Ending::Failed,
+            _ if is_command(line) => Ending::Open,
+            _ => ending,
+        };
+    }
+    ending
+}
+
+fn is_command(line: &str) -> bool {
+    ["install", "upgrade", "uninstall"].iter().any(|verb| line.starts_with(&format!("helm {verb} --")))
+}
+
+/// The last lines, which hold Helm's verdict, without the command that ran.
+pub fn tail(log: &str) -> String {
+    const LINES: usize = 30;
+    const WIDTH: usize = 4000;
+    let lines: Vec<_> = log.lines().map(str::trim_end).filter(|line| !line.is_empty() && !is_command(line)).collect();
+    let verdict = lines.iter().position(|line| line.starts_with("Error:")).unwrap_or(lines.len());
+    let kept = lines.iter().skip(verdict.min(lines.len().saturating_sub(LINES))).take(2 * LINES);
+    kept.map(|line| line.chars().take(WIDTH).collect()).collect::<Vec<String>>().join("\n")
+}
+
+/// Something that Helm needed and that may still come.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Lack {
+    /// API versions and kinds.
+    Kinds(Vec<(String, String)>),
+    /// An admission webhook, with the namespace and name of its Service if it has one.
+    Webhook { name: String, service: Option<(String, String)> },
+}
+
+fn between<'a>(text: &'a str, opening: &str, closing: &str) -> Option<&'a str> {
+    Some(text.split_once(opening)?.1.split_once(closing)?.0)
+}
+
+pub fn lack(error: &str) -> Option<Lack> {
+    // Helm 4 logs errors inside a quoted field.
+    let error = error.replace("\\\"", "\"");
+    let kind =
+        |rest: &str| Some((between(rest, "in version \"", "\"")?.to_owned(), rest.split_once('"')?.0.to_owned()));
+    let mut kinds: Vec<_> = error.split("no matches for kind \"").skip(1).filter_map(kind).collect();
+    kinds.sort();
+    kinds.dedup();
+    if !kinds.is_empty() {
+        return Some(Lack::Kinds(kinds));
+    }
+    let (name, rest) = error.split_once("failed calling webhook \"")?.1.split_once('"')?;
+    let service = between(rest, "https://", ".svc").and_then(|host| host.split_once('.'));
+    let service = service.filter(|(_, namespace)| !namespace.contains(['.', '/', ':']));
+    let service = service.map(|(name, namespace)| (namespace.to_owned(), name.to_owned()));
+    Some(Lack::Webhook { name: name.to_owned(), service })
+}
+
+/// Whether Helm stepped back, changing nothing, because another run got to the release first.
+pub fn lost_a_race(error: &str) -> bool {
+    [
+        "a name that is still in use",
+        "another operation (install/upgrade/rollback) is in progress",
+        "release: already exists",
+    ]
+    .iter()
+    .any(|sign| error.contains(sign))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tells_how_a_log_ends() {
+        assert_eq!(ending("helm install --wait x\r\n"), Ending::Open);
+        assert_eq!(ending("helm install --wait x\r\nError: no\r\n"), Ending::Failed);
+        assert_eq!(ending("Error: in the notes\r\nSUCCESS: helm install\r\n"), Ending::Succeeded);
+        assert_eq!(ending("SUCCESS: helm upgrade --a\r\nhelm upgrade --b\r\n"), Ending::Open);
+        assert_eq!(ending("Timeout waiting for kubernetes\r\n"), Ending::NeverRan);
+    }
+
+    #[test]
+    fn finds_what_helm_lacked() {
+        let kinds = lack(r#"Error: no matches for kind "Feature" in version "management.cattle.io/v3""#);
+        assert_eq!(kinds, Some(Lack::Kinds(vec![("management.cattle.io/v3".into(), "Feature".into())])));
+        let webhook = lack(r#"failed calling webhook "w.io": Post "https://hook.certs.svc:443/x": no endpoints"#);
+        assert_eq!(
+            webhook,
+            Some(Lack::Webhook { name: "w.io".into(), service: Some(("certs".into(), "hook".into())) })
+        );
+        assert_eq!(lack(r#"admission webhook "w.io" denied the request"#), None);
+    }
+}

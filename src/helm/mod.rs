@@ -1,0 +1,19 @@
+//! Helm's formats and rules: values, versions, constraints, charts and release records. Nothing here does I/O.
+
+pub mod chart;
+pub mod constraint;
+pub mod duration;
+pub mod index;
+pub mod log;
+pub mod manifest;
+pub mod record;
+pub mod values;
+pub mod version;
+pub mod yaml;
+
+use serde::{Deserialize, Deserializer};
+
+/// Reads `null` as the default, since Go writes it for empty maps and lists.
+pub fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(from: D) -> Result<T, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or_default())
+}

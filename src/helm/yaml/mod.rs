@@ -1,0 +1,10 @@
+//! YAML as Helm reads it, which is YAML 1.1 by way of JSON.
+
+mod edit;
+mod read;
+mod scalar;
+mod write;
+
+pub use edit::rewrite;
+pub use read::{Limits, MAX_VALUES_BYTES, Problem, YamlError, parse, parse_within};
+pub use write::to_text;

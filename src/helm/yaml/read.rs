@@ -1,0 +1,274 @@
+//! Builds values from parser events, within limits. Errors never quote the text, which may be secret.
+
+use std::collections::HashMap;
+
+use base64::Engine;
+use granit_parser::{Event, Marker, Parser, ScalarStyle, Tag};
+use serde_json::{Map, Value};
+
+use super::scalar::{self, Plain};
+use crate::helm::values::Values;
+
+/// Rancher passes the values, with the chart's archive, in one Kubernetes Secret of at most this size.
+pub const MAX_VALUES_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// Of the text, and of the data once aliases are expanded.
+    pub bytes: usize,
+    pub depth: usize,
+}
+
+#[derive(Debug, thiserror::Error, PartialEq, Eq)]
+pub enum Problem {
+    #[error("{0}")]
+    Syntax(String),
+    #[error("a tab is used for indentation; YAML needs spaces")]
+    Tab,
+    #[error("a second YAML document starts here; Helm versions disagree on those, so merge them into one")]
+    SeveralDocuments,
+    #[error("the top level must be a map of `key: value` pairs, not a list or a bare text")]
+    NotAMap,
+    #[error("a key must be a text, number or boolean; quote it")]
+    BadKey,
+    #[error("Helm cannot take an infinite or not-a-number value; quote it")]
+    NotFinite,
+    #[error("`<<` must name a map or a list of maps")]
+    BadMerge,
+    #[error("the value does not fit its `!!` tag")]
+    BadTag,
+    #[error("an alias refers to the node that contains it")]
+    Cycle,
+    #[error("nested more than {0} levels deep")]
+    TooDeep(usize),
+    #[error("larger than {} KiB with aliases expanded; put large data in a ConfigMap or Secret", .0 / 1024)]
+    TooLarge(usize),
+}
+
+#[derive(Debug, thiserror::Error, PartialEq, Eq)]
+#[error("line {line}, column {column}: {problem}")]
+pub struct YamlError {
+    pub line: usize,
+    pub column: usize,
+    pub problem: Problem,
+}
+
+/// Reads a user's values.
+pub fn parse(text: &str) -> Result<Values, YamlError> {
+    parse_within(text, Limits { bytes: MAX_VALUES_BYTES, depth: 64 })
+}
+
+/// Reads one document whose top level is a map, or nothing.
+pub fn parse_within(text: &str, limits: Limits) -> Result<Values, YamlError> {
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    let at = |mark: &Marker, problem| YamlError { line: mark.line(), column: mark.col() + 1, problem };
+    if text.len() > limits.bytes {
+        return Err(YamlError { line: 1, column: 1, problem: Problem::TooLarge(limits.bytes) });
+    }
+    let mut builder = Builder { limits, open: Vec::new(), anchors: HashMap::new(), spent: 0, kept: 0, root: None };
+    let mut documents = 0;
+    for event in Parser::new_from_str(text) {
+        let (event, span) = event.map_err(|error| {
+            let mark = error.marker();
+            tab_at(text, mark.line()).unwrap_or_else(|| at(mark, Problem::Syntax(error.info())))
+        })?;
+        documents += usize::from(matches!(event, Event::DocumentStart { .. }));
+        let blank = matches!(&event, Event::Scalar { value, .. } if scalar::resolve(value) == Plain::Null);
+        let starts_node = event.is_node() && !blank;
+        // A closing `---` with nothing after it is harmless.
+        if documents > 1 {
+            if starts_node {
+                return Err(at(&span.start, Problem::SeveralDocuments));
+            }
+            continue;
+        }
+        if starts_node && builder.open.is_empty() {
+            tab_at(text, span.start.line()).map_or(Ok(()), Err)?;
+            if !matches!(event, Event::MappingStart { .. }) {
+                return Err(at(&span.start, Problem::NotAMap));
+            }
+        }
+        builder.take(event).map_err(|problem| at(&span.start, problem))?;
+    }
+    Ok(match builder.root {
+        Some(Value::Object(members)) => members.into(),
+        _ => Values::default(),
+    })
+}
+
+fn tab_at(text: &str, line: usize) -> Option<YamlError> {
+    let content = text.lines().nth(line.checked_sub(1)?)?.trim_end();
+    let column = content.chars().take_while(|c| c.is_whitespace()).position(|c| c == '\t')? + 1;
+    // Helm reads tab-indented JSON.
+    (!content.trim_start().starts_with('{')).then_some(YamlError { line, column, problem: Problem::Tab })
+}
+
+#[derive(Clone)]
+struct Node {
+    value: Value,
+    /// Close to its size as JSON.
+    weight: usize,
+    depth: usize,
+}
+
+enum Key {
+    Named(String),
+    Merge,
+}
+
+struct Open {
+    node: Node,
+    anchor: usize,
+    key: Option<Key>,
+}
+
+struct Builder {
+    limits: Limits,
+    open: Vec<Open>,
+    anchors: HashMap<usize, Node>,
+    /// Weight of the document so far.
+    spent: usize,
+    /// Weight of the copies held for anchors, which nest.
+    kept: usize,
+    root: Option<Value>,
+}
+
+impl Builder {
+    fn take(&mut self, event: Event<'_>) -> Result<(), Problem> {
+        match event {
+            Event::MappingStart { anchor_id, .. } => self.begin(Value::Object(Map::new()), anchor_id),
+            Event::SequenceStart { anchor_id, .. } => self.begin(Value::Array(Vec::new()), anchor_id),
+            Event::MappingEnd { .. } | Event::SequenceEnd { .. } => match self.open.pop() {
+                Some(Open { node, anchor, .. }) => {
+                    self.remember(anchor, &node)?;
+                    self.attach(node)
+                }
+                None => Ok(()),
+            },
+            Event::Alias { anchor_id, .. } => {
+                let (weight, depth) =
+                    self.anchors.get(&anchor_id).map(|n| (n.weight, n.depth)).ok_or(Problem::Cycle)?;
+                self.spend(weight, depth)?;
+                self.attach(self.anchors.get(&anchor_id).cloned().ok_or(Problem::Cycle)?)
+            }
+            Event::Scalar { value, style, anchor_id, tag, .. } => {
+                self.scalar(&value, matches!(style, ScalarStyle::Plain { .. }), tag.as_deref(), anchor_id)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn spend(&mut self, weight: usize, depth: usize) -> Result<(), Problem> {
+        self.spent += weight;
+        if self.open.len() + depth > self.limits.depth {
+            Err(Problem::TooDeep(self.limits.depth))
+        } else if self.spent > self.limits.bytes {
+            Err(Problem::TooLarge(self.limits.bytes))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn remember(&mut self, anchor: usize, node: &Node) -> Result<(), Problem> {
+        if anchor != 0 {
+            self.kept += node.weight;
+            if self.kept > 4 * self.limits.bytes {
+                return Err(Problem::TooLarge(self.limits.bytes));
+            }
+            self.anchors.insert(anchor, node.clone());
+        }
+        Ok(())
+    }
+
+    fn begin(&mut self, value: Value, anchor: usize) -> Result<(), Problem> {
+        self.spend(2, 1)?;
+        self.open.push(Open { node: Node { value, weight: 2, depth: 1 }, anchor, key: None });
+        Ok(())
+    }
+
+    fn scalar(&mut self, text: &str, plain: bool, tag: Option<&Tag>, anchor: usize) -> Result<(), Problem> {
+        let weight = text.len() + 2;
+        self.spend(weight, 0)?;
+        let core_tag = tag.and_then(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:"));
+        let decoded;
+        let (meaning, text) = match (core_tag.as_deref(), scalar::resolve(text)) {
+            (None, meaning) if plain && tag.is_none() => (meaning, text),
+            (Some("null"), meaning @ Plain::Null)
+            | (Some("bool"), meaning @ Plain::Bool(_))
+            | (Some("int" | "float"), meaning @ Plain::Integer(_))
+            | (Some("float"), meaning @ Plain::Float(_)) => (meaning, text),
+            (Some("null" | "bool" | "int" | "float"), _) => return Err(Problem::BadTag),
+            (Some("binary"), _) => {
+                let packed: String = text.split_whitespace().collect();
+                let bytes = base64::engine::general_purpose::STANDARD.decode(packed).map_err(|_| Problem::BadTag)?;
+                decoded = String::from_utf8_lossy(&bytes).into_owned();
+                (Plain::Text, decoded.as_str())
+            }
+            _ => (Plain::Text, text),
+        };
+        let node = Node { value: meaning.into_value(text)?, weight, depth: 0 };
+        self.remember(anchor, &node)?;
+        match self.open.last_mut() {
+            Some(parent) if parent.node.value.is_object() && parent.key.is_none() => {
+                parent.node.weight += weight;
+                parent.key = Some(if plain && text == "<<" { Key::Merge } else { Key::Named(meaning.into_key(text)?) });
+                Ok(())
+            }
+            _ => self.attach(node),
+        }
+    }
+
+    fn attach(&mut self, child: Node) -> Result<(), Problem> {
+        let Some(Open { node, key, .. }) = self.open.last_mut() else {
+            self.root = Some(child.value);
+            return Ok(());
+        };
+        node.weight += child.weight;
+        node.depth = node.depth.max(child.depth + 1);
+        match (&mut node.value, key.take(), child.value) {
+            (Value::Array(items), _, value) => items.push(value),
+            (Value::Object(members), Some(Key::Named(name)), value) => drop(members.insert(name, value)),
+            (Value::Object(members), Some(Key::Merge), Value::Object(merged)) => members.extend(merged),
+            (Value::Object(members), Some(Key::Merge), Value::Array(sources)) => {
+                for source in sources.into_iter().rev() {
+                    let Value::Object(merged) = source else { return Err(Problem::BadMerge) };
+                    members.extend(merged);
+                }
+            }
+            (_, Some(Key::Merge), _) => return Err(Problem::BadMerge),
+            (_, _, Value::String(name)) => *key = Some(Key::Named(name)),
+            (_, _, name @ (Value::Bool(_) | Value::Number(_))) => *key = Some(Key::Named(name.to_string())),
+            _ => return Err(Problem::BadKey),
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(text: &str) -> (usize, usize, Problem) {
+        let YamlError { line, column, problem } = parse(text).unwrap_err();
+        (line, column, problem)
+    }
+
+    #[test]
+    fn refusals_give_the_place() {
+        assert_eq!(refusal("a:\n\tb: 1\n"), (2, 1, Problem::Tab));
+        assert_eq!(refusal("\ta: 1\n"), (1, 1, Problem::Tab));
+        assert_eq!(refusal("a: 1\n---\nb: 2\n"), (3, 1, Problem::SeveralDocuments));
+        assert_eq!(refusal("# list\n- a\n"), (2, 1, Problem::NotAMap));
+        assert_eq!(refusal("a: .inf\n"), (1, 4, Problem::NotFinite));
+        assert_eq!(refusal("~: 1\n"), (1, 1, Problem::BadKey));
+        assert_eq!(refusal("a: &a\n  b: *a\n").2, Problem::Cycle);
+    }
+
+    #[test]
+    fn limits_hold() {
+        assert_eq!(refusal(&format!("a: {}{}", "[".repeat(64), "]".repeat(64))).2, Problem::TooDeep(64));
+        assert_eq!(refusal(&format!("a: {}", "x".repeat(MAX_VALUES_BYTES))).2, Problem::TooLarge(MAX_VALUES_BYTES));
+        let bomb: String = (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(9))).collect();
+        assert_eq!(refusal(&format!("a0: &a0 x\n{bomb}")).2, Problem::TooLarge(MAX_VALUES_BYTES));
+    }
+}

@@ -1,0 +1,106 @@
+//! The plugin protocol: handshake, TLS, signals, and a gRPC service over tf-provider's traits.
+
+mod diagnostics;
+mod erased;
+mod listener;
+mod logging;
+mod schema;
+mod service;
+mod tls;
+
+mod wire {
+    tonic::include_proto!("tfplugin6");
+    tonic::include_proto!("plugin");
+}
+
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+pub use diagnostics::Report;
+pub use erased::{Lifecycle, Plugin};
+use service::{Controller, Service};
+use wire::grpc_controller_server::GrpcControllerServer;
+use wire::provider_server::ProviderServer;
+
+const COOKIE: &str = "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2";
+/// A plan request carries each value up to three times.
+const MAX_MESSAGE_BYTES: usize = 256 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ServeError {
+    #[error("this provider needs plugin protocol 6: use Terraform 1.0 or later, or OpenTofu")]
+    Protocol,
+    #[error("cannot set up TLS with the CLI: {0}")]
+    Tls(String),
+    #[error("cannot listen for the CLI: {0}")]
+    Io(#[from] std::io::Error),
+    #[error("cannot serve the CLI: {0}")]
+    Transport(#[from] tonic::transport::Error),
+}
+
+/// Whether Terraform or OpenTofu started this process.
+pub fn started_by_cli() -> bool {
+    std::env::var("TF_PLUGIN_MAGIC_COOKIE").is_ok_and(|cookie| cookie == COOKIE)
+}
+
+/// Serves `plugin` until the CLI ends it. `stop` is cancelled when running work must wind up.
+pub async fn serve(plugin: Plugin, stop: CancellationToken) -> Result<(), ServeError> {
+    logging::start();
+    let versions = std::env::var("PLUGIN_PROTOCOL_VERSIONS");
+    if versions.is_ok_and(|versions| !versions.split(',').any(|version| version.trim() == "6")) {
+        return Err(ServeError::Protocol);
+    }
+    let client = std::env::var("PLUGIN_CLIENT_CERT").ok().filter(|pem| !pem.is_empty());
+    let tls = client.map(|pem| tls::Identity::pinned_to(&pem)).transpose()?;
+    let shutdown = CancellationToken::new();
+    watch_signals(stop.clone(), shutdown.clone())?;
+
+    let listener = listener::Listener::bind().await?;
+    println!("1|6|{}|grpc|{}", listener.address, tls.as_ref().map_or("", |tls| &tls.certificate));
+    let provider = ProviderServer::new(Service::new(plugin, stop.clone()))
+        .max_decoding_message_size(MAX_MESSAGE_BYTES)
+        .max_encoding_message_size(MAX_MESSAGE_BYTES);
+    let server = tonic::transport::Server::builder()
+        .add_service(provider)
+        .add_service(GrpcControllerServer::new(Controller { shutdown: shutdown.clone() }))
+        .serve_with_incoming_shutdown(listener.connections(tls.map(|tls| tls.acceptor)), shutdown.cancelled());
+    let overdue = async {
+        shutdown.cancelled().await;
+        stop.cancel();
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    };
+    tokio::select! {
+        result = server => Ok(result?),
+        () = overdue => Ok(()),
+    }
+}
+
+/// Interrupts cancel the work but leave the server up, so that each resource can still report its state.
+#[cfg(unix)]
+fn watch_signals(stop: CancellationToken, shutdown: CancellationToken) -> std::io::Result<()> {
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let parent = std::os::unix::process::parent_id();
+    tokio::spawn(async move {
+        while std::os::unix::process::parent_id() == parent {
+            tokio::select! {
+                // The CLI gets Ctrl-C too, and calls StopProvider.
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => stop.cancel(),
+                () = tokio::time::sleep(Duration::from_millis(200)) => {}
+            }
+        }
+        stop.cancel();
+        shutdown.cancel();
+    });
+    Ok(())
+}
+
+#[cfg(not(unix))]
+fn watch_signals(_stop: CancellationToken, _shutdown: CancellationToken) -> std::io::Result<()> {
+    // The CLI gets Ctrl-C too, and calls StopProvider.
+    tokio::spawn(async { while tokio::signal::ctrl_c().await.is_ok() {} });
+    Ok(())
+}

@@ -1,0 +1,202 @@
+//! The gRPC methods. Each decodes, calls the provider, and encodes; a failure never loses the prior state.
+
+use std::collections::BTreeMap;
+use std::panic::AssertUnwindSafe;
+
+use futures::FutureExt;
+use tf_provider::Diagnostics;
+use tokio_util::sync::CancellationToken;
+use tonic::{Request, Response, Status};
+
+use super::erased::{Change, NULL, Plugin, Stored};
+use super::wire::{self, Packed};
+use super::{Report, diagnostics, schema};
+
+type Reply<T> = Result<Response<T>, Status>;
+
+pub struct Service {
+    plugin: Plugin,
+    stop: CancellationToken,
+}
+
+impl Service {
+    pub fn new(plugin: Plugin, stop: CancellationToken) -> Self {
+        Self { plugin, stop }
+    }
+}
+
+fn named<'a, T: ?Sized>(types: &'a BTreeMap<&str, Box<T>>, name: &str, diags: &mut Diagnostics) -> Option<&'a T> {
+    let found = types.get(name).map(Box::as_ref);
+    if found.is_none() {
+        diags.fail("", "Unknown type", format!("The rancherapps provider has no {name}."));
+    }
+    found
+}
+
+/// Runs a handler's body, turning a panic or a silent failure into an error.
+macro_rules! handle {
+    (|$diags:ident| $body:expr) => {{
+        let mut collected = Diagnostics::default();
+        let $diags = &mut collected;
+        let outcome = AssertUnwindSafe(async { $body }).catch_unwind().await.ok().flatten();
+        if outcome.is_none() && collected.errors.is_empty() {
+            collected.fail("", "Internal error", "This is a bug in the rancherapps provider. The state is unchanged.");
+        }
+        (outcome, diagnostics::encode(collected))
+    }};
+}
+
+fn bytes(packed: Option<Packed>) -> Vec<u8> {
+    packed.map_or(NULL.to_vec(), |packed| packed.msgpack)
+}
+
+fn packed(msgpack: Vec<u8>) -> Option<Packed> {
+    (!msgpack.is_empty()).then_some(Packed { msgpack })
+}
+
+fn change(request: Request<wire::ChangeRequest>) -> (String, Change) {
+    let wire::ChangeRequest { type_name, prior, next, config, private } = request.into_inner();
+    (type_name, Change { prior: bytes(prior), next: bytes(next), config: bytes(config), private })
+}
+
+fn state_reply(stored: Stored, diagnostics: Vec<wire::Diagnostic>) -> Response<wire::StateReply> {
+    Response::new(wire::StateReply { state: packed(stored.state), private: stored.private, diagnostics })
+}
+
+#[tonic::async_trait]
+impl wire::provider_server::Provider for Service {
+    async fn get_provider_schema(&self, _: Request<wire::Nothing>) -> Reply<wire::SchemaReply> {
+        let (reply, diagnostics) = handle!(|diags| {
+            let mut reply = wire::SchemaReply {
+                provider: Some(schema::encode(&self.plugin.provider.schema(diags)?, &[])),
+                capabilities: Some(wire::ServerCapabilities {
+                    plan_destroy: true,
+                    schema_call_optional: true,
+                    move_state: true,
+                }),
+                ..Default::default()
+            };
+            for (name, resource) in &self.plugin.resources {
+                let schema = schema::encode(&resource.schema(diags)?, resource.write_only());
+                reply.resources.insert(name.to_string(), schema);
+            }
+            for (name, source) in &self.plugin.data_sources {
+                reply.data_sources.insert(name.to_string(), schema::encode(&source.schema(diags)?, &[]));
+            }
+            Some(reply)
+        });
+        Ok(Response::new(wire::SchemaReply { diagnostics, ..reply.unwrap_or_default() }))
+    }
+
+    async fn validate_provider_config(
+        &self,
+        request: Request<wire::ProviderConfigRequest>,
+    ) -> Reply<wire::ProviderConfigReply> {
+        let config = bytes(request.into_inner().config);
+        let (_, diagnostics) = handle!(|diags| self.plugin.provider.validate(diags, &config).await);
+        Ok(Response::new(wire::ProviderConfigReply { diagnostics }))
+    }
+
+    async fn configure_provider(&self, request: Request<wire::ConfigureRequest>) -> Reply<wire::DiagnosticsReply> {
+        let wire::ConfigureRequest { cli_version, config } = request.into_inner();
+        let (_, diagnostics) =
+            handle!(|diags| self.plugin.provider.configure(diags, cli_version, &bytes(config)).await);
+        Ok(Response::new(wire::DiagnosticsReply { diagnostics }))
+    }
+
+    async fn stop_provider(&self, _: Request<wire::Nothing>) -> Reply<wire::Nothing> {
+        self.stop.cancel();
+        Ok(Response::new(wire::Nothing {}))
+    }
+
+    async fn validate_resource_config(&self, request: Request<wire::ConfigRequest>) -> Reply<wire::DiagnosticsReply> {
+        let wire::ConfigRequest { type_name, config, capabilities } = request.into_inner();
+        let write_only = capabilities.is_some_and(|capabilities| capabilities.write_only_allowed);
+        let (_, diagnostics) = handle!(|diags| {
+            named(&self.plugin.resources, &type_name, diags)?.validate(diags, &bytes(config), write_only).await
+        });
+        Ok(Response::new(wire::DiagnosticsReply { diagnostics }))
+    }
+
+    async fn upgrade_resource_state(&self, request: Request<wire::UpgradeRequest>) -> Reply<wire::StateReply> {
+        let wire::UpgradeRequest { type_name, version, state } = request.into_inner();
+        let (stored, diagnostics) =
+            handle!(|diags| named(&self.plugin.resources, &type_name, diags)?.upgrade(diags, version, &state?.json));
+        Ok(state_reply(Stored { private: Vec::new(), ..stored.unwrap_or_default() }, diagnostics))
+    }
+
+    async fn move_resource_state(&self, request: Request<wire::MoveRequest>) -> Reply<wire::StateReply> {
+        let wire::MoveRequest { source_type_name, source_state, target_type_name } = request.into_inner();
+        let (stored, diagnostics) = handle!(|diags| {
+            named(&self.plugin.resources, &target_type_name, diags)?.moved(
+                diags,
+                &source_type_name,
+                &source_state?.json,
+            )
+        });
+        Ok(state_reply(stored.unwrap_or_default(), diagnostics))
+    }
+
+    async fn import_resource_state(&self, request: Request<wire::ImportRequest>) -> Reply<wire::ImportReply> {
+        let wire::ImportRequest { type_name, id } = request.into_inner();
+        let (stored, diagnostics) =
+            handle!(|diags| named(&self.plugin.resources, &type_name, diags)?.import(diags, id).await);
+        let imported =
+            stored.map(|Stored { state, private }| wire::Imported { type_name, state: packed(state), private });
+        Ok(Response::new(wire::ImportReply { resources: imported.into_iter().collect(), diagnostics }))
+    }
+
+    async fn read_resource(&self, request: Request<wire::ReadRequest>) -> Reply<wire::StateReply> {
+        let wire::ReadRequest { type_name, state, private } = request.into_inner();
+        let prior = Stored { state: bytes(state), private };
+        let (stored, diagnostics) =
+            handle!(|diags| named(&self.plugin.resources, &type_name, diags)?.read(diags, &prior).await);
+        Ok(state_reply(stored.unwrap_or(prior), diagnostics))
+    }
+
+    async fn plan_resource_change(&self, request: Request<wire::ChangeRequest>) -> Reply<wire::PlanReply> {
+        let (type_name, change) = change(request);
+        let (plan, diagnostics) =
+            handle!(|diags| named(&self.plugin.resources, &type_name, diags)?.plan(diags, &change).await);
+        let (Stored { state, private }, replace) = plan.unwrap_or_default();
+        let requires_replace = replace.into_iter().map(diagnostics::path).collect();
+        Ok(Response::new(wire::PlanReply { state: packed(state), requires_replace, private, diagnostics }))
+    }
+
+    async fn apply_resource_change(&self, request: Request<wire::ChangeRequest>) -> Reply<wire::ApplyReply> {
+        let (type_name, change) = change(request);
+        let (stored, diagnostics) =
+            handle!(|diags| named(&self.plugin.resources, &type_name, diags)?.apply(diags, &change).await);
+        let Stored { state, private } = stored.unwrap_or(Stored { state: change.prior, private: change.private });
+        Ok(Response::new(wire::ApplyReply { state: packed(state), private, diagnostics }))
+    }
+
+    async fn validate_data_resource_config(
+        &self,
+        request: Request<wire::ConfigRequest>,
+    ) -> Reply<wire::DiagnosticsReply> {
+        let wire::ConfigRequest { type_name, config, .. } = request.into_inner();
+        let (_, diagnostics) =
+            handle!(|diags| named(&self.plugin.data_sources, &type_name, diags)?.validate(diags, &bytes(config)).await);
+        Ok(Response::new(wire::DiagnosticsReply { diagnostics }))
+    }
+
+    async fn read_data_source(&self, request: Request<wire::ConfigRequest>) -> Reply<wire::StateReply> {
+        let wire::ConfigRequest { type_name, config, .. } = request.into_inner();
+        let (state, diagnostics) =
+            handle!(|diags| named(&self.plugin.data_sources, &type_name, diags)?.read(diags, &bytes(config)).await);
+        Ok(state_reply(Stored { state: state.unwrap_or_default(), private: Vec::new() }, diagnostics))
+    }
+}
+
+pub struct Controller {
+    pub shutdown: CancellationToken,
+}
+
+#[tonic::async_trait]
+impl wire::grpc_controller_server::GrpcController for Controller {
+    async fn shutdown(&self, _: Request<wire::Empty>) -> Reply<wire::Empty> {
+        self.shutdown.cancel();
+        Ok(Response::new(wire::Empty {}))
+    }
+}

@@ -1,0 +1,82 @@
+//! `rancherapps_app`.
+
+mod apply;
+mod drift;
+mod plan;
+mod read;
+mod schema;
+mod state;
+
+use async_trait::async_trait;
+use tf_provider::Diagnostics;
+use tf_provider::schema::Block;
+use tf_provider::value::Value;
+
+pub use state::App;
+use state::Private;
+
+use super::managed::Managed;
+use super::run::Run;
+use crate::readiness::Failure;
+
+#[async_trait]
+impl Managed for App {
+    type Private = Private;
+
+    const WRITE_ONLY: &'static [&'static str] = &["values_wo"];
+    const MOVES_FROM: Option<&'static str> = Some("rancher2_app_v2");
+
+    fn block() -> Block {
+        schema::block()
+    }
+
+    fn validate(&self, diags: &mut Diagnostics) {
+        self.inputs(diags);
+    }
+
+    fn drop_write_only(&mut self) {
+        self.values_wo = Value::Null;
+    }
+
+    fn moved(self) -> (Self, Private) {
+        read::moved(self)
+    }
+
+    fn plan(&self, prior: Option<(&Self, &Private)>) -> (Self, Vec<&'static str>) {
+        match prior {
+            Some((prior, private)) => plan::update(self, prior, private),
+            None => (plan::create(self), Vec::new()),
+        }
+    }
+
+    async fn foresee(run: &Run, diags: &mut Diagnostics, prior: Option<&Self>, next: Option<(&Self, &Self)>) {
+        plan::foresee(run, diags, prior, next).await;
+    }
+
+    async fn read(&self, run: &Run, diags: &mut Diagnostics, private: &mut Private) -> Result<Option<Self>, Failure> {
+        read::refresh(self, run, diags, private).await
+    }
+
+    async fn create(self, run: &Run, diags: &mut Diagnostics, config: &Self) -> Option<(Self, Private)> {
+        apply::create(self, run, diags, config).await
+    }
+
+    async fn update(
+        self,
+        run: &Run,
+        diags: &mut Diagnostics,
+        prior: &Self,
+        config: &Self,
+        private: &mut Private,
+    ) -> Option<Self> {
+        apply::update(self, run, diags, prior, config, private).await
+    }
+
+    async fn destroy(&self, run: &Run, diags: &mut Diagnostics, private: &Private) -> Option<()> {
+        apply::destroy(self, run, diags, private).await
+    }
+
+    async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Self, Private)> {
+        read::import(run, diags, id).await
+    }
+}

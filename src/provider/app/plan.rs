@@ -1,0 +1,164 @@
+//! Planning an app. An unknown `revision` in the plan is what lets the apply run Helm.
+
+use tf_provider::Diagnostics;
+use tf_provider::value::Value::{self, Unknown};
+
+use super::state::{App, Private, meaning};
+use crate::helm::constraint::Requirement;
+use crate::helm::record::Status;
+use crate::plugin::Report;
+use crate::provider::input::{Text, keep_spelling, known, plan_map, string, text};
+use crate::provider::report::{self, Headline};
+use crate::provider::run::Run;
+use crate::readiness::{Waiter, chart};
+
+fn unknown_unless_set(value: &mut Text) {
+    if value.is_null() {
+        *value = Unknown;
+    }
+}
+
+pub fn create(config: &App) -> App {
+    let mut next = config.clone().with_defaults();
+    // The names depend on the chart, which may not be resolvable yet.
+    [next.id, next.cluster_name, next.release_name, next.release_namespace] = [const { Unknown }; 4];
+    expect_helm(&mut next);
+    expect_any_version(&mut next);
+    next
+}
+
+fn expect_helm(next: &mut App) {
+    (next.revision, next.notes, next.deployment_values) = (Unknown, Unknown, Unknown);
+    next.status = known(Status::Deployed.as_str());
+    unknown_unless_set(&mut next.system_default_registry);
+}
+
+fn expect_any_version(next: &mut App) {
+    (next.resolved_version, next.app_version) = (Unknown, Unknown);
+    unknown_unless_set(&mut next.chart_version);
+}
+
+pub fn update(config: &App, prior: &App, private: &Private) -> (App, Vec<&'static str>) {
+    let mut next = App {
+        id: prior.id.clone(),
+        cluster_name: prior.cluster_name.clone(),
+        release_name: prior.release_name.clone(),
+        release_namespace: prior.release_namespace.clone(),
+        resolved_version: prior.resolved_version.clone(),
+        app_version: prior.app_version.clone(),
+        revision: prior.revision,
+        status: prior.status.clone(),
+        notes: prior.notes.clone(),
+        deployment_values: prior.deployment_values.clone(),
+        ..config.clone().with_defaults()
+    };
+    let same = |config: &Text, prior: &Text| {
+        (config == prior && !config.is_unknown())
+            || meaning(config).is_some_and(|values| Some(values) == meaning(prior))
+    };
+    let (same_plain, same_sensitive) =
+        (same(&config.values, &prior.values), same(&config.sensitive_values, &prior.sensitive_values));
+    keep_spelling(&mut next.values, &prior.values, same_plain);
+    keep_spelling(&mut next.sensitive_values, &prior.sensitive_values, same_sensitive);
+    keep_spelling(&mut next.project_id, &prior.project_id, config.project() == prior.project());
+    let new_annotations = plan_map(&mut next.annotations, &prior.annotations, &private.annotation_keys);
+    // rancher2 stores Rancher's labels here instead of the configured ones, and they do nothing either way.
+    if private.inherited && prior.labels.is_value() {
+        next.labels = prior.labels.clone();
+    }
+
+    let version_stays = version_stays(config, prior);
+    if version_stays {
+        // The state holds the installed version after an import, and when no version was configured.
+        let (as_installed, as_typed) = (prior.chart_version == prior.resolved_version, text(&prior.chart_version));
+        keep_spelling(
+            &mut next.chart_version,
+            &prior.chart_version,
+            as_installed || as_typed == text(&config.chart_version),
+        );
+        next.chart_version = next.chart_version.or_else_null(&prior.resolved_version);
+    } else {
+        expect_any_version(&mut next);
+    }
+    let same_registry = match text(&config.system_default_registry) {
+        None => !config.system_default_registry.is_unknown() && !private.registry_configured,
+        given => given == text(&prior.system_default_registry),
+    };
+    let settings_only = version_stays
+        && same_plain
+        && same_sensitive
+        && same_registry
+        && !new_annotations
+        && (prior.repo_name.is_null() || config.repo_name == prior.repo_name)
+        && config.values_wo_version == prior.values_wo_version
+        && config.has_write_only_values() == private.write_only;
+    if settings_only {
+        keep_spelling(&mut next.system_default_registry, &prior.system_default_registry, true);
+        next.system_default_registry = next.system_default_registry.or_else_null(&prior.system_default_registry);
+    } else {
+        expect_helm(&mut next);
+    }
+    (next, replacements(config, prior, private))
+}
+
+/// `Value::or` would replace an unknown too.
+trait OrElseNull {
+    fn or_else_null(self, other: &Self) -> Self;
+}
+
+impl OrElseNull for Text {
+    fn or_else_null(self, other: &Self) -> Self {
+        if self.is_null() { other.clone() } else { self }
+    }
+}
+
+fn version_stays(config: &App, prior: &App) -> bool {
+    let wanted =
+        string(&config.chart_version).parse::<Requirement>().ok().filter(|_| !config.chart_version.is_unknown());
+    config.chart_name == prior.chart_name
+        && text(&prior.status).is_none_or(|status| status == Status::Deployed.as_str())
+        && wanted.is_some_and(|wanted| wanted.is_met_by(&string(&prior.resolved_version)))
+}
+
+/// New names replace the app unless they resolve to the same release.
+fn replacements(config: &App, prior: &App, private: &Private) -> Vec<&'static str> {
+    let moves = |typed: &Text, before: &Text, fixed: &Option<String>, real: &Text| {
+        let fixed = fixed.clone().filter(|_| config.chart_name == prior.chart_name);
+        typed != before && fixed.map_or(typed.clone(), Value::Value) != *real
+    };
+    let changes = [
+        ("cluster_id", config.cluster_id != prior.cluster_id),
+        ("name", moves(&config.name, &prior.name, &private.fixed_name, &prior.release_name)),
+        ("namespace", moves(&config.namespace, &prior.namespace, &private.fixed_namespace, &prior.release_namespace)),
+    ];
+    changes.into_iter().filter_map(|(name, changed)| changed.then_some(name)).collect()
+}
+
+pub async fn foresee(run: &Run, diags: &mut Diagnostics, prior: Option<&App>, next: Option<(&App, &App)>) {
+    let renamed = match (prior, next) {
+        (Some(prior), None) => run.claims.plan_destroy(&prior.typed_location()),
+        (None, Some((planned, _))) => run.claims.plan_create(&planned.typed_location()),
+        _ => false,
+    };
+    if renamed {
+        let detail = "This plan destroys one resource and creates another for the same release. Add a `moved` block: \
+             without one, the release stays installed only if the two happen to run side by side.";
+        diags.warn("", "Resource renamed without `moved`", detail);
+    }
+
+    let Some((planned, config)) = next.filter(|(planned, _)| planned.revision.is_unknown()) else { return };
+    let needed = [&config.cluster_id, &config.repo_name, &config.chart_name, &config.chart_version];
+    let inputs = config.inputs(&mut Diagnostics::default()).filter(|_| !needed.iter().any(|value| value.is_unknown()));
+    let Some(mut inputs) = inputs else { return };
+    if let Some(staying) = text(&planned.resolved_version) {
+        inputs.wanted.query.version = Requirement::exactly(staying);
+    }
+    let waiter = Waiter::for_glance(&run.server, &inputs.location.cluster, format!("plan of app {}", inputs.location));
+    if let Some(failure) = chart::foresee(&waiter, &inputs.wanted.query).await {
+        let (attribute, summary) = failure.headline();
+        diags.warn(attribute, summary, format!("{failure}\n\nThe apply will fail unless this has changed by then."));
+    }
+    if let Ok(settings) = waiter.settings().await {
+        report::warn(diags, inputs.wanted.ignored_by(&settings.version));
+    }
+}

@@ -1,0 +1,202 @@
+//! From a release to the state: refresh, import and `moved`.
+
+use tf_provider::Diagnostics;
+use tf_provider::value::Value;
+
+use super::drift::Stored;
+use super::state::{App, Private, meaning};
+use crate::helm::constraint::Requirement;
+use crate::helm::values::{KeyPath, KeyPaths, Values};
+use crate::helm::yaml;
+use crate::plugin::Report;
+use crate::provider::ids;
+use crate::provider::input::{Check, Text, TextMap, known, non_empty, refresh_map, string, text, text_map};
+use crate::provider::report::{self, Explain};
+use crate::provider::run::Run;
+use crate::rancher::Optional;
+use crate::rancher::releases::{Revision, Revisions};
+use crate::readiness::{Failure, Waiter, repository};
+use crate::release::marks::{self, Secrets};
+use crate::release::observe::History;
+use crate::release::{Location, Notice, WITHHELD, globals};
+
+pub async fn refresh(
+    stored: &App,
+    run: &Run,
+    diags: &mut Diagnostics,
+    private: &mut Private,
+) -> Result<Option<App>, Failure> {
+    let at = stored.real_location();
+    let waiter = Waiter::for_refresh(&run.server, &at.cluster, format!("app {at}"));
+    let read = |which| History::wait(&waiter, &at, which);
+    let history = read(Revisions::Current).await?;
+    let Some(newest) = history.installed() else { return Ok(None) };
+    report::warn(diags, history.mirrored.then(|| Notice::NoSecrets(at.clone())));
+
+    // Write-only values can only be compared with the revision that we know to have had the right ones.
+    let mut changed = KeyPaths::new();
+    if let Some(live) =
+        newest.values.as_ref().filter(|_| newest.number != private.checked_revision && !private.unseen_paths.is_empty())
+    {
+        let earlier = read(Revisions::Number(private.checked_revision)).await?;
+        let earlier = earlier.newest().filter(|_| !earlier.mirrored).and_then(|earlier| earlier.values.as_ref());
+        let differs = |path: &&KeyPath| earlier.is_none_or(|earlier| earlier.get(path) != live.get(path));
+        changed = private.unseen_paths.iter().filter(differs).cloned().collect();
+    }
+    let mut app = stored.clone();
+    if private.inherited && stored.revision.is_null() {
+        private.owner = history.owner();
+        app.annotations = chart_annotations(newest);
+    }
+    Ok(Some(reflect(app, private, &at, newest, &changed)))
+}
+
+fn chart_annotations(revision: &Revision) -> TextMap {
+    text_map(revision.chart.annotations.clone().into_iter().filter(|(key, _)| !key.starts_with(marks::PREFIX)))
+}
+
+/// `app` as `newest` shows it. `changed` are the write-only paths that no longer hold what was sent.
+pub fn reflect(mut app: App, private: &mut Private, at: &Location, newest: &Revision, changed: &KeyPaths) -> App {
+    let chart = &newest.chart;
+    let recorded = Secrets::recorded_in(std::slice::from_ref(newest));
+    private.secret_paths.extend(recorded.paths);
+    private.checked_revision = newest.number;
+    private.fixed_name = chart.fixed_name().map(str::to_owned);
+    private.fixed_namespace = chart.fixed_namespace().map(str::to_owned);
+
+    let before = Stored {
+        plain: meaning(&app.values).unwrap_or_default(),
+        sensitive: meaning(&app.sensitive_values).unwrap_or_default(),
+    };
+    let (secret, unseen) = (&private.secret_paths, &private.unseen_paths);
+    let mut now = newest.values.as_ref().map_or_else(|| before.clone(), |live| before.reflecting(live, secret, unseen));
+    changed.iter().for_each(|path| now.plain.set(path, WITHHELD.into()));
+    let rewrite = |text: &mut Text, before: &Values, now: &Values| {
+        if now != before {
+            *text = Value::Value(yaml::rewrite(text.as_deref_option().unwrap_or_default(), now));
+        }
+    };
+    rewrite(&mut app.values, &before.plain, &now.plain);
+    rewrite(&mut app.sensitive_values, &before.sensitive, &now.sensitive);
+
+    // Built from the state's own values, so that a secret copied to another key outside Terraform cannot get in.
+    let injected = globals::paths();
+    let injected =
+        newest.values.as_ref().map(|live| live.filtered(|path| injected.contains(path) && !path.overlaps(secret)));
+    let user = now.plain.clone().merged(&now.sensitive);
+    let registry = KeyPath::dotted(globals::REGISTRY);
+    if let Some(injected) =
+        injected.as_ref().filter(|_| !registry.overlaps(&user.data_paths()) && !registry.overlaps(secret))
+    {
+        let live = injected.get(&registry).and_then(|value| value.as_str()).unwrap_or_default();
+        if app.system_default_registry.is_null() || string(&app.system_default_registry) != live {
+            app.system_default_registry = known(live);
+        }
+    }
+    let deployed = injected.unwrap_or_default().merged(&user).filtered(|path| !path.overlaps(unseen));
+    app.deployment_values = Value::Value(yaml::to_text(&deployed));
+    let may_leak = private.write_only || recorded.write_only || now.withholds_any(secret);
+    app.notes = if may_leak { Value::Null } else { known(&newest.info.notes) };
+
+    let satisfied =
+        string(&app.chart_version).parse::<Requirement>().is_ok_and(|wanted| wanted.is_met_by(&chart.version));
+    if !satisfied || !app.chart_version.is_value() {
+        app.chart_version = known(&chart.version);
+    }
+    App {
+        repo_name: newest.repo().map_or(app.repo_name, known),
+        chart_name: known(&chart.name),
+        annotations: refresh_map(&app.annotations, &chart.annotations),
+        id: known(&at.to_string()),
+        release_name: known(&at.name),
+        release_namespace: known(&at.namespace),
+        resolved_version: known(&chart.version),
+        app_version: known(&chart.app_version),
+        revision: Value::Value(newest.number.into()),
+        status: known(newest.status().as_str()),
+        ..app
+    }
+}
+
+pub async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(App, Private)> {
+    let (cluster, namespace, name) = diags.valid("id", ids::app(id))?;
+    let at = Location { cluster, namespace, name };
+    let waiter = run.lookup(&at.cluster, format!("import of app {at}"));
+    let history = History::wait(&waiter, &at, Revisions::All).await.explain(diags)?;
+    let Some(newest) = history.installed() else {
+        let detail =
+            format!("Cluster {} has no release {:?} in the namespace {:?}.", at.cluster, at.name, at.namespace);
+        diags.fail("", "Nothing to import", detail);
+        return None;
+    };
+    let secrets = history.secrets();
+    let live = newest.values.clone().unwrap_or_default();
+    let unseen_paths: KeyPaths = secrets.paths.iter().filter(|path| live.get(path).is_some()).cloned().collect();
+    let plain = globals::without(live, &Values::default()).filtered(|path| !path.overlaps(&secrets.paths));
+    if !unseen_paths.is_empty() {
+        let paths: Vec<_> = unseen_paths.iter().map(KeyPath::to_string).collect();
+        let detail = format!(
+            "Put these in `sensitive_values` or `values_wo`, or the next upgrade drops them: {}.",
+            paths.join(", ")
+        );
+        diags.warn("", "Secret values were not imported", detail);
+    }
+    if marks::get(newest, marks::REQUEST).is_none() && !plain.is_empty() {
+        let detail = "This provider did not install this revision, so it cannot tell which of its values are secret. \
+             They are written to the state as `values`, and plans can show them.";
+        diags.warn("", "Imported values enter the state", detail);
+    }
+    let repo = match newest.repo() {
+        Some(_) => None,
+        None => find_repo(&waiter, newest).await.explain(diags)?,
+    };
+    let app = App {
+        cluster_id: known(&at.cluster),
+        name: known(&at.name),
+        namespace: known(&at.namespace),
+        repo_name: repo.into(),
+        values: if plain.is_empty() { Value::Null } else { Value::Value(yaml::to_text(&plain)) },
+        annotations: chart_annotations(newest),
+        labels: text_map([]),
+        cluster_name: known(&waiter.facts().await.explain(diags)?.cluster.name),
+        ..App::default().with_defaults()
+    };
+    let mut private = Private {
+        owner: history.owner(),
+        write_only: secrets.write_only && !unseen_paths.is_empty(),
+        secret_paths: secrets.paths,
+        unseen_paths,
+        inherited: true,
+        ..Private::default()
+    };
+    Some((reflect(app, &mut private, &at, newest, &KeyPaths::new()), private))
+}
+
+/// Before Rancher 2.9.1 a release does not say where it came from. The one catalog that has its chart will do.
+async fn find_repo(waiter: &Waiter, revision: &Revision) -> Result<Option<String>, Failure> {
+    let search = || async {
+        let mut holders = Vec::new();
+        for repo in waiter.api().repos().await.if_permitted()?.unwrap_or_default() {
+            if !repo.status.index_config_map_name.is_empty() {
+                let index = repository::index(waiter, &repo, false, false).await?;
+                let has_it =
+                    index.versions(&revision.chart.name).iter().any(|chart| chart.version == revision.chart.version);
+                holders.extend(has_it.then_some(repo.metadata.name));
+            }
+        }
+        Ok(holders.pop().filter(|_| holders.is_empty()))
+    };
+    waiter.until("the catalogs' indexes", search).await
+}
+
+/// rancher2's attributes have our names. A refresh follows, and fills in the rest.
+pub fn moved(mut app: App) -> (App, Private) {
+    let (_, namespace, name) =
+        ids::app(&string(&app.id)).unwrap_or_else(|_| (String::new(), string(&app.namespace), string(&app.name)));
+    (app.release_namespace, app.release_name) = (known(&namespace), known(&name));
+    app.resolved_version = app.chart_version.clone();
+    app.project_id = non_empty(text(&app.project_id).unwrap_or_default());
+    app.values = app.values.filter(|values| !values.is_empty());
+    app.labels = app.labels.or(text_map([]));
+    (app.with_defaults(), Private { inherited: true, ..Private::default() })
+}

@@ -1,0 +1,100 @@
+use tf_provider::schema::{AttributeType, Block};
+
+use crate::provider::schema::*;
+use crate::provider::{timeouts, wait_for};
+
+pub fn block() -> Block {
+    let flag = |name, text: &str| defaulted(name, BOOL, &format!("{text} Default `false`."));
+    let toleration = members([
+        optional("key", STRING, "The taint's key; unset for all keys."),
+        optional("operator", STRING, "`Equal` (the default) or `Exists`."),
+        optional("value", STRING, "The taint's value."),
+        optional("effect", STRING, "`NoSchedule`, `PreferNoSchedule` or `NoExecute`; unset for all."),
+        optional("toleration_seconds", NUMBER, "How long a `NoExecute` taint is tolerated."),
+    ]);
+    let fields = [
+        cluster_id(),
+        required("name", STRING, "The release's name, unless the chart fixes it. At most 53 characters."),
+        required("namespace", STRING, "The release's namespace, unless the chart fixes it. Created if absent."),
+        required("repo_name", STRING, "The catalog. If this run creates it, refer to its resource."),
+        required("chart_name", STRING, "The chart."),
+        defaulted(
+            "chart_version",
+            STRING,
+            "Exact (`1.2.3`), short (`1.2`) or a range (`>= 1.2, < 2`); unset for the newest stable version that fits \
+             the cluster. An installed version that satisfies it stays.",
+        ),
+        optional(
+            "project_id",
+            STRING,
+            "The project for a namespace that does not exist yet: `CLUSTER:PROJECT` or `PROJECT`.",
+        ),
+        optional(
+            "values",
+            STRING,
+            "Chart values as YAML or JSON, compared by meaning. They override the injected `global.*` values.",
+        ),
+        sensitive(optional(
+            "sensitive_values",
+            STRING,
+            "Values merged over `values`. Hidden in plans and errors, but stored in the state.",
+        )),
+        sensitive(optional(
+            "values_wo",
+            STRING,
+            "Values merged last, and stored in neither plan nor state. Needs a CLI of 1.11 or later.",
+        )),
+        optional("values_wo_version", NUMBER, "Change this to send a changed `values_wo`."),
+        defaulted(
+            "system_default_registry",
+            STRING,
+            "The registry for the chart's images. Default: the cluster's, or else Rancher's.",
+        ),
+        defaulted("annotations", map_of(STRING), "Annotations added to the chart's metadata in the release."),
+        deprecated(defaulted("labels", map_of(STRING), "Has no effect; accepted because rancher2 accepts it.")),
+        defaulted("wait", BOOL, "Have Helm wait until the release's objects are ready. Default `true`."),
+        flag("cleanup_on_fail", "Delete the objects that a failed upgrade added."),
+        flag("disable_hooks", "Skip the chart's install and upgrade hooks."),
+        flag("disable_open_api_validation", "Do not check the manifests against the cluster's OpenAPI schema."),
+        flag("skip_schema_validation", "Do not check the values against the chart's schema. Needs Rancher 2.15."),
+        flag("force_upgrade", "Replace objects on upgrade rather than patch them."),
+        flag("adopt_existing", "Take over a release of this name that something else installed."),
+        flag(
+            "atomic",
+            "Undo a failure: go back to the last good revision, or remove a failed first install. The apply still fails.",
+        ),
+        flag("take_ownership", "Let Helm take over existing objects that the chart declares. Needs Rancher 2.6."),
+        flag(
+            "delete_crd_charts",
+            "On destroy, also uninstall the chart's CRD charts, if no release needs them and no object of their kinds remains.",
+        ),
+        flag("force_destroy", "On destroy, skip hooks that fail. It must have been applied before the destroy."),
+        optional("max_history", NUMBER, "Revisions that an upgrade keeps. Rancher's default is 5."),
+        optional(
+            "operation_tolerations",
+            AttributeType::AttributeList(toleration),
+            "Tolerations for the pod that runs Helm. Needs Rancher 2.10.",
+        ),
+        computed("id", STRING, "`CLUSTER.NAMESPACE/NAME`, with the release's real names."),
+        computed("cluster_name", STRING, "The cluster's display name when the app was created or imported."),
+        computed("release_name", STRING, "The release's real name."),
+        computed("release_namespace", STRING, "The release's real namespace."),
+        computed("resolved_version", STRING, "The chart version of the newest revision."),
+        computed("app_version", STRING, "The chart's `appVersion`."),
+        computed("revision", NUMBER, "Helm's newest revision."),
+        computed("status", STRING, "Helm's status of that revision. Anything but `deployed` plans a repair."),
+        sensitive(computed(
+            "notes",
+            STRING,
+            "The chart's rendered notes; null when they might hold a write-only value.",
+        )),
+        sensitive(computed(
+            "deployment_values",
+            STRING,
+            "The values with the injected globals, as YAML, without the write-only ones.",
+        )),
+    ];
+    let text = "A Helm release installed through Rancher. It waits for the cluster, the catalog and the chart's \
+         prerequisites, shows drift, and repairs a stuck release.";
+    crate::provider::schema::block(text, fields, vec![timeouts::block(), wait_for::block()])
+}

@@ -1,0 +1,242 @@
+//! An app's state, and its arguments once checked.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use tf_provider::Diagnostics;
+use tf_provider::value::Value;
+
+use crate::helm::values::{KeyPaths, Values};
+use crate::helm::yaml;
+use crate::provider::input::{
+    Check, Flag, Number, Text, TextMap, default_to, entries, is_on, string, text, unless_errors,
+};
+use crate::provider::timeouts::{self, Budgets, Timeouts};
+use crate::provider::{ids, wait_for};
+use crate::rancher::action::Flags;
+use crate::rancher::kube::Toleration;
+use crate::readiness::chart::Query;
+use crate::release::marks::{self, Secrets};
+use crate::release::{Location, Wanted};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct App {
+    pub cluster_id: Text,
+    pub name: Text,
+    pub namespace: Text,
+    pub repo_name: Text,
+    pub chart_name: Text,
+    pub chart_version: Text,
+    pub project_id: Text,
+    pub values: Text,
+    pub sensitive_values: Text,
+    pub values_wo: Text,
+    pub values_wo_version: Number,
+    pub system_default_registry: Text,
+    pub annotations: TextMap,
+    pub labels: TextMap,
+    pub wait: Flag,
+    pub cleanup_on_fail: Flag,
+    pub disable_hooks: Flag,
+    pub disable_open_api_validation: Flag,
+    pub skip_schema_validation: Flag,
+    pub force_upgrade: Flag,
+    pub adopt_existing: Flag,
+    pub atomic: Flag,
+    pub take_ownership: Flag,
+    pub delete_crd_charts: Flag,
+    pub force_destroy: Flag,
+    pub max_history: Number,
+    pub operation_tolerations: Value<Vec<Value<TolerationInput>>>,
+    pub wait_for: Value<wait_for::WaitFor>,
+    pub timeouts: Value<Timeouts>,
+
+    pub id: Text,
+    pub cluster_name: Text,
+    pub release_name: Text,
+    pub release_namespace: Text,
+    pub resolved_version: Text,
+    pub app_version: Text,
+    pub revision: Number,
+    pub status: Text,
+    pub notes: Text,
+    pub deployment_values: Text,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TolerationInput {
+    key: Text,
+    operator: Text,
+    value: Text,
+    effect: Text,
+    toleration_seconds: Number,
+}
+
+/// What a refresh and a plan need to know, and the attributes do not show. It holds key paths but never values.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Private {
+    pub owner: Option<String>,
+    /// Every path ever sent as a secret.
+    pub secret_paths: KeyPaths,
+    /// The secret paths whose values the state does not hold.
+    pub unseen_paths: KeyPaths,
+    pub write_only: bool,
+    /// The revision against which `unseen_paths` were last compared.
+    pub checked_revision: u32,
+    pub annotation_keys: BTreeSet<String>,
+    pub registry_configured: bool,
+    pub fixed_name: Option<String>,
+    pub fixed_namespace: Option<String>,
+    /// Imported or moved, and not applied since.
+    pub inherited: bool,
+}
+
+/// Checked arguments.
+pub struct Inputs {
+    /// As typed.
+    pub location: Location,
+    pub wanted: Wanted,
+    pub write_only_paths: KeyPaths,
+    pub budgets: Budgets,
+}
+
+/// What a values argument means; `None` if it is unknown or not valid.
+pub fn meaning(values: &Text) -> Option<Values> {
+    match values {
+        Value::Value(text) => yaml::parse(text).ok(),
+        Value::Null => Some(Values::default()),
+        Value::Unknown => None,
+    }
+}
+
+impl App {
+    pub fn with_defaults(mut self) -> Self {
+        default_to(&mut self.wait, true);
+        let flags = [
+            &mut self.cleanup_on_fail,
+            &mut self.disable_hooks,
+            &mut self.disable_open_api_validation,
+            &mut self.skip_schema_validation,
+            &mut self.force_upgrade,
+            &mut self.adopt_existing,
+            &mut self.atomic,
+            &mut self.take_ownership,
+            &mut self.delete_crd_charts,
+            &mut self.force_destroy,
+        ];
+        flags.into_iter().for_each(|flag| default_to(flag, false));
+        self
+    }
+
+    pub fn typed_location(&self) -> Location {
+        Location { cluster: string(&self.cluster_id), namespace: string(&self.namespace), name: string(&self.name) }
+    }
+
+    pub fn real_location(&self) -> Location {
+        let (namespace, name) = (string(&self.release_namespace), string(&self.release_name));
+        Location { cluster: string(&self.cluster_id), namespace, name }
+    }
+
+    /// `CLUSTER:PROJECT`.
+    pub fn project(&self) -> Option<String> {
+        let (_, project) = ids::project(text(&self.project_id)?).ok()?;
+        Some(format!("{}:{project}", string(&self.cluster_id)))
+    }
+
+    pub fn has_write_only_values(&self) -> bool {
+        self.values_wo.is_unknown() || text(&self.values_wo).is_some()
+    }
+
+    pub fn tolerations(&self, diags: &mut Diagnostics) -> Vec<Toleration> {
+        const NAME: &str = "operation_tolerations";
+        let mut check = |input: &TolerationInput| {
+            let mut one_of = |value, allowed: &[&str]| {
+                let known = |word: &str| match allowed.contains(&word) {
+                    true => Ok(word.to_owned()),
+                    false => Err(format!("{word:?} is not one of {}", allowed.join(", "))),
+                };
+                diags.parsed(NAME, value, known)
+            };
+            Toleration {
+                key: text(&input.key).map(str::to_owned),
+                value: text(&input.value).map(str::to_owned),
+                operator: one_of(&input.operator, &["Equal", "Exists"]),
+                effect: one_of(&input.effect, &["NoSchedule", "PreferNoSchedule", "NoExecute"]),
+                toleration_seconds: diags.whole(NAME, &input.toleration_seconds, 0),
+            }
+        };
+        self.operation_tolerations.iter().flatten().flatten().map(&mut check).collect()
+    }
+
+    /// Checks a configuration, and has its secrets masked in all output from here on.
+    pub fn inputs(&self, diags: &mut Diagnostics) -> Option<Inputs> {
+        let location = Location {
+            cluster: diags.word("cluster_id", &self.cluster_id),
+            namespace: diags.name("namespace", &self.namespace, ids::NAMESPACE),
+            name: diags.name("name", &self.name, ids::RELEASE),
+        };
+        let query = Query {
+            repo: diags.name("repo_name", &self.repo_name, ids::OBJECT),
+            chart: diags.word("chart_name", &self.chart_name),
+            version: diags.parsed("chart_version", &self.chart_version, str::parse).unwrap_or_default(),
+        };
+        if let Some((Some(cluster), _)) = diags.parsed("project_id", &self.project_id, ids::project)
+            && text(&self.cluster_id).is_some_and(|own| own != cluster)
+        {
+            diags.refuse(
+                "project_id",
+                format!("it is in cluster {cluster:?}, but `cluster_id` is {:?}", location.cluster),
+            );
+        }
+        let annotations = entries(&self.annotations);
+        if let Some(key) = annotations.keys().find(|key| key.starts_with(marks::PREFIX)) {
+            diags.refuse("annotations", format!("{key:?} has a prefix that the provider keeps for itself"));
+        }
+
+        // Leading space is indentation, so these are not trimmed.
+        let mut layer = |name, text: &Text| diags.valid(name, yaml::parse(text.as_deref_option()?));
+        let plain = layer("values", &self.values).unwrap_or_default();
+        let sensitive = layer("sensitive_values", &self.sensitive_values).unwrap_or_default();
+        let write_only = layer("values_wo", &self.values_wo).unwrap_or_default();
+        [&sensitive, &write_only].iter().flat_map(|secret| secret.members().values()).for_each(crate::redact::value);
+        let values = plain.merged(&sensitive).merged(&write_only);
+        if values.size() > yaml::MAX_VALUES_BYTES {
+            diags.refuse("values", "all values together are over 1 MiB, the most that Rancher can pass to Helm");
+        }
+        diags.whole("values_wo_version", &self.values_wo_version, 0);
+        let write_only_paths = write_only.data_paths();
+        let paths = sensitive.data_paths().union(&write_only_paths).cloned().collect();
+
+        let flags = Flags {
+            wait: self.wait != Value::Value(false),
+            no_hooks: is_on(&self.disable_hooks),
+            disable_open_api_validation: is_on(&self.disable_open_api_validation),
+            skip_schema_validation: is_on(&self.skip_schema_validation),
+            force: is_on(&self.force_upgrade),
+            cleanup_on_fail: is_on(&self.cleanup_on_fail),
+            take_ownership: is_on(&self.take_ownership),
+            max_history: diags.whole("max_history", &self.max_history, 1).unwrap_or(0),
+            tolerations: self.tolerations(diags),
+        };
+        let wanted = Wanted {
+            query,
+            values,
+            secrets: Secrets { paths, write_only: self.has_write_only_values() },
+            annotations,
+            dropped_annotations: BTreeSet::new(),
+            registry: text(&self.system_default_registry).map(str::to_owned),
+            project: self.project(),
+            flags,
+            prerequisites: wait_for::prerequisites(diags, &self.wait_for),
+            atomic: is_on(&self.atomic),
+            force_destroy: is_on(&self.force_destroy),
+            owner: None,
+            companion_of: None,
+        };
+        let budgets = timeouts::budgets(diags, &self.timeouts);
+        unless_errors(diags, Inputs { location, wanted, write_only_paths, budgets })
+    }
+}

@@ -1,0 +1,160 @@
+//! `rancherapps_catalog`.
+
+pub(super) mod state;
+mod write;
+
+use async_trait::async_trait;
+use tf_provider::Diagnostics;
+use tf_provider::schema::Block;
+use tf_provider::value::Value;
+
+pub use state::Catalog;
+use state::{DEFAULT_BRANCH, Fields, Private};
+
+use super::input::{Check, keep_spelling, known, non_empty, plan_map, refresh_map, string, text, text_map};
+use super::managed::Managed;
+use super::report::Explain;
+use super::run::Run;
+use super::{ids, schema, timeouts};
+use crate::plugin::Report;
+use crate::rancher::repo::Repo;
+use crate::readiness::repository::{self, Indexing};
+use crate::readiness::{Failure, Waiter};
+use crate::release::marks;
+
+impl Fields {
+    /// All that a ClusterRepo shows, with everyone's labels and annotations.
+    pub fn of(cluster: &str, repo: &Repo) -> Self {
+        let annotations =
+            repo.metadata.annotations.clone().into_iter().filter(|(key, _)| !key.starts_with(marks::PREFIX));
+        Self {
+            id: known(&format!("{cluster}.{}", repo.metadata.name)),
+            cluster_id: known(cluster),
+            name: known(&repo.metadata.name),
+            annotations: text_map(annotations),
+            labels: text_map(repo.metadata.labels.clone()),
+            resource_version: known(&repo.metadata.resource_version),
+            ..Self::from(&repo.spec.settings)
+        }
+    }
+
+    fn subject(&self) -> String {
+        format!("catalog {}.{}", string(&self.cluster_id), string(&self.name))
+    }
+}
+
+#[async_trait]
+impl Managed for Catalog {
+    type Private = Private;
+
+    const MOVES_FROM: Option<&'static str> = Some("rancher2_catalog_v2");
+
+    fn block() -> Block {
+        let text = "A chart repository (a ClusterRepo) in one cluster: HTTP, git or OCI. It counts as applied only \
+             once Rancher has indexed it as configured.";
+        schema::block(text, state::schema(), vec![timeouts::block()])
+    }
+
+    fn validate(&self, diags: &mut Diagnostics) {
+        self.fields.validate(diags);
+        timeouts::budgets(diags, &self.timeouts);
+    }
+
+    fn moved(self) -> (Self, Private) {
+        let mut fields = self.fields.with_defaults();
+        fields.texts().into_iter().for_each(|value| *value = non_empty(&string(value)));
+        for map in [&mut fields.labels, &mut fields.annotations] {
+            *map = map.take().or(text_map([]));
+        }
+        (Self { fields, ..self }, Private::default())
+    }
+
+    fn plan(&self, prior: Option<(&Self, &Private)>) -> (Self, Vec<&'static str>) {
+        let mut next = self.fields.clone().with_defaults();
+        let before = prior.map(|(prior, _)| &prior.fields);
+        // An imported git catalog may follow its repository's own default branch.
+        let branchless = before.is_some_and(|before| before.git_branch.is_null() && before.git_repo == next.git_repo);
+        if next.git_branch.is_null() && !branchless {
+            next.git_branch = match &next.git_repo {
+                Value::Unknown => Value::Unknown,
+                repo => text(repo).map(|_| DEFAULT_BRANCH.to_owned()).into(),
+            };
+        }
+        next.id = match (text(&next.cluster_id), text(&next.name)) {
+            (Some(cluster), Some(name)) => known(&format!("{cluster}.{name}")),
+            _ => Value::Unknown,
+        };
+        next.resource_version = Value::Unknown;
+        let mut replace = Vec::new();
+        if let Some((Self { fields: before, .. }, private)) = prior {
+            let (mut stored, mut was, mut is) =
+                (before.clone(), Fields::from(&before.meaning()), Fields::from(&next.meaning()));
+            for (((planned, stored), was), is) in
+                next.texts().into_iter().zip(stored.texts()).zip(was.texts()).zip(is.texts())
+            {
+                keep_spelling(planned, stored, was == is);
+            }
+            plan_map(&mut next.labels, &before.labels, &private.label_keys);
+            plan_map(&mut next.annotations, &before.annotations, &private.annotation_keys);
+            let unchanged = Fields { resource_version: before.resource_version.clone(), ..next.clone() };
+            if unchanged == *before && !private.unconfirmed {
+                next = unchanged;
+            }
+            replace.extend((next.cluster_id != before.cluster_id).then_some("cluster_id"));
+            replace.extend((next.name != before.name).then_some("name"));
+        }
+        (Self { fields: next, timeouts: self.timeouts.clone() }, replace)
+    }
+
+    async fn read(&self, run: &Run, _: &mut Diagnostics, private: &mut Private) -> Result<Option<Self>, Failure> {
+        let mut fields = self.fields.clone();
+        let (name, stored) = (string(&fields.name), fields.meaning());
+        let waiter = Waiter::for_refresh(&run.server, &string(&fields.cluster_id), fields.subject());
+        let Some(repo) = waiter.until("the catalog", || async { Ok(waiter.api().repo(&name).await?) }).await? else {
+            return Ok(None);
+        };
+        let mut live = repo.spec.settings.clone();
+        if live != stored || private.unconfirmed {
+            let server = &waiter.settings().await?.version;
+            live = state::overlooking_dropped(live, &stored, server);
+            private.unconfirmed &= repository::indexing(&repo, server, run.server.client.now()) != Indexing::Current;
+        }
+        fields.show(&live);
+        fields.labels = refresh_map(&fields.labels, &repo.metadata.labels);
+        fields.annotations = refresh_map(&fields.annotations, &repo.metadata.annotations);
+        fields.resource_version = known(&repo.metadata.resource_version);
+        Ok(Some(Self { fields, timeouts: self.timeouts.clone() }))
+    }
+
+    async fn create(self, run: &Run, diags: &mut Diagnostics, config: &Self) -> Option<(Self, Private)> {
+        write::create(self, run, diags, config).await
+    }
+
+    async fn update(
+        self,
+        run: &Run,
+        diags: &mut Diagnostics,
+        _: &Self,
+        config: &Self,
+        private: &mut Private,
+    ) -> Option<Self> {
+        write::update(self, run, diags, config, private).await
+    }
+
+    async fn destroy(&self, run: &Run, diags: &mut Diagnostics, private: &Private) -> Option<()> {
+        write::destroy(self, run, diags, private).await
+    }
+
+    async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Self, Private)> {
+        let (cluster, name) = diags.valid("id", ids::catalog(id))?;
+        let waiter = run.lookup(&cluster, format!("import of catalog {id}"));
+        let found =
+            waiter.until("the catalog", || async { Ok(waiter.api().repo(&name).await?) }).await.explain(diags)?;
+        let Some(repo) = found else {
+            diags.fail("", "Nothing to import", format!("Cluster {cluster} has no catalog {name:?}."));
+            return None;
+        };
+        let private = Private { owner: repo.metadata.annotations.get(marks::OWNER).cloned(), ..Private::default() };
+        Some((Self { fields: Fields::of(&cluster, &repo), timeouts: Value::Null }, private))
+    }
+}

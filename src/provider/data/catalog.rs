@@ -1,0 +1,45 @@
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use tf_provider::Diagnostics;
+use tf_provider::schema::{AttributeConstraint, Block};
+
+use crate::provider::catalog::state::{self, Fields};
+use crate::provider::ids;
+use crate::provider::input::{Check, string};
+use crate::provider::managed::Lookup;
+use crate::provider::report::Explain;
+use crate::provider::run::Run;
+use crate::provider::schema;
+use crate::readiness::repository;
+
+#[derive(Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct CatalogData(Fields);
+
+#[async_trait]
+impl Lookup for CatalogData {
+    fn block() -> Block {
+        let fields = state::schema().map(|(name, mut attribute)| {
+            if !matches!(attribute.constraint, AttributeConstraint::Required) {
+                attribute.constraint = AttributeConstraint::Computed;
+                // What follows the first sentence is about setting it.
+                let text = &mut attribute.description.content;
+                text.truncate(text.find(". ").map_or(text.len(), |end| end + 1));
+            }
+            (name, attribute)
+        });
+        schema::block("An existing catalog, read once Rancher has indexed it.", fields, vec![])
+    }
+
+    fn validate(&self, diags: &mut Diagnostics) {
+        diags.word("cluster_id", &self.0.cluster_id);
+        diags.name("name", &self.0.name, ids::OBJECT);
+    }
+
+    async fn read(self, run: &Run, diags: &mut Diagnostics) -> Option<Self> {
+        let (cluster, name) = (string(&self.0.cluster_id), string(&self.0.name));
+        let waiter = run.lookup(&cluster, format!("lookup of catalog {cluster}.{name}"));
+        let settled = repository::settled(&waiter, &name).await.explain(diags)?;
+        Some(Self(Fields::of(&cluster, &settled)))
+    }
+}

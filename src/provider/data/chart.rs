@@ -1,0 +1,122 @@
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use tf_provider::Diagnostics;
+use tf_provider::schema::{AttributeType, Block};
+use tf_provider::value::Value;
+
+use crate::helm::chart::Chart;
+use crate::helm::yaml;
+use crate::provider::ids;
+use crate::provider::input::{Check, Text, TextMap, known, text_map};
+use crate::provider::managed::Lookup;
+use crate::provider::report::Explain;
+use crate::provider::run::Run;
+use crate::provider::schema::{self, BOOL, STRING, cluster_id, computed, map_of, members, optional, required};
+use crate::rancher::repo::Repo;
+use crate::rancher::server_version;
+use crate::readiness::chart::{self, Query};
+use crate::readiness::{Failure, Waiter, repository};
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ChartData {
+    cluster_id: Text,
+    repo_name: Text,
+    chart_name: Text,
+    chart_version: Text,
+    id: Text,
+    resolved_version: Text,
+    app_version: Text,
+    annotations: TextMap,
+    default_values: Text,
+    versions: Value<Vec<Listed>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Listed {
+    version: String,
+    app_version: String,
+    compatible: bool,
+    excluded_because: Option<String>,
+}
+
+impl ChartData {
+    fn query(&self, diags: &mut Diagnostics) -> (String, Query) {
+        let query = Query {
+            repo: diags.name("repo_name", &self.repo_name, ids::OBJECT),
+            chart: diags.word("chart_name", &self.chart_name),
+            version: diags.parsed("chart_version", &self.chart_version, str::parse).unwrap_or_default(),
+        };
+        (diags.word("cluster_id", &self.cluster_id), query)
+    }
+}
+
+async fn versions(waiter: &Waiter, repo: &Repo, query: &Query) -> Result<Vec<Listed>, Failure> {
+    let server = &waiter.settings().await?.version;
+    let list = || async {
+        let fitting = repository::index(waiter, repo, false, false).await?;
+        let all = repository::index(waiter, repo, server.has(server_version::UNFILTERED_INDEX), false).await?;
+        let platform = chart::platform(waiter, server).await?;
+        let describe = |entry: &Chart| {
+            let compatible = fitting.versions(&query.chart).iter().any(|fit| fit.version == entry.version);
+            let reason = || entry.exclusion(&platform).unwrap_or_else(|| "hidden by Rancher".to_owned());
+            let (version, app_version) = (entry.version.clone(), entry.app_version.clone());
+            Listed { version, app_version, compatible, excluded_because: (!compatible).then(reason) }
+        };
+        Ok(all.versions(&query.chart).iter().map(describe).collect())
+    };
+    waiter.until(format!("the versions of chart {}", query.chart), list).await
+}
+
+#[async_trait]
+impl Lookup for ChartData {
+    fn block() -> Block {
+        let listed = members([
+            computed("version", STRING, "The chart version."),
+            computed("app_version", STRING, "Its `appVersion`."),
+            computed("compatible", BOOL, "Whether it fits this cluster and this Rancher."),
+            computed("excluded_because", STRING, "If not, the constraint and the real version."),
+        ]);
+        let fields = [
+            cluster_id(),
+            required("repo_name", STRING, "The catalog."),
+            required("chart_name", STRING, "The chart."),
+            optional("chart_version", STRING, "Exact, short or a range, as on an app; unset for any stable version."),
+            computed("id", STRING, "`CLUSTER.CATALOG/CHART`."),
+            computed("resolved_version", STRING, "The newest version that fits `chart_version` and this cluster."),
+            computed("app_version", STRING, "That version's `appVersion`."),
+            computed("annotations", map_of(STRING), "That version's annotations."),
+            computed("default_values", STRING, "That version's default values, as YAML."),
+            computed(
+                "versions",
+                AttributeType::AttributeList(listed),
+                "All versions, newest first. Before Rancher 2.8, only the compatible ones can be listed.",
+            ),
+        ];
+        let text = "A chart in a catalog, checked against the real cluster. Give `resolved_version` to an app to have \
+             it follow new versions.";
+        schema::block(text, fields, vec![])
+    }
+
+    fn validate(&self, diags: &mut Diagnostics) {
+        self.query(diags);
+    }
+
+    async fn read(self, run: &Run, diags: &mut Diagnostics) -> Option<Self> {
+        let (cluster, query) = self.query(diags);
+        let id = format!("{cluster}.{}/{}", query.repo, query.chart);
+        let waiter = run.lookup(&cluster, format!("lookup of chart {id}"));
+        let (entry, repo) = chart::resolve(&waiter, &query).await.explain(diags)?;
+        let fetch = || async { Ok(waiter.api().chart_info(&query.repo, &query.chart, &entry.version).await?) };
+        let info = waiter.until(format!("the archive of chart {}", query.chart), fetch).await.explain(diags)?;
+        Some(Self {
+            id: known(&id),
+            resolved_version: known(&entry.version),
+            app_version: known(&info.chart.app_version),
+            annotations: text_map(info.chart.annotations),
+            default_values: Value::Value(yaml::to_text(&info.values)),
+            versions: Value::Value(versions(&waiter, &repo, &query).await.explain(diags)?),
+            ..self
+        })
+    }
+}

@@ -1,0 +1,153 @@
+//! Reading Terraform's values. Unknown values read as unset and raise no error; they are checked again at apply.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+
+use tf_provider::Diagnostics;
+use tf_provider::value::Value;
+
+use super::ids::NameRule;
+use crate::plugin::Report;
+
+pub type Text = Value<String>;
+pub type Flag = Value<bool>;
+/// A float, so that `1.5` reaches our own check rather than failing to decode.
+pub type Number = Value<f64>;
+pub type Texts = Value<Vec<Text>>;
+pub type TextMap = Value<BTreeMap<String, Text>>;
+
+/// The trimmed text, unless it is null, unknown or blank.
+pub fn text(value: &Text) -> Option<&str> {
+    value.as_deref_option().map(str::trim).filter(|text| !text.is_empty())
+}
+
+/// The trimmed text, or the empty one.
+pub fn string(value: &Text) -> String {
+    text(value).unwrap_or_default().to_owned()
+}
+
+pub fn known(text: &str) -> Text {
+    Value::Value(text.to_owned())
+}
+
+/// Null for the empty text.
+pub fn non_empty(text: &str) -> Text {
+    if text.is_empty() { Value::Null } else { known(text) }
+}
+
+pub fn is_on(flag: &Flag) -> bool {
+    flag.contains(&true)
+}
+
+/// The entries whose values are known and not null.
+pub fn entries(map: &TextMap) -> BTreeMap<String, String> {
+    map.iter().flatten().filter_map(|(key, value)| Some((key.clone(), value.as_ref_option()?.clone()))).collect()
+}
+
+pub fn text_map(entries: impl IntoIterator<Item = (String, String)>) -> TextMap {
+    Value::Value(entries.into_iter().map(|(key, value)| (key, Value::Value(value))).collect())
+}
+
+pub fn texts(items: impl IntoIterator<Item = String>) -> Texts {
+    Value::Value(items.into_iter().map(Value::Value).collect())
+}
+
+pub fn has_unknowns(map: &TextMap) -> bool {
+    map.is_unknown() || map.iter().flatten().any(|(_, value)| value.is_unknown())
+}
+
+/// Gives an unset argument its default.
+pub fn default_to<T>(value: &mut Value<T>, default: T) {
+    if value.is_null() {
+        *value = Value::Value(default);
+    }
+}
+
+/// Gives a value to what the plan left unknown. All else must stay as planned.
+pub fn fill<T>(planned: &mut Value<T>, value: Value<T>) {
+    if planned.is_unknown() {
+        *planned = value;
+    }
+}
+
+/// Plans the prior spelling when it means the same. Terraform allows that only if neither is null.
+pub fn keep_spelling(planned: &mut Text, prior: &Text, same: bool) {
+    if same && planned.is_value() && prior.is_value() {
+        planned.clone_from(prior);
+    }
+}
+
+/// Plans labels or annotations, and tells whether they change.
+///
+/// After an import or a move the state also holds what others put there. Only the keys in `managed` were ever ours,
+/// so only their absence from the configuration is a change.
+pub fn plan_map(planned: &mut TextMap, prior: &TextMap, managed: &BTreeSet<String>) -> bool {
+    let (wanted, present) = (entries(planned), entries(prior));
+    let changes = has_unknowns(planned)
+        || wanted.iter().any(|(key, value)| present.get(key) != Some(value))
+        || managed.iter().any(|key| present.contains_key(key) && !wanted.contains_key(key));
+    if !changes && prior.is_value() {
+        planned.clone_from(prior);
+    }
+    changes
+}
+
+/// The stored labels or annotations with their live values; keys that others added are left out.
+pub fn refresh_map(stored: &TextMap, live: &BTreeMap<String, String>) -> TextMap {
+    let refresh = |(key, value): (&String, &Text)| match value {
+        Value::Null => Some((key.clone(), Value::Null)),
+        _ => Some((key.clone(), known(live.get(key)?))),
+    };
+    stored.as_ref().map(|map| map.iter().filter_map(refresh).collect())
+}
+
+/// Checks on arguments. Each reports under the attribute's name, and returns the value if it is usable.
+pub trait Check {
+    fn valid<T>(&mut self, attribute: &str, result: Result<T, impl Display>) -> Option<T>;
+
+    /// Parses a text that is set.
+    fn parsed<'a, T, E: Display>(
+        &mut self,
+        attribute: &str,
+        value: &'a Text,
+        parse: impl FnOnce(&'a str) -> Result<T, E>,
+    ) -> Option<T> {
+        self.valid(attribute, parse(text(value)?))
+    }
+
+    /// A required text must not be blank, or padded.
+    fn word(&mut self, attribute: &str, value: &Text) -> String {
+        let sound = value.iter().all(|text| !text.is_empty() && text.trim() == text);
+        self.valid(attribute, if sound { Ok(()) } else { Err("it must not be empty, or start or end with a space") });
+        string(value)
+    }
+
+    fn name(&mut self, attribute: &str, value: &Text, rule: NameRule) -> String {
+        value.iter().for_each(|name| self.valid(attribute, rule.check(name)).unwrap_or_default());
+        string(value)
+    }
+
+    fn whole(&mut self, attribute: &str, value: &Number, least: i32) -> Option<i64> {
+        let number = value.as_option()?;
+        let sound = number.fract() == 0.0 && (f64::from(least)..=f64::from(i32::MAX)).contains(&number);
+        let wrong = || format!("{number} is not a whole number from {least} to {}", i32::MAX);
+        self.valid(attribute, if sound { Ok(number as i64) } else { Err(wrong()) })
+    }
+
+    fn refuse(&mut self, attribute: &str, why: impl Display) {
+        self.valid::<()>(attribute, Err(why));
+    }
+}
+
+impl Check for Diagnostics {
+    fn valid<T>(&mut self, attribute: &str, result: Result<T, impl Display>) -> Option<T> {
+        result
+            .map_err(|why| self.fail(attribute, &format!("Invalid {attribute}"), format!("`{attribute}`: {why}.")))
+            .ok()
+    }
+}
+
+/// `value`, unless a check has failed.
+pub fn unless_errors<T>(diags: &Diagnostics, value: T) -> Option<T> {
+    diags.errors.is_empty().then_some(value)
+}

@@ -1,0 +1,37 @@
+//! Schemas, state, plans and diagnostics: everything that knows Terraform, and nothing that knows gRPC or HTTP.
+
+mod app;
+mod catalog;
+mod cluster_sync;
+mod data;
+mod feature;
+pub mod ids;
+mod input;
+mod managed;
+mod report;
+mod run;
+mod schema;
+mod settings;
+mod timeouts;
+mod wait_for;
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::plugin::Plugin;
+use managed::{AsDataSource, AsResource};
+
+/// The provider. Cancelling `stop` ends every wait.
+pub fn plugin(stop: CancellationToken) -> Plugin {
+    let context = Arc::new(run::Context::default());
+    Plugin::new(settings::RancherApps { context: context.clone(), stop })
+        .resource("rancherapps_app", AsResource::<app::App>::new(&context))
+        .resource("rancherapps_catalog", AsResource::<catalog::Catalog>::new(&context))
+        .resource("rancherapps_cluster_sync", AsResource::<cluster_sync::ClusterSync>::new(&context))
+        .resource("rancherapps_feature", AsResource::<feature::Feature>::new(&context))
+        .data_source("rancherapps_app", AsDataSource::<data::app::AppData>::new(&context))
+        .data_source("rancherapps_catalog", AsDataSource::<data::catalog::CatalogData>::new(&context))
+        .data_source("rancherapps_chart", AsDataSource::<data::chart::ChartData>::new(&context))
+        .data_source("rancherapps_cluster", AsDataSource::<data::cluster::ClusterData>::new(&context))
+}

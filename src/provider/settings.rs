@@ -1,0 +1,229 @@
+//! The `provider` block and its environment variables.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use tf_provider::schema::Schema;
+use tf_provider::value::Value;
+use tf_provider::{Diagnostics, Provider};
+use tokio_util::sync::CancellationToken;
+use url::Url;
+
+use super::input::{Check, Flag, Number, Text, is_on, text, unless_errors};
+use super::run::{Context, Run};
+use super::schema::{self, BOOL, NUMBER, STRING, optional, sensitive};
+use crate::helm::duration;
+use crate::plugin::Report;
+use crate::rancher::{Client, Connection, certificates};
+use crate::readiness::Server;
+
+/// Where an address copied from a browser or a kubeconfig stops being the server's.
+const PAGES: [&str; 10] = ["v3", "v1", "v3-public", "dashboard", "k8s", "g", "c", "p", "n", "login"];
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Config {
+    api_url: Text,
+    token_key: Text,
+    access_key: Text,
+    secret_key: Text,
+    ca_certs: Text,
+    insecure: Flag,
+    timeout: Text,
+    max_operations_per_cluster: Number,
+    strict_refresh: Flag,
+}
+
+pub struct RancherApps {
+    pub context: Arc<Context>,
+    pub stop: CancellationToken,
+}
+
+fn server_url(text: &str) -> Result<Url, String> {
+    let complete = if text.contains("://") { text.to_owned() } else { format!("https://{text}") };
+    let example = "such as \"https://rancher.example.com\"";
+    let mut url = Url::parse(&complete).map_err(|error| format!("it is not an address {example} ({error})"))?;
+    if !matches!(url.scheme(), "https" | "http") || !url.username().is_empty() || url.password().is_some() {
+        return Err(format!("it must be an https address without credentials, {example}"));
+    }
+    let prefix: Vec<_> =
+        url.path().split('/').filter(|part| !part.is_empty()).take_while(|part| !PAGES.contains(part)).collect();
+    url.set_path(&prefix.join("/"));
+    url.set_query(None);
+    url.set_fragment(None);
+    Ok(url)
+}
+
+fn token(text: &str) -> Result<String, &'static str> {
+    let bare = text.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    let token = bare.map_or(text, |(_, rest)| rest.trim_start());
+    crate::redact::text(token);
+    crate::redact::text(token.rsplit(':').next().unwrap_or_default());
+    match token.bytes().all(|byte| byte.is_ascii_graphic()) {
+        true => Ok(token.to_owned()),
+        false => Err("it holds spaces or characters that no token has; it should look like \"token-abcde:SECRET\""),
+    }
+}
+
+fn environment(name: &str) -> Text {
+    std::env::var(name).ok().into()
+}
+
+impl Config {
+    fn has_unknowns(&self) -> bool {
+        let texts = [&self.api_url, &self.token_key, &self.access_key, &self.secret_key, &self.ca_certs, &self.timeout];
+        texts.iter().any(|text| text.is_unknown())
+            || [self.insecure, self.strict_refresh].iter().any(Value::is_unknown)
+            || self.max_operations_per_cluster.is_unknown()
+    }
+
+    fn with_environment(mut self, diags: &mut Diagnostics) -> Self {
+        // Keys in the configuration win over a token in the environment.
+        let has_keys = text(&self.access_key).or(text(&self.secret_key)).is_some();
+        let fallbacks = [
+            (&mut self.api_url, "RANCHER_URL"),
+            (&mut self.access_key, "RANCHER_ACCESS_KEY"),
+            (&mut self.secret_key, "RANCHER_SECRET_KEY"),
+            (&mut self.ca_certs, "RANCHER_CA_CERTS"),
+            (&mut self.timeout, "RANCHER_TIMEOUT"),
+        ];
+        for (value, variable) in
+            fallbacks.into_iter().chain((!has_keys).then_some((&mut self.token_key, "RANCHER_TOKEN_KEY")))
+        {
+            if text(value).is_none() {
+                *value = environment(variable);
+            }
+        }
+        if self.insecure.is_null() {
+            let truth = |text: &str| match text.to_lowercase().as_str() {
+                "1" | "t" | "true" => Ok(true),
+                "0" | "f" | "false" => Ok(false),
+                _ => Err(format!("RANCHER_INSECURE is {text:?}; it must be true or false")),
+            };
+            self.insecure = diags.parsed("insecure", &environment("RANCHER_INSECURE"), truth).into();
+        }
+        self
+    }
+
+    /// Checks what is set. The connection is `None` if the address or the token is not.
+    fn connection(&self, diags: &mut Diagnostics, cli_version: &str) -> (Option<Connection>, usize) {
+        let url = diags.parsed("api_url", &self.api_url, server_url);
+        let keys = text(&self.access_key).zip(text(&self.secret_key));
+        let keys = keys.and_then(|(access, secret)| diags.valid("secret_key", token(&format!("{access}:{secret}"))));
+        let token = diags.parsed("token_key", &self.token_key, token).or(keys);
+        let authorities = diags.parsed("ca_certs", &self.ca_certs, certificates::parse).unwrap_or_default();
+        let timeout = diags.parsed("timeout", &self.timeout, duration::parse).unwrap_or(Duration::from_secs(120));
+        let operations = diags.whole("max_operations_per_cluster", &self.max_operations_per_cluster, 1).unwrap_or(10);
+        let ours = format!("{}/{} Terraform/{cli_version}", env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"));
+        let user_agent =
+            text(&environment("TF_APPEND_USER_AGENT")).map_or(ours.clone(), |more| format!("{ours} {more}"));
+        let insecure = is_on(&self.insecure);
+        let connect = |(url, token)| Connection { url, token, authorities, insecure, user_agent, timeout };
+        (url.zip(token).map(connect), operations as usize)
+    }
+}
+
+#[async_trait]
+impl Provider for RancherApps {
+    type Config<'a> = Config;
+    type MetaState<'a> = ();
+
+    fn schema(&self, _: &mut Diagnostics) -> Option<Schema> {
+        let fields = [
+            optional(
+                "api_url",
+                STRING,
+                "Rancher's address; `/v3` or a dashboard path after it is ignored. Else `RANCHER_URL`.",
+            ),
+            sensitive(optional("token_key", STRING, "An API token, `token-abcde:SECRET`. Else `RANCHER_TOKEN_KEY`.")),
+            sensitive(optional("access_key", STRING, "The first half of a token. Else `RANCHER_ACCESS_KEY`.")),
+            sensitive(optional("secret_key", STRING, "The second half of a token. Else `RANCHER_SECRET_KEY`.")),
+            optional(
+                "ca_certs",
+                STRING,
+                "CAs to trust instead of the system's, as PEM or base64. Else `RANCHER_CA_CERTS`.",
+            ),
+            optional(
+                "insecure",
+                BOOL,
+                "Do not check the server's certificate. Else `RANCHER_INSECURE`; default `false`.",
+            ),
+            optional(
+                "timeout",
+                STRING,
+                "How long to wait for what may never come, such as an absent catalog; also the limit for imports and \
+                 data sources. Else `RANCHER_TIMEOUT`; default `120s`.",
+            ),
+            optional(
+                "max_operations_per_cluster",
+                NUMBER,
+                "Helm operations to run at once on one cluster. Default `10`.",
+            ),
+            optional(
+                "strict_refresh",
+                BOOL,
+                "Fail, rather than warn, when a cluster does not answer at refresh. Default `false`.",
+            ),
+        ];
+        Some(Schema {
+            version: 0,
+            block: schema::block("Manages Rancher catalogs and apps in one apply.", fields, vec![]),
+        })
+    }
+
+    async fn validate<'a>(&self, diags: &mut Diagnostics, config: Config) -> Option<()> {
+        config.connection(diags, "");
+        Some(())
+    }
+
+    async fn configure<'a>(&self, diags: &mut Diagnostics, cli_version: String, config: Config) -> Option<()> {
+        self.context.set(None);
+        if config.has_unknowns() {
+            return Some(());
+        }
+        let config = config.with_environment(diags);
+        let (connection, operations) = config.connection(diags, &cli_version);
+        unless_errors(diags, ())?;
+        let Some(connection) = connection else {
+            match text(&config.api_url) {
+                None => diags.fail("api_url", "Missing api_url", "Set `api_url` or RANCHER_URL to Rancher's address."),
+                Some(_) => diags.fail(
+                    "token_key",
+                    "Missing token_key",
+                    "Set `token_key` or RANCHER_TOKEN_KEY, or both `access_key` and `secret_key`.",
+                ),
+            }
+            return None;
+        };
+        if connection.url.scheme() == "http" {
+            diags.warn("api_url", "Token is sent unencrypted", "`api_url` starts with http://. Use https://.");
+        }
+        let timeout = connection.timeout;
+        let client =
+            Client::new(connection).map_err(|error| diags.fail("", "Cannot set up the provider", error)).ok()?;
+        let server = Arc::new(Server::new(client, timeout, operations, self.stop.clone()));
+        let (locks, claims) = Default::default();
+        self.context.set(Some(Run { server, strict_refresh: is_on(&config.strict_refresh), locks, claims }));
+        Some(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_the_server_in_any_address() {
+        let typed =
+            ["r.example", "https://r.example/", "HTTPS://R.example:443/v3/", "r.example/dashboard/c/local/apps?x#y"];
+        for text in typed {
+            assert_eq!(server_url(text).unwrap().as_str(), "https://r.example/", "{text}");
+        }
+        assert_eq!(server_url("r.example:8443/rancher/v3").unwrap().as_str(), "https://r.example:8443/rancher");
+        for text in ["ftp://r.example", "https://me:pass@r.example", "https://"] {
+            assert!(server_url(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! Helm actions, and the Operations and pods that carry them out.
+
+use std::time::Duration;
+
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::kube::{Conditions, Object, Toleration};
+use super::repo::{CATALOG_API, STEVE_TYPE};
+use super::server_version::{self, ServerVersion};
+use super::{ApiError, ClusterApi, Optional, Watch};
+use crate::helm::chart::Annotations;
+use crate::helm::or_default;
+use crate::helm::values::Values;
+
+/// Helm's flags, as far as Rancher passes them on.
+#[derive(Clone, Debug, Default)]
+pub struct Flags {
+    pub wait: bool,
+    pub no_hooks: bool,
+    pub disable_open_api_validation: bool,
+    pub skip_schema_validation: bool,
+    pub force: bool,
+    pub cleanup_on_fail: bool,
+    pub take_ownership: bool,
+    /// Zero leaves Rancher's default.
+    pub max_history: i64,
+    pub tolerations: Vec<Toleration>,
+}
+
+/// What to put in a release.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Content {
+    #[serde(skip)]
+    pub repo: String,
+    pub chart_name: String,
+    pub version: String,
+    pub values: Values,
+    pub annotations: Annotations,
+}
+
+#[derive(Clone, Debug)]
+pub enum Verb {
+    Install { content: Content, project: Option<String> },
+    Upgrade { content: Content },
+    Uninstall,
+}
+
+#[derive(Clone, Debug)]
+pub struct Action<'a> {
+    pub verb: Verb,
+    pub namespace: &'a str,
+    pub release: &'a str,
+    pub description: String,
+    pub timeout: Duration,
+    pub flags: &'a Flags,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct OperationStatus {
+    #[serde(deserialize_with = "or_default")]
+    pub command: Vec<String>,
+    pub pod_name: String,
+    pub pod_namespace: String,
+    pub pod_created: bool,
+    pub conditions: Conditions,
+}
+
+pub type Operation = Object<IgnoredAny, OperationStatus>;
+
+impl OperationStatus {
+    /// Whether one of its commands names `release`, which is the first word after the verb that is no flag.
+    pub fn concerns(&self, release: &str) -> bool {
+        let named = |command: &[String]| command.iter().skip(2).find(|word| !word.starts_with('-')).cloned();
+        self.command.split(|word| word == ";").filter_map(named).any(|name| name == release)
+    }
+
+    pub fn is_described_as(&self, description: &str) -> bool {
+        self.command.iter().any(|word| word.strip_prefix("--description=") == Some(description))
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodStatus {
+    pub phase: String,
+    pub conditions: Conditions,
+    #[serde(deserialize_with = "or_default")]
+    pub container_statuses: Vec<Container>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Container {
+    pub name: String,
+    pub state: ContainerState,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct ContainerState {
+    pub waiting: Option<Waiting>,
+    pub terminated: Option<IgnoredAny>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Waiting {
+    pub reason: String,
+    pub message: String,
+}
+
+impl<'a> ClusterApi<'a> {
+    /// Starts Helm and returns the Operation's name. There is no idempotency key: two calls run two pods.
+    pub async fn start(self, action: &Action<'_>, server: &ServerVersion) -> Result<String, ApiError> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Started {
+            operation_name: String,
+        }
+        let Action { verb, namespace, release, description, timeout, flags } = action;
+        let mut body = json!({
+            "timeout": format!("{}s", timeout.as_secs().max(1)),
+            "noHooks": flags.no_hooks,
+            "operationTolerations": flags.tolerations,
+        });
+        let call = match verb {
+            Verb::Uninstall => {
+                body["description"] = json!(description);
+                self.steve(&["catalog.cattle.io.apps", namespace, release]).action("uninstall", &body)
+            }
+            Verb::Install { content, .. } | Verb::Upgrade { content } => {
+                let mut chart = json!(content);
+                chart["releaseName"] = json!(release);
+                chart["description"] = json!(description);
+                body["namespace"] = json!(namespace);
+                body["wait"] = json!(flags.wait);
+                body["disableOpenAPIValidation"] = json!(flags.disable_open_api_validation);
+                body["skipSchemaValidation"] = json!(flags.skip_schema_validation);
+                let name = if let Verb::Install { project, .. } = verb {
+                    body["projectId"] = json!(project.as_deref().unwrap_or_default());
+                    "install"
+                } else {
+                    // Without it, empty values would keep the old ones.
+                    chart["resetValues"] = json!(true);
+                    body["force"] = json!(flags.force);
+                    body["cleanupOnFail"] = json!(flags.cleanup_on_fail);
+                    body["historyMax"] = json!(flags.max_history);
+                    let adopt = if server.has(server_version::TAKE_OWNERSHIP) { "takeOwnership" } else { "forceAdopt" };
+                    body[adopt] = json!(flags.take_ownership);
+                    if flags.force && server.has(server_version::HELM_4) {
+                        // Helm 4 refuses to replace objects under server-side apply, its default.
+                        body["serverSide"] = json!(false);
+                    }
+                    "upgrade"
+                };
+                body["charts"] = json!([chart]);
+                self.steve(&[STEVE_TYPE, &content.repo]).action(name, &body)
+            }
+        };
+        Ok(call.json::<Started>().await?.operation_name)
+    }
+
+    pub async fn operations(self, namespace: &str) -> Result<Vec<Operation>, ApiError> {
+        self.kube(CATALOG_API, &["namespaces", namespace, "operations"]).list().await
+    }
+
+    pub async fn operation(self, namespace: &str, name: &str) -> Result<Option<Operation>, ApiError> {
+        self.kube(CATALOG_API, &["namespaces", namespace, "operations", name]).json().await.optional()
+    }
+
+    pub fn watch_operation(self, namespace: &str, name: &str) -> Watch<'a> {
+        Watch::on(self.kube(CATALOG_API, &["namespaces", namespace, "operations"]), name)
+    }
+
+    pub async fn operation_pod(self, operation: &OperationStatus) -> Result<Option<PodStatus>, ApiError> {
+        let call = self.kube("v1", &["namespaces", &operation.pod_namespace, "pods", &operation.pod_name]);
+        Ok(call.json::<Object<IgnoredAny, PodStatus>>().await.optional()?.map(|pod| pod.status))
+    }
+
+    /// The end of Helm's output, or `None` if the pod or the Operation is gone.
+    pub async fn operation_log(self, namespace: &str, name: &str) -> Result<Option<String>, ApiError> {
+        let call = self.steve(&["catalog.cattle.io.operations", namespace, name]).query("link", "logs");
+        match call.query("tailLines", "2000").text().await {
+            Err(error) if error.message.contains(&format!("\"{name}\" not found")) => Ok(None),
+            other => other.optional(),
+        }
+    }
+}

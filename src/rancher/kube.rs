@@ -1,0 +1,300 @@
+//! Plain Kubernetes objects and discovery, through Rancher's proxy.
+
+use std::collections::BTreeMap;
+
+use reqwest::Method;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use time::OffsetDateTime;
+use time::format_description::well_known::Rfc3339;
+
+use super::client::Call;
+use super::{ApiError, ClusterApi, Kind, Optional};
+use crate::helm::manifest::ObjectRef;
+use crate::helm::or_default;
+
+pub type Strings = BTreeMap<String, String>;
+
+const PROJECT_ANNOTATION: &str = "field.cattle.io/projectId";
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata {
+    pub name: String,
+    pub namespace: String,
+    pub uid: String,
+    pub resource_version: String,
+    pub generation: i64,
+    pub creation_timestamp: Option<String>,
+    pub deletion_timestamp: Option<String>,
+    #[serde(deserialize_with = "or_default")]
+    pub labels: Strings,
+    #[serde(deserialize_with = "or_default")]
+    pub annotations: Strings,
+}
+
+/// Any Kubernetes object. `metadata` is required, so that an unrelated reply is never taken for one.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(bound = "Spec: Default + Deserialize<'de>, Status: Default + Deserialize<'de>")]
+pub struct Object<Spec = IgnoredAny, Status = IgnoredAny> {
+    pub metadata: Metadata,
+    #[serde(default, deserialize_with = "or_default")]
+    pub spec: Spec,
+    #[serde(default, deserialize_with = "or_default")]
+    pub status: Status,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub name: String,
+    pub status: String,
+    pub reason: String,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Conditions(#[serde(deserialize_with = "or_default")] Vec<Condition>);
+
+impl Conditions {
+    pub fn get(&self, name: &str) -> Option<&Condition> {
+        self.0.iter().find(|condition| condition.name == name)
+    }
+
+    pub fn is(&self, name: &str, status: &str) -> bool {
+        self.get(name).is_some_and(|condition| condition.status == status)
+    }
+}
+
+pub fn timestamp(text: &Option<String>) -> Option<OffsetDateTime> {
+    OffsetDateTime::parse(text.as_deref()?, &Rfc3339).ok()
+}
+
+#[derive(Deserialize)]
+struct Continuation {
+    #[serde(rename = "continue", default)]
+    token: String,
+}
+
+#[derive(Deserialize)]
+#[serde(bound = "T: Deserialize<'de>")]
+struct Page<T> {
+    #[serde(deserialize_with = "or_default")]
+    items: Vec<T>,
+    metadata: Continuation,
+}
+
+impl Call<'_> {
+    /// Every item of a list, each passed through `keep` as its page arrives.
+    pub(super) async fn list_with<T: DeserializeOwned, Kept>(
+        self,
+        page_size: u32,
+        keep: impl Fn(T) -> Result<Kept, ApiError>,
+    ) -> Result<Vec<Kept>, ApiError> {
+        let first = self.query("limit", &page_size.to_string());
+        let (mut call, mut kept) = (first.clone(), Vec::new());
+        loop {
+            let page: Page<T> = call.json().await?;
+            for item in page.items {
+                kept.push(keep(item)?);
+            }
+            if page.metadata.token.is_empty() {
+                return Ok(kept);
+            }
+            call = first.clone().query("continue", &page.metadata.token);
+        }
+    }
+
+    pub(super) async fn list<T: DeserializeOwned>(self) -> Result<Vec<T>, ApiError> {
+        self.list_with(200, Ok).await
+    }
+
+    /// Whether a list has any item.
+    pub(super) async fn any(self) -> Result<bool, ApiError> {
+        let page: Page<IgnoredAny> = self.metadata_only().query("limit", "1").json().await?;
+        Ok(!page.items.is_empty() || !page.metadata.token.is_empty())
+    }
+
+    /// Deletes the object only if it is still the one that `seen` describes.
+    pub(super) async fn delete(self, seen: &Metadata) -> Result<(), ApiError> {
+        let preconditions = json!({"uid": seen.uid, "resourceVersion": seen.resource_version});
+        let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": preconditions});
+        self.write(Method::DELETE, &options).done().await.optional().map(drop)
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct ServedKind {
+    /// The plural, as in paths.
+    pub name: String,
+    pub kind: String,
+    pub namespaced: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Toleration {
+    pub key: Option<String>,
+    pub operator: Option<String>,
+    pub value: Option<String>,
+    pub effect: Option<String>,
+    pub toleration_seconds: Option<i64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Replicas {
+    pub replicas: Option<i64>,
+    pub observed_generation: i64,
+    pub updated_replicas: i64,
+    pub available_replicas: i64,
+}
+
+pub type Deployment = Object<Replicas, Replicas>;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ConditionsOnly {
+    pub conditions: Conditions,
+}
+
+impl ClusterApi<'_> {
+    pub async fn kubernetes_version(self) -> Result<String, ApiError> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Build {
+            git_version: String,
+        }
+        Ok(self.raw(&["version"]).json::<Build>().await?.git_version)
+    }
+
+    /// Every served `GROUP/VERSION`, and `v1`.
+    pub async fn api_versions(self) -> Result<Vec<String>, ApiError> {
+        #[derive(Deserialize)]
+        struct Groups {
+            groups: Vec<Group>,
+        }
+        #[derive(Deserialize)]
+        struct Group {
+            versions: Vec<Served>,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Served {
+            group_version: String,
+        }
+        let groups = self.raw(&["apis"]).json::<Groups>().await?.groups;
+        let served = groups.into_iter().flat_map(|group| group.versions).map(|served| served.group_version);
+        let mut all: Vec<_> = served.chain(["v1".to_owned()]).collect();
+        all.sort();
+        Ok(all)
+    }
+
+    /// The kinds of one API version, by discovery, which needs no rights. Empty if it is not served.
+    pub async fn kinds(self, api_version: &str) -> Result<Vec<ServedKind>, ApiError> {
+        #[derive(Deserialize)]
+        struct Discovery {
+            #[serde(deserialize_with = "or_default")]
+            resources: Vec<ServedKind>,
+        }
+        match self.kube(api_version, &[]).json::<Discovery>().await {
+            Ok(found) => Ok(found.resources.into_iter().filter(|served| !served.name.contains('/')).collect()),
+            // An ingress's 404 can look the same, so absence is confirmed from a reply that succeeds.
+            Err(error) if matches!(error.kind, Kind::NoRoute | Kind::NotFound) => {
+                let listed = self.api_versions().await?.iter().any(|served| served == api_version);
+                if listed { Err(error) } else { Ok(Vec::new()) }
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Whether `object` exists; one that names no namespace is looked for in `namespace`.
+    pub async fn exists(self, object: &ObjectRef, namespace: &str) -> Result<bool, ApiError> {
+        let kinds = self.kinds(&object.api_version).await?;
+        let Some(served) = kinds.iter().find(|served| served.kind == object.kind) else { return Ok(false) };
+        let namespace = if object.namespace.is_empty() { namespace } else { &object.namespace };
+        let path = ["namespaces", namespace, &served.name, &object.name];
+        let path = if served.namespaced { &path[..] } else { &path[2..] };
+        Ok(self.kube(&object.api_version, path).done().await.optional()?.is_some())
+    }
+
+    /// Whether any object of the custom resource definition `name` exists.
+    pub async fn has_instances(self, name: &str) -> Result<bool, ApiError> {
+        #[derive(Default, Deserialize)]
+        struct Definition {
+            versions: Vec<Served>,
+        }
+        #[derive(Deserialize)]
+        struct Served {
+            name: String,
+            served: bool,
+        }
+        let call = self.kube("apiextensions.k8s.io/v1", &["customresourcedefinitions", name]);
+        let Some(definition) = call.json::<Object<Definition>>().await.optional()? else { return Ok(false) };
+        match (name.split_once('.'), definition.spec.versions.iter().find(|version| version.served)) {
+            (Some((plural, group)), Some(version)) => {
+                self.kube(&format!("{group}/{}", version.name), &[plural]).any().await
+            }
+            // Objects may be stored that no served version can show.
+            _ => Ok(true),
+        }
+    }
+
+    /// Kubernetes' own word on whether the caller may list Secrets in `namespace`.
+    pub async fn may_list_secrets(self, namespace: &str) -> Result<bool, ApiError> {
+        #[derive(Default, Deserialize)]
+        struct Verdict {
+            allowed: bool,
+        }
+        let question = json!({
+            "apiVersion": "authorization.k8s.io/v1",
+            "kind": "SelfSubjectAccessReview",
+            "spec": {"resourceAttributes": {"namespace": namespace, "verb": "list", "resource": "secrets"}},
+        });
+        let call = self.kube("authorization.k8s.io/v1", &["selfsubjectaccessreviews"]).write(Method::POST, &question);
+        Ok(call.json::<Object<IgnoredAny, Verdict>>().await?.status.allowed)
+    }
+
+    /// The `CLUSTER:PROJECT` of a namespace, empty if it is in none; `None` if it does not exist.
+    pub async fn namespace_project(self, name: &str) -> Result<Option<String>, ApiError> {
+        let namespace: Option<Object> = self.kube("v1", &["namespaces", name]).json().await.optional()?;
+        Ok(namespace.map(|mut found| found.metadata.annotations.remove(PROJECT_ANNOTATION).unwrap_or_default()))
+    }
+
+    /// Creates a namespace unless it exists.
+    pub async fn create_namespace(self, name: &str, project: Option<&str>) -> Result<(), ApiError> {
+        let annotations: BTreeMap<_, _> = project.map(|project| (PROJECT_ANNOTATION, project)).into_iter().collect();
+        let body =
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "annotations": annotations}});
+        self.kube("v1", &["namespaces"]).write(Method::POST, &body).done().await.unless(&[Kind::Conflict]).map(drop)
+    }
+
+    pub async fn deployment(self, namespace: &str, name: &str) -> Result<Option<Deployment>, ApiError> {
+        self.kube("apps/v1", &["namespaces", namespace, "deployments", name]).json().await.optional()
+    }
+
+    /// Whether a Service has a ready address.
+    pub async fn has_endpoints(self, namespace: &str, name: &str) -> Result<bool, ApiError> {
+        #[derive(Deserialize)]
+        struct Endpoints {
+            #[serde(default, deserialize_with = "or_default")]
+            subsets: Vec<Subset>,
+        }
+        #[derive(Deserialize)]
+        struct Subset {
+            #[serde(default, deserialize_with = "or_default")]
+            addresses: Vec<IgnoredAny>,
+        }
+        let found =
+            self.kube("v1", &["namespaces", namespace, "endpoints", name]).json::<Endpoints>().await.optional()?;
+        Ok(found.is_some_and(|found| found.subsets.iter().any(|subset| !subset.addresses.is_empty())))
+    }
+
+    /// Counted from the cluster's own Node objects.
+    pub async fn ready_nodes(self) -> Result<usize, ApiError> {
+        let ready = |node: Object<IgnoredAny, ConditionsOnly>| Ok(node.status.conditions.is("Ready", "True"));
+        Ok(self.kube("v1", &["nodes"]).list_with(200, ready).await?.into_iter().filter(|ready| *ready).count())
+    }
+}

@@ -1,0 +1,318 @@
+//! Rancher's own objects: clusters, settings, projects, features and Fleet's view of a cluster.
+
+use reqwest::Method;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use super::kube::{Conditions, Metadata, Object, Strings};
+use super::repo::Edits;
+use super::server_version::ServerVersion;
+use super::{ApiError, Client, Kind, Optional};
+use crate::helm::or_default;
+
+const MANAGEMENT_API: &str = "management.cattle.io/v3";
+const PROVISIONING_TYPE: &str = "provisioning.cattle.io.clusters";
+const FEATURE_TYPE: &str = "management.cattle.io.features";
+/// Errors that mean a lookup on the side is not open to this token or this server.
+const UNAVAILABLE: [Kind; 5] = [Kind::Forbidden, Kind::TokenRefused, Kind::NotFound, Kind::NoSchema, Kind::NoRoute];
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterInfo {
+    pub id: String,
+    /// The display name.
+    #[serde(default)]
+    pub name: String,
+    #[serde(default)]
+    pub state: String,
+    #[serde(default)]
+    pub conditions: Conditions,
+    #[serde(default, deserialize_with = "or_default")]
+    pub fleet_workspace_name: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub windows_worker_count: i64,
+    #[serde(default, deserialize_with = "or_default")]
+    pub imported_config: Imported,
+    #[serde(default, deserialize_with = "or_default", rename = "rancherKubernetesEngineConfig")]
+    pub rke: Rke,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Imported {
+    #[serde(rename = "privateRegistryURL")]
+    pub registry: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Rke {
+    pub prefix_path: String,
+    pub win_prefix_path: String,
+    #[serde(deserialize_with = "or_default")]
+    pub private_registries: Vec<Registry>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Registry {
+    pub url: String,
+    pub is_default: bool,
+}
+
+impl ClusterInfo {
+    fn workspace(&self) -> &str {
+        match self.fleet_workspace_name.as_str() {
+            "" if self.id == "local" => "fleet-local",
+            "" => "fleet-default",
+            named => named,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub version: ServerVersion,
+    pub url: String,
+    /// `None` where the token may not read settings.
+    pub registry: Option<String>,
+}
+
+/// Full ids, `CLUSTER:PROJECT`, of the projects that the token can see.
+#[derive(Clone, Debug, Default)]
+pub struct Projects {
+    pub default: Option<String>,
+    pub system: Option<String>,
+    pub by_name: Strings,
+}
+
+#[derive(Deserialize)]
+struct Collection<T> {
+    data: Vec<T>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FeatureStatus {
+    pub default: bool,
+    pub dynamic: bool,
+    pub description: String,
+    pub locked_value: Option<bool>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Feature {
+    pub id: String,
+    #[serde(default)]
+    pub value: Option<bool>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub status: FeatureStatus,
+    #[serde(default, deserialize_with = "or_default")]
+    pub annotations: Strings,
+}
+
+impl Feature {
+    pub fn effective(&self) -> bool {
+        self.status.locked_value.or(self.value).unwrap_or(self.status.default)
+    }
+}
+
+/// Only fields that every Fleet version has; node counts left the status in Fleet 0.10.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct FleetStatus {
+    pub agent: FleetAgent,
+    pub summary: FleetSummary,
+    pub display: FleetDisplay,
+    pub conditions: Conditions,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FleetAgent {
+    pub last_seen: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FleetSummary {
+    pub ready: i64,
+    pub desired_ready: i64,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct FleetDisplay {
+    pub state: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ProvisioningStatus {
+    cluster_name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ProvisioningSpec {
+    rke_config: Value,
+}
+
+type Provisioning = Object<ProvisioningSpec, ProvisioningStatus>;
+
+impl Client {
+    pub async fn ping(&self) -> Result<(), ApiError> {
+        self.get(&["ping"]).done().await
+    }
+
+    /// `None` proves that there is no such cluster.
+    pub async fn cluster_info(&self, id: &str) -> Result<Option<ClusterInfo>, ApiError> {
+        self.get(&["v3", "clusters", id]).json().await.optional()
+    }
+
+    async fn provisioning(&self, workspace: &str, name: &str) -> Result<Option<Provisioning>, ApiError> {
+        self.cluster("local").steve(&[PROVISIONING_TYPE, workspace, name]).json().await.unless(&UNAVAILABLE)
+    }
+
+    /// The ids of the visible clusters with this display name, or else this provisioning name.
+    pub async fn cluster_ids_named(&self, name: &str) -> Result<Vec<String>, ApiError> {
+        let listed = self.get(&["v3", "clusters"]).query("name", name).json::<Collection<ClusterInfo>>().await;
+        let listed = listed.unless(&[Kind::Forbidden])?.map_or_else(Vec::new, |list| list.data);
+        let mut ids: Vec<_> = listed.into_iter().filter(|found| found.name == name).map(|found| found.id).collect();
+        if ids.is_empty() {
+            let (workspace, name) = name.split_once('/').unwrap_or(("fleet-default", name));
+            let found = self.provisioning(workspace, name).await?.map(|found| found.status.cluster_name);
+            ids.extend(found.filter(|id| !id.is_empty()));
+        }
+        Ok(ids)
+    }
+
+    /// The registry that the cluster itself is set to use, as far as the token can see.
+    pub async fn cluster_registry(&self, cluster: &ClusterInfo) -> Result<Option<String>, ApiError> {
+        let rke = cluster.rke.private_registries.iter().find(|registry| registry.is_default).map(|found| &found.url);
+        if let Some(own) = [Some(&cluster.imported_config.registry), rke].into_iter().flatten().find(|r| !r.is_empty())
+        {
+            return Ok(Some(own.clone()));
+        }
+        let Some(name) = Some(&cluster.name).filter(|name| !name.is_empty()) else { return Ok(None) };
+        let found = self.provisioning(cluster.workspace(), name).await?;
+        let Some(found) = found.filter(|found| found.status.cluster_name == cluster.id) else { return Ok(None) };
+        let config = &found.spec.rke_config;
+        let selected = config["machineSelectorConfig"].as_array().into_iter().flatten().map(|entry| &entry["config"]);
+        let mut named = selected.chain([&config["machineGlobalConfig"]]).map(|each| &each["system-default-registry"]);
+        Ok(named.find_map(|registry| registry.as_str().filter(|text| !text.is_empty())).map(str::to_owned))
+    }
+
+    async fn setting(&self, name: &str) -> Result<Option<String>, ApiError> {
+        #[derive(Deserialize)]
+        struct Setting {
+            #[serde(default, deserialize_with = "or_default")]
+            value: String,
+            #[serde(default, deserialize_with = "or_default")]
+            default: String,
+        }
+        let found = self.get(&["v3", "settings", name]).json::<Setting>().await.if_permitted()?;
+        Ok(found.map(|setting| if setting.value.is_empty() { setting.default } else { setting.value }))
+    }
+
+    pub async fn settings(&self) -> Result<Settings, ApiError> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "PascalCase")]
+        struct Public {
+            version: String,
+        }
+        let (version, url, registry) = tokio::try_join!(
+            self.setting("server-version"),
+            self.setting("server-url"),
+            self.setting("system-default-registry"),
+        )?;
+        let version = match version {
+            Some(version) => ServerVersion::parse(&version),
+            None => {
+                // Before 2.7 this path is a 404, or the web interface's page.
+                let body = self.get(&["rancherversion"]).text().await.unless(&UNAVAILABLE)?;
+                let public = body.and_then(|body| serde_json::from_str::<Public>(&body).ok());
+                public.map_or_else(ServerVersion::hidden, |public| ServerVersion::parse(&public.version))
+            }
+        };
+        let url = url.filter(|url| !url.is_empty()).unwrap_or_else(|| self.url().to_owned());
+        Ok(Settings { version, url, registry })
+    }
+
+    pub async fn projects(&self, cluster: &str) -> Result<Projects, ApiError> {
+        #[derive(Deserialize)]
+        struct Project {
+            id: String,
+            #[serde(default)]
+            name: String,
+            #[serde(default, deserialize_with = "or_default")]
+            labels: Strings,
+        }
+        // Under the cluster's own path, where a cluster-scoped token counts.
+        let listed = self.get(&["v3", "clusters", cluster, "projects"]).json::<Collection<Project>>().await;
+        let listed = listed.unless(&[Kind::Forbidden, Kind::NotFound])?.map_or_else(Vec::new, |list| list.data);
+        let special = |role: &str, name: &str| {
+            let label = format!("authz.management.cattle.io/{role}-project");
+            let labelled = listed.iter().find(|project| project.labels.get(&label).is_some_and(|is| is == "true"));
+            labelled.or_else(|| listed.iter().find(|project| project.name == name)).map(|project| project.id.clone())
+        };
+        let by_name = listed.iter().map(|project| (project.name.clone(), project.id.clone())).collect();
+        Ok(Projects { default: special("default", "Default"), system: special("system", "System"), by_name })
+    }
+
+    /// `None` while Fleet does not know the cluster.
+    pub async fn fleet_status(&self, cluster: &ClusterInfo) -> Result<Option<FleetStatus>, ApiError> {
+        type Fleet = Object<IgnoredAny, FleetStatus>;
+        let call = |rest: &[&str]| {
+            let path = [&["namespaces", cluster.workspace(), "clusters"], rest].concat();
+            self.cluster("local").kube("fleet.cattle.io/v1alpha1", &path)
+        };
+        let selector = format!("management.cattle.io/cluster-name={}", cluster.id);
+        let labelled = call(&[]).query("labelSelector", &selector).list::<Fleet>().await.unless(&[Kind::NoRoute])?;
+        let found = match labelled.and_then(|mut list| list.pop()) {
+            Some(found) => Some(found),
+            // Rancher 2.5 names it after the id and sets no label.
+            None => call(&[&cluster.id]).json().await.unless(&[Kind::NoRoute, Kind::NotFound])?,
+        };
+        Ok(found.map(|found| found.status))
+    }
+
+    /// A list, so that an absent feature is told from a server that has not learned the type yet.
+    pub async fn features(&self) -> Result<Vec<Feature>, ApiError> {
+        Ok(self.get(&["v3", "features"]).json::<Collection<Feature>>().await?.data)
+    }
+
+    /// Writes `feature`'s value, creating its object if there is none.
+    pub async fn write_feature(&self, feature: &Feature, annotations: &Edits) -> Result<(), ApiError> {
+        let local = self.cluster("local");
+        let call = local.steve(&[FEATURE_TYPE, &feature.id]);
+        // The whole object goes back: there is no status subresource, so a missing status would be erased.
+        let stored = call.clone().json::<Value>().await.optional()?.filter(Value::is_object);
+        let FeatureStatus { default, dynamic, description, .. } = &feature.status;
+        let status = json!({"default": default, "dynamic": dynamic, "description": description});
+        let fresh = json!({"apiVersion": MANAGEMENT_API, "kind": "Feature", "metadata": {"name": feature.id}, "status": status});
+        let mut object = stored.clone().filter(|stored| stored["metadata"].is_object()).unwrap_or(fresh);
+        let mut kept: Strings = serde_json::from_value(object["metadata"]["annotations"].take()).unwrap_or_default();
+        kept.retain(|key, _| !annotations.contains_key(key));
+        kept.extend(annotations.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))));
+        object["metadata"]["annotations"] = json!(kept);
+        object["spec"] = json!({"value": feature.value});
+        match stored {
+            Some(_) => call.write(Method::PUT, &object).done().await,
+            None => local.kube(MANAGEMENT_API, &["features"]).write(Method::POST, &object).done().await,
+        }
+    }
+
+    pub async fn delete_feature(&self, name: &str) -> Result<(), ApiError> {
+        #[derive(Deserialize)]
+        struct Stored {
+            metadata: Metadata,
+        }
+        let call = self.cluster("local").kube(MANAGEMENT_API, &["features", name]);
+        match call.clone().json::<Stored>().await.optional()? {
+            Some(stored) => call.delete(&stored.metadata).await,
+            None => Ok(()),
+        }
+    }
+}

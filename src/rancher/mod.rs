@@ -1,0 +1,17 @@
+//! A typed client for Rancher. It never waits or retries, and classifies every reply in one place: `reply`.
+
+pub mod action;
+pub mod certificates;
+mod client;
+pub mod kube;
+pub mod management;
+pub mod releases;
+mod reply;
+pub mod repo;
+pub mod server_version;
+mod trust;
+mod watch;
+
+pub use client::{Client, ClusterApi, Connection};
+pub use reply::{ApiError, Kind, Optional};
+pub use watch::Watch;

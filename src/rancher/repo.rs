@@ -1,0 +1,214 @@
+//! ClusterRepos and their chart links.
+
+use std::collections::BTreeMap;
+
+use reqwest::Method;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::client::Call;
+use super::kube::{Conditions, Metadata, Object};
+use super::{ApiError, ClusterApi, Optional, Watch};
+use crate::helm::chart::Chart;
+use crate::helm::index::Index;
+use crate::helm::or_default;
+use crate::helm::values::Values;
+
+pub(super) const CATALOG_API: &str = "catalog.cattle.io/v1";
+pub(super) const STEVE_TYPE: &str = "catalog.cattle.io.clusterrepos";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SecretRef {
+    pub name: String,
+    pub namespace: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Retries {
+    pub min_wait: i64,
+    pub max_wait: i64,
+    pub max_retries: i64,
+}
+
+/// The fields that a catalog resource manages. An empty or zero field is unset.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Settings {
+    pub url: String,
+    pub git_repo: String,
+    pub git_branch: String,
+    /// One DER certificate in base64.
+    #[serde(deserialize_with = "or_default")]
+    pub ca_bundle: String,
+    #[serde(deserialize_with = "true_unless_false")]
+    pub enabled: bool,
+    #[serde(rename = "insecureSkipTLSVerify")]
+    pub insecure: bool,
+    pub insecure_plain_http: bool,
+    #[serde(rename = "exponentialBackOffValues", deserialize_with = "or_default")]
+    pub retries: Retries,
+    pub refresh_interval: i64,
+    #[serde(deserialize_with = "or_default")]
+    pub client_secret: SecretRef,
+    pub service_account: String,
+    pub service_account_namespace: String,
+}
+
+fn true_unless_false<'de, D: serde::Deserializer<'de>>(from: D) -> Result<bool, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or(true))
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            url: String::new(),
+            git_repo: String::new(),
+            git_branch: String::new(),
+            ca_bundle: String::new(),
+            enabled: true,
+            insecure: false,
+            insecure_plain_http: false,
+            retries: Retries::default(),
+            refresh_interval: 0,
+            client_secret: SecretRef::default(),
+            service_account: String::new(),
+            service_account_namespace: String::new(),
+        }
+    }
+}
+
+impl Settings {
+    pub fn is_oci(&self) -> bool {
+        self.url.starts_with("oci://")
+    }
+
+    /// As a merge patch, with `null` for each unset field.
+    pub fn to_patch(&self) -> Value {
+        fn unset_empty(value: &mut Value) {
+            if let Value::Object(members) = value {
+                members.values_mut().for_each(unset_empty);
+            }
+            let hollow = value.as_object().is_some_and(|members| members.values().all(Value::is_null));
+            if hollow || *value == "" || *value == 0 || *value == false {
+                *value = Value::Null;
+            }
+        }
+        let mut patch = json!(self);
+        unset_empty(&mut patch);
+        patch["enabled"] = self.enabled.into();
+        patch
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Spec {
+    #[serde(flatten)]
+    pub settings: Settings,
+    pub force_update: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    pub observed_generation: i64,
+    pub index_config_map_name: String,
+    pub index_config_map_resource_version: String,
+    pub download_time: Option<String>,
+    pub url: String,
+    pub branch: String,
+    pub commit: String,
+    pub conditions: Conditions,
+}
+
+pub type Repo = Object<Spec, Status>;
+
+/// Labels or annotations to set, and with `None` to remove.
+pub type Edits = BTreeMap<String, Option<String>>;
+
+/// What a catalog resource writes.
+#[derive(Clone, Default)]
+pub struct RepoChange {
+    pub settings: Settings,
+    pub labels: Edits,
+    pub annotations: Edits,
+}
+
+#[derive(Deserialize)]
+pub struct ChartInfo {
+    pub chart: Chart,
+    #[serde(default)]
+    pub values: Values,
+}
+
+fn without_nulls(value: &mut Value) {
+    if let Value::Object(members) = value {
+        members.retain(|_, member| !member.is_null());
+        members.values_mut().for_each(without_nulls);
+    }
+}
+
+impl<'a> ClusterApi<'a> {
+    fn repo_call(self, name: &str) -> Call<'a> {
+        self.kube(CATALOG_API, &["clusterrepos", name])
+    }
+
+    /// Succeeds only if the agent's own API serves the catalog types.
+    pub async fn ask_agent(self) -> Result<(), ApiError> {
+        self.steve(&[STEVE_TYPE]).query("limit", "1").done().await
+    }
+
+    /// Succeeds only if Kubernetes serves the catalog types to the caller.
+    pub async fn ask_kubernetes(self) -> Result<(), ApiError> {
+        self.kube(CATALOG_API, &["clusterrepos"]).any().await.map(drop)
+    }
+
+    pub async fn repo(self, name: &str) -> Result<Option<Repo>, ApiError> {
+        self.repo_call(name).json().await.optional()
+    }
+
+    pub async fn repos(self) -> Result<Vec<Repo>, ApiError> {
+        self.kube(CATALOG_API, &["clusterrepos"]).list().await
+    }
+
+    pub fn watch_repo(self, name: &str) -> Watch<'a> {
+        Watch::on(self.kube(CATALOG_API, &["clusterrepos"]), name)
+    }
+
+    pub async fn create_repo(self, name: &str, change: &RepoChange) -> Result<Repo, ApiError> {
+        let metadata = json!({"name": name, "labels": change.labels, "annotations": change.annotations});
+        let spec = change.settings.to_patch();
+        let mut body = json!({"apiVersion": CATALOG_API, "kind": "ClusterRepo", "metadata": metadata, "spec": spec});
+        without_nulls(&mut body);
+        self.kube(CATALOG_API, &["clusterrepos"]).write(Method::POST, &body).json().await
+    }
+
+    /// Leaves alone whatever `change` does not name.
+    pub async fn update_repo(self, name: &str, change: &RepoChange) -> Result<Repo, ApiError> {
+        let metadata = json!({"labels": change.labels, "annotations": change.annotations});
+        let patch = json!({"metadata": metadata, "spec": change.settings.to_patch()});
+        self.repo_call(name).write(Method::PATCH, &patch).json().await
+    }
+
+    pub async fn force_update(self, name: &str, time: &str) -> Result<(), ApiError> {
+        self.repo_call(name).write(Method::PATCH, &json!({"spec": {"forceUpdate": time}})).done().await
+    }
+
+    pub async fn delete_repo(self, seen: &Metadata) -> Result<(), ApiError> {
+        self.repo_call(&seen.name).delete(seen).await
+    }
+
+    /// The versions that fit this cluster, or with `unfiltered` all of them.
+    pub async fn index(self, repo: &str, unfiltered: bool) -> Result<Index, ApiError> {
+        let call = self.steve(&[STEVE_TYPE, repo]).query("link", "index");
+        if unfiltered { call.query("skipFilter", "true") } else { call }.streamed_json().await
+    }
+
+    /// Looks in the unfiltered index, and fetches the archive.
+    pub async fn chart_info(self, repo: &str, chart: &str, version: &str) -> Result<ChartInfo, ApiError> {
+        let call = self.steve(&[STEVE_TYPE, repo]).query("link", "info");
+        call.query("chartName", chart).query("version", version).json().await
+    }
+}

@@ -1,0 +1,76 @@
+//! Why a gate was not passed.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::helm::duration;
+use crate::rancher::ApiError;
+
+/// Where a wait stood when it ended.
+#[derive(Clone, Debug)]
+pub struct Standstill {
+    pub gate: String,
+    pub seen: String,
+    pub waited: Duration,
+    pub advice: &'static str,
+    /// What to raise for more time, if anything does.
+    pub setting: Option<&'static str>,
+}
+
+impl fmt::Display for Standstill {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "Waited {} for {}.\nLast seen: {}", duration::format(self.waited), self.gate, self.seen)?;
+        if !self.advice.is_empty() {
+            write!(out, "\n\n{}", self.advice)?;
+        }
+        self.setting.map_or(Ok(()), |setting| write!(out, "\n\nMore time is given by {setting}."))
+    }
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("{0}")]
+    TimedOut(Box<Standstill>),
+    #[error("{0}")]
+    Interrupted(Box<Standstill>),
+    #[error(
+        "Rancher refused the token ({0}). It may be mistyped, expired, or scoped to another cluster. Set a valid one \
+         in `token_key` or RANCHER_TOKEN_KEY."
+    )]
+    TokenRefused(String),
+    #[error("The server's certificate is not trusted ({0}). Put its CA in `ca_certs` or RANCHER_CA_CERTS.")]
+    Untrusted(String),
+    #[error("Rancher has no cluster with the id {0:?}. Ids look like \"local\", \"c-abcde\" or \"c-m-abcdefgh\".")]
+    UnknownCluster(String),
+    #[error("{name:?} is a cluster's name, not its id. Use cluster_id = {id:?}.")]
+    ClusterName { name: String, id: String },
+    #[error("{0}")]
+    Rejected(ApiError),
+    #[error("The catalog {0:?} is disabled. Set `enabled = true` on it.")]
+    RepoDisabled(String),
+    #[error("The catalog {repo:?} has no chart {chart:?}{note}.{}", listing(" Near names: ", near))]
+    ChartMissing { repo: String, chart: String, near: Vec<String>, note: &'static str },
+    #[error(
+        "The chart {chart:?} has nothing that matches {wanted}{note}.{}",
+        listing(" This cluster can take: ", offered)
+    )]
+    VersionMissing { chart: String, wanted: String, offered: Vec<String>, note: &'static str },
+    #[error("The chart {chart:?} {version} {why}.{}", listing(" This cluster can take: ", offered))]
+    Incompatible { chart: String, version: String, why: String, offered: Vec<String> },
+    #[error("The token may not read {0}. Use one that is not scoped to a cluster, or leave this check out.")]
+    OutOfScope(&'static str),
+    #[error(
+        "Rancher has locked the feature {name:?} at {value}: it cannot be changed once in use. Set `value = {value}`."
+    )]
+    FeatureLocked { name: String, value: bool },
+    #[error(
+        "With `embedded-cluster-api` off, Rancher {version} needs the Cluster API CRDs from elsewhere and does not \
+         start again without them. Not found on the local cluster: {missing}. Install them first (Rancher Turtles \
+         does), or set `force = true`."
+    )]
+    WouldBreakRancher { version: String, missing: String },
+}
+
+fn listing(opening: &str, items: &[String]) -> String {
+    if items.is_empty() { String::new() } else { format!("{opening}{}.", items.join(", ")) }
+}

@@ -1,0 +1,111 @@
+//! Changing a feature flag, and waiting out the restart that this may cause.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{Failure, Pending, Waiter};
+use crate::rancher::management::{Feature, FeatureStatus};
+use crate::rancher::repo::Edits;
+use crate::rancher::server_version::{ServerVersion, Since};
+use crate::rancher::{Kind, Optional};
+
+/// Rancher exits about 3 seconds after the write. If it has not within this time, it is not going to.
+const QUIET: Duration = Duration::from_secs(30);
+const EMBEDDED_CLUSTER_API: &str = "embedded-cluster-api";
+const CLUSTER_API_GROUP: &str = "cluster.x-k8s.io/";
+/// The kinds whose caches Rancher waits for as it starts.
+const CLUSTER_API_KINDS: [&str; 4] = ["Cluster", "Machine", "MachineDeployment", "MachineSet"];
+
+/// The default of a flag for which Rancher creates no object. None of them is dynamic.
+pub fn default_without_object(name: &str, server: &ServerVersion) -> Option<bool> {
+    match name {
+        EMBEDDED_CLUSTER_API if server.has(Since(6, 0)) && !server.has(Since(14, 0)) => Some(!server.has(Since(13, 0))),
+        "turtles" if server.has(Since(13, 0)) => Some(true),
+        _ => None,
+    }
+}
+
+/// A flag as it stands.
+pub struct Flag {
+    pub feature: Feature,
+    pub has_object: bool,
+    /// The other flags' names, if Rancher does not seem to know this one.
+    pub known_instead: Option<Vec<String>>,
+}
+
+pub async fn read(waiter: &Waiter, name: &str) -> Result<Flag, Failure> {
+    let listed = waiter.until("Rancher's features", || async { Ok(waiter.server.client.features().await?) }).await?;
+    let found = listed.iter().find(|feature| feature.id == name).cloned();
+    let has_object = found.is_some();
+    let (status, annotations) = Default::default();
+    let mut feature = found.unwrap_or(Feature { id: name.to_owned(), value: None, status, annotations });
+    let mut known_instead = None;
+    // Rancher fills in the status of an object that someone else made only at its next start.
+    if feature.status.description.is_empty() {
+        match default_without_object(name, &waiter.settings().await?.version) {
+            Some(default) => feature.status = FeatureStatus { default, dynamic: false, ..feature.status },
+            None if !has_object => known_instead = Some(listed.into_iter().map(|feature| feature.id).collect()),
+            None => {}
+        }
+    }
+    Ok(Flag { feature, has_object, known_instead })
+}
+
+/// Sets `flag` to `value`, and returns once Rancher runs with it.
+pub async fn set(waiter: &Waiter, flag: &Flag, value: Option<bool>, marks: &Edits, force: bool) -> Result<(), Failure> {
+    let before = &flag.feature;
+    let after = Feature { value, ..before.clone() };
+    if let Some(locked) = before.status.locked_value.filter(|locked| value.is_some_and(|value| value != *locked)) {
+        return Err(Failure::FeatureLocked { name: before.id.clone(), value: locked });
+    }
+    let changes = after.effective() != before.effective();
+    if changes && !after.effective() && after.id == EMBEDDED_CLUSTER_API && !force {
+        guard_cluster_api(waiter).await?;
+    }
+    let client = &waiter.server.client;
+    waiter.until(format!("feature {}", after.id), || async { Ok(client.write_feature(&after, marks).await?) }).await?;
+    if changes && !before.status.dynamic {
+        restart(waiter).await?;
+    }
+    Ok(())
+}
+
+async fn guard_cluster_api(waiter: &Waiter) -> Result<(), Failure> {
+    let server = &waiter.settings().await?.version;
+    if !server.has(Since(7, 3)) || server.has(Since(13, 0)) {
+        return Ok(());
+    }
+    let served = || async {
+        let mut kinds = Vec::new();
+        for version in waiter.api().api_versions().await?.iter().filter(|each| each.starts_with(CLUSTER_API_GROUP)) {
+            kinds.extend(waiter.api().kinds(version).await?.into_iter().map(|served| served.kind));
+        }
+        Ok(kinds)
+    };
+    let served = waiter.until("the local cluster's API list", served).await?;
+    let missing: Vec<_> =
+        CLUSTER_API_KINDS.into_iter().filter(|kind| !served.iter().any(|have| have == kind)).collect();
+    match missing.is_empty() {
+        true => Ok(()),
+        false => Err(Failure::WouldBreakRancher { version: server.to_string(), missing: missing.join(", ") }),
+    }
+}
+
+/// The write succeeds and `/ping` still answers before Rancher exits, so the outage itself must be seen.
+async fn restart(waiter: &Waiter) -> Result<(), Failure> {
+    let (client, written) = (&waiter.server.client, Instant::now());
+    let gone_down = || async {
+        match client.ping().await {
+            Err(error) if error.kind != Kind::Throttled => Ok(()),
+            _ if written.elapsed() >= QUIET => Ok(()),
+            _ => Pending::coming("it has not gone down yet").hold(),
+        }
+    };
+    waiter.until("Rancher to restart", gone_down).await?;
+    let serving = || async {
+        client.features().await?;
+        Ok(waiter.api().ask_agent().await.unless(&[Kind::Forbidden]).map(drop)?)
+    };
+    waiter.until("Rancher to serve again", serving).await
+}

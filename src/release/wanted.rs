@@ -1,0 +1,166 @@
+//! What a release should be, and how that compares with what it is.
+
+use std::collections::BTreeSet;
+
+use super::marks::{self, Secrets};
+use super::observe::History;
+use super::{Location, Notice, globals};
+use crate::helm::chart::{Annotations, Chart};
+use crate::helm::constraint::Requirement;
+use crate::helm::values::{KeyPath, Values};
+use crate::helm::version::Version;
+use crate::rancher::action::{Content, Flags};
+use crate::rancher::releases::Revision;
+use crate::rancher::server_version::{self, ServerVersion};
+use crate::readiness::Facts;
+use crate::readiness::chart::Query;
+use crate::readiness::prerequisites::Prerequisites;
+
+/// Stands in the state for a live value that must not be shown. Under `ignore_changes` it comes back as
+/// configuration, and then means "whatever the release has".
+pub const WITHHELD: &str = "(changed outside Terraform)";
+
+#[derive(Clone, Debug)]
+pub struct Wanted {
+    pub query: Query,
+    /// The user's, merged.
+    pub values: Values,
+    pub secrets: Secrets,
+    pub annotations: Annotations,
+    /// Annotations that were sent before and are no longer wanted.
+    pub dropped_annotations: BTreeSet<String>,
+    /// `None` takes the cluster's.
+    pub registry: Option<String>,
+    pub project: Option<String>,
+    pub flags: Flags,
+    pub prerequisites: Prerequisites,
+    pub atomic: bool,
+    pub force_destroy: bool,
+    pub owner: Option<String>,
+    /// The chart that needs this one, if it is only a companion.
+    pub companion_of: Option<String>,
+}
+
+/// The chart that a [`Wanted`] resolved to.
+#[derive(Clone)]
+pub(super) struct Source {
+    pub chart: Chart,
+    /// Its catalog has a service account outside the release's namespace.
+    pub foreign_account: bool,
+}
+
+impl Location {
+    /// Where `chart` goes when asked for here.
+    pub fn for_chart(&self, chart: &Chart) -> Self {
+        Self {
+            cluster: self.cluster.clone(),
+            namespace: chart.fixed_namespace().unwrap_or(&self.namespace).to_owned(),
+            name: chart.fixed_name().unwrap_or(&self.name).to_owned(),
+        }
+    }
+}
+
+fn is_newer(a: &str, b: &str) -> bool {
+    matches!((a.parse::<Version>(), b.parse::<Version>()), (Ok(a), Ok(b)) if a > b)
+}
+
+impl Wanted {
+    pub fn registry<'a>(&'a self, facts: &'a Facts) -> &'a str {
+        self.registry.as_deref().or(facts.registry.as_deref()).unwrap_or_default()
+    }
+
+    /// The chart to send: an installed version that satisfies the requirement stays, and a companion never goes down.
+    pub(super) fn query_for(&self, history: &History) -> Query {
+        let same_chart = |revision: &&Revision| revision.chart.name == self.query.chart;
+        let staying = match self.companion_of {
+            Some(_) => history.installed().filter(|newest| is_newer(&newest.chart.version, self.query.version.text())),
+            None => history
+                .installed()
+                .and(history.last_good())
+                .filter(|good| self.query.version.is_met_by(&good.chart.version)),
+        };
+        let version = staying.filter(same_chart).map(|revision| Requirement::exactly(&revision.chart.version));
+        Query { version: version.unwrap_or_else(|| self.query.version.clone()), ..self.query.clone() }
+    }
+
+    fn user_values(&self, history: &History) -> Values {
+        let live = history.installed().and_then(|newest| newest.values.as_ref());
+        if self.companion_of.is_some() {
+            // A companion keeps its own values, and takes no others if a resource of its own manages it.
+            let own = globals::without(live.cloned().unwrap_or_default(), &Values::default());
+            return if history.owner().is_some() { own } else { own.merged(&self.values) };
+        }
+        let mut values = self.values.clone();
+        for (path, _) in self.values.leaves().into_iter().filter(|(_, value)| *value == WITHHELD) {
+            match live.and_then(|live| live.get(&path)) {
+                Some(value) => values.set(&path, value.clone()),
+                None => values.remove(&path),
+            }
+        }
+        values
+    }
+
+    /// Whether the newest revision needs no Helm run; `None` if only its hidden values could tell.
+    pub(super) fn is_met(&self, history: &History, facts: &Facts) -> Option<bool> {
+        let newest = history.newest()?;
+        let Chart { name, version, annotations, .. } = &newest.chart;
+        if self.companion_of.is_some() {
+            return Some(*name == self.query.chart && !is_newer(self.query.version.text(), version));
+        }
+        let same = *name == self.query.chart
+            && self.query.version.is_met_by(version)
+            && newest.repo().is_none_or(|repo| repo == self.query.repo)
+            && self.annotations.iter().all(|(key, value)| annotations.get(key) == Some(value))
+            && !self.dropped_annotations.iter().any(|key| annotations.contains_key(key))
+            && self.secrets.paths.is_subset(&history.secrets().paths);
+        if !same {
+            return Some(false);
+        }
+        // Other clients inject other globals, so of those only the registry is worth an upgrade.
+        let (live, user) = (newest.values.as_ref()?, self.user_values(history));
+        let sent = globals::for_cluster(facts, self.registry(facts)).merged(&user);
+        let registry = KeyPath::dotted(globals::REGISTRY);
+        let same_registry = match live.get(&registry) {
+            None => self.registry.is_none(),
+            Some(_) if self.registry.is_none() && facts.registry.is_none() => true,
+            found => found == sent.get(&registry),
+        };
+        Some(same_registry && globals::without(live.clone(), &user) == globals::without(sent, &user))
+    }
+
+    pub(super) fn content(&self, source: &Source, history: &History, facts: &Facts, owner: Option<String>) -> Content {
+        // With the source's type recorded, Rancher uninstalls as the catalog's service account. But it looks for that
+        // in the release's namespace, so a caller who can manage without an account from elsewhere is better off so.
+        let (chart, names_account) = (&source.chart, history.mirrored || !source.foreign_account);
+        let mut annotations = self.annotations.clone();
+        let mut secrets = history.secrets();
+        secrets.paths.extend(self.secrets.paths.iter().cloned());
+        secrets.write_only = self.secrets.write_only || (secrets.write_only && self.companion_of.is_some());
+        secrets.write_to(&mut annotations);
+        let companion_of = self.companion_of.clone().filter(|_| owner.is_none());
+        let marks = [
+            (marks::OWNER, owner),
+            (marks::COMPANION_OF, companion_of),
+            ("catalog.cattle.io/ui-source-repo-type", names_account.then(|| "cluster".to_owned())),
+            ("catalog.cattle.io/ui-source-repo", Some(self.query.repo.clone())),
+        ];
+        annotations.extend(marks.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))));
+        Content {
+            repo: self.query.repo.clone(),
+            chart_name: chart.name.clone(),
+            version: chart.version.clone(),
+            values: globals::for_cluster(facts, self.registry(facts)).merged(&self.user_values(history)),
+            annotations,
+        }
+    }
+
+    /// The options that `server` would ignore without a word.
+    pub fn ignored_by(&self, server: &ServerVersion) -> Vec<Notice> {
+        let options = [
+            ("take_ownership", self.flags.take_ownership, server_version::FORCE_ADOPT),
+            ("operation_tolerations", !self.flags.tolerations.is_empty(), server_version::TOLERATIONS),
+            ("skip_schema_validation", self.flags.skip_schema_validation, server_version::HELM_4),
+        ];
+        Notice::for_ignored(options, server)
+    }
+}
