@@ -1,0 +1,97 @@
+//! Ctrl-C, a cancelled job and `kill -9`: nothing is lost, and the next apply needs no manual step.
+
+use sandbox::{Agent, CLUSTER, Child, Cli, Version};
+
+use crate::scene::*;
+
+fn interrupted(cli: Cli, signal: fn(&Child)) {
+    let scene = Scene::on(Version::V2_15, cli);
+    scene.add_cluster("c-late", "late");
+    scene.set_agent("c-late", Agent::Hung);
+    let held = web(r#"hooks = {pre-install = {hold = "gate"}}"#, "");
+    let config = held + &app("done", "") + &app("late", r#"cluster_id = "c-late""#);
+    let apply = scene.begin(&config);
+    scene.until_it_says(&apply, "install of web: Helm is running");
+    scene.until_it_says(&apply, "rancherapps_app.done: Creation complete");
+    signal(&apply);
+    // Neither wait could end by itself.
+    apply.wait().fails_with(&["Interrupted", "for the install of web", "the next apply picks the release up"]);
+    assert_eq!(scene.tf.attributes(WEB), None);
+    assert_eq!(scene.state("rancherapps_app.done")["status"], "deployed");
+
+    scene.set_agent("c-late", Agent::Ready);
+    let apply = scene.begin(&config);
+    scene.until_it_says(&apply, "the earlier operation");
+    scene.release_hold("gate");
+    apply.wait().ok().says(&["Release picked up"]);
+    assert_eq!(scene.runs().iter().filter(|run| run.ends_with(" web")).count(), 1);
+    scene.tf.destroy().ok();
+    assert_eq!(scene.release("shop", "web"), None);
+}
+
+#[test]
+fn ctrl_c_under_tofu() {
+    interrupted(Cli::Tofu, Child::interrupt);
+}
+
+#[test]
+fn sigterm_under_terraform() {
+    interrupted(Cli::Terraform, Child::terminate);
+}
+
+/// Kills the CLI at each request of a create, an update and a destroy in turn.
+#[test]
+fn kill_9_at_any_point() {
+    let scene = Scene::on(Version::V2_9, Cli::Tofu);
+    let config = |replicas: usize| web(&format!("replicas = {replicas}"), "");
+    let cut = |hcl: String, after: usize| {
+        let before = scene.requests().len();
+        let child = scene.tf.write(hcl).spawn(&["apply", "-auto-approve"]);
+        // Counted from the look at earlier operations, before which nothing is written.
+        let sent = || scene.requests().split_off(before).iter().skip_while(|r| !r.is("GET", "/operations")).count();
+        scene.wait_until("the moment", || sent() > after || !child.is_running());
+        child.kill();
+        child.wait();
+        scene.tf.apply().ok();
+    };
+    for after in [0, 2, 4, 5, 7, 10] {
+        let runs = scene.runs().len();
+        cut(config(1), after);
+        cut(config(2), after);
+        assert_eq!(
+            (scene.statuses("web"), &scene.values("web")["replicas"]),
+            (vec!["superseded".into(), "deployed".into()], &2.into())
+        );
+        cut(provider(""), after);
+        scene.wait_idle();
+        assert_eq!(scene.runs()[runs..], ["install web", "upgrade web", "uninstall web"], "after request {after}");
+    }
+}
+
+#[test]
+fn kill_9_in_a_destroy_and_then_an_apply() {
+    let scene = Scene::new();
+    let config = web(r#"hooks = {pre-delete = {hold = "gate"}}"#, "");
+    scene.converge(&config);
+    let destroy = scene.tf.spawn(&["destroy", "-auto-approve"]);
+    scene.wait_until("the hook", || scene.kube().get("/apis/batch/v1/namespaces/shop/jobs/web-pre-delete").is_some());
+    destroy.kill();
+    destroy.wait();
+    scene.release_hold("gate");
+    scene.wait_idle();
+    scene.converge(&config);
+    assert_eq!(scene.runs(), ["install web", "uninstall web", "install web"]);
+}
+
+#[test]
+fn the_provider_ends_when_the_cli_is_killed() {
+    let scene = Scene::new();
+    scene.set_agent(CLUSTER, Agent::Absent);
+    let apply = scene.begin(web("", ""));
+    scene.until_it_says(&apply, "Creating...");
+    apply.kill_cli_only();
+    // A live provider asks about once a second.
+    scene.wait_until("the requests to stop", || scene.requests().last().unwrap().at.elapsed() > seconds(4));
+    scene.set_agent(CLUSTER, Agent::Ready);
+    assert_eq!(scene.runs(), [""; 0]);
+}

@@ -1,0 +1,23 @@
+//! The provider under the real CLIs, against the sandbox. What happened is judged by Helm's own records.
+#![cfg(unix)]
+
+mod catalogs;
+mod companions;
+mod data_sources;
+mod drift;
+mod failures;
+mod features;
+mod fixtures;
+mod healing;
+mod input;
+mod interrupts;
+mod migration;
+mod ownership;
+mod portable;
+mod prerequisites;
+mod races;
+mod refresh;
+mod scale;
+mod scene;
+mod secrets;
+mod tokens;

@@ -1,0 +1,76 @@
+//! Nothing is forgotten unless its absence is proven.
+
+use sandbox::{Agent, CLUSTER, Cli, Fault, Rule, Token, Version};
+
+use crate::scene::*;
+
+#[test]
+fn passing_errors_forget_nothing_and_proof_does() {
+    let scene = Scene::bare(Version::V2_9, Cli::Tofu);
+    scene.converge(catalog_at("stable", &scene.repo("stable").url(), "") + &web("", ""));
+    let traefik = Fault::Reply { status: 404, content_type: "text/plain".into(), body: "404 page not found\n".into() };
+    for fault in [Fault::EmptyNotFound, Fault::Forbidden, Fault::IngressHtml(404), traefik] {
+        scene.inject(Rule::on("GET", "/secrets").times(2).then(fault.clone()));
+        scene.inject(Rule::on("GET", "clusterrepos/stable").times(2).then(fault));
+        scene.tf.plan().unchanged().never_says(&["Warning"]);
+    }
+    scene.helm(&["uninstall", "-n", "shop", "web"]).ok();
+    scene.kube().delete(&format!("{REPOS}/stable"));
+    scene.tf.plan().changed().says(&["2 to add"]);
+}
+
+#[test]
+fn a_dead_cluster_costs_one_wait_and_keeps_its_state() {
+    let scene = Scene::new();
+    scene.add_cluster("c-well", "well");
+    let apps: String = (0..8).map(|n| app(&format!("app{n}"), "")).collect();
+    let apps = apps + &app("web", r#"cluster_id = "c-well""#);
+    scene.converge(&apps);
+    scene.by_hand("web", "1.0.0", &["--set", "replicas=9"]);
+
+    scene.set_agent(CLUSTER, Agent::Hung);
+    let before = scene.count("GET", CLUSTER);
+    let plan = scene.tf.run(&["plan", "-detailed-exitcode", "-parallelism=2"]);
+    plan.changed().says(&["Could not refresh; the state is kept", "0 to add, 1 to change, 0 to destroy"]);
+    assert!(scene.count("GET", CLUSTER) - before <= 4, "the apps that came later were not tried");
+
+    scene.set_agent(CLUSTER, Agent::Absent);
+    scene.plan(provider("strict_refresh = true") + &apps).fails_with(&["strict_refresh", "failed to find Session"]);
+    scene.tf.env("RANCHER_TOKEN_KEY", "token-expired:long-ago");
+    scene.plan(&apps).fails_with(&["Token refused"]);
+}
+
+#[test]
+fn a_deleted_cluster_takes_its_resources_along() {
+    let scene = Scene::bare(Version::V2_15, Cli::Terraform);
+    scene.converge(catalog_at("stable", &scene.repo("stable").url(), "") + &web("", "") + &sync(""));
+    scene.delete_cluster(CLUSTER);
+
+    // A member gets a 403, which proves nothing.
+    scene.tf.env("RANCHER_TOKEN_KEY", scene.token(Token::Member)).env("RANCHER_TIMEOUT", "2s");
+    scene.tf.plan().unchanged().says(&["the state is kept", "state rm"]);
+    scene.tf.run(&["destroy", "-auto-approve", "-refresh=false"]).fails_with(&["state rm"]);
+
+    scene.tf.env("RANCHER_TOKEN_KEY", scene.token(Token::Admin));
+    scene.tf.plan().changed().says(&["3 to add"]);
+    scene.tf.run(&["destroy", "-auto-approve", "-refresh=false"]).ok().says(&["3 destroyed"]);
+    assert_eq!(scene.runs(), ["install web"]);
+}
+
+#[test]
+fn an_unknown_provider_configuration_plans_without_the_network() {
+    let scene = Scene::on(Version::V2_9, Cli::Terraform);
+    let config = |generation: u8| {
+        let source = format!(
+            "resource \"terraform_data\" \"url\" {{\ninput = {:?}\ntriggers_replace = {generation}\n}}\n",
+            scene.url()
+        );
+        source + &provider("api_url = terraform_data.url.output") + &web("", "")
+    };
+    scene.plan(config(1)).changed();
+    assert_eq!(scene.requests().len(), 0);
+    scene.converge(config(1));
+    let before = scene.requests().len();
+    scene.plan(config(2)).changed().says(&["1 to add, 0 to change, 1 to destroy"]);
+    assert_eq!(scene.requests().len(), before);
+}

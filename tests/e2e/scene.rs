@@ -1,0 +1,172 @@
+//! A sandbox with a workspace, and short ways to write configurations.
+
+use std::ops::Deref;
+use std::time::Duration;
+
+use sandbox::{CLUSTER, Child, Cli, Run, Sandbox, Version, Workspace};
+use serde_json::Value;
+
+pub const PROVIDER: &str = env!("CARGO_BIN_EXE_terraform-provider-rancherapps");
+pub const WEB: &str = "rancherapps_app.web";
+pub const REPOS: &str = "/apis/catalog.cattle.io/v1/clusterrepos";
+
+pub struct Scene {
+    pub tf: Workspace,
+    sandbox: Sandbox,
+}
+
+impl Deref for Scene {
+    type Target = Sandbox;
+
+    fn deref(&self) -> &Sandbox {
+        &self.sandbox
+    }
+}
+
+impl Scene {
+    /// With no catalog.
+    pub fn bare(version: Version, cli: Cli) -> Self {
+        let sandbox = Sandbox::start(version);
+        Self { tf: sandbox.workspace(cli, PROVIDER), sandbox }
+    }
+
+    /// With the catalog `stable`, made outside Terraform.
+    pub fn on(version: Version, cli: Cli) -> Self {
+        let scene = Self::bare(version, cli);
+        scene.create_catalog("stable", &scene.repo("stable").url());
+        scene
+    }
+
+    pub fn new() -> Self {
+        Self::on(Version::V2_15, Cli::Tofu)
+    }
+
+    pub fn apply(&self, hcl: impl AsRef<str>) -> Run {
+        self.tf.write(hcl).apply()
+    }
+
+    /// Applies, and checks that nothing is left to do.
+    #[track_caller]
+    pub fn converge(&self, hcl: impl AsRef<str>) -> Run {
+        let run = self.apply(hcl).ok();
+        self.tf.plan().unchanged();
+        run
+    }
+
+    pub fn plan(&self, hcl: impl AsRef<str>) -> Run {
+        self.tf.write(hcl).plan()
+    }
+
+    /// Starts an apply that logs what it waits for.
+    pub fn begin(&self, hcl: impl AsRef<str>) -> Child {
+        self.tf.write(hcl);
+        self.logged(&["apply", "-auto-approve"])
+    }
+
+    pub fn logged(&self, arguments: &[&str]) -> Child {
+        let child = self.tf.env("TF_LOG_PROVIDER", "INFO").spawn(arguments);
+        self.tf.unset_env("TF_LOG_PROVIDER");
+        child
+    }
+
+    #[track_caller]
+    pub fn until_it_says(&self, child: &Child, phrase: &str) {
+        self.wait_until(phrase, || {
+            let (running, text) = (child.is_running(), child.text());
+            assert!(running || text.contains(phrase), "ended without saying {phrase:?}:\n{text}");
+            text.contains(phrase)
+        });
+    }
+
+    /// The statuses of the revisions of `shop/NAME`.
+    pub fn statuses(&self, name: &str) -> Vec<String> {
+        self.revisions("shop", name).into_iter().map(|revision| revision.status).collect()
+    }
+
+    pub fn until_status(&self, name: &str, status: &str) {
+        self.wait_until(status, || self.statuses(name).last().is_some_and(|last| last == status));
+    }
+
+    pub fn values(&self, name: &str) -> Value {
+        self.release("shop", name).expect("a release").values
+    }
+
+    /// Each Helm run, as `ACTION RELEASE`.
+    pub fn runs(&self) -> Vec<String> {
+        self.helm_runs().iter().map(|run| format!("{} {}", run.action, run.release)).collect()
+    }
+
+    /// The uid of the ConfigMap that stands for the workload of `shop/NAME`.
+    pub fn workload(&self, name: &str) -> Option<Value> {
+        Some(self.kube().get(&format!("/api/v1/namespaces/shop/configmaps/{name}"))?["metadata"]["uid"].clone())
+    }
+
+    pub fn count(&self, method: &str, fragment: &str) -> usize {
+        self.requests().iter().filter(|request| request.is(method, fragment)).count()
+    }
+
+    pub fn state(&self, address: &str) -> Value {
+        self.tf.attributes(address).unwrap_or_else(|| panic!("{address} is not in the state"))
+    }
+
+    /// Runs `helm upgrade --install` on `shop/NAME` outside Terraform, and tells whether it succeeded.
+    pub fn by_hand(&self, name: &str, version: &str, flags: &[&str]) -> bool {
+        let archive = self.repo("stable").archive("web", version);
+        let command = ["upgrade", "--install", "--create-namespace", "-n", "shop", name, archive.to_str().unwrap()];
+        self.helm(&[&command, flags].concat()).success
+    }
+}
+
+/// A block with `body`, and each of `defaults` that `body` does not set. `;` separates lines.
+fn block(kind: &str, label: &str, defaults: &[(&str, &str)], body: &str) -> String {
+    let body = body.replace("; ", "\n");
+    let unset =
+        defaults.iter().filter(|(key, _)| !body.lines().any(|line| line.trim().starts_with(&format!("{key} "))));
+    let defaults: String = unset.map(|(key, value)| format!("{key} = {value:?}\n")).collect();
+    format!("resource \"rancherapps_{kind}\" \"{label}\" {{\n{defaults}{body}\n}}\n")
+}
+
+/// The chart `web` from `stable`, as `shop/LABEL`.
+pub fn app(label: &str, body: &str) -> String {
+    let defaults = [
+        ("cluster_id", CLUSTER),
+        ("name", label),
+        ("namespace", "shop"),
+        ("repo_name", "stable"),
+        ("chart_name", "web"),
+    ];
+    block("app", label, &defaults, body)
+}
+
+/// The app `web` at 1.0.0 with these values, given as the members of an HCL object.
+pub fn web(values: &str, body: &str) -> String {
+    app("web", &format!("chart_version = \"1.0.0\"; values = yamlencode({{{values}}}); {body}"))
+}
+
+pub fn catalog(label: &str, body: &str) -> String {
+    block("catalog", label, &[("cluster_id", CLUSTER), ("name", label)], body)
+}
+
+pub fn catalog_at(label: &str, url: &str, body: &str) -> String {
+    catalog(label, &format!("url = {url:?}; {body}"))
+}
+
+pub fn feature(name: &str, body: &str) -> String {
+    block("feature", "flag", &[("name", name)], body)
+}
+
+pub fn sync(body: &str) -> String {
+    block("cluster_sync", "gate", &[("cluster_id", CLUSTER)], body)
+}
+
+pub fn provider(body: &str) -> String {
+    format!("provider \"rancherapps\" {{\n{}\n}}\n", body.replace("; ", "\n"))
+}
+
+pub fn impatient() -> String {
+    provider(r#"timeout = "2s""#)
+}
+
+pub fn seconds(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
