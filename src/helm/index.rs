@@ -64,7 +64,8 @@ impl Index {
 /// Up to five of `names` that `typed` may be a slip for, likeliest first.
 pub fn near_names<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> Vec<String> {
     let typed = typed.to_lowercase();
-    let score = |name: &str| strsim::jaro_winkler(&typed, name) + if name.contains(&typed) { 0.5 } else { 0.0 };
+    let close = |name: &str| name.contains(&typed) || strsim::damerau_levenshtein(&typed, name) <= 1 + typed.len() / 6;
+    let score = |name: &str| strsim::jaro_winkler(&typed, name) + if close(name) { 0.75 } else { 0.0 };
     let mut scored: Vec<_> = names.map(|name| (score(name), name)).filter(|(score, _)| *score > 0.75).collect();
     scored.sort_by(|a, b| b.0.total_cmp(&a.0));
     scored.into_iter().take(5).map(|(_, name)| name.to_owned()).collect()

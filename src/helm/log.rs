@@ -28,11 +28,18 @@ fn is_command(line: &str) -> bool {
     ["install", "upgrade", "uninstall"].iter().any(|verb| line.starts_with(&format!("helm {verb} --")))
 }
 
+fn is_routine(line: &str) -> bool {
+    line.is_empty()
+        || is_command(line)
+        || line.starts_with("Waiting for Kubernetes API")
+        || (line.starts_with("level=WARN") && line.contains("is deprecated"))
+}
+
 /// The last lines, which hold Helm's verdict, without the command that ran.
 pub fn tail(log: &str) -> String {
     const LINES: usize = 30;
     const WIDTH: usize = 4000;
-    let lines: Vec<_> = log.lines().map(str::trim_end).filter(|line| !line.is_empty() && !is_command(line)).collect();
+    let lines: Vec<_> = log.lines().map(str::trim_end).filter(|line| !is_routine(line)).collect();
     let verdict = lines.iter().position(|line| line.starts_with("Error:")).unwrap_or(lines.len());
     let kept = lines.iter().skip(verdict.min(lines.len().saturating_sub(LINES))).take(2 * LINES);
     kept.map(|line| line.chars().take(WIDTH).collect()).collect::<Vec<String>>().join("\n")

@@ -92,6 +92,12 @@ pub fn plan_map(planned: &mut TextMap, prior: &TextMap, managed: &BTreeSet<Strin
     changes
 }
 
+/// The planned labels or annotations without those that only the state has.
+pub fn configured_in(planned: &TextMap, config: &TextMap) -> TextMap {
+    let configured = entries(config);
+    text_map(entries(planned).into_iter().filter(|(key, _)| configured.contains_key(key)))
+}
+
 /// The stored labels or annotations with their live values; keys that others added are left out.
 pub fn refresh_map(stored: &TextMap, live: &BTreeMap<String, String>) -> TextMap {
     let refresh = |(key, value): (&String, &Text)| match value {

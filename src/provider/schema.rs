@@ -50,6 +50,15 @@ pub fn cluster_id() -> Field {
     required("cluster_id", STRING, "The cluster's id, such as `local`, `c-abcde` or `c-m-abcdefgh`; not its name.")
 }
 
+/// An attribute rather than private state, which the CLIs do not pass to the destroy half of a replacement.
+pub fn owner_id() -> Field {
+    computed(
+        "owner_id",
+        STRING,
+        "The id that this resource stamped on the object. Destroy leaves one with another id alone.",
+    )
+}
+
 pub fn members(fields: impl IntoIterator<Item = Field>) -> HashMap<String, Attribute> {
     fields.into_iter().map(|(name, attribute)| (name.to_owned(), attribute)).collect()
 }

@@ -276,7 +276,7 @@ fn unreadable(error: serde_json::Error) -> ApiError {
             .downcast()
             .unwrap_or_else(|error| ApiError::new(Kind::ReplyLost, format!("the connection broke: {error}"))),
         serde_json::error::Category::Eof => ApiError::new(Kind::ReplyLost, "the reply was cut short"),
-        _ => ApiError::new(Kind::ServerError, format!("the reply is not what Rancher sends ({place})")),
+        _ => ApiError::new(Kind::Garbled, format!("the reply is not what Rancher sends ({place})")),
     }
 }
 

@@ -51,7 +51,7 @@ pub struct Condition {
     #[serde(rename = "type")]
     pub name: String,
     pub status: String,
-    pub reason: String,
+    #[serde(deserialize_with = "or_default")]
     pub message: String,
 }
 

@@ -22,9 +22,9 @@ const UNAVAILABLE: [Kind; 5] = [Kind::Forbidden, Kind::TokenRefused, Kind::NotFo
 pub struct ClusterInfo {
     pub id: String,
     /// The display name.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub name: String,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub state: String,
     #[serde(default)]
     pub conditions: Conditions,
@@ -41,14 +41,16 @@ pub struct ClusterInfo {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Imported {
-    #[serde(rename = "privateRegistryURL")]
+    #[serde(rename = "privateRegistryURL", deserialize_with = "or_default")]
     pub registry: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Rke {
+    #[serde(deserialize_with = "or_default")]
     pub prefix_path: String,
+    #[serde(deserialize_with = "or_default")]
     pub win_prefix_path: String,
     #[serde(deserialize_with = "or_default")]
     pub private_registries: Vec<Registry>,
@@ -122,8 +124,11 @@ impl Feature {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct FleetStatus {
+    #[serde(deserialize_with = "or_default")]
     pub agent: FleetAgent,
+    #[serde(deserialize_with = "or_default")]
     pub summary: FleetSummary,
+    #[serde(deserialize_with = "or_default")]
     pub display: FleetDisplay,
     pub conditions: Conditions,
 }

@@ -33,6 +33,8 @@ pub enum Kind {
     /// A chart link or action failed before starting anything, for a reason that may pass.
     NotStarted,
     ServerError,
+    /// A successful reply that is not what Rancher sends, such as a portal's page.
+    Garbled,
     /// Refused for good, or beyond what the provider takes.
     Rejected,
 }
@@ -52,7 +54,7 @@ impl ApiError {
 
     /// Whether a write that ended so might still have taken effect.
     pub fn may_have_acted(&self) -> bool {
-        matches!(self.kind, Kind::ReplyLost | Kind::TunnelBroke | Kind::ServerError)
+        matches!(self.kind, Kind::ReplyLost | Kind::TunnelBroke | Kind::ServerError | Kind::Garbled)
     }
 }
 

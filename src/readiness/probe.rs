@@ -113,7 +113,7 @@ impl From<ApiError> for Hold {
                 outage(Pending::coming(why))
             }
             Kind::NoRoute => outage(Pending::doubtful(why)),
-            Kind::NotFound | Kind::NotStarted => Pending::doubtful(why),
+            Kind::NotFound | Kind::NotStarted | Kind::Garbled => Pending::doubtful(why),
             Kind::Conflict | Kind::Throttled => Pending::coming(why),
             Kind::ServerError => Pending::new(Clock::Server, why),
         };

@@ -49,11 +49,11 @@ fn apps_share_one_companion_that_never_goes_down() {
 fn a_companion_may_also_be_a_resource() {
     let scene = Scene::new();
     let own = app("widgets-crd", r#"chart_name = "widgets-crd"; chart_version = "1.0.0"; values = "mine: true""#);
-    let user = gadgets("a", "1.0.0", "delete_crd_charts = true");
+    let user = app("widgets", r#"chart_name = "widgets"; chart_version = "1.0.0"; delete_crd_charts = true"#);
     scene.converge(&user);
     scene.converge(own.clone() + &user);
     scene.converge(own).says(&["a resource of its own manages it"]);
-    assert_eq!(scene.values("widgets-crd")["mine"], true);
+    assert_eq!(scene.release("widgets-system", "widgets-crd").unwrap().values["mine"], true);
 }
 
 #[test]

@@ -60,7 +60,7 @@ fn settings_run_no_helm_and_a_new_version_is_no_surprise() {
     scene.repo("stable").publish(sandbox::Chart::new("web", "2.1.0"));
     scene.converge(app("other", r#"chart_version = "2.1.0""#) + &app("web", ""));
     let settings = r#"wait = false; atomic = true; max_history = 2; values = "{}"; timeouts { update = "1m" }"#;
-    scene.converge(app("web", settings)).never_says(&["revision = 1 ->"]);
+    scene.converge(app("web", settings)).never_says(&["~ revision"]);
     assert_eq!(scene.statuses("web"), ["deployed"]);
     for replicas in 2..5 {
         scene.converge(app("web", &format!("max_history = 2; values = \"replicas: {replicas}\"")));

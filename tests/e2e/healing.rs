@@ -4,8 +4,8 @@ use sandbox::{Cli, Version};
 
 use crate::scene::*;
 
-/// The install fails in a hook, and the pre-delete hook needs a kind that will never exist.
-const DOOMED: &str = r#"hooks = {pre-install = {outcome = "fail"}}, hookObject = {pre-delete = {apiVersion = "never.example/v1", kind = "Never"}}"#;
+/// The install fails in a hook, and the pre-delete hook can never pass.
+const DOOMED: &str = r#"hooks = {pre-install = {outcome = "fail"}, pre-delete = {outcome = "fail"}}"#;
 const GUARDED: &str = r#"hooks = {pre-delete = {outcome = "fail"}}"#;
 
 fn stuck_in_uninstalling(version: Version) {
@@ -26,9 +26,13 @@ fn stuck_in_uninstalling(version: Version) {
         assert_eq!(scene.helm_runs().pop().unwrap().args[0], "install", "so that install hooks run");
         scene.tf.destroy().ok();
     }
-    // Our own destroy meets the hook first.
-    scene.apply(web(DOOMED, "")).fails_with(&["pre-install"]);
-    scene.converge(web("", "")).says(&["Hooks skipped"]);
+    // Our own destroy meets the hook first. One that cannot even be built leaves the release `failed`.
+    let unbuildable = r#"hooks = {pre-install = {outcome = "fail"}}, hookObject = {pre-delete = {apiVersion = "a.example/v1", kind = "A"}}"#;
+    for doomed in [DOOMED, unbuildable] {
+        scene.apply(web(doomed, "")).fails_with(&["pre-install"]);
+        scene.converge(web("", "")).says(&["Hooks skipped"]);
+        scene.tf.destroy().ok();
+    }
 }
 
 #[test]

@@ -122,9 +122,10 @@ fn bad_input_is_refused_at_plan_time_by_attribute_and_cause() {
             catalog_at("d", "https://a.example", &format!("ca_bundle = {:?}", pem.repeat(2))),
             "2 certificates, but Rancher takes only one",
         ),
-        (provider(r#"timeout = "120""#), "`timeout`: \"120\" is not a duration"),
     ];
     let tf = Workspace::new(Cli::Terraform, PROVIDER);
     let run = tf.write(cases.iter().map(|(hcl, _)| hcl.as_str()).collect::<String>()).run(&["validate"]);
     run.fails_with(&cases.each_ref().map(|(_, phrase)| *phrase));
+    let impatient = provider(r#"timeout = "120""#) + &app("a", "");
+    tf.write(impatient).run(&["validate"]).fails_with(&["`timeout`: \"120\" is not a duration"]);
 }

@@ -4,7 +4,9 @@
 mod catalogs;
 mod companions;
 mod data_sources;
+mod docs;
 mod drift;
+mod examples;
 mod failures;
 mod features;
 mod fixtures;
@@ -13,6 +15,7 @@ mod input;
 mod interrupts;
 mod migration;
 mod ownership;
+mod packaging;
 mod portable;
 mod prerequisites;
 mod races;

@@ -1,6 +1,6 @@
 //! Moving over from rancher2 without reinstalling.
 
-use sandbox::{Cli, Version};
+use sandbox::{Cli, Version, as_rancher2};
 
 use crate::scene::*;
 
@@ -17,10 +17,6 @@ fn configuration(scene: &Scene) -> String {
         &format!("{from_stable}; chart_name = \"widgets\"; namespace = \"widgets-system\"; wait = false"),
     );
     [git, stable, web, widgets].concat()
-}
-
-fn as_rancher2(hcl: &str) -> String {
-    hcl.replace("rancherapps_catalog", "rancher2_catalog_v2").replace("rancherapps_app", "rancher2_app_v2")
 }
 
 fn moved(version: Version, cli: Cli) {

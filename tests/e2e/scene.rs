@@ -71,9 +71,11 @@ impl Scene {
 
     #[track_caller]
     pub fn until_it_says(&self, child: &Child, phrase: &str) {
+        let started = std::time::Instant::now();
         self.wait_until(phrase, || {
             let (running, text) = (child.is_running(), child.text());
-            assert!(running || text.contains(phrase), "ended without saying {phrase:?}:\n{text}");
+            let in_time = running && started.elapsed() < seconds(90);
+            assert!(in_time || text.contains(phrase), "did not say {phrase:?}:\n{text}");
             text.contains(phrase)
         });
     }

@@ -67,7 +67,8 @@ pub fn parse_within(text: &str, limits: Limits) -> Result<Values, YamlError> {
     }
     let mut builder = Builder { limits, open: Vec::new(), anchors: HashMap::new(), spent: 0, kept: 0, root: None };
     let mut documents = 0;
-    for event in Parser::new_from_str(text) {
+    let options = granit_parser::options! { block_scalar_eof_without_line_feed: true };
+    for event in Parser::new_from_str_with_options(text, options) {
         let (event, span) = event.map_err(|error| {
             let mark = error.marker();
             tab_at(text, mark.line()).unwrap_or_else(|| at(mark, Problem::Syntax(error.info())))

@@ -20,7 +20,7 @@ use crate::release::marks::{self, Secrets};
 use crate::release::{self, Error, Location, Notice, Removal, Session, Setback, Standing};
 
 pub async fn create(planned: App, run: &Run, diags: &mut Diagnostics, config: &App) -> Option<(App, Private)> {
-    let mut inputs = config.inputs(diags)?;
+    let mut inputs = planned.arguments(config).inputs(diags)?;
     inputs.wanted.owner = Some(marks::fresh_id());
     let Inputs { location: typed, wanted, budgets, .. } = &inputs;
     let mut ticket = run.claims.begin(typed);
@@ -56,7 +56,7 @@ pub async fn create(planned: App, run: &Run, diags: &mut Diagnostics, config: &A
             (leftover?, wanted.owner.clone())
         }
     };
-    let mut private = Private { owner, ..Private::default() };
+    let (planned, mut private) = (App { owner_id: owner.into(), ..planned }, Private::default());
     Some((settled(planned, &inputs, facts, &mut private, &at, history.newest()?), private))
 }
 
@@ -68,16 +68,16 @@ pub async fn update(
     config: &App,
     private: &mut Private,
 ) -> Option<App> {
-    let mut inputs = config.inputs(diags)?;
+    let mut inputs = planned.arguments(config).inputs(diags)?;
     let at = prior.real_location();
     let session = run.session(&at.cluster, format!("app {at}"), inputs.budgets.update);
-    if config.project() != prior.project() {
-        check_project(&session, &at, config.project().as_deref()).await.explain(diags)?;
+    if inputs.wanted.project != prior.project() {
+        check_project(&session, &at, inputs.wanted.project.as_deref()).await.explain(diags)?;
     }
     if !planned.revision.is_unknown() {
         report::warn(diags, session.take_notices());
         private.annotation_keys = inputs.wanted.annotations.into_keys().collect();
-        private.registry_configured = inputs.wanted.registry.is_some();
+        private.registry_configured = text(&config.system_default_registry).is_some();
         private.inherited &= planned.labels != config.labels;
         return Some(planned);
     }
@@ -88,7 +88,7 @@ pub async fn update(
     private.annotation_keys.extend(wanted.annotations.keys().cloned());
     wanted.dropped_annotations =
         private.annotation_keys.iter().filter(|key| !wanted.annotations.contains_key(*key)).cloned().collect();
-    wanted.owner.clone_from(&private.owner);
+    wanted.owner = prior.owner_id.clone().as_option();
     if let Some(promised) = text(&planned.resolved_version) {
         wanted.query.version = Requirement::exactly(promised);
     }
@@ -161,7 +161,7 @@ pub async fn destroy(app: &App, run: &Run, diags: &mut Diagnostics, private: &Pr
     let session = run.session(&at.cluster, format!("app {at}"), timeouts::budgets(diags, &app.timeouts).delete);
     redact_stored_secrets(app);
     let removal = Removal {
-        owner: private.owner.clone(),
+        owner: app.owner_id.clone().as_option(),
         force: is_on(&app.force_destroy),
         companions: is_on(&app.delete_crd_charts),
         tolerations: app.tolerations(diags),

@@ -12,16 +12,16 @@ use crate::provider::report::{self, Headline};
 use crate::provider::run::Run;
 use crate::readiness::{Waiter, chart};
 
-fn unknown_unless_set(value: &mut Text) {
+fn if_unset(value: &mut Text, planned: &Text) {
     if value.is_null() {
-        *value = Unknown;
+        value.clone_from(planned);
     }
 }
 
 pub fn create(config: &App) -> App {
     let mut next = config.clone().with_defaults();
     // The names depend on the chart, which may not be resolvable yet.
-    [next.id, next.cluster_name, next.release_name, next.release_namespace] = [const { Unknown }; 4];
+    [next.id, next.owner_id, next.cluster_name, next.release_name, next.release_namespace] = [const { Unknown }; 5];
     expect_helm(&mut next);
     expect_any_version(&mut next);
     next
@@ -30,17 +30,18 @@ pub fn create(config: &App) -> App {
 fn expect_helm(next: &mut App) {
     (next.revision, next.notes, next.deployment_values) = (Unknown, Unknown, Unknown);
     next.status = known(Status::Deployed.as_str());
-    unknown_unless_set(&mut next.system_default_registry);
+    if_unset(&mut next.system_default_registry, &Unknown);
 }
 
 fn expect_any_version(next: &mut App) {
     (next.resolved_version, next.app_version) = (Unknown, Unknown);
-    unknown_unless_set(&mut next.chart_version);
+    if_unset(&mut next.chart_version, &Unknown);
 }
 
 pub fn update(config: &App, prior: &App, private: &Private) -> (App, Vec<&'static str>) {
     let mut next = App {
         id: prior.id.clone(),
+        owner_id: prior.owner_id.clone(),
         cluster_name: prior.cluster_name.clone(),
         release_name: prior.release_name.clone(),
         release_namespace: prior.release_namespace.clone(),
@@ -76,7 +77,7 @@ pub fn update(config: &App, prior: &App, private: &Private) -> (App, Vec<&'stati
             &prior.chart_version,
             as_installed || as_typed == text(&config.chart_version),
         );
-        next.chart_version = next.chart_version.or_else_null(&prior.resolved_version);
+        if_unset(&mut next.chart_version, &prior.resolved_version);
     } else {
         expect_any_version(&mut next);
     }
@@ -94,22 +95,11 @@ pub fn update(config: &App, prior: &App, private: &Private) -> (App, Vec<&'stati
         && config.has_write_only_values() == private.write_only;
     if settings_only {
         keep_spelling(&mut next.system_default_registry, &prior.system_default_registry, true);
-        next.system_default_registry = next.system_default_registry.or_else_null(&prior.system_default_registry);
+        if_unset(&mut next.system_default_registry, &prior.system_default_registry);
     } else {
         expect_helm(&mut next);
     }
     (next, replacements(config, prior, private))
-}
-
-/// `Value::or` would replace an unknown too.
-trait OrElseNull {
-    fn or_else_null(self, other: &Self) -> Self;
-}
-
-impl OrElseNull for Text {
-    fn or_else_null(self, other: &Self) -> Self {
-        if self.is_null() { other.clone() } else { self }
-    }
 }
 
 fn version_stays(config: &App, prior: &App) -> bool {

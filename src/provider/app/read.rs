@@ -45,7 +45,7 @@ pub async fn refresh(
     }
     let mut app = stored.clone();
     if private.inherited && stored.revision.is_null() {
-        private.owner = history.owner();
+        app.owner_id = history.owner().into();
         app.annotations = chart_annotations(newest);
     }
     Ok(Some(reflect(app, private, &at, newest, &changed)))
@@ -154,6 +154,7 @@ pub async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(App
         cluster_id: known(&at.cluster),
         name: known(&at.name),
         namespace: known(&at.namespace),
+        owner_id: history.owner().into(),
         repo_name: repo.into(),
         values: if plain.is_empty() { Value::Null } else { Value::Value(yaml::to_text(&plain)) },
         annotations: chart_annotations(newest),
@@ -162,7 +163,6 @@ pub async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(App
         ..App::default().with_defaults()
     };
     let mut private = Private {
-        owner: history.owner(),
         write_only: secrets.write_only && !unseen_paths.is_empty(),
         secret_paths: secrets.paths,
         unseen_paths,

@@ -76,6 +76,7 @@ pub fn block() -> Block {
             "Tolerations for the pod that runs Helm. Needs Rancher 2.10.",
         ),
         computed("id", STRING, "`CLUSTER.NAMESPACE/NAME`, with the release's real names."),
+        owner_id(),
         computed("cluster_name", STRING, "The cluster's display name when the app was created or imported."),
         computed("release_name", STRING, "The release's real name."),
         computed("release_namespace", STRING, "The release's real namespace."),

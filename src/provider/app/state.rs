@@ -9,7 +9,7 @@ use tf_provider::value::Value;
 use crate::helm::values::{KeyPaths, Values};
 use crate::helm::yaml;
 use crate::provider::input::{
-    Check, Flag, Number, Text, TextMap, default_to, entries, is_on, string, text, unless_errors,
+    Check, Flag, Number, Text, TextMap, configured_in, default_to, entries, is_on, string, text, unless_errors,
 };
 use crate::provider::timeouts::{self, Budgets, Timeouts};
 use crate::provider::{ids, wait_for};
@@ -53,6 +53,7 @@ pub struct App {
     pub timeouts: Value<Timeouts>,
 
     pub id: Text,
+    pub owner_id: Text,
     pub cluster_name: Text,
     pub release_name: Text,
     pub release_namespace: Text,
@@ -74,11 +75,11 @@ pub struct TolerationInput {
     toleration_seconds: Number,
 }
 
-/// What a refresh and a plan need to know, and the attributes do not show. It holds key paths but never values.
+/// What a refresh and a plan need to know, and the attributes do not show. It holds key paths but never values,
+/// and a destroy may not get it.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Private {
-    pub owner: Option<String>,
     /// Every path ever sent as a secret.
     pub secret_paths: KeyPaths,
     /// The secret paths whose values the state does not hold.
@@ -129,6 +130,12 @@ impl App {
         ];
         flags.into_iter().for_each(|flag| default_to(flag, false));
         self
+    }
+
+    /// The arguments to apply. Only the plan reflects `ignore_changes`; only `config` has the write-only values.
+    pub fn arguments(&self, config: &Self) -> Self {
+        let annotations = configured_in(&self.annotations, &config.annotations);
+        Self { values_wo: config.values_wo.clone(), annotations, ..self.clone() }
     }
 
     pub fn typed_location(&self) -> Location {

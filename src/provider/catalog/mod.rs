@@ -52,7 +52,7 @@ impl Managed for Catalog {
     fn block() -> Block {
         let text = "A chart repository (a ClusterRepo) in one cluster: HTTP, git or OCI. It counts as applied only \
              once Rancher has indexed it as configured.";
-        schema::block(text, state::schema(), vec![timeouts::block()])
+        schema::block(text, state::schema().into_iter().chain([schema::owner_id()]), vec![timeouts::block()])
     }
 
     fn validate(&self, diags: &mut Diagnostics) {
@@ -103,7 +103,8 @@ impl Managed for Catalog {
             replace.extend((next.cluster_id != before.cluster_id).then_some("cluster_id"));
             replace.extend((next.name != before.name).then_some("name"));
         }
-        (Self { fields: next, timeouts: self.timeouts.clone() }, replace)
+        let owner_id = prior.map_or(Value::Unknown, |(prior, _)| prior.owner_id.clone());
+        (Self { fields: next, owner_id, timeouts: self.timeouts.clone() }, replace)
     }
 
     async fn read(&self, run: &Run, _: &mut Diagnostics, private: &mut Private) -> Result<Option<Self>, Failure> {
@@ -123,7 +124,7 @@ impl Managed for Catalog {
         fields.labels = refresh_map(&fields.labels, &repo.metadata.labels);
         fields.annotations = refresh_map(&fields.annotations, &repo.metadata.annotations);
         fields.resource_version = known(&repo.metadata.resource_version);
-        Ok(Some(Self { fields, timeouts: self.timeouts.clone() }))
+        Ok(Some(Self { fields, ..self.clone() }))
     }
 
     async fn create(self, run: &Run, diags: &mut Diagnostics, config: &Self) -> Option<(Self, Private)> {
@@ -141,8 +142,8 @@ impl Managed for Catalog {
         write::update(self, run, diags, config, private).await
     }
 
-    async fn destroy(&self, run: &Run, diags: &mut Diagnostics, private: &Private) -> Option<()> {
-        write::destroy(self, run, diags, private).await
+    async fn destroy(&self, run: &Run, diags: &mut Diagnostics, _: &Private) -> Option<()> {
+        write::destroy(self, run, diags).await
     }
 
     async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Self, Private)> {
@@ -154,7 +155,7 @@ impl Managed for Catalog {
             diags.fail("", "Nothing to import", format!("Cluster {cluster} has no catalog {name:?}."));
             return None;
         };
-        let private = Private { owner: repo.metadata.annotations.get(marks::OWNER).cloned(), ..Private::default() };
-        Some((Self { fields: Fields::of(&cluster, &repo), timeouts: Value::Null }, private))
+        let owner_id = repo.metadata.annotations.get(marks::OWNER).cloned().into();
+        Some((Self { fields: Fields::of(&cluster, &repo), owner_id, timeouts: Value::Null }, Private::default()))
     }
 }

@@ -52,15 +52,14 @@ pub struct Catalog {
     #[serde(flatten)]
     pub fields: Fields,
     #[serde(default)]
+    pub owner_id: Text,
+    #[serde(default)]
     pub timeouts: Value<Timeouts>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Private {
-    pub owner: Option<String>,
-    /// It was there before this resource, so a destroy only forgets it.
-    pub found: bool,
     pub label_keys: BTreeSet<String>,
     pub annotation_keys: BTreeSet<String>,
     /// An update was written but never indexed. Rancher shows the new spec, so only this keeps it in the plan.

@@ -6,7 +6,7 @@ use tf_provider::Diagnostics;
 
 use super::state::{self, Catalog, Fields, Private};
 use crate::plugin::Report;
-use crate::provider::input::{TextMap, entries, known, string, unless_errors};
+use crate::provider::input::{TextMap, configured_in, entries, known, string, text, unless_errors};
 use crate::provider::report::{self, Explain};
 use crate::provider::run::Run;
 use crate::provider::timeouts;
@@ -18,13 +18,16 @@ use crate::release::marks;
 /// Rancher creates these itself, and would create them again.
 const BUILT_IN: [&str; 3] = ["rancher-charts", "rancher-partner-charts", "rancher-rke2-charts"];
 
+/// Starts the `owner_id` of a catalog that was there before its resource, so that a destroy only forgets it.
+const FOUND: &str = "found:";
+
 fn waiter(run: &Run, fields: &Fields, budget: Budget) -> Waiter {
     Waiter::new(&run.server, &string(&fields.cluster_id), fields.subject(), budget)
 }
 
 /// Sets the configured keys and removes those that were ours, and adds them all to `managed`.
-fn edits(configured: &TextMap, managed: &mut BTreeSet<String>) -> Edits {
-    let wanted = entries(configured);
+fn edits(planned: &TextMap, config: &TextMap, managed: &mut BTreeSet<String>) -> Edits {
+    let wanted = entries(&configured_in(planned, config));
     managed.extend(wanted.keys().cloned());
     managed.iter().map(|key| (key.clone(), wanted.get(key).cloned())).collect()
 }
@@ -47,9 +50,9 @@ async fn change<'a>(
         return None;
     }
     report::warn(diags, state::ignored(&settings, server));
-    let labels = edits(&config.labels, &mut private.label_keys);
-    let mut annotations = edits(&config.annotations, &mut private.annotation_keys);
-    annotations.extend(private.owner.clone().map(|owner| (marks::OWNER.to_owned(), Some(owner))));
+    let labels = edits(&planned.labels, &config.labels, &mut private.label_keys);
+    let annotations = edits(&planned.annotations, &config.annotations, &mut private.annotation_keys);
+
     Some((RepoChange { settings, labels, annotations }, server))
 }
 
@@ -61,13 +64,12 @@ pub async fn create(
 ) -> Option<(Catalog, Private)> {
     let waiter = waiter(run, &planned.fields, timeouts::budgets(diags, &planned.timeouts).create);
     let name = string(&planned.fields.name);
-    let mut private = Private { owner: Some(marks::fresh_id()), ..Private::default() };
-    let (change, server) = change(&waiter, diags, &planned.fields, &config.fields, &mut private).await?;
+    let (owner, mut found, mut private) = (marks::fresh_id(), false, Private::default());
+    let (mut change, server) = change(&waiter, diags, &planned.fields, &config.fields, &mut private).await?;
+    change.annotations.insert(marks::OWNER.to_owned(), Some(owner.clone()));
     let mut wait = waiter.at(format!("catalog {name}"));
     let written = loop {
-        if let Some(written) =
-            wait.step(establish(&waiter, &name, &change, server, &mut private)).await.explain(diags)?
-        {
+        if let Some(written) = wait.step(establish(&waiter, &name, &change, server, &mut found)).await.explain(diags)? {
             break written;
         }
     };
@@ -84,17 +86,18 @@ pub async fn create(
             return None;
         }
     };
-    if private.found {
+    if found {
         let detail =
             format!("The catalog {name:?} was already there with these settings. A destroy will leave it in place.");
         diags.warn("name", "Existing catalog taken into the state", detail);
     }
     // If the index fails, one that we made stays as tainted, so that corrected settings are not refused as another's.
     let indexed = repository::settled(&waiter, &name).await.explain(diags);
-    if indexed.is_none() && private.found {
+    if indexed.is_none() && found {
         return None;
     }
     planned.fields.resource_version = known(&indexed.unwrap_or(repo).metadata.resource_version);
+    planned.owner_id = known(&if found { format!("{FOUND}{owner}") } else { owner });
     Some((planned, private))
 }
 
@@ -104,24 +107,24 @@ async fn establish(
     name: &str,
     change: &RepoChange,
     server: &ServerVersion,
-    private: &mut Private,
+    found: &mut bool,
 ) -> Probe<Result<Repo, Settings>> {
     let Some(existing) = waiter.api().repo(name).await? else {
-        private.found = false;
+        *found = false;
         return Ok(Ok(waiter.api().create_repo(name, change).await?));
     };
     if existing.metadata.deletion_timestamp.is_some() {
         return Pending::coming("an earlier one of that name is being deleted").hold();
     }
     // Our own write, whose reply was lost.
-    if existing.metadata.annotations.get(marks::OWNER) == private.owner.as_ref() {
+    if change.annotations.get(marks::OWNER) == Some(&existing.metadata.annotations.get(marks::OWNER).cloned()) {
         return Ok(Ok(existing));
     }
-    let found = state::overlooking_dropped(existing.spec.settings, &change.settings, server);
-    if found != change.settings {
-        return Ok(Err(found));
+    let theirs = state::overlooking_dropped(existing.spec.settings, &change.settings, server);
+    if theirs != change.settings {
+        return Ok(Err(theirs));
     }
-    private.found = true;
+    *found = true;
     Ok(Ok(waiter.api().update_repo(name, change).await?))
 }
 
@@ -143,9 +146,7 @@ pub async fn update(
     }
     let waiter = waiter(run, &planned.fields, timeouts::budgets(diags, &planned.timeouts).update);
     let name = string(&planned.fields.name);
-    let (mut change, _) = change(&waiter, diags, &planned.fields, &config.fields, private).await?;
-    // Only a create may take a catalog from another owner.
-    change.annotations.remove(marks::OWNER);
+    let (change, _) = change(&waiter, diags, &planned.fields, &config.fields, private).await?;
     private.unconfirmed = true;
     let write = || async { Ok(waiter.api().update_repo(&name, &change).await?) };
     waiter.until(format!("catalog {name}"), write).await.explain(diags)?;
@@ -157,12 +158,17 @@ pub async fn update(
     Some(planned)
 }
 
-pub async fn destroy(catalog: &Catalog, run: &Run, diags: &mut Diagnostics, private: &Private) -> Option<()> {
+pub async fn destroy(catalog: &Catalog, run: &Run, diags: &mut Diagnostics) -> Option<()> {
     let name = string(&catalog.fields.name);
     let waiter = waiter(run, &catalog.fields, timeouts::budgets(diags, &catalog.timeouts).delete);
     let delete = || async {
         let Some(repo) = waiter.api().repo(&name).await? else { return Ok(None) };
-        if repo.metadata.annotations.get(marks::OWNER).is_some_and(|owner| Some(owner) != private.owner.as_ref()) {
+        if repo
+            .metadata
+            .annotations
+            .get(marks::OWNER)
+            .is_some_and(|owner| Some(owner.as_str()) != text(&catalog.owner_id))
+        {
             return Ok(Some("now belongs to another resource"));
         }
         if repo.metadata.deletion_timestamp.is_none() {
@@ -171,7 +177,7 @@ pub async fn destroy(catalog: &Catalog, run: &Run, diags: &mut Diagnostics, priv
         Pending::coming("it is still there").hold()
     };
     let kept = match () {
-        () if private.found => Ok(Some("was there before this resource")),
+        () if string(&catalog.owner_id).starts_with(FOUND) => Ok(Some("was there before this resource")),
         () if BUILT_IN.contains(&name.as_str()) => Ok(Some("is built into Rancher")),
         () => waiter.until(format!("the deletion of catalog {name}"), delete).await,
     };

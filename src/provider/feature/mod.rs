@@ -20,13 +20,14 @@ use crate::rancher::{Kind, Optional};
 use crate::readiness::{Budget, Failure, Waiter, feature};
 use crate::release::marks;
 
-/// Holds [`Earlier`] on the object, so that a create that was cut short does not take its own value for the old one.
+/// Holds [`Earlier`] on the object, where a create that was cut short and a replacement both find it.
 const EARLIER: &str = "rancherapps/earlier";
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Feature {
     id: Text,
+    owner_id: Text,
     name: Text,
     value: Flag,
     force: Flag,
@@ -41,25 +42,17 @@ struct Earlier {
     had_no_object: bool,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Private {
-    owner: Option<String>,
-    earlier: Earlier,
-}
-
-impl Private {
-    fn found_on(flag: &feature::Flag) -> Self {
-        let annotations = &flag.feature.annotations;
-        let recorded = annotations.get(EARLIER).and_then(|json| serde_json::from_str(json).ok());
-        let earlier = recorded.unwrap_or(Earlier { value: flag.feature.value, had_no_object: !flag.has_object });
-        Self { owner: annotations.get(marks::OWNER).cloned(), earlier }
+impl Earlier {
+    fn recorded_on(flag: &feature::Flag) -> Option<Self> {
+        serde_json::from_str(flag.feature.annotations.get(EARLIER)?).ok()
     }
-}
 
-fn edits(owner: Option<String>, earlier: Option<Earlier>) -> Edits {
-    let earlier = earlier.map(|earlier| serde_json::json!(earlier).to_string());
-    Edits::from([(marks::OWNER.to_owned(), owner), (EARLIER.to_owned(), earlier)])
+    /// The annotation that keeps the earlier value through a write to `flag`.
+    fn keep(flag: &feature::Flag) -> (String, Option<String>) {
+        let earlier =
+            Self::recorded_on(flag).unwrap_or(Self { value: flag.feature.value, had_no_object: !flag.has_object });
+        (EARLIER.to_owned(), Some(serde_json::json!(earlier).to_string()))
+    }
 }
 
 impl Feature {
@@ -67,20 +60,22 @@ impl Feature {
         Waiter::on_server(&run.server, format!("feature {}", string(&self.name)), budget)
     }
 
-    async fn restore(&self, waiter: &Waiter, private: &Private) -> Result<Option<&'static str>, Failure> {
+    /// Returns the reason if the flag has to stay as it is.
+    async fn restore(&self, waiter: &Waiter) -> Result<Option<&'static str>, Failure> {
         let name = string(&self.name);
         let flag = feature::read(waiter, &name).await?;
-        let locked = flag.feature.status.locked_value;
-        if !flag.has_object {
-            return Ok(None);
-        } else if Private::found_on(&flag).owner.is_some_and(|owner| Some(owner) != private.owner) {
+        // An imported flag that was never changed has nothing to go back to.
+        let Some(earlier) = Earlier::recorded_on(&flag) else { return Ok(None) };
+        let (status, owner) = (&flag.feature.status, flag.feature.annotations.get(marks::OWNER));
+        if owner.is_some_and(|owner| Some(owner) != self.owner_id.as_ref_option()) {
             return Ok(Some("now belongs to another resource"));
-        } else if locked.is_some_and(|locked| private.earlier.value.unwrap_or(flag.feature.status.default) != locked) {
+        } else if status.locked_value.is_some_and(|locked| earlier.value.unwrap_or(status.default) != locked) {
             return Ok(Some("has been locked by Rancher"));
         }
         // Deleting the object alone would leave Rancher running with the value.
-        feature::set(waiter, &flag, private.earlier.value, &edits(None, None), is_on(&self.force)).await?;
-        if private.earlier.had_no_object {
+        let unmarked = Edits::from([marks::OWNER, EARLIER].map(|key| (key.to_owned(), None)));
+        feature::set(waiter, &flag, earlier.value, &unmarked, is_on(&self.force)).await?;
+        if earlier.had_no_object {
             let delete = || async { Ok(waiter.server.client.delete_feature(&name).await.unless(&[Kind::Forbidden])?) };
             waiter.until(format!("feature {name}"), delete).await?;
         }
@@ -90,11 +85,12 @@ impl Feature {
 
 #[async_trait]
 impl Managed for Feature {
-    type Private = Private;
+    type Private = ();
 
     fn block() -> Block {
         let fields = [
             computed("id", STRING, "The same as `name`."),
+            schema::owner_id(),
             required("name", STRING, "The flag's name."),
             required("value", BOOL, "The value that the flag should have."),
             defaulted(
@@ -114,19 +110,20 @@ impl Managed for Feature {
         timeouts::budgets(diags, &self.timeouts);
     }
 
-    fn plan(&self, prior: Option<(&Self, &Private)>) -> (Self, Vec<&'static str>) {
-        let mut next = Self { id: self.name.clone(), ..self.clone() };
+    fn plan(&self, prior: Option<(&Self, &())>) -> (Self, Vec<&'static str>) {
+        let owner_id = prior.map_or(Value::Unknown, |(prior, ())| prior.owner_id.clone());
+        let mut next = Self { id: self.name.clone(), owner_id, ..self.clone() };
         default_to(&mut next.force, false);
         (next, Vec::from_iter(prior.filter(|(prior, _)| prior.name != self.name).map(|_| "name")))
     }
 
-    async fn read(&self, run: &Run, _: &mut Diagnostics, _: &mut Private) -> Result<Option<Self>, Failure> {
+    async fn read(&self, run: &Run, _: &mut Diagnostics, (): &mut ()) -> Result<Option<Self>, Failure> {
         let name = string(&self.name);
         let flag = feature::read(&Waiter::for_server_refresh(&run.server, format!("feature {name}")), &name).await?;
         Ok(flag.known_instead.is_none().then(|| Self { value: Value::Value(flag.feature.effective()), ..self.clone() }))
     }
 
-    async fn create(self, run: &Run, diags: &mut Diagnostics, _: &Self) -> Option<(Self, Private)> {
+    async fn create(self, run: &Run, diags: &mut Diagnostics, _: &Self) -> Option<(Self, ())> {
         let (name, waiter) = (string(&self.name), self.waiter(run, timeouts::budgets(diags, &self.timeouts).create));
         let flag = feature::read(&waiter, &name).await.explain(diags)?;
         if let Some(others) = &flag.known_instead {
@@ -136,26 +133,32 @@ impl Managed for Feature {
                 format!("Rancher lists no feature {name:?}, so its object is created and may have no effect.{hint}");
             diags.warn("name", "Unknown feature", detail);
         }
-        let private = Private { owner: Some(marks::fresh_id()), ..Private::found_on(&flag) };
-        let marks = edits(private.owner.clone(), Some(private.earlier));
+        let owner = marks::fresh_id();
+        let marks = Edits::from([Earlier::keep(&flag), (marks::OWNER.to_owned(), Some(owner.clone()))]);
         feature::set(&waiter, &flag, self.value.as_option(), &marks, is_on(&self.force)).await.explain(diags)?;
-        Some((self, private))
+        Some((Self { owner_id: known(&owner), ..self }, ()))
     }
 
-    async fn update(self, run: &Run, diags: &mut Diagnostics, prior: &Self, _: &Self, _: &mut Private) -> Option<Self> {
+    async fn update(self, run: &Run, diags: &mut Diagnostics, prior: &Self, _: &Self, (): &mut ()) -> Option<Self> {
         if self.value != prior.value {
             let waiter = self.waiter(run, timeouts::budgets(diags, &self.timeouts).update);
             let flag = feature::read(&waiter, &string(&self.name)).await.explain(diags)?;
-            feature::set(&waiter, &flag, self.value.as_option(), &Edits::new(), is_on(&self.force))
-                .await
-                .explain(diags)?;
+            feature::set(
+                &waiter,
+                &flag,
+                self.value.as_option(),
+                &Edits::from([Earlier::keep(&flag)]),
+                is_on(&self.force),
+            )
+            .await
+            .explain(diags)?;
         }
         Some(self)
     }
 
-    async fn destroy(&self, run: &Run, diags: &mut Diagnostics, private: &Private) -> Option<()> {
+    async fn destroy(&self, run: &Run, diags: &mut Diagnostics, (): &()) -> Option<()> {
         let waiter = self.waiter(run, timeouts::budgets(diags, &self.timeouts).delete);
-        if let Some(reason) = self.restore(&waiter, private).await.explain(diags)? {
+        if let Some(reason) = self.restore(&waiter).await.explain(diags)? {
             let detail =
                 format!("The feature {:?} {reason}, so it was only removed from the state.", string(&self.name));
             diags.warn("", "Feature left as it is", detail);
@@ -163,7 +166,7 @@ impl Managed for Feature {
         Some(())
     }
 
-    async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Self, Private)> {
+    async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Self, ())> {
         diags.valid("id", ids::OBJECT.check(id))?;
         let (imported, _) = Self { name: known(id), ..Self::default() }.plan(None);
         let flag = feature::read(&imported.waiter(run, Budget::of_provider(&run.server)), id).await.explain(diags)?;
@@ -171,6 +174,7 @@ impl Managed for Feature {
             diags.fail("", "Nothing to import", format!("Rancher has no feature {id:?}."));
             return None;
         }
-        Some((Self { value: Value::Value(flag.feature.effective()), ..imported }, Private::found_on(&flag)))
+        let owner_id = flag.feature.annotations.get(marks::OWNER).cloned().into();
+        Some((Self { value: Value::Value(flag.feature.effective()), owner_id, ..imported }, ()))
     }
 }

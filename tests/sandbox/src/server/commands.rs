@@ -29,7 +29,8 @@ pub(super) struct Action {
     force_adopt: bool,
     take_ownership: bool,
     skip_schema_validation: bool,
-    server_side: Value,
+    /// A pointer in Rancher, so unlike the others it gives a flag when false.
+    server_side: Option<bool>,
     keep_history: bool,
     dry_run: bool,
 }
@@ -113,8 +114,7 @@ impl Action {
         }
         if version == Version::V2_15 {
             flags.switch("skip-schema-validation", self.skip_schema_validation);
-            flags.set("server-side", self.server_side.as_str().unwrap_or_default());
-            flags.switch("server-side", self.server_side == true);
+            flags.set("server-side", self.server_side.map(|on| on.to_string()).unwrap_or_default());
         }
         if action == "upgrade" {
             self.upgrade_flags(version, chart, &mut flags);

@@ -134,8 +134,10 @@ fn projects(root: &str, cluster: &Cluster, token: Token) -> Vec<Value> {
 }
 
 fn feature(root: &str, object: &Value) -> Value {
-    let fields =
-        json!({"name": name(object), "value": object["spec"]["value"], "status": object["status"], "state": "active"});
+    let fields = json!({
+        "name": name(object), "value": object["spec"]["value"], "status": object["status"], "state": "active",
+        "annotations": object["metadata"]["annotations"],
+    });
     resource(root, "feature", name(object), fields)
 }
 

@@ -1,0 +1,4 @@
+import {
+  to = rancherapps_catalog.jetstack
+  id = "c-m-abcdefgh.jetstack"
+}

@@ -1,0 +1,2 @@
+#!/bin/sh
+terraform import rancherapps_catalog.jetstack c-m-abcdefgh.jetstack

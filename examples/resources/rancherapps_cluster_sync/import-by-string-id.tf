@@ -1,0 +1,4 @@
+import {
+  to = rancherapps_cluster_sync.staging
+  id = "c-m-abcdefgh"
+}

@@ -1,0 +1,2 @@
+#!/bin/sh
+terraform import rancherapps_cluster_sync.staging c-m-abcdefgh

@@ -1,0 +1,4 @@
+import {
+  to = rancherapps_feature.harvester
+  id = "harvester"
+}

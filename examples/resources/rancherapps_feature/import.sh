@@ -1,0 +1,2 @@
+#!/bin/sh
+terraform import rancherapps_feature.harvester harvester

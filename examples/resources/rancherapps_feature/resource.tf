@@ -1,0 +1,4 @@
+resource "rancherapps_feature" "harvester" {
+  name  = "harvester"
+  value = false
+}

@@ -1,0 +1,77 @@
+variable "cluster_id" {
+  description = "The cluster's id."
+  type        = string
+}
+
+variable "catalogs" {
+  description = "Catalogs to create, by name. Each takes the arguments of rancherapps_catalog."
+  type = map(object({
+    url                       = optional(string)
+    git_repo                  = optional(string)
+    git_branch                = optional(string)
+    ca_bundle                 = optional(string)
+    insecure                  = optional(bool)
+    insecure_plain_http       = optional(bool)
+    refresh_interval          = optional(number)
+    secret_name               = optional(string)
+    secret_namespace          = optional(string)
+    service_account           = optional(string)
+    service_account_namespace = optional(string)
+    labels                    = optional(map(string))
+    annotations               = optional(map(string))
+  }))
+  default  = {}
+  nullable = false
+}
+
+variable "apps" {
+  description = <<-TEXT
+    Apps to install. Each takes the arguments of rancherapps_app. `repo_name` is a key of `catalogs` or a catalog that
+    already exists; `name` and `chart_name` default to the app's key.
+  TEXT
+  type = map(object({
+    repo_name         = string
+    namespace         = string
+    name              = optional(string)
+    chart_name        = optional(string)
+    chart_version     = optional(string)
+    project_id        = optional(string)
+    values            = optional(string)
+    values_wo_version = optional(number)
+    wait              = optional(bool)
+    atomic            = optional(bool)
+    adopt_existing    = optional(bool)
+    delete_crd_charts = optional(bool)
+    force_destroy     = optional(bool)
+    max_history       = optional(number)
+    wait_for = optional(object({
+      api_resources = optional(list(string))
+      apps          = optional(list(string))
+      deployments   = optional(list(string))
+      features      = optional(map(bool))
+    }))
+    timeouts = optional(object({
+      create = optional(string)
+      update = optional(string)
+      delete = optional(string)
+    }))
+  }))
+  default  = {}
+  nullable = false
+}
+
+variable "sensitive_values" {
+  description = "Secret values as YAML, by the app's key. They are stored in the state."
+  type        = map(string)
+  default     = {}
+  nullable    = false
+  sensitive   = true
+}
+
+variable "values_wo" {
+  description = "Write-only values as YAML, by the app's key. Raise the app's `values_wo_version` to send a change."
+  type        = map(string)
+  default     = {}
+  nullable    = false
+  ephemeral   = true
+}

@@ -1,0 +1,133 @@
+//! How a provider bears many resources, many clusters and a large index.
+
+use std::io::{Read, Write};
+use std::time::Duration;
+
+use base64::prelude::*;
+use sandbox::{Agent, CLUSTER, Sandbox, Version, Workspace};
+use serde_json::{Value, json};
+
+use crate::meter::{Measured, measure, percentile};
+use crate::{Provider, resource, row};
+
+const CLUSTERS: usize = 50;
+const APPS: usize = 500;
+
+fn apps(count: usize, place: &str) -> String {
+    let chart = r#"repo_name = "stable"; chart_name = "web"; chart_version = "1.0.0"; values = "replicas: 2""#;
+    resource("app", "app", &format!("count = {count}; name = \"bench-app${{count.index}}\"; {place}; {chart}"))
+}
+
+fn on_one_cluster(count: usize) -> String {
+    apps(count, &format!("cluster_id = {CLUSTER:?}; namespace = \"shop\""))
+}
+
+pub fn absent_agent() {
+    const WINDOW: Duration = Duration::from_secs(20);
+    let rates = Provider::BOTH.map(|provider| {
+        let sandbox = Sandbox::start(Version::V2_9);
+        sandbox.set_agent(CLUSTER, Agent::Absent);
+        let workspace = provider.workspace(&sandbox, &on_one_cluster(100));
+        let apply = workspace.spawn(&["apply", "-auto-approve", "-parallelism=100"]);
+        sandbox.wait_until("all to wait", || apply.text().matches(": Creating...").count() == 100);
+        let before = sandbox.requests().len();
+        std::thread::sleep(WINDOW);
+        (sandbox.requests().len() - before) as f64 / WINDOW.as_secs_f64()
+    });
+    row("Requests while 100 resources wait on one absent agent", rates, 2, "/s", Some(("2 /s", rates[0] <= 2.0)));
+}
+
+/// `text` about the first app, rewritten for another.
+fn renamed(text: &str, app: usize) -> String {
+    let cluster = app % CLUSTERS;
+    text.replace("bench-app0", &format!("bench-app{app}")).replace("bench0", &format!("bench{cluster}"))
+}
+
+/// Copies the release that was really installed into the other clusters' namespaces.
+fn seed_releases(sandbox: &Sandbox) {
+    let mut secret =
+        sandbox.kube().get("/api/v1/namespaces/bench0/secrets/sh.helm.release.v1.bench-app0.v1").expect("a release");
+    let packed = BASE64_STANDARD
+        .decode(BASE64_STANDARD.decode(secret["data"]["release"].take().as_str().unwrap()).unwrap())
+        .unwrap();
+    let mut record = String::new();
+    flate2::read::GzDecoder::new(&packed[..]).read_to_string(&mut record).unwrap();
+    let template = json!({"metadata": {"name": secret["metadata"]["name"], "labels": secret["metadata"]["labels"]}, "type": secret["type"]});
+    for app in 1..APPS {
+        if app < CLUSTERS {
+            sandbox.kube().create("/api/v1/namespaces", json!({"metadata": {"name": format!("bench{app}")}}));
+        }
+        let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+        packer.write_all(renamed(&record, app).as_bytes()).unwrap();
+        let mut copy: Value = serde_json::from_str(&renamed(&template.to_string(), app)).unwrap();
+        copy["stringData"] = json!({"release": BASE64_STANDARD.encode(packer.finish().unwrap())});
+        sandbox.kube().create(&format!("/api/v1/namespaces/bench{}/secrets", app % CLUSTERS), copy);
+    }
+    sandbox.wait_idle();
+}
+
+/// Copies the state that the provider really wrote for the first app.
+fn seed_state(workspace: &Workspace, count: usize) {
+    let mut state = workspace.state();
+    let first = state["resources"][0]["instances"][0].to_string();
+    let instance = |app| {
+        let mut instance: Value = serde_json::from_str(&renamed(&first, app)).unwrap();
+        instance["index_key"] = json!(app);
+        instance
+    };
+    state["resources"][0]["instances"] = (0..count).map(instance).collect();
+    std::fs::write(workspace.dir().join("terraform.tfstate"), state.to_string()).unwrap();
+}
+
+pub fn plan() {
+    let spread = |count| {
+        apps(
+            count,
+            &format!(
+                "cluster_id = \"c-bench${{count.index % {CLUSTERS}}}\"; namespace = \"bench${{count.index % {CLUSTERS}}}\""
+            ),
+        )
+    };
+    let results = Provider::BOTH.map(|provider| {
+        let sandbox = Sandbox::start(Version::V2_15);
+        (0..CLUSTERS).for_each(|n| sandbox.add_cluster(&format!("c-bench{n}"), &format!("bench{n}")));
+        sandbox.create_catalog("stable", &sandbox.repo("stable").url());
+        let workspace = provider.workspace(&sandbox, &spread(1));
+        workspace.apply().ok();
+        seed_releases(&sandbox);
+        [APPS / 10, APPS].map(|count| {
+            seed_state(workspace.write(provider.spell(&spread(count))), count);
+            let before = sandbox.requests().len();
+            let runs: Vec<_> = (0..3).map(|_| measure(&workspace, &["plan", "-detailed-exitcode"])).collect();
+            (runs, (sandbox.requests().len() - before) as f64 / 3.0)
+        })
+    });
+    let median = |size: usize, of: fn(&Measured) -> f64| {
+        results.each_ref().map(|sizes| percentile(sizes[size].0.iter().map(of), 50))
+    };
+    let (times, peaks) = (median(1, |run| run.seconds), median(1, |run| run.peak_mib));
+    row("Plan of 500 unchanged apps on 50 clusters", times, 2, "s", Some(("no slower", times[0] <= times[1])));
+    let requests = results.each_ref().map(|sizes| sizes[1].1);
+    row("Requests in it", requests, 0, "", Some(("750", requests[0] <= 750.0)));
+    row("Peak memory in it", peaks, 1, "MiB", Some(("64 MiB", peaks[0] <= 64.0)));
+    let (few, many) = (median(0, |run| run.cpu_seconds), median(1, |run| run.cpu_seconds));
+    row("Provider CPU in it", many, 2, "s", None);
+    let growth = [many[0] / few[0], many[1] / few[1]];
+    row("That CPU over a plan of 50 apps", growth, 1, "times", Some(("12 times", growth[0] <= 12.0)));
+}
+
+pub fn large_index() {
+    let peaks = Provider::BOTH.map(|provider| {
+        let sandbox = Sandbox::start(Version::V2_9);
+        sandbox.repo("stable").pad_index(30_000_000);
+        sandbox.create_catalog("stable", &sandbox.repo("stable").url());
+        measure(&provider.workspace(&sandbox, &on_one_cluster(4)), &["apply", "-auto-approve"]).peak_mib
+    });
+    row(
+        "Peak memory with a 30 MB index (rancher2 never reads it)",
+        peaks,
+        1,
+        "MiB",
+        Some(("128 MiB", peaks[0] <= 128.0)),
+    );
+}
