@@ -28,7 +28,7 @@ impl<'de> Deserialize<'de> for Slim {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         let mut chart = Chart::deserialize(from)?;
         let kept = |key: &String| key.strip_prefix("catalog.cattle.io/").is_some_and(|name| KEPT.contains(&name));
-        chart.annotations = chart.annotations.into_iter().filter(|(key, _)| kept(key)).collect();
+        chart.annotations.retain(|key, _| kept(key));
         Ok(Self(chart))
     }
 }

@@ -25,8 +25,7 @@ impl Identity {
     }
 
     fn build(client_pem: &str) -> Result<Self, Box<dyn std::error::Error>> {
-        // The CLI's key is P-521, which ring lacks.
-        let provider = crypto::aws_lc_rs::default_provider();
+        let provider = local_provider();
         let client = CertificateDer::from_pem_slice(client_pem.as_bytes())?;
         let verifier = Pinned { client, algorithms: provider.signature_verification_algorithms };
         let ours = rcgen::generate_simple_self_signed(["localhost".to_owned()])?;
@@ -39,6 +38,14 @@ impl Identity {
         let certificate = base64::engine::general_purpose::STANDARD_NO_PAD.encode(ours.cert.der());
         Ok(Self { acceptor: Arc::new(config).into(), certificate })
     }
+}
+
+/// ring, with aws-lc's signature checks because the CLI's key is P-521. aws-lc alone would do, but seeding its random
+/// numbers takes tens of milliseconds, and one apply starts the provider several times.
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, which a socket on this machine does not need")]
+fn local_provider() -> crypto::CryptoProvider {
+    let signature_verification_algorithms = crypto::aws_lc_rs::default_provider().signature_verification_algorithms;
+    crypto::CryptoProvider { signature_verification_algorithms, ..crypto::ring::default_provider() }
 }
 
 /// The stock verifier refuses the CLI's certificate because it is marked as a CA.

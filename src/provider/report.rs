@@ -80,6 +80,7 @@ impl Headline for Notice {
         match self {
             Self::FixedNames(_) => ("name", "Chart fixes its names"),
             Self::Reinstalled(_) | Self::Unlocked(..) => ("", "Release repaired"),
+            Self::MayBeUntracked(_) => ("", "Repair cut short"),
             Self::PickedUp(_) => ("", "Release picked up"),
             Self::NoSecrets(_) => ("", "Token may not read Secrets"),
             Self::Ignored { argument, .. } => (argument, "Option is ignored"),

@@ -243,7 +243,7 @@ impl Call<'_> {
         if status.is_success() {
             return Ok(body);
         }
-        Err(ApiError { retry_after, ..reply::classify(status.as_u16(), accepted, &body.bytes().await?) })
+        Err(ApiError { retry_after, ..reply::classify(&line, status.as_u16(), accepted, &body.bytes().await?) })
     }
 
     /// For a reply whose body does not matter.

@@ -82,6 +82,12 @@ struct SecretData {
     release: String,
 }
 
+/// A record as stored, to be put back after it was deleted.
+pub struct RecordCopy {
+    metadata: Metadata,
+    release: String,
+}
+
 fn unusable(secret: &Metadata, error: RecordError) -> ApiError {
     let message = format!("cannot use Helm's record in the Secret {}/{}: {error}", secret.namespace, secret.name);
     ApiError::new(Kind::Rejected, message)
@@ -159,6 +165,20 @@ impl<'a> ClusterApi<'a> {
             values: spec.values,
             inventory: Inventory::Listed(spec.resources),
         }))
+    }
+
+    pub async fn copy_record(self, revision: &Revision) -> Result<RecordCopy, ApiError> {
+        let Secret { metadata, data } = self.secret(&revision.metadata).json().await?;
+        Ok(RecordCopy { metadata, release: data.release })
+    }
+
+    pub async fn restore_record(self, copy: &RecordCopy) -> Result<(), ApiError> {
+        let Metadata { name, namespace, labels, .. } = &copy.metadata;
+        let secret = json!({
+            "apiVersion": "v1", "kind": "Secret", "type": "helm.sh/release.v1",
+            "metadata": {"name": name, "labels": labels}, "data": {"release": copy.release},
+        });
+        self.kube("v1", &["namespaces", namespace, "secrets"]).write(Method::POST, &secret).done().await
     }
 
     pub async fn delete_record(self, revision: &Revision) -> Result<(), ApiError> {

@@ -101,7 +101,7 @@ const AGENT_NOT_REACHED: [&str; 4] =
 const NO_BACKEND: [&str; 3] = ["Service Temporarily Unavailable", "no available server", "no healthy upstream"];
 
 /// Classifies a reply with an error status. `accepted` is the header `X-API-Cattle-Auth`.
-pub(super) fn classify(status: u16, accepted: Option<bool>, body: &[u8]) -> ApiError {
+pub(super) fn classify(request: &str, status: u16, accepted: Option<bool>, body: &[u8]) -> ApiError {
     let text = String::from_utf8_lossy(body);
     let text = text.trim();
     // Steve's errors hold the key `type` twice, which a derived struct would refuse.
@@ -127,7 +127,12 @@ pub(super) fn classify(status: u16, accepted: Option<bool>, body: &[u8]) -> ApiE
         404 if from_router => Kind::UnknownCluster,
         404 if from_kubernetes && json.is_some_and(|json| json["details"]["name"].is_null()) => Kind::NoRoute,
         404 if json.is_some() => Kind::NotFound,
-        404 if says(&["404 page not found"]) => Kind::NoRoute,
+        // Traefik says the same while Rancher is away, which shows on a path that every Rancher serves.
+        404 if says(&["404 page not found"])
+            && (accepted.is_some() || !request.contains("/v3/") || request.contains("/k8s/")) =>
+        {
+            Kind::NoRoute
+        }
         404 => Kind::ServerDown,
         408 => Kind::ReplyLost,
         409 | 410 => Kind::Conflict,
@@ -199,7 +204,12 @@ mod tests {
             (503, Some(true), router("cluster not provisioned"), NotProvisioned),
         ];
         for (status, accepted, body, kind) in cases {
-            assert_eq!(classify(status, accepted, body.as_bytes()).kind, kind, "{status} {body}");
+            assert_eq!(
+                classify("/k8s/clusters/c/apis", status, accepted, body.as_bytes()).kind,
+                kind,
+                "{status} {body}"
+            );
         }
+        assert_eq!(classify("/v3/clusters/c", 404, None, b"404 page not found").kind, ServerDown);
     }
 }

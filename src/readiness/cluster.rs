@@ -1,6 +1,7 @@
 //! The first three gates: server, cluster and agent. One probe serves all resources of a cluster.
 
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use tokio::sync::{OnceCell, Semaphore};
@@ -9,7 +10,7 @@ use tokio::time::Instant;
 use super::pace::Pace;
 use super::probe::Clock;
 use super::repository::RepoMemory;
-use super::waiter::BRIEF;
+use super::waiter::{BRIEF, REFRESH};
 use super::{Facts, Failure, Hold, Pending, Probe, Server};
 use crate::rancher::management::ClusterInfo;
 use crate::rancher::{ApiError, Kind, Optional};
@@ -23,6 +24,20 @@ const LOOKUP_INTERVAL: Duration = Duration::from_secs(5);
 pub(super) struct Trouble {
     pub since: Instant,
     pub pending: Pending,
+    last_seen: Instant,
+}
+
+impl Trouble {
+    /// Notes in `slot` that a request begun at `started` has failed.
+    fn note(slot: &mut Option<Self>, started: Instant, pending: Pending) {
+        let since = slot.take().filter(Self::stands).map_or(started, |earlier| earlier.since.min(started));
+        *slot = Some(Self { since, pending, last_seen: Instant::now() });
+    }
+
+    /// Whether it is recent, or lasted through a refresh's allowance. A slip that nobody followed up is neither.
+    pub fn stands(&self) -> bool {
+        self.last_seen.elapsed() < REFRESH / 2 || self.last_seen - self.since >= REFRESH / 2
+    }
 }
 
 #[derive(Default)]
@@ -41,15 +56,16 @@ pub(super) struct Cluster {
     pub facts: OnceCell<Facts>,
     pub repos: PerKey<String, RepoMemory>,
     pub operations: Semaphore,
+    pub too_slow_to_glance: AtomicBool,
     door: Mutex<Door>,
     probing: tokio::sync::Mutex<()>,
 }
 
 impl Cluster {
     pub fn new(id: &str, operations: usize) -> Self {
-        let (facts, repos, door, probing) = Default::default();
+        let (facts, repos, too_slow_to_glance, door, probing) = Default::default();
         let operations = Semaphore::new(operations.min(Semaphore::MAX_PERMITS));
-        Self { id: id.to_owned(), facts, repos, operations, door, probing }
+        Self { id: id.to_owned(), facts, repos, operations, too_slow_to_glance, door, probing }
     }
 
     pub fn trouble(&self) -> Option<Trouble> {
@@ -60,7 +76,7 @@ impl Cluster {
     pub fn close(&self, since: Instant, pending: &Pending) {
         let mut door = lock(&self.door);
         door.open = false;
-        door.trouble.get_or_insert_with(|| Trouble { since, pending: pending.clone() });
+        Trouble::note(&mut door.trouble, since, pending.clone());
     }
 
     /// Ready once the agent really serves.
@@ -102,8 +118,7 @@ impl Cluster {
                 Clock::Brief(_) => {}
                 _ => door.proven_since = None,
             }
-            let since = door.trouble.as_ref().map_or(started, |trouble| trouble.since);
-            door.trouble = Some(Trouble { since, pending: *pending });
+            Trouble::note(&mut door.trouble, started, *pending);
         }
         door.verdict = Some((hold.clone(), Instant::now() + pause));
         Err(lasting(&hold, pause))
@@ -157,7 +172,7 @@ impl Cluster {
                 let down = error.kind == Kind::ServerDown;
                 let hold = at_gate(error.into(), format!("the Rancher server at {}", server.client.url()));
                 if let (true, Hold::Pending(pending)) = (down, &hold) {
-                    lock(&server.trouble).get_or_insert_with(|| Trouble { since: started, pending: *pending.clone() });
+                    Trouble::note(&mut lock(&server.trouble), started, *pending.clone());
                 }
                 return Err(hold);
             }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::probe::Clock;
 use super::{Failure, Pending, Probe, Waiter, feature};
 use crate::helm::record::Status;
 use crate::rancher::kube::Deployment;
@@ -38,6 +39,7 @@ pub struct Prerequisites {
 pub(super) struct Unmet {
     reasons: Vec<String>,
     doubtful: bool,
+    retrying: bool,
 }
 
 impl Unmet {
@@ -55,7 +57,8 @@ impl Unmet {
     }
 
     pub fn add(&mut self, pending: Pending) {
-        self.doubtful |= matches!(pending.clock, super::probe::Clock::Provider);
+        self.doubtful |= matches!(pending.clock, Clock::Provider);
+        self.retrying |= matches!(pending.clock, Clock::Retry);
         self.reasons.push(pending.why);
     }
 
@@ -63,6 +66,7 @@ impl Unmet {
         match self.reasons.join("; ") {
             why if why.is_empty() => Ok(()),
             why if self.doubtful => Pending::doubtful(why).hold(),
+            why if self.retrying => Pending::new(Clock::Retry, why).hold(),
             why => Pending::coming(why).hold(),
         }
     }

@@ -21,6 +21,8 @@ pub enum Hold {
 pub enum Clock {
     /// For what is on its way.
     Resource,
+    /// The resource's, for a step that may be a repeat of one that failed: the provider's clock runs on meanwhile.
+    Retry,
     /// For what may never come.
     Provider,
     /// The resource's if Rancher has answered in this run, and else the provider's.

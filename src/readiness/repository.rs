@@ -8,6 +8,7 @@ use time::format_description::well_known::Rfc3339;
 use tokio::time::Instant;
 
 use super::pace::Pace;
+use super::probe::Clock;
 use super::{Failure, Pending, Probe, Waiter};
 use crate::helm::index::Index;
 use crate::rancher::kube::timestamp;
@@ -22,12 +23,18 @@ const ABSENT_ADVICE: &str = "If this run creates the catalog, refer to it (repo_
 /// What a run remembers about one repository.
 #[derive(Default)]
 pub(super) struct RepoMemory {
-    /// Filtered and unfiltered, each with the download that it came from.
-    indexes: [tokio::sync::Mutex<Option<(String, Arc<Index>)>>; 2],
+    /// Filtered and unfiltered.
+    indexes: [tokio::sync::Mutex<Option<Fetched>>; 2],
     /// Whether the run's one forced refresh was permitted, once it is done.
     refreshed: tokio::sync::OnceCell<bool>,
     /// When a failed download may next be nudged.
     nudges: Mutex<Option<(Instant, Pace)>>,
+}
+
+struct Fetched {
+    /// Identifies the download that it came from.
+    download: String,
+    index: Arc<Index>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -75,7 +82,7 @@ pub(super) async fn probe(waiter: &Waiter, repo: &Repo, server: &ServerVersion) 
     let (name, now) = (&repo.metadata.name, waiter.server.client.now());
     match indexing(repo, server, now) {
         Indexing::Current | Indexing::Disabled => Ok(()),
-        Indexing::Running => Pending::coming(format!("Rancher is downloading the index of {name}")).hold(),
+        Indexing::Running => Pending::new(Clock::Retry, format!("Rancher is downloading the index of {name}")).hold(),
         Indexing::Failed(message) => {
             if let Some(time) = force_time(repo, now).filter(|_| nudge_is_due(&waiter.cluster.repos.get(name.clone())))
             {
@@ -137,12 +144,12 @@ pub async fn index(waiter: &Waiter, repo: &Repo, unfiltered: bool, again: bool) 
         format!("{:?}", (&repo.metadata.uid, &status.download_time, &status.index_config_map_resource_version));
     let memory = waiter.cluster.repos.get(repo.metadata.name.clone());
     let mut slot = memory.indexes[usize::from(unfiltered)].lock().await;
-    if let Some((_, index)) = slot.as_ref().filter(|(from, _)| *from == download && !again) {
-        return Ok(index.clone());
+    if let Some(fetched) = slot.as_ref().filter(|fetched| fetched.download == download && !again) {
+        return Ok(fetched.index.clone());
     }
     *slot = None;
     let index = Arc::new(waiter.api().index(&repo.metadata.name, unfiltered).await?);
-    *slot = Some((download, index.clone()));
+    *slot = Some(Fetched { download, index: index.clone() });
     Ok(index)
 }
 

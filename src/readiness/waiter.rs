@@ -1,6 +1,7 @@
 //! The one waiter. It owns pauses, deadlines, cancellation and progress logging; nothing else sleeps.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::sync::SemaphorePermit;
@@ -16,7 +17,7 @@ use crate::shared::lock;
 
 /// How long a proof must hold before it counts.
 pub(super) const BRIEF: Duration = Duration::from_secs(2);
-const REFRESH: Duration = Duration::from_secs(10);
+pub(super) const REFRESH: Duration = Duration::from_secs(10);
 const GLANCE: Duration = Duration::from_secs(2);
 const PROVIDER_TIMEOUT: &str = "the provider's `timeout`";
 
@@ -139,9 +140,12 @@ impl Waiter {
 
     /// Outages already under way that count against this waiter's time.
     fn inherited_trouble(&self) -> Option<Trouble> {
-        let shared = matches!(self.mode, Mode::Refresh | Mode::Glance);
         let troubles = [self.cluster.trouble(), lock(&self.server.trouble).clone()];
-        troubles.into_iter().flatten().filter(|_| shared).min_by_key(|trouble| trouble.since)
+        troubles
+            .into_iter()
+            .flatten()
+            .filter(|trouble| self.mode == Mode::Refresh && trouble.stands())
+            .min_by_key(|trouble| trouble.since)
     }
 
     fn deadline(&self) -> Instant {
@@ -180,7 +184,10 @@ impl<'a> Wait<'a> {
     pub async fn step<T>(&mut self, probe: impl Future<Output = Probe<T>>) -> Result<Option<T>, Failure> {
         let Waiter { cluster, server, mode, .. } = self.waiter;
         let began = Instant::now();
-        let gated = *mode == Mode::Gated || (*mode != Mode::Direct && cluster.trouble().is_some());
+        if *mode == Mode::Glance {
+            return self.glance(probe).await.map(Some);
+        }
+        let gated = *mode == Mode::Gated || (*mode == Mode::Refresh && cluster.trouble().is_some());
         let probed = self.bounded(Box::pin(async {
             if gated {
                 cluster.pass(server).await?;
@@ -192,8 +199,9 @@ impl<'a> Wait<'a> {
             Ok(Err(Hold::Failed(failure))) => return Err(failure),
             Ok(Err(Hold::Pending(pending))) => *pending,
             Err(failure) => {
-                if matches!(mode, Mode::Refresh | Mode::Glance) && self.seen.is_none() {
-                    cluster.close(self.waiter.started, &Pending::coming("no reply"));
+                // A hang, or an outage that is still on. Trouble with one object alone is not the cluster's.
+                if *mode == Mode::Refresh && (self.seen.is_none() || cluster.trouble().is_some()) {
+                    cluster.close(began, &self.last_seen().unwrap_or_else(|| Pending::coming("no reply")));
                 }
                 return Err(failure);
             }
@@ -202,9 +210,6 @@ impl<'a> Wait<'a> {
             cluster.close(began, &pending);
         }
         self.note(pending.clone());
-        if *mode == Mode::Glance {
-            return Err(self.timed_out(""));
-        }
         let limit = self.check_clocks(&pending)?;
         let wake = Instant::now() + pending.pause.unwrap_or_else(|| self.pace.next(pending.cap));
         let wake = limit.filter(|_| pending.pause.is_none()).map_or(wake, |limit| limit.min(wake));
@@ -223,12 +228,30 @@ impl<'a> Wait<'a> {
         Ok(None)
     }
 
+    /// One try. After one that gets no prompt answer, the cluster is not glanced at again in this run.
+    async fn glance<T>(&self, probe: impl Future<Output = Probe<T>>) -> Result<T, Failure> {
+        let slow = &self.waiter.cluster.too_slow_to_glance;
+        if !slow.load(Ordering::Relaxed) {
+            match self.bounded(Box::pin(probe)).await {
+                Ok(Ok(value)) => return Ok(value),
+                Ok(Err(Hold::Failed(failure))) => return Err(failure),
+                Ok(Err(Hold::Pending(pending))) if !pending.outage => {}
+                _ => slow.store(true, Ordering::Relaxed),
+            }
+        }
+        Err(self.timed_out(""))
+    }
+
     /// Fails if a shorter clock than the resource's has run out, and else says when one will.
     fn check_clocks(&mut self, pending: &Pending) -> Result<Option<Instant>, Failure> {
         let now = Instant::now();
         let proof = self.proof.take();
         let (limit, failure) = match &pending.clock {
-            Clock::Resource => return Ok(None),
+            Clock::Resource => {
+                self.doubt = self.doubt.filter(|_| pending.outage);
+                return Ok(None);
+            }
+            Clock::Retry => return Ok(None),
             Clock::Server if self.waiter.server.client.has_answered() => return Ok(None),
             Clock::Server | Clock::Provider => {
                 (*self.doubt.get_or_insert(now) + self.waiter.server.timeout, self.timed_out(PROVIDER_TIMEOUT))
@@ -333,6 +356,18 @@ mod tests {
             _ => Pending::doubtful("absent").into(),
         };
         assert!((158..=162).contains(&wait_out(probe).await.1));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn progress_resets_the_providers_clock_but_a_retry_does_not() {
+        let now_and_then = |between: Clock| {
+            move |at: Duration| match at.as_secs() % 100 {
+                0..3 => Pending::doubtful("failing").into(),
+                _ => Pending::new(between.clone(), "running").into(),
+            }
+        };
+        assert_eq!(wait_out(now_and_then(Clock::Resource)).await.1, 600);
+        assert!((100..=102).contains(&wait_out(now_and_then(Clock::Retry)).await.1));
     }
 
     #[tokio::test(start_paused = true)]

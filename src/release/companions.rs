@@ -2,7 +2,7 @@
 
 use futures::future::BoxFuture;
 
-use super::marks::Secrets;
+use super::marks::{self, Secrets};
 use super::observe::History;
 use super::remove::uninstall;
 use super::{Error, Location, Notice, Removal, Session, Standing, Wanted, converge};
@@ -127,6 +127,9 @@ async fn survey(
     let history = History::read(api, &place, Revisions::All).await?;
     if history.owner().is_some() {
         return keep("a resource of its own manages it".to_owned());
+    }
+    if history.installed().is_none_or(|newest| marks::get(newest, marks::COMPANION_OF).is_none()) {
+        return keep("this provider did not install it as a companion".to_owned());
     }
     let objects = history.installed().and_then(|newest| newest.objects()).unwrap_or_default();
     let definitions: Vec<_> = objects.iter().filter(|object| object.kind == "CustomResourceDefinition").collect();

@@ -8,12 +8,12 @@ use super::decide::{Decision, Found, Intent, decide};
 use super::observe::{self, History, Observation};
 use super::operation::{Outcome, Run};
 use super::wanted::Source;
-use super::{Error, Location, Notice, Session, Wanted, companions, marks, rollback};
+use super::{Error, Location, Notice, Session, Wanted, companions, marks, records, rollback};
 use crate::helm::duration;
-use crate::helm::log::{self, Lack};
+use crate::helm::log::Lack;
 use crate::helm::record::Status;
 use crate::rancher::action::Verb;
-use crate::rancher::releases::Revisions;
+use crate::rancher::releases::{RecordCopy, Revisions};
 use crate::rancher::{Kind, Optional, server_version};
 use crate::readiness::{Facts, Failure, Hold, Probe, chart, prerequisites};
 
@@ -49,12 +49,17 @@ pub async fn converge(
     standing: Standing,
 ) -> Result<Settled, Box<Setback>> {
     let facts = session.waiter.facts().await.map_err(|gate| Setback { error: gate.into(), leftover: None })?;
-    let (source, from_nothing, failed, voids, lack) = Default::default();
-    let mut work = Work { session, at, wanted, standing, facts, source, from_nothing, failed, voids, lack };
+    let (source, from_nothing, failed, deleted, voids, lack) = Default::default();
+    let mut work = Work { session, at, wanted, standing, facts, source, from_nothing, failed, deleted, voids, lack };
     let error = match work.run().await {
         Ok(settled) => return Ok(settled),
         Err(error) => error,
     };
+    if let Some(copy) = &work.deleted
+        && records::restore(session, at, copy).await.is_err()
+    {
+        session.notice(Notice::MayBeUntracked(at.clone()));
+    }
     let created = work.from_nothing == Some(true) && matches!(standing, Standing::New { .. });
     let mut failed = work.failed.filter(|_| matches!(error, Error::Helm { .. } | Error::Lacking { .. }));
     if wanted.atomic && failed.is_some() && rollback::undo(session, at, wanted, created).await {
@@ -75,6 +80,8 @@ struct Work<'a> {
     from_nothing: Option<bool>,
     /// The release as our last failed run left it.
     failed: Option<History>,
+    /// The record that we deleted from a release that has objects.
+    deleted: Option<RecordCopy>,
     voids: u32,
     /// What Helm last lacked, and since when.
     lack: Option<(Lack, Instant)>,
@@ -108,10 +115,10 @@ impl Work<'_> {
             };
             match self.act(decision, &seen, &source).await? {
                 Some(Outcome::Done(history)) => return self.settle(history).await,
-                Some(Outcome::Failed { log, history, stored }) => {
+                Some(Outcome::Failed { log, lack, history, stored }) => {
                     drop(turn);
                     self.failed = stored.then_some(history);
-                    self.wait_for_what_helm_lacked(log).await?;
+                    self.wait_for_what_helm_lacked(lack, log).await?;
                 }
                 Some(Outcome::Void(why)) => count_void(session, at, &mut self.voids, why).await?,
                 None => count_void(session, at, &mut self.voids, "its records changed while being repaired").await?,
@@ -207,7 +214,10 @@ impl Work<'_> {
             if history.mirrored {
                 return Err(Error::CannotRepair { at: at.clone(), status: status.as_str() });
             }
-            if !repair(session, history, unlock).await? {
+            if decision == Decision::Reinstall && !seen.empty {
+                self.deleted = records::save(session, history).await?;
+            }
+            if !records::repair(session, history, unlock).await? {
                 return Ok(None);
             }
             match decision {
@@ -238,9 +248,9 @@ impl Work<'_> {
     }
 
     /// Returns when another try is worthwhile.
-    async fn wait_for_what_helm_lacked(&mut self, log: String) -> Result<(), Error> {
+    async fn wait_for_what_helm_lacked(&mut self, lack: Option<Lack>, log: String) -> Result<(), Error> {
         let (waiter, at) = (&self.session.waiter, self.at.clone());
-        let Some(lack) = log::lack(&log) else { return Err(Error::Helm { at, log }) };
+        let Some(lack) = lack else { return Err(Error::Helm { at, log }) };
         let since = self.lack.take().filter(|(earlier, _)| *earlier == lack).map(|(_, since)| since);
         let lacking_for = self.lack.insert((lack.clone(), since.unwrap_or_else(Instant::now))).1.elapsed();
         let gate = match &lack {
@@ -290,27 +300,6 @@ impl Work<'_> {
         history = if fresh.newest().is_some() { fresh } else { history };
         Ok(Settled { history, owner: if stamped { Some(id.clone()) } else { owner } })
     }
-}
-
-/// Marks the newest revision failed, or else deletes every record. `false` if they are no longer as in `history`.
-pub(super) async fn repair(session: &Session<'_>, history: &History, unlock: bool) -> Result<bool, Failure> {
-    let api = session.waiter.api();
-    let write = || async {
-        let written = async {
-            match history.newest().filter(|_| unlock) {
-                Some(newest) => api.mark_failed(newest, "No Helm was running any more").await?,
-                // Oldest first, so that an interruption leaves the revision that the decision was about.
-                None => {
-                    for revision in &history.revisions {
-                        api.delete_record(revision).await?;
-                    }
-                }
-            }
-            Ok(())
-        };
-        Ok(written.await.unless(&[Kind::Conflict, Kind::NotFound])?.is_some())
-    };
-    session.waiter.until("the repair of Helm's records", write).await
 }
 
 /// Counts a run without a verdict, and pauses before the next.

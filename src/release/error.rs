@@ -33,7 +33,7 @@ pub enum Error {
     Uninstalling { at: Location },
     #[error(
         "Helm could not uninstall {at}:\n\n{log}\n\nHooks that run on deletion often guard data. To skip them, apply \
-         `force_destroy = true` and destroy again."
+         `force_destroy = true` (after `untaint`, if the resource is tainted) and destroy again."
     )]
     Uninstall { at: Location, log: String },
     #[error(
@@ -58,9 +58,13 @@ pub enum Notice {
     #[error("This chart is certified by Rancher and fixes its name or namespace, so the release is {0}.")]
     FixedNames(Location),
     #[error(
-        "An earlier install of {0} never completed. Helm's records of it were deleted, and it was installed afresh."
+        "An earlier install of {0} never completed. Helm's records of it were deleted so that it could be installed afresh."
     )]
     Reinstalled(Location),
+    #[error(
+        "Helm may have no record of the objects of {0} now. They keep running, and the next install takes them over."
+    )]
+    MayBeUntracked(Location),
     #[error("The newest revision of {0} was stuck in `{1}` with no Helm running. It was marked failed and upgraded.")]
     Unlocked(Location, &'static str),
     #[error("{0} was already deployed as configured, probably by an apply that was cut short. It is now in the state.")]

@@ -10,6 +10,7 @@ mod liveness;
 pub mod marks;
 pub mod observe;
 mod operation;
+mod records;
 mod remove;
 mod rollback;
 mod wanted;

@@ -11,6 +11,9 @@ use crate::readiness::{Failure, Pending, Probe, Waiter};
 /// Rancher kills an operation's pod at this age, so a revision pending for longer is dead.
 const OPERATION_LIFETIME: time::Duration = time::Duration::HOUR;
 
+/// An App is collected with its revision's Secret, and can be missing for a moment before the next is mirrored.
+const MIRROR_LAG: std::time::Duration = std::time::Duration::from_secs(3);
+
 /// A release's revisions, oldest first.
 #[derive(Clone, Debug, Default)]
 pub struct History {
@@ -36,9 +39,16 @@ impl History {
         Ok(history)
     }
 
-    /// Reads through passing faults.
+    /// Reads through passing faults. An absent App counts only if it stays absent.
     pub async fn wait(waiter: &Waiter, at: &Location, which: Revisions) -> Result<Self, Failure> {
-        waiter.until(format!("release {}", at.name), || async { Ok(Self::read(waiter.api(), at, which).await?) }).await
+        let gate = format!("release {}", at.name);
+        let read = || waiter.until(&gate, || async { Ok(Self::read(waiter.api(), at, which).await?) });
+        let history = read().await?;
+        if !history.mirrored || history.newest().is_some() {
+            return Ok(history);
+        }
+        waiter.pause(&gate, "Rancher shows no App for it, which may be lag", MIRROR_LAG).await?;
+        read().await
     }
 
     pub fn newest(&self) -> Option<&Revision> {

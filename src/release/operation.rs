@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::observe::History;
 use super::{Location, liveness, marks};
-use crate::helm::log::{self, Ending};
+use crate::helm::log::{self, Ending, Lack};
 use crate::helm::record::Status;
 use crate::rancher::action::{Action, Flags, Operation, Verb};
 use crate::rancher::releases::{Revision, Revisions};
@@ -25,7 +25,7 @@ pub enum Outcome {
     /// Confirmed against the release.
     Done(History),
     /// `stored` is the revision that this run left, if it left one.
-    Failed { log: String, history: History, stored: bool },
+    Failed { log: String, lack: Option<Lack>, history: History, stored: bool },
     /// Helm gave no verdict of its own. Observing again shows what is left to do.
     Void(&'static str),
 }
@@ -197,27 +197,28 @@ impl Run<'_> {
             Some(operation) => self.log(operation, log_attempts).await?,
             None => None,
         };
-        // Masked before it is cut, or half a secret could stay.
-        let text = text.map(|text| (log::ending(&text), log::tail(&crate::redact::scrub(&text))));
+        let text = text.map(|text| (log::ending(&text), text));
         let log = match (text, stalled, &ours) {
             (Some((Ending::NeverRan, _)), ..) => return Ok(Outcome::Void("its pod could not reach Kubernetes")),
             (Some((Ending::Succeeded, _)), ..) if history.mirrored => {
                 return Pending::doubtful("Helm succeeded, but Rancher's App does not show it yet").hold();
             }
             (Some((Ending::Succeeded, _)), ..) => return Ok(Outcome::Void("someone else changed the release at once")),
-            (Some((Ending::Failed, tail)), ..) => tail,
+            (Some((Ending::Failed, text)), ..) => text,
             (_, _, Some((Status::Failed, description))) => description.clone(),
             (text, Some(stalled), _) => {
-                let tail = text.map_or_else(|| "(no log is available)".to_owned(), |(_, tail)| tail);
-                format!("{tail}\nThe pod ended with {}", stalled.message.trim())
+                let text = text.map_or_else(|| "(no log is available)".to_owned(), |(_, text)| text);
+                format!("{text}\nThe pod ended with {}", stalled.message.trim())
             }
             _ => return Ok(Outcome::Void("its pod was deleted")),
         };
+        // Masked before it is cut, or half a secret could stay; but judged unmasked.
+        let (verdict, log) = (log::tail(&log), log::tail(&crate::redact::scrub(&log)));
         Ok(match () {
             // This is how Helm reports the signal that it gets when its pod is deleted.
-            () if log.contains("context canceled") => Outcome::Void("its pod was stopped"),
-            () if log::lost_a_race(&log) => Outcome::Void("another Helm run held the release"),
-            () => Outcome::Failed { log, history, stored: ours.is_some() },
+            () if verdict.contains("context canceled") => Outcome::Void("its pod was stopped"),
+            () if log::lost_a_race(&verdict) => Outcome::Void("another Helm run held the release"),
+            () => Outcome::Failed { log, lack: log::lack(&verdict), history, stored: ours.is_some() },
         })
     }
 

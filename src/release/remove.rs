@@ -2,13 +2,14 @@
 
 use super::converge::count_void;
 use super::marks::Secrets;
-use super::observe;
+use super::observe::{self, History};
 use super::operation::{Outcome, Run};
 use super::{Error, Location, Notice, Session, companions};
 use crate::helm::chart::Chart;
 use crate::helm::record::Status;
 use crate::rancher::action::{Flags, Verb};
 use crate::rancher::kube::Toleration;
+use crate::rancher::releases::Revisions;
 
 #[derive(Clone, Debug, Default)]
 pub struct Removal {
@@ -41,7 +42,12 @@ pub(super) async fn uninstall(session: &Session<'_>, at: &Location, removal: &Re
     loop {
         let seen = waiter.until(format!("release {}", at.name), look).await?;
         removal.secrets.redact(&seen.history.revisions);
-        let Some(newest) = seen.history.installed() else { return Ok(chart) };
+        let Some(newest) = seen.history.installed() else {
+            if seen.history.mirrored && History::wait(waiter, at, Revisions::Current).await?.installed().is_some() {
+                continue;
+            }
+            return Ok(chart);
+        };
         if seen.history.owner().is_some_and(|owner| Some(owner) != removal.owner) {
             session.notice(Notice::OwnedByAnother(at.clone()));
             return Ok(None);

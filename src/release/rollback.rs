@@ -1,8 +1,9 @@
 //! `atomic`: undoing a failed run. Rancher has no rollback action, so this is an upgrade to the old content.
 
-use super::converge::{count_void, repair};
+use super::converge::count_void;
 use super::observe;
 use super::operation::{Outcome, Run};
+use super::records::repair;
 use super::{Error, Location, Notice, Removal, Session, Wanted, remove};
 use crate::helm::record::Status;
 use crate::rancher::action::{Content, Verb};

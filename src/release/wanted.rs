@@ -7,7 +7,7 @@ use super::observe::History;
 use super::{Location, Notice, globals};
 use crate::helm::chart::{Annotations, Chart};
 use crate::helm::constraint::Requirement;
-use crate::helm::values::{KeyPath, Values};
+use crate::helm::values::{KeyPath, KeyPaths, Values};
 use crate::helm::version::Version;
 use crate::rancher::action::{Content, Flags};
 use crate::rancher::releases::Revision;
@@ -87,7 +87,8 @@ impl Wanted {
         let live = history.installed().and_then(|newest| newest.values.as_ref());
         if self.companion_of.is_some() {
             // A companion keeps its own values, and takes no others if a resource of its own manages it.
-            let own = globals::without(live.cloned().unwrap_or_default(), &Values::default());
+            let own =
+                history.installed().and_then(|newest| globals::users_own(newest, &KeyPaths::new())).unwrap_or_default();
             return if history.owner().is_some() { own } else { own.merged(&self.values) };
         }
         let mut values = self.values.clone();
@@ -125,7 +126,7 @@ impl Wanted {
             Some(_) if self.registry.is_none() && facts.registry.is_none() => true,
             found => found == sent.get(&registry),
         };
-        Some(same_registry && globals::without(live.clone(), &user) == globals::without(sent, &user))
+        Some(same_registry && globals::without(live.clone(), newest, &user) == globals::without(sent, newest, &user))
     }
 
     pub(super) fn content(&self, source: &Source, history: &History, facts: &Facts, owner: Option<String>) -> Content {
@@ -137,7 +138,10 @@ impl Wanted {
         secrets.paths.extend(self.secrets.paths.iter().cloned());
         secrets.write_only = self.secrets.write_only || (secrets.write_only && self.companion_of.is_some());
         secrets.write_to(&mut annotations);
-        let companion_of = self.companion_of.clone().filter(|_| owner.is_none());
+        // Upgrading a CRD chart that something else installed does not make it ours to delete.
+        let installed_as_such =
+            history.installed().is_none_or(|newest| marks::get(newest, marks::COMPANION_OF).is_some());
+        let companion_of = self.companion_of.clone().filter(|_| owner.is_none() && installed_as_such);
         let marks = [
             (marks::OWNER, owner),
             (marks::COMPANION_OF, companion_of),

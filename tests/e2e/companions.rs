@@ -74,3 +74,14 @@ fn crd_charts_go_only_when_nothing_needs_them() {
     scene.tf.destroy().ok();
     assert_eq!(scene.release("shop", "widgets-crd"), None);
 }
+
+#[test]
+fn a_crd_chart_that_something_else_installed_is_upgraded_but_never_deleted() {
+    let scene = Scene::new();
+    let archive = scene.repo("stable").archive("widgets-crd", "1.0.0");
+    scene.helm(&["install", "-n", "default", "widgets-crd", archive.to_str().unwrap(), "--set", "theirs=1"]).ok();
+    scene.converge(gadgets("a", "2.0.0", "delete_crd_charts = true"));
+    scene.tf.destroy().ok().says(&["did not install it as a companion"]);
+    let release = scene.release("default", "widgets-crd").unwrap();
+    assert_eq!((release.version.as_str(), &release.values["theirs"]), ("2.0.0", &json!(1)));
+}

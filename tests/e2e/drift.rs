@@ -126,3 +126,19 @@ fn options_that_an_old_server_ignores_give_a_warning() {
     ]);
     scene.tf.plan().unchanged();
 }
+
+/// Rancher 2.15 adds these to charts of `rancher-charts`. The sandbox does not, so Helm is run by hand.
+#[test]
+fn pull_secrets_that_rancher_adds_are_no_drift() {
+    let scene = Scene::new();
+    scene.create_catalog("rancher-charts", &scene.repo("stable").url());
+    scene.converge(web("", r#"repo_name = "rancher-charts""#) + &app("other", r#"chart_version = "1.0.0""#));
+    for name in ["web", "other"] {
+        assert!(scene.by_hand(
+            name,
+            "1.0.0",
+            &["--reuse-values", "--set", "imagePullSecrets={a},global.imagePullSecrets={a}"]
+        ));
+    }
+    scene.tf.plan().changed().says(&["rancherapps_app.other will be updated", "1 to change"]);
+}

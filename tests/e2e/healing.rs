@@ -92,3 +92,25 @@ fn atomic_undoes_a_failure_and_still_fails() {
     scene.tf.plan().changed();
     scene.plan(web("replicas = 2", "atomic = true")).unchanged();
 }
+
+#[test]
+fn a_reinstall_that_stores_nothing_keeps_the_workload_on_record() {
+    let scene = Scene::new();
+    scene.apply(web(r#"hooks = {post-install = {outcome = "fail"}}"#, "")).fails_with(&["untaint"]);
+    scene.tf.run(&["untaint", WEB]).ok();
+    let workload = scene.workload("web");
+    scene.apply(web(r#"fail = "typo""#, "")).fails_with(&["typo"]);
+    assert_eq!(scene.statuses("web"), ["failed"]);
+    scene.converge(web("", "")).says(&["0 added, 1 changed"]);
+    assert_eq!(scene.workload("web"), workload);
+}
+
+#[test]
+fn force_destroy_can_be_set_on_a_release_that_cannot_be_upgraded() {
+    let scene = Scene::on(Version::V2_9, Cli::Tofu);
+    let broken = r#"hooks = {pre-upgrade = {outcome = "fail"}, pre-delete = {outcome = "fail"}}"#;
+    scene.converge(web("", ""));
+    scene.apply(web(broken, "")).fails_with(&["pre-upgrade"]);
+    scene.apply(web(broken, "force_destroy = true")).fails_with(&["pre-upgrade"]);
+    scene.tf.destroy().ok().says(&["Hooks skipped"]);
+}

@@ -95,7 +95,11 @@ pub async fn update(
     redact_stored_secrets(prior);
     let result = release::converge(&session, &at, wanted, Standing::InState).await;
     report::warn(diags, session.take_notices());
-    let history = result.map_err(|setback| setback.error).explain(diags)?.history;
+    let Some(history) = result.map(|settled| settled.history).map_err(|setback| setback.error).explain(diags) else {
+        // What a destroy needs is kept, or a release that cannot be upgraded could never be given `force_destroy`.
+        let App { force_destroy, delete_crd_charts, operation_tolerations, timeouts, .. } = planned;
+        return Some(App { force_destroy, delete_crd_charts, operation_tolerations, timeouts, ..prior.clone() });
+    };
     let facts = session.waiter.facts().await.explain(diags)?;
     private.inherited &= planned.labels != config.labels;
     Some(settled(planned, &inputs, facts, private, &at, history.newest()?))

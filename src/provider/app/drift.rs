@@ -6,7 +6,7 @@
 use serde_json::Value;
 
 use crate::helm::values::{KeyPath, KeyPaths, Values};
-use crate::release::{WITHHELD, globals};
+use crate::release::WITHHELD;
 
 /// The state's two values arguments.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,7 +18,7 @@ pub struct Stored {
 impl Stored {
     /// What the state should hold given `live`. `secret` are the paths that ever held a secret, and `unseen` those
     /// of them that cannot be compared here.
-    pub fn reflecting(&self, live: &Values, secret: &KeyPaths, unseen: &KeyPaths) -> Self {
+    pub fn reflecting(&self, live: &Values, secret: &KeyPaths, unseen: &KeyPaths, injected: &KeyPaths) -> Self {
         let holds = |path: &KeyPath, value: &Value| match live.get(path) {
             // An empty map may have been filled by a later layer.
             Some(found) => found == value || (value.is_object() && found.is_object()),
@@ -43,7 +43,7 @@ impl Stored {
                 None => next.plain.remove(&path),
             }
         }
-        let expected: KeyPaths = [self.plain.paths(), emptied, globals::paths()].into_iter().flatten().collect();
+        let expected: KeyPaths = [self.plain.paths(), emptied, injected.clone()].into_iter().flatten().collect();
         for (path, _) in live.leaves() {
             if !expected.contains(&path) && !path.overlaps(&overridden) {
                 next.plain.set(&path, WITHHELD.into());
@@ -71,7 +71,7 @@ mod tests {
 
     fn reflect(state: &Stored, live: &str, secret: &[&str], unseen: &[&str]) -> Stored {
         let paths = |all: &[&str]| all.iter().map(|path| KeyPath::dotted(path)).collect();
-        state.reflecting(&parse(live).unwrap(), &paths(secret), &paths(unseen))
+        state.reflecting(&parse(live).unwrap(), &paths(secret), &paths(unseen), &paths(&["global.cattle.clusterId"]))
     }
 
     #[test]

@@ -68,8 +68,12 @@ pub fn reflect(mut app: App, private: &mut Private, at: &Location, newest: &Revi
         plain: meaning(&app.values).unwrap_or_default(),
         sensitive: meaning(&app.sensitive_values).unwrap_or_default(),
     };
+    let injected = globals::paths(newest);
     let (secret, unseen) = (&private.secret_paths, &private.unseen_paths);
-    let mut now = newest.values.as_ref().map_or_else(|| before.clone(), |live| before.reflecting(live, secret, unseen));
+    let mut now = newest
+        .values
+        .as_ref()
+        .map_or_else(|| before.clone(), |live| before.reflecting(live, secret, unseen, &injected));
     changed.iter().for_each(|path| now.plain.set(path, WITHHELD.into()));
     let rewrite = |text: &mut Text, before: &Values, now: &Values| {
         if now != before {
@@ -80,7 +84,7 @@ pub fn reflect(mut app: App, private: &mut Private, at: &Location, newest: &Revi
     rewrite(&mut app.sensitive_values, &before.sensitive, &now.sensitive);
 
     // Built from the state's own values, so that a secret copied to another key outside Terraform cannot get in.
-    let injected = globals::paths();
+
     let injected =
         newest.values.as_ref().map(|live| live.filtered(|path| injected.contains(path) && !path.overlaps(secret)));
     let user = now.plain.clone().merged(&now.sensitive);
@@ -89,7 +93,11 @@ pub fn reflect(mut app: App, private: &mut Private, at: &Location, newest: &Revi
         injected.as_ref().filter(|_| !registry.overlaps(&user.data_paths()) && !registry.overlaps(secret))
     {
         let live = injected.get(&registry).and_then(|value| value.as_str()).unwrap_or_default();
-        if app.system_default_registry.is_null() || string(&app.system_default_registry) != live {
+        // A blank that stands for "unset" has to stay, since a plan that runs Helm must repeat it.
+        let blank = app.system_default_registry.is_value() && text(&app.system_default_registry).is_none();
+        if app.system_default_registry.is_null()
+            || (string(&app.system_default_registry) != live && (private.registry_configured || !blank))
+        {
             app.system_default_registry = known(live);
         }
     }
@@ -132,7 +140,7 @@ pub async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(App
     let secrets = history.secrets();
     let live = newest.values.clone().unwrap_or_default();
     let unseen_paths: KeyPaths = secrets.paths.iter().filter(|path| live.get(path).is_some()).cloned().collect();
-    let plain = globals::without(live, &Values::default()).filtered(|path| !path.overlaps(&secrets.paths));
+    let plain = globals::users_own(newest, &secrets.paths).unwrap_or_default();
     if !unseen_paths.is_empty() {
         let paths: Vec<_> = unseen_paths.iter().map(KeyPath::to_string).collect();
         let detail = format!(

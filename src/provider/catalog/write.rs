@@ -86,22 +86,26 @@ pub async fn create(
             return None;
         }
     };
-    if found {
+    let indexed = repository::settled(&waiter, &name).await.explain(diags);
+    let repo = if found {
+        // Stamped last, so that a failure does not take it from its owner.
+        indexed?;
+        let stamp = || async { Ok(waiter.api().update_repo(&name, &change).await?) };
+        let stamped = waiter.until(format!("catalog {name}"), stamp).await.explain(diags)?;
         let detail =
             format!("The catalog {name:?} was already there with these settings. A destroy will leave it in place.");
         diags.warn("name", "Existing catalog taken into the state", detail);
-    }
-    // If the index fails, one that we made stays as tainted, so that corrected settings are not refused as another's.
-    let indexed = repository::settled(&waiter, &name).await.explain(diags);
-    if indexed.is_none() && found {
-        return None;
-    }
-    planned.fields.resource_version = known(&indexed.unwrap_or(repo).metadata.resource_version);
+        stamped
+    } else {
+        // One that we made stays, as tainted if its index failed, or corrected settings would be refused as another's.
+        indexed.unwrap_or(repo)
+    };
+    planned.fields.resource_version = known(&repo.metadata.resource_version);
     planned.owner_id = known(&if found { format!("{FOUND}{owner}") } else { owner });
     Some((planned, private))
 }
 
-/// Creates the catalog, or stamps one that has the same settings. The inner error is a stranger's settings.
+/// Creates the catalog, or finds one that has the same settings. The inner error is a stranger's settings.
 async fn establish(
     waiter: &Waiter,
     name: &str,
@@ -120,12 +124,12 @@ async fn establish(
     if change.annotations.get(marks::OWNER) == Some(&existing.metadata.annotations.get(marks::OWNER).cloned()) {
         return Ok(Ok(existing));
     }
-    let theirs = state::overlooking_dropped(existing.spec.settings, &change.settings, server);
+    let theirs = state::overlooking_dropped(existing.spec.settings.clone(), &change.settings, server);
     if theirs != change.settings {
         return Ok(Err(theirs));
     }
     *found = true;
-    Ok(Ok(waiter.api().update_repo(name, change).await?))
+    Ok(Ok(existing))
 }
 
 fn differences(found: &Settings, wanted: &Settings) -> Vec<String> {
@@ -141,7 +145,9 @@ pub async fn update(
     config: &Catalog,
     private: &mut Private,
 ) -> Option<Catalog> {
+    let keys = |map| entries(map).into_keys().collect();
     if !planned.fields.resource_version.is_unknown() {
+        (private.label_keys, private.annotation_keys) = (keys(&config.fields.labels), keys(&config.fields.annotations));
         return Some(planned);
     }
     let waiter = waiter(run, &planned.fields, timeouts::budgets(diags, &planned.timeouts).update);
@@ -152,8 +158,7 @@ pub async fn update(
     waiter.until(format!("catalog {name}"), write).await.explain(diags)?;
     let repo = repository::settled(&waiter, &name).await.explain(diags)?;
     private.unconfirmed = false;
-    private.label_keys = entries(&config.fields.labels).into_keys().collect();
-    private.annotation_keys = entries(&config.fields.annotations).into_keys().collect();
+    (private.label_keys, private.annotation_keys) = (keys(&config.fields.labels), keys(&config.fields.annotations));
     planned.fields.resource_version = known(&repo.metadata.resource_version);
     Some(planned)
 }

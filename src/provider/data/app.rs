@@ -4,7 +4,6 @@ use tf_provider::Diagnostics;
 use tf_provider::schema::Block;
 use tf_provider::value::Value;
 
-use crate::helm::values::Values;
 use crate::helm::yaml;
 use crate::plugin::Report;
 use crate::provider::ids;
@@ -88,7 +87,6 @@ impl Lookup for AppData {
             return None;
         };
         let secrets = history.secrets();
-        let public = |live| globals::without(live, &Values::default()).filtered(|path| !path.overlaps(&secrets.paths));
         Some(Self {
             id: known(&at.to_string()),
             repo_name: newest.repo().map(str::to_owned).into(),
@@ -97,7 +95,7 @@ impl Lookup for AppData {
             app_version: known(&newest.chart.app_version),
             revision: Value::Value(newest.number.into()),
             status: known(newest.status().as_str()),
-            values: newest.values.clone().map(|live| yaml::to_text(&public(live))).into(),
+            values: globals::users_own(newest, &secrets.paths).as_ref().map(yaml::to_text).into(),
             notes: if secrets.write_only { Value::Null } else { known(&newest.info.notes) },
             ..self
         })
