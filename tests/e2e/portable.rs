@@ -88,3 +88,15 @@ fn lifecycle_under_terraform_on_2_9() {
 fn lifecycle_under_terraform_on_2_6() {
     lifecycle(Version::V2_6, Cli::Terraform);
 }
+
+/// A second sandbox plays the live server.
+#[test]
+fn live_mode_uses_the_server_that_it_is_given() {
+    let server = sandbox::Sandbox::start(Version::V2_9);
+    let mut tests = std::process::Command::new(std::env::current_exe().unwrap());
+    tests.args(["--exact", "portable::lifecycle_under_tofu_on_2_15"]).env("RANCHERAPPS_LIVE", "1");
+    tests.env("RANCHER_URL", server.url()).env("RANCHER_TOKEN_KEY", server.token(sandbox::Token::Admin));
+    let output = tests.env("RANCHER_CA_CERTS", server.ca_pem()).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+    assert_eq!(server.helm_runs().len(), 3);
+}
