@@ -84,7 +84,6 @@ pub fn reflect(mut app: App, private: &mut Private, at: &Location, newest: &Revi
     rewrite(&mut app.sensitive_values, &before.sensitive, &now.sensitive);
 
     // Built from the state's own values, so that a secret copied to another key outside Terraform cannot get in.
-
     let injected =
         newest.values.as_ref().map(|live| live.filtered(|path| injected.contains(path) && !path.overlaps(secret)));
     let user = now.plain.clone().merged(&now.sensitive);

@@ -52,7 +52,6 @@ async fn change<'a>(
     report::warn(diags, state::ignored(&settings, server));
     let labels = edits(&planned.labels, &config.labels, &mut private.label_keys);
     let annotations = edits(&planned.annotations, &config.annotations, &mut private.annotation_keys);
-
     Some((RepoChange { settings, labels, annotations }, server))
 }
 
@@ -178,6 +177,10 @@ pub async fn destroy(catalog: &Catalog, run: &Run, diags: &mut Diagnostics) -> O
         }
         if repo.metadata.deletion_timestamp.is_none() {
             waiter.api().delete_repo(&repo.metadata).await?;
+            // Only a finalizer keeps it now, so the usual case needs no pause.
+            if waiter.api().repo(&name).await?.is_none() {
+                return Ok(None);
+            }
         }
         Pending::coming("it is still there").hold()
     };

@@ -24,7 +24,7 @@ impl Provider {
     }
 
     fn workspace(self, sandbox: &Sandbox, hcl: &str) -> Workspace {
-        let workspace = sandbox.workspace(Cli::Tofu, BINARY);
+        let workspace = sandbox.workspace(Cli::Tofu, BINARY).with_real_binaries();
         workspace.write(self.spell(hcl));
         workspace
     }

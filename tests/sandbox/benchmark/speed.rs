@@ -8,7 +8,8 @@ use sandbox::{Agent, CLUSTER, Sandbox, Version};
 use crate::meter::{measure, percentile};
 use crate::{Provider, resource, row};
 
-const ROUNDS: usize = 3;
+const OPERATION_SECONDS: f64 = 2.0;
+const ROUNDS: usize = 5;
 const SAMPLES: usize = 20;
 const APPLY: [&str; 2] = ["apply", "-auto-approve"];
 
@@ -16,8 +17,6 @@ const APPLY: [&str; 2] = ["apply", "-auto-approve"];
 pub fn lifecycle() {
     let results = Provider::BOTH.map(|provider| {
         let sandbox = Sandbox::start(Version::V2_9);
-        // With Helm's own time, an operation then takes about 2 s.
-        sandbox.set_operation_time(Duration::from_millis(1700));
         let hcl = |version: &str| {
             let catalog = |n| {
                 let url = sandbox.repo(&format!("repo{n}")).url();
@@ -39,10 +38,17 @@ pub fn lifecycle() {
             let apply = |version| measure(workspace.write(provider.spell(&hcl(version))), &APPLY);
             [apply("1.0.0"), apply("1.1.0"), measure(&workspace, &["destroy", "-auto-approve"])]
         };
+        let helm_time = |skipped: usize| {
+            let runs = sandbox.helm_runs().into_iter().skip(skipped);
+            percentile(runs.filter_map(|run| Some((run.ended? - run.started).as_secs_f64())), 50)
+        };
+        // Helm's own time depends on the machine. A round that does not count shows how much to add to it.
+        sandbox.set_operation_time(Duration::from_secs_f64(OPERATION_SECONDS));
+        round(0);
+        let (padding, warm_up) = ((OPERATION_SECONDS - helm_time(0)).max(0.0), sandbox.helm_runs().len());
+        sandbox.set_operation_time(Duration::from_secs_f64(padding));
         let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
-        let helm =
-            sandbox.helm_runs().into_iter().filter_map(|run| Some((run.ended? - run.started).as_secs_f64() + 1.7));
-        (rounds, percentile(helm, 50))
+        (rounds, padding + helm_time(warm_up))
     });
     row(
         "An operation in the next three rows (median)",

@@ -78,13 +78,12 @@ fn narrate(workspace: &Workspace, command: &str, with_waits: bool) -> Run {
         for line in text[shown..complete].lines() {
             let news = match line.split_once("_v0.1.0: ") {
                 Some((_, message)) => {
-                    message.split(": timestamp=").next().filter(|text| text.contains(": waiting for"))
+                    let wait = message.split(": timestamp=").next().filter(|text| text.contains(": waiting for"));
+                    wait.map(|wait| wait.replace(&format!("{CLUSTER}."), ""))
                 }
-                None => Some(line).filter(|line| line.contains(" complete")),
+                None => line.contains(" complete").then(|| line.to_owned()),
             };
-            news.inspect(|news| {
-                println!("{:5.1}s  {}", started.elapsed().as_secs_f32(), news.replace(&format!("{CLUSTER}."), ""))
-            });
+            news.inspect(|news| println!("{:5.1}s  {news}", started.elapsed().as_secs_f32()));
         }
         shown = complete;
         if !running {

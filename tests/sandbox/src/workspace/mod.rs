@@ -56,6 +56,7 @@ pub struct Workspace {
     dir: PathBuf,
     variables: Mutex<BTreeMap<String, String>>,
     providers: Mutex<BTreeSet<Provider>>,
+    mirrors_binaries: bool,
 }
 
 impl Sandbox {
@@ -86,11 +87,19 @@ impl Workspace {
                 root,
                 variables: Mutex::default(),
                 providers: Mutex::default(),
+                mirrors_binaries: false,
             })
         };
         let workspace = create().expect("a temporary workspace");
         workspace.mirror(Provider::RancherApps).expect("the provider is mirrored");
         workspace
+    }
+
+    /// Mirrors the providers' binaries themselves, as users have them. Call it before [`Workspace::write`].
+    pub fn with_real_binaries(mut self) -> Self {
+        self.mirrors_binaries = true;
+        self.mirror(Provider::RancherApps).expect("the provider is mirrored");
+        self
     }
 
     /// Sets an environment variable for later commands.
@@ -142,7 +151,7 @@ impl Workspace {
         Ok(providers.len() > known)
     }
 
-    /// Mirrors a script that `exec`s the provider, because the CLI hashes the mirrored file on every command.
+    /// By default mirrors a script that `exec`s the provider, because the CLI hashes the mirrored file on every command.
     fn mirror(&self, provider: Provider) -> io::Result<()> {
         let binary = match provider {
             Provider::RancherApps => self.provider_binary.clone(),
@@ -156,7 +165,7 @@ impl Workspace {
             let dir = self.root.path().join(format!("mirror/{host}/{namespace}/{name}/{version}/{os}_{arch}"));
             let file = dir.join(format!("terraform-provider-{name}_v{version}"));
             fs::create_dir_all(dir)?;
-            fs::write(&file, &script)?;
+            if self.mirrors_binaries { fs::copy(&binary, &file).map(drop) } else { fs::write(&file, &script) }?;
             fs::set_permissions(file, fs::Permissions::from_mode(0o755))?;
         }
         Ok(())
