@@ -148,8 +148,7 @@ pub fn agent_ready() {
             |id: &String| resource("catalog", id, &format!("cluster_id = {id:?}; name = {id:?}; url = {url:?}"));
         let workspace = provider.workspace(&sandbox, &clusters.iter().map(catalog).collect::<String>());
         let apply = workspace.spawn(&["apply", "-auto-approve", "-parallelism=20"]);
-        sandbox
-            .wait_until("the first probe", || sandbox.requests().iter().any(|request| request.is("GET", "/c-late0/")));
+        sandbox.wait_until("all to wait", || apply.text().matches(": Creating...").count() == SAMPLES);
         let make_ready = |cluster: &String| {
             sleep(Duration::from_millis(2270));
             sandbox.set_agent(cluster, Agent::Ready);
