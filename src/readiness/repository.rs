@@ -1,5 +1,6 @@
 //! The repository gate: open when Rancher's index is for the catalog's current spec.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -29,6 +30,25 @@ pub(super) struct RepoMemory {
     refreshed: tokio::sync::OnceCell<bool>,
     /// When a failed download may next be nudged.
     nudges: Mutex<Option<(Instant, Pace)>>,
+    /// How many resources of this run are about to write it.
+    creators: AtomicUsize,
+}
+
+/// While one is held, the catalog is on its way, so those that wait for it do so on their own `timeouts`.
+pub struct Expected(Arc<RepoMemory>);
+
+impl Expected {
+    pub fn announce(waiter: &Waiter, name: &str) -> Self {
+        let memory = waiter.cluster.repos.get(name.to_owned());
+        memory.creators.fetch_add(1, Ordering::Relaxed);
+        Self(memory)
+    }
+}
+
+impl Drop for Expected {
+    fn drop(&mut self) {
+        self.0.creators.fetch_sub(1, Ordering::Relaxed);
+    }
 }
 
 struct Fetched {
@@ -107,8 +127,10 @@ fn nudge_is_due(memory: &RepoMemory) -> bool {
 }
 
 async fn present(waiter: &Waiter, name: &str) -> Probe<Repo> {
+    let expected = waiter.cluster.repos.get(name.to_owned()).creators.load(Ordering::Relaxed) > 0;
     match waiter.api().repo(name).await? {
         Some(repo) => Ok(repo),
+        None if expected => Pending::coming("it does not exist yet, but this run is creating it").hold(),
         None => Pending::doubtful("it does not exist").advising(ABSENT_ADVICE).hold(),
     }
 }

@@ -75,6 +75,14 @@ fn a_rancher_restart_during_an_install_outlasts_the_providers_timeout() {
 }
 
 #[test]
+fn a_catalog_that_this_run_is_creating_outlasts_the_providers_timeout() {
+    let scene = Scene::bare(Version::V2_9, Cli::Tofu);
+    scene.inject(Rule::on("POST", "v1/clusterrepos").times(1).then(Fault::Hang));
+    scene.apply(impatient() + &catalog_at("stable", &scene.repo("stable").url(), "") + &web("", "")).ok();
+    assert_eq!(scene.runs(), ["install web"]);
+}
+
+#[test]
 fn a_lost_reply_never_starts_a_second_run() {
     let scene = Scene::bare(Version::V2_9, Cli::Tofu);
     let stable = catalog_at("stable", &scene.repo("stable").url(), "");

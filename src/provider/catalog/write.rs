@@ -63,6 +63,7 @@ pub async fn create(
 ) -> Option<(Catalog, Private)> {
     let waiter = waiter(run, &planned.fields, timeouts::budgets(diags, &planned.timeouts).create);
     let name = string(&planned.fields.name);
+    let expected = repository::Expected::announce(&waiter, &name);
     let (owner, mut found, mut private) = (marks::fresh_id(), false, Private::default());
     let (mut change, server) = change(&waiter, diags, &planned.fields, &config.fields, &mut private).await?;
     change.annotations.insert(marks::OWNER.to_owned(), Some(owner.clone()));
@@ -72,6 +73,7 @@ pub async fn create(
             break written;
         }
     };
+    drop(expected);
     let repo = match written {
         Ok(repo) => repo,
         Err(other) => {
