@@ -92,6 +92,8 @@ fn perform(sandbox: &Sandbox, workspace: &Workspace, step: &Step, storm: &Storm)
     let arguments = [if step.is_destroy() { "destroy" } else { "apply" }, "-auto-approve"];
     let mut runs = Vec::new();
     if let Some((cut, after)) = step.cut {
+        let state = workspace.dir().join("terraform.tfstate");
+        let backup = std::fs::read(&state).ok();
         let (before, child) = (sandbox.requests().len(), workspace.spawn(&arguments));
         sandbox.wait_until("the moment to cut", || sandbox.requests().len() >= before + after || !child.is_running());
         if child.is_running() {
@@ -103,6 +105,11 @@ fn perform(sandbox: &Sandbox, workspace: &Workspace, step: &Step, storm: &Storm)
             }
         }
         runs.push(child.wait());
+        // The CLI empties its state file before each write. Killed right then, it leaves its user to restore the backup.
+        if let Some(backup) = backup.filter(|_| matches!(cut, Cut::Kill) && workspace.state().is_null()) {
+            storm.note("CliEmptiedState");
+            std::fs::write(state, backup).expect("the workspace is writable");
+        }
         storm.let_requests_land();
     }
     runs.push(workspace.run(&arguments));
