@@ -71,7 +71,11 @@ impl Sandbox {
 
 impl Workspace {
     /// An empty workspace, where `rancherapps/rancherapps` 0.1.0 is `provider_binary`.
+    ///
+    /// `RANCHERAPPS_TEST_BINARY` names another binary, to show that a test fails on an earlier release.
     pub fn new(cli: Cli, provider_binary: impl AsRef<Path>) -> Self {
+        let provider_binary =
+            env::var_os("RANCHERAPPS_TEST_BINARY").map_or_else(|| provider_binary.as_ref().to_owned(), PathBuf::from);
         let create = || -> io::Result<Self> {
             let root = tempfile::Builder::new().prefix("workspace-").tempdir()?;
             for folder in ["module", "home", "mirror", "tmp"] {
