@@ -16,6 +16,9 @@ use crate::helm::or_default;
 
 pub type Strings = BTreeMap<String, String>;
 
+/// Labels or annotations to set, and with `None` to remove.
+pub type Edits = BTreeMap<String, Option<String>>;
+
 const PROJECT_ANNOTATION: &str = "field.cattle.io/projectId";
 
 #[derive(Clone, Debug, Default, Deserialize)]

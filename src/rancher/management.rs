@@ -5,8 +5,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::kube::{Conditions, Metadata, Object, Strings};
-use super::repo::Edits;
+use super::kube::{Conditions, Edits, Metadata, Object, Strings};
 use super::server_version::ServerVersion;
 use super::{ApiError, Client, Kind, Optional};
 use crate::helm::or_default;

@@ -1,13 +1,11 @@
 //! ClusterRepos and their chart links.
 
-use std::collections::BTreeMap;
-
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::client::Call;
-use super::kube::{Conditions, Metadata, Object};
+use super::kube::{Conditions, Edits, Metadata, Object};
 use super::{ApiError, ClusterApi, Optional, Watch};
 use crate::helm::chart::Chart;
 use crate::helm::index::Index;
@@ -124,9 +122,6 @@ pub struct Status {
 }
 
 pub type Repo = Object<Spec, Status>;
-
-/// Labels or annotations to set, and with `None` to remove.
-pub type Edits = BTreeMap<String, Option<String>>;
 
 /// What a catalog resource writes.
 #[derive(Clone, Default)]

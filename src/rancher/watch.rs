@@ -19,6 +19,11 @@ impl<'a> Watch<'a> {
         Self { call: Some(call), stream: None, attempts: 0 }
     }
 
+    /// Whether the server is streaming changes, as far as can be told.
+    pub fn is_open(&self) -> bool {
+        self.stream.is_some()
+    }
+
     /// Returns when the object may have changed. A watch that fails never returns; the next call opens a new one.
     pub async fn changed(&mut self) {
         if let (None, Some(call)) = (&self.stream, self.call.clone()) {

@@ -37,7 +37,7 @@ pub async fn resolve(waiter: &Waiter, query: &Query) -> Result<(Chart, Repo), Fa
         false => " in its index, which this token may not refresh",
     };
     let repo = enabled(waiter, &query.repo, server).await?;
-    let (mut wait, mut again) = (waiter.at(gate), false);
+    let (mut wait, mut again) = (waiter.wait_for(gate), false);
     loop {
         if let Some(found) = wait.step(look(waiter, &repo, query, server, note, &mut again)).await? {
             return Ok((found, repo));
@@ -46,7 +46,7 @@ pub async fn resolve(waiter: &Waiter, query: &Query) -> Result<(Chart, Repo), Fa
 }
 
 /// What `resolve` would fail with as things stand, found without waiting or writing.
-pub async fn foresee(waiter: &Waiter, query: &Query) -> Option<Failure> {
+pub async fn check(waiter: &Waiter, query: &Query) -> Option<Failure> {
     let server = &waiter.settings().await.ok()?.version;
     let glance = || async {
         let repo = waiter.api().repo(&query.repo).await?;

@@ -8,7 +8,7 @@ use crate::rancher::ApiError;
 
 /// Where a wait stood when it ended.
 #[derive(Clone, Debug)]
-pub struct Standstill {
+pub struct WaitReport {
     pub gate: String,
     pub seen: String,
     pub waited: Duration,
@@ -17,7 +17,7 @@ pub struct Standstill {
     pub setting: Option<&'static str>,
 }
 
-impl fmt::Display for Standstill {
+impl fmt::Display for WaitReport {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "Waited {} for {}.\nLast seen: {}", duration::format(self.waited), self.gate, self.seen)?;
         if !self.advice.is_empty() {
@@ -30,9 +30,9 @@ impl fmt::Display for Standstill {
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Failure {
     #[error("{0}")]
-    TimedOut(Box<Standstill>),
+    TimedOut(Box<WaitReport>),
     #[error("{0}")]
-    Interrupted(Box<Standstill>),
+    Interrupted(Box<WaitReport>),
     #[error(
         "Rancher refused the token ({0}). It may be mistyped, expired, or scoped to another cluster. Set a valid one \
          in `token_key` or RANCHER_TOKEN_KEY."

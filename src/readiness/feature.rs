@@ -5,8 +5,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{Failure, Pending, Waiter};
+use crate::rancher::kube::Edits;
 use crate::rancher::management::{Feature, FeatureStatus};
-use crate::rancher::repo::Edits;
 use crate::rancher::server_version::{ServerVersion, Since};
 use crate::rancher::{Kind, Optional};
 

@@ -12,7 +12,9 @@ mod server;
 pub mod sync;
 mod waiter;
 
-pub use failure::Failure;
+#[allow(unused_imports)]
+pub use failure::{Failure, WaitReport};
 pub use probe::{Hold, Pending, Probe};
 pub use server::{Facts, Server};
-pub use waiter::{Budget, Waiter};
+#[allow(unused_imports)]
+pub use waiter::{Budget, Wait, Waiter};

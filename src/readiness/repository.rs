@@ -142,7 +142,7 @@ pub async fn settled(waiter: &Waiter, name: &str) -> Result<Repo, Failure> {
         let repo = present(waiter, name).await?;
         probe(waiter, &repo, server).await.map(|()| repo)
     };
-    waiter.at(format!("catalog {name}")).woken_by(waiter.api().watch_repo(name)).until(look).await
+    waiter.wait_for(format!("catalog {name}")).woken_by(waiter.api().watch_repo(name)).until(look).await
 }
 
 /// Has Rancher download the index again, once in a run. `false` if the token may not ask for that.

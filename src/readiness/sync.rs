@@ -20,7 +20,7 @@ pub struct Goal {
 impl Goal {
     /// Waits until everything holds at once, as many times in a row as asked.
     pub async fn wait(&self, waiter: &Waiter) -> Result<(), Failure> {
-        let mut wait = waiter.at(format!("cluster {}", waiter.api().id));
+        let mut wait = waiter.wait_for(format!("cluster {}", waiter.api().id));
         let mut streak = 0;
         loop {
             // A closed gate skips the probe, and so ends the streak too.

@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use tokio::sync::SemaphorePermit;
 use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
 
 use super::cluster::{Cluster, Trouble};
-use super::failure::Standstill;
+use super::failure::WaitReport;
 use super::pace::Pace;
 use super::probe::Clock;
 use super::{Failure, Hold, Pending, Probe, Server};
@@ -58,6 +59,8 @@ pub struct Waiter {
     subject: String,
     started: Instant,
     mode: Mode,
+    /// Cancelled by Ctrl-C, unless this waiter is for a clean-up.
+    stop: CancellationToken,
 }
 
 impl Waiter {
@@ -69,6 +72,7 @@ impl Waiter {
             subject,
             started: Instant::now(),
             mode,
+            stop: server.stop.clone(),
         }
     }
 
@@ -89,8 +93,22 @@ impl Waiter {
         Self { mode: Mode::Direct, ..Self::for_refresh(server, "local", subject) }
     }
 
-    pub fn for_glance(server: &Arc<Server>, cluster: &str, subject: String) -> Self {
+    pub fn for_plan(server: &Arc<Server>, cluster: &str, subject: String) -> Self {
         Self::with(Mode::Glance, server, cluster, subject, Budget { length: GLANCE, setting: "", explicit: false })
+    }
+
+    /// For undoing a step: it has `length` from now, and goes on after an interrupt.
+    #[allow(dead_code)]
+    pub fn for_cleanup(&self, length: Duration) -> Self {
+        let budget = Budget { length, setting: "", explicit: false };
+        let waiter = Self::with(self.mode, &self.server, &self.cluster.id, self.subject.clone(), budget);
+        Self { stop: CancellationToken::new(), ..waiter }
+    }
+
+    /// Whether the CLI has asked the provider to stop.
+    #[allow(dead_code)]
+    pub fn is_interrupted(&self) -> bool {
+        self.server.stop.is_cancelled()
     }
 
     pub fn api(&self) -> ClusterApi<'_> {
@@ -102,9 +120,19 @@ impl Waiter {
     }
 
     /// Starts a wait whose probes keep state; see [`Wait::step`].
-    pub fn at(&self, gate: impl Into<String>) -> Wait<'_> {
+    pub fn wait_for(&self, gate: impl Into<String>) -> Wait<'_> {
         let (seen, doubt, proof, pace, watch) = Default::default();
-        Wait { waiter: self, gate: gate.into(), started: Instant::now(), seen, doubt, proof, pace, watch }
+        Wait {
+            waiter: self,
+            gate: gate.into(),
+            started: Instant::now(),
+            seen,
+            doubt,
+            proof,
+            pace,
+            watch,
+            poll_interval: None,
+        }
     }
 
     /// Repeats `probe` until it is ready.
@@ -113,7 +141,7 @@ impl Waiter {
         gate: impl Into<String>,
         probe: impl FnMut() -> F,
     ) -> Result<T, Failure> {
-        self.at(gate).until(probe).await
+        self.wait_for(gate).until(probe).await
     }
 
     /// Waits for something inside this process, such as a lock.
@@ -122,7 +150,7 @@ impl Waiter {
         if let std::task::Poll::Ready(value) = futures::poll!(&mut turn) {
             return Ok(value);
         }
-        let mut wait = self.at(gate);
+        let mut wait = self.wait_for(gate);
         wait.note(Pending::coming(why));
         wait.bounded(turn).await
     }
@@ -164,12 +192,19 @@ pub struct Wait<'a> {
     proof: Option<Instant>,
     pace: Pace,
     watch: Option<Watch<'a>>,
+    poll_interval: Option<Duration>,
 }
 
 impl<'a> Wait<'a> {
     /// Ends pauses early when `watch` sees a change.
     pub fn woken_by(self, watch: Watch<'a>) -> Self {
         Self { watch: Some(watch), ..self }
+    }
+
+    /// Probes only this often while the watch is open, which covers a proxy that silently stalls it.
+    #[allow(dead_code)]
+    pub fn polling_every(self, interval: Duration) -> Self {
+        Self { poll_interval: Some(interval), ..self }
     }
 
     pub async fn until<T, F: Future<Output = Probe<T>>>(mut self, mut probe: impl FnMut() -> F) -> Result<T, Failure> {
@@ -213,10 +248,12 @@ impl<'a> Wait<'a> {
         let limit = self.check_clocks(&pending)?;
         let wake = Instant::now() + pending.pause.unwrap_or_else(|| self.pace.next(pending.cap));
         let wake = limit.filter(|_| pending.pause.is_none()).map_or(wake, |limit| limit.min(wake));
+        let latest = self.poll_interval.map_or(wake, |interval| Instant::now() + interval);
+        let latest = limit.map_or(latest, |limit| limit.min(latest));
         let mut watch = self.watch.take();
         let woken = async {
             match watch.as_mut().filter(|_| pending.pause.is_none() && !pending.outage) {
-                Some(watch) => drop(tokio::time::timeout_at(wake, watch.changed()).await),
+                Some(watch) => watch_until(watch, wake, latest).await,
                 None => sleep_until(wake).await,
             }
         };
@@ -263,12 +300,12 @@ impl<'a> Wait<'a> {
 
     /// Runs `work` until the deadline or an interrupt.
     async fn bounded<T>(&self, work: impl Future<Output = T>) -> Result<T, Failure> {
-        let Waiter { server, budget, cluster, .. } = self.waiter;
+        let Waiter { stop, budget, cluster, .. } = self.waiter;
         let deadline = self.waiter.deadline();
         if deadline > Instant::now() {
             tokio::select! {
                 biased;
-                () = server.stop.cancelled() => return Err(Failure::Interrupted(self.standstill(budget.setting))),
+                () = stop.cancelled() => return Err(Failure::Interrupted(self.report(""))),
                 () = sleep_until(deadline) => {}
                 value = work => return Ok(value),
             }
@@ -293,13 +330,13 @@ impl<'a> Wait<'a> {
     }
 
     fn timed_out(&self, setting: &'static str) -> Failure {
-        Failure::TimedOut(self.standstill(setting))
+        Failure::TimedOut(self.report(setting))
     }
 
-    fn standstill(&self, setting: &'static str) -> Box<Standstill> {
+    fn report(&self, setting: &'static str) -> Box<WaitReport> {
         let seen = self.last_seen().unwrap_or_else(|| Pending::coming("no reply yet"));
         let since = self.waiter.inherited_trouble().map_or(self.started, |trouble| trouble.since.min(self.started));
-        Box::new(Standstill {
+        Box::new(WaitReport {
             gate: seen.gate.unwrap_or_else(|| self.gate.clone()),
             seen: seen.why,
             waited: since.elapsed(),
@@ -309,10 +346,16 @@ impl<'a> Wait<'a> {
     }
 }
 
+/// Returns at a change, or else at `usual`, or as late as `latest` for as long as the watch is open.
+async fn watch_until(watch: &mut Watch<'_>, usual: Instant, latest: Instant) {
+    let mut next = usual.min(latest);
+    while tokio::time::timeout_at(next, watch.changed()).await.is_err() && watch.is_open() && next < latest {
+        next = latest.min(next + Duration::from_millis(200));
+    }
+}
+
 #[cfg(test)]
 mod tests {
-    use tokio_util::sync::CancellationToken;
-
     use super::*;
     use crate::rancher::{ApiError, Client, Connection, Kind};
 

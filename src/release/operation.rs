@@ -58,7 +58,7 @@ impl Run<'_> {
             Started::Operation(name) => self.follow(&name).await?,
             Started::Stray => self.follow_stray(&marker).await.map(|()| None)?,
         };
-        let (mut wait, mut log_attempts) = (self.waiter.at(format!("the result of {}", self.title())), 0);
+        let (mut wait, mut log_attempts) = (self.waiter.wait_for(format!("the result of {}", self.title())), 0);
         loop {
             if let Some(outcome) = wait.step(self.judge(&marker, operation.as_ref(), &mut log_attempts)).await? {
                 return Ok(outcome);
@@ -92,7 +92,7 @@ impl Run<'_> {
 
     async fn submit(&self, marker: &str) -> Result<Started, Failure> {
         let server = &self.waiter.settings().await?.version;
-        let mut wait = self.waiter.at(format!("Rancher to start {}", self.title()));
+        let mut wait = self.waiter.wait_for(format!("Rancher to start {}", self.title()));
         loop {
             let send = async {
                 let action = Action {
@@ -168,7 +168,7 @@ impl Run<'_> {
                 None => Ok(Some(operation)),
             }
         };
-        self.waiter.at(self.title()).woken_by(api.watch_operation(&self.at.namespace, name)).until(look).await
+        self.waiter.wait_for(self.title()).woken_by(api.watch_operation(&self.at.namespace, name)).until(look).await
     }
 
     /// With no pod to look at, a pending revision is alive until Helm's own timeout must have struck.

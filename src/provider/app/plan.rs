@@ -143,8 +143,8 @@ pub async fn foresee(run: &Run, diags: &mut Diagnostics, prior: Option<&App>, ne
     if let Some(staying) = text(&planned.resolved_version) {
         inputs.wanted.query.version = Requirement::exactly(staying);
     }
-    let waiter = Waiter::for_glance(&run.server, &inputs.location.cluster, format!("plan of app {}", inputs.location));
-    if let Some(failure) = chart::foresee(&waiter, &inputs.wanted.query).await {
+    let waiter = Waiter::for_plan(&run.server, &inputs.location.cluster, format!("plan of app {}", inputs.location));
+    if let Some(failure) = chart::check(&waiter, &inputs.wanted.query).await {
         let (attribute, summary) = failure.headline();
         diags.warn(attribute, summary, format!("{failure}\n\nThe apply will fail unless this has changed by then."));
     }

@@ -10,7 +10,8 @@ use crate::provider::input::{TextMap, configured_in, entries, known, string, tex
 use crate::provider::report::{self, Explain};
 use crate::provider::run::Run;
 use crate::provider::timeouts;
-use crate::rancher::repo::{Edits, Repo, RepoChange, Settings};
+use crate::rancher::kube::Edits;
+use crate::rancher::repo::{Repo, RepoChange, Settings};
 use crate::rancher::server_version::{self, ServerVersion};
 use crate::readiness::{Budget, Pending, Probe, Waiter, repository};
 use crate::release::marks;
@@ -67,7 +68,7 @@ pub async fn create(
     let (owner, mut found, mut private) = (marks::fresh_id(), false, Private::default());
     let (mut change, server) = change(&waiter, diags, &planned.fields, &config.fields, &mut private).await?;
     change.annotations.insert(marks::OWNER.to_owned(), Some(owner.clone()));
-    let mut wait = waiter.at(format!("catalog {name}"));
+    let mut wait = waiter.wait_for(format!("catalog {name}"));
     let written = loop {
         if let Some(written) = wait.step(establish(&waiter, &name, &change, server, &mut found)).await.explain(diags)? {
             break written;

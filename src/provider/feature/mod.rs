@@ -15,7 +15,7 @@ use super::schema::{self, BOOL, STRING, computed, defaulted, required};
 use super::timeouts::{self, Timeouts};
 use crate::helm::index::near_names;
 use crate::plugin::Report;
-use crate::rancher::repo::Edits;
+use crate::rancher::kube::Edits;
 use crate::rancher::{Kind, Optional};
 use crate::readiness::{Budget, Failure, Waiter, feature};
 use crate::release::marks;
