@@ -56,6 +56,17 @@ impl Chart {
         self
     }
 
+    /// Adds a file that cannot be compressed, so that the Secret of each revision holds a little over `bytes`.
+    ///
+    /// From about 786,000 bytes, the Secret as JSON is over the 1 MiB that Rancher 2.15 takes in a request.
+    pub fn with_record_size(mut self, bytes: usize, seed: u64) -> Self {
+        // Helm stores its compressed record in base64.
+        let mut noise = vec![0; bytes / 4 * 3];
+        fastrand::Rng::with_seed(seed).fill(&mut noise);
+        self.0.files.insert("files/noise.bin".into(), noise);
+        self
+    }
+
     /// What every HTTP and git repository starts with.
     pub(crate) fn standard() -> Vec<Self> {
         let charts: [(&str, &[&str]); 8] = [
@@ -101,7 +112,7 @@ impl Archive {
     }
 
     pub fn pack(&self) -> Result<Vec<u8>> {
-        let mut builder = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
+        let mut builder = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::default()));
         let metadata = self.metadata.to_string().into_bytes();
         for (path, content) in [(&"Chart.yaml".to_owned(), &metadata)].into_iter().chain(&self.files) {
             let mut header = tar::Header::new_gnu();

@@ -18,7 +18,7 @@ impl Controls {
         let mut state = self.0.state();
         let cluster = state.clusters.get_mut(id).unwrap_or_else(|| panic!("there is no cluster {id}"));
         cluster.agent = agent;
-        if agent == Agent::Absent {
+        if !agent.has_tunnel() {
             std::mem::take(&mut cluster.tunnel).cancel();
         }
     }
@@ -65,6 +65,11 @@ impl Controls {
     /// Deletes every operation pod that has not ended, which kills its Helm.
     pub fn delete_running_pods(&self) {
         self.0.state().pods.values().filter(|pod| !pod.has_ended()).for_each(|pod| pod.deleted.cancel());
+    }
+
+    /// Lets every operation pod start that is unschedulable or cannot pull its image now, as if the cause was mended.
+    pub fn start_stuck_pods(&self) {
+        self.0.state().pods.values().for_each(|pod| pod.mended.cancel());
     }
 
     /// Makes the next `count` operation pods fail in this way.

@@ -38,6 +38,8 @@ pub enum Fault {
     Redirect(String),
     /// Processed; a streamed reply is cut soon after it starts. Other replies are unharmed.
     DropWatch,
+    /// Processed; a watch sends its first event, and then stays open and silent. Other replies are unharmed.
+    StallWatch,
     /// Any other answer.
     Reply {
         /// The HTTP status.
@@ -49,13 +51,16 @@ pub enum Fault {
     },
 }
 
-/// Why an operation's pod does not run Helm.
+/// Why an operation's pod does not run Helm. [`Controls::start_stuck_pods`](crate::Controls::start_stuck_pods) ends the
+/// first two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PodFault {
     /// It is never scheduled.
     Unschedulable,
-    /// It stays in `ImagePullBackOff`.
+    /// It stays in `ImagePullBackOff`. From Rancher 2.9 that shows only on its init container.
     ImagePull,
+    /// Its init container fails, so its other containers never start. Rancher 2.6 has none, and runs Helm.
+    InitFails,
     /// It fails with `Timeout waiting for kubernetes`.
     NeverReachesHelm,
 }

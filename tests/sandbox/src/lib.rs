@@ -15,6 +15,7 @@ mod controls;
 mod daemon;
 mod faults;
 mod kube;
+mod kubelet;
 mod net;
 mod pki;
 mod providers;

@@ -188,6 +188,11 @@ impl Sandbox {
         self.controls().next_pods(fault, count);
     }
 
+    /// See [`Controls::start_stuck_pods`].
+    pub fn start_stuck_pods(&self) {
+        self.controls().start_stuck_pods();
+    }
+
     /// Deletes every operation pod that has not ended, and returns once their Helms are dead.
     pub fn delete_running_pods(&self) {
         self.controls().delete_running_pods();

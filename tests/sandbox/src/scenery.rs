@@ -29,6 +29,13 @@ impl Sandbox {
         self.kube().delete(&fleet_path(&cluster));
     }
 
+    /// Deletes a namespace, and returns once it is gone with all that was in it, the members' rights included.
+    pub fn delete_namespace(&self, name: &str) {
+        let path = format!("/api/v1/namespaces/{name}");
+        self.kube().delete(&path);
+        self.wait_until("the namespace to go", || self.kube().get(&path).is_none());
+    }
+
     /// Adds a node, or changes its readiness. A sandbox starts with none.
     pub fn add_node(&self, name: &str, ready: bool) {
         let path = format!("/api/v1/nodes/{name}");

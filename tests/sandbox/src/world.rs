@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use tokio::sync::watch;
+use tokio::sync::{OnceCell, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::controllers::index::Index;
@@ -22,12 +22,21 @@ pub enum Agent {
     Ready,
     /// No tunnel: Steve and the raw API answer 500 at once, and open watches are cut.
     Absent,
+    /// No tunnel, as [`Agent::Absent`], but each request is first held for 14 seconds in case the agent returns.
+    /// `/v3/clusters/ID` says `unavailable` at once.
+    Disconnected,
     /// Steve answers 500 `dial tcp 127.0.0.1:6080`; the raw API works.
     NotListening,
     /// Steve knows no types and answers an empty 404; the raw API works.
     NoSchemas,
     /// Neither API answers requests that arrive in this state.
     Hung,
+}
+
+impl Agent {
+    pub(crate) fn has_tunnel(self) -> bool {
+        !matches!(self, Self::Absent | Self::Disconnected)
+    }
 }
 
 #[derive(Clone)]
@@ -83,6 +92,8 @@ pub(crate) struct World {
     pub port: u16,
     pub pki: Pki,
     pub kube: Client,
+    /// Set once the kubelet has registered its Node.
+    pub has_node: OnceCell<()>,
     /// Fetches from repositories.
     pub http: reqwest::Client,
     pub runtime: tokio::runtime::Handle,
@@ -119,6 +130,7 @@ impl World {
             port,
             pki,
             kube,
+            has_node: OnceCell::new(),
             http,
             runtime: tokio::runtime::Handle::current(),
             up: watch::Sender::new(true),

@@ -1,6 +1,9 @@
 //! Mirrors the newest revision of each Helm release into an App.
+//!
+//! Rancher writes the App only when the newest Secret of a release is written, and makes that Secret its owner. So the
+//! App is collected with that Secret, and stays away until a remaining one is written.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -16,26 +19,44 @@ use crate::{Version, release};
 
 const REPO_LABEL: &str = "catalog.cattle.io/cluster-repo-name";
 
+#[derive(Default)]
+struct Release {
+    revisions: BTreeSet<u64>,
+    /// The revision whose Secret owns the App.
+    mirrored: Option<u64>,
+}
+
 pub(super) async fn mirror(world: Arc<World>) {
     let (queue, mut due) = mpsc::unbounded_channel();
     let mut events = world.kube.watch("/api/v1/secrets?labelSelector=owner%3Dhelm");
     let observe = async {
-        let mut releases: HashMap<String, BTreeMap<u64, Value>> = HashMap::new();
+        let mut releases: HashMap<String, Release> = HashMap::new();
         while let Some(event) = events.recv().await {
             let (Event::Applied(secret) | Event::Deleted(secret)) = &event;
             let path =
                 format!("{CATALOG}/namespaces/{}/apps/{}", namespace(secret), text(secret, "/metadata/labels/name"));
             let Ok(number) = text(secret, "/metadata/labels/version").parse() else { continue };
-            let revisions = releases.entry(path.clone()).or_default();
-            match event {
-                Event::Applied(secret) => revisions.insert(number, secret),
-                Event::Deleted(_) => revisions.remove(&number),
+            let release = releases.entry(path.clone()).or_default();
+            let owner = match event {
+                Event::Applied(secret) => {
+                    release.revisions.insert(number);
+                    if release.revisions.last() != Some(&number) {
+                        continue;
+                    }
+                    release.mirrored = Some(number);
+                    Some(secret)
+                }
+                Event::Deleted(_) => {
+                    release.revisions.remove(&number);
+                    if release.mirrored != Some(number) {
+                        continue;
+                    }
+                    release.mirrored = None;
+                    None
+                }
             };
-            let newest = revisions.last_key_value();
-            if newest.is_none_or(|(newest, _)| *newest <= number) {
-                let at = Instant::now() + world.state().app_lag;
-                let _ = queue.send((at, path, newest.map(|(_, secret)| secret.clone()), world.controller_work.clone()));
-            }
+            let at = Instant::now() + world.state().app_lag;
+            let _ = queue.send((at, path, owner, world.controller_work.clone()));
         }
     };
     let write = async {

@@ -4,12 +4,14 @@ mod apps;
 mod download;
 pub(crate) mod features;
 pub(crate) mod index;
-mod kubelet;
+mod namespaces;
 mod oci;
 pub(crate) mod operation;
 pub(crate) mod pod;
+mod pod_object;
 pub(crate) mod projects;
 mod repos;
+mod workloads;
 
 use std::sync::Arc;
 
@@ -18,8 +20,9 @@ use crate::world::World;
 pub(crate) fn spawn(world: &Arc<World>) {
     tokio::spawn(apps::mirror(world.clone()));
     tokio::spawn(features::restart_on_change(world.clone()));
-    tokio::spawn(kubelet::run_deployments(world.clone()));
-    tokio::spawn(kubelet::run_jobs(world.clone()));
+    tokio::spawn(workloads::run_deployments(world.clone()));
+    tokio::spawn(workloads::run_jobs(world.clone()));
+    tokio::spawn(namespaces::remove_deleted(world.clone()));
     tokio::spawn(pod::notice_deletions(world.clone()));
     tokio::spawn(projects::populate_roles(world.clone()));
     tokio::spawn(repos::reconcile_all(world.clone()));

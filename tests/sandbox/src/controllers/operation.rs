@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::pod::{self, HelmCommand, Phase, Pod};
+use super::pod_object;
 use crate::kube::client::User;
 use crate::kube::seed::{self, CATALOG, PODS, RBAC};
 use crate::kube::{name, now};
@@ -28,11 +29,7 @@ pub(crate) struct Order {
 pub(crate) async fn launch(world: Arc<World>, order: Order) -> Result<String> {
     let work = world.cluster_work.clone();
     let token: String = std::iter::repeat_with(fastrand::lowercase).take(54).collect();
-    let containers = ["helm", "proxy"].map(|name| json!({"name": name, "image": "rancher/shell:v0.2.1"}));
-    let object = json!({
-        "metadata": {"generateName": "helm-operation-", "labels": {"pod-impersonation.cattle.io/token": token}},
-        "spec": {"restartPolicy": "Never", "containers": containers, "tolerations": order.tolerations},
-    });
+    let object = pod_object::object(world.version, &token, &order.tolerations);
     let name = name(&world.kube.create(PODS, &object).await?).to_owned();
     let pod = Arc::new(Pod::new(&name));
     let fault = {
@@ -95,7 +92,7 @@ async fn follow(world: Arc<World>, name: String, path: String, mut phases: watch
             Phase::Exited(0) | Phase::Deleted => (None, None),
             Phase::Exited(code) => (None, Some(format!(" exit code: {code}"))),
         };
-        let mut status = json!({"conditions": [condition("Stalled", stalled), condition("Reconciling", reconciling)]});
+        let mut status = json!({"conditions": [condition("Reconciling", reconciling), condition("Stalled", stalled)]});
         if phase != Phase::Deleted {
             status["observedGeneration"] = json!(1);
         }
@@ -113,7 +110,9 @@ async fn follow(world: Arc<World>, name: String, path: String, mut phases: watch
 /// A condition that is true if it has a message.
 fn condition(kind: &str, message: Option<String>) -> Value {
     match message {
-        Some(message) => json!({"type": kind, "status": "True", "message": message, "lastUpdateTime": now()}),
+        Some(message) => {
+            json!({"type": kind, "status": "True", "reason": kind, "message": message, "lastUpdateTime": now()})
+        }
         None => json!({"type": kind, "status": "False", "lastUpdateTime": now()}),
     }
 }

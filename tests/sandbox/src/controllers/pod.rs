@@ -7,14 +7,14 @@ use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::operation::Order;
+use super::pod_object::{self, Stage};
 use crate::kube::client::{Client, Event};
+use crate::kube::name;
 use crate::kube::seed::PODS;
-use crate::kube::{name, now};
 use crate::world::{World, lock};
 use crate::{HelmRun, Outcome, PodFault, Version, tools};
 
@@ -51,6 +51,8 @@ pub(crate) struct Pod {
     name: String,
     pub phase: watch::Sender<Phase>,
     pub deleted: CancellationToken,
+    /// Cancelled when whatever keeps the pod from starting is mended.
+    pub mended: CancellationToken,
     log: Mutex<String>,
 }
 
@@ -60,6 +62,7 @@ impl Pod {
             name: name.into(),
             phase: watch::Sender::new(Phase::Unscheduled),
             deleted: CancellationToken::new(),
+            mended: CancellationToken::new(),
             log: Mutex::default(),
         }
     }
@@ -79,10 +82,18 @@ impl Pod {
         lock(&self.log).push_str(text);
     }
 
-    async fn report(&self, world: &World, phase: Phase, status: Value) {
-        // The object may have been deleted.
-        let _ = world.kube.set_status(&format!("{PODS}/{}", self.name), status).await;
-        self.phase.send_replace(phase);
+    async fn report(&self, world: &World, stage: Stage) {
+        let path = format!("{PODS}/{}", self.name);
+        if world.kube.set_status(&path, pod_object::status(world.version, stage)).await.is_err_and(|it| it.code == 404)
+        {
+            return self.deleted.cancel();
+        }
+        self.phase.send_replace(match stage {
+            Stage::Unschedulable => Phase::Unscheduled,
+            Stage::Initializing | Stage::ImagePullBackOff | Stage::InitFailed => Phase::Starting,
+            Stage::Running => Phase::Running,
+            Stage::Exited(code) => Phase::Exited(code),
+        });
     }
 }
 
@@ -98,53 +109,46 @@ pub(super) async fn notice_deletions(world: Arc<World>) {
 }
 
 /// The pod's whole life. `work` is held for as long as it can make progress.
+///
+/// The pod does not belong to its Operation, so it runs on if that is deleted.
 pub(super) async fn run(world: Arc<World>, pod: Arc<Pod>, order: Order, fault: Option<PodFault>, work: Arc<()>) {
-    let waiting = |reason, message| status("Pending", json!({"waiting": {"reason": reason, "message": message}}));
-    match fault {
-        Some(PodFault::Unschedulable) => {
-            let message = "0/1 nodes are available: 1 node(s) had untolerated taint \
-                           {node-role.kubernetes.io/control-plane: }.";
-            let condition =
-                json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message});
-            pod.report(&world, Phase::Unscheduled, json!({"phase": "Pending", "conditions": [condition]})).await;
-        }
-        Some(PodFault::ImagePull) => {
-            let status = waiting("ImagePullBackOff", "Back-off pulling image \"rancher/shell:v0.2.1\"");
-            pod.report(&world, Phase::Starting, status).await;
-        }
-        Some(PodFault::NeverReachesHelm) | None => {
-            pod.report(&world, Phase::Starting, waiting("ContainerCreating", "")).await;
-            pod.report(&world, Phase::Running, status("Running", json!({"running": {"startedAt": now()}}))).await;
-            if let Some(code) = run_container(&world, &pod, &order, fault.is_none()).await {
-                let (phase, reason) = if code == 0 { ("Succeeded", "Completed") } else { ("Failed", "Error") };
-                let state = json!({"terminated": {"exitCode": code, "reason": reason, "finishedAt": now()}});
-                pod.report(&world, Phase::Exited(code), status(phase, state)).await;
-            }
-        }
-    }
-    drop((order, work));
+    run_to_end(&world, &pod, order, fault, work).await;
     pod.deleted.cancelled().await;
     let _ = world.kube.delete(&format!("{PODS}/{}", pod.name)).await;
     pod.phase.send_replace(Phase::Deleted);
 }
 
-fn status(phase: &str, state: Value) -> Value {
-    let containers = ["helm", "proxy"].map(|name| {
-        json!({
-            "name": name, "image": "rancher/shell:v0.2.1", "ready": phase == "Running", "restartCount": 0,
-            "state": state,
-        })
-    });
-    json!({"phase": phase, "conditions": [{"type": "PodScheduled", "status": "True"}], "containerStatuses": containers})
+/// `None` if the pod was deleted first.
+async fn run_to_end(world: &World, pod: &Pod, order: Order, fault: Option<PodFault>, mut work: Arc<()>) -> Option<()> {
+    let obstacle = match fault {
+        Some(PodFault::Unschedulable) => Some(Stage::Unschedulable),
+        Some(PodFault::ImagePull) => Some(Stage::ImagePullBackOff),
+        Some(PodFault::InitFails) if pod_object::has_init_container(world.version) => {
+            pod.report(world, Stage::InitFailed).await;
+            return Some(());
+        }
+        Some(PodFault::InitFails | PodFault::NeverReachesHelm) | None => None,
+    };
+    if let Some(stage) = obstacle {
+        pod.report(world, stage).await;
+        drop(work);
+        pod.deleted.run_until_cancelled(pod.mended.cancelled()).await?;
+        work = world.cluster_work.clone();
+    }
+    pod.report(world, Stage::Initializing).await;
+    pod.report(world, Stage::Running).await;
+    let code = run_container(world, pod, &order, fault != Some(PodFault::NeverReachesHelm)).await?;
+    pod.report(world, Stage::Exited(code)).await;
+    drop(work);
+    Some(())
 }
 
 /// The container's exit code; `None` if the pod was deleted first.
 async fn run_container(world: &World, pod: &Pod, order: &Order, reaches_kubernetes: bool) -> Option<i32> {
-    pod.print("Waiting for Kubernetes API to be available\n");
     let delay = world.state().operation_time;
     pod.deleted.run_until_cancelled(tokio::time::sleep(delay)).await?;
     if !reaches_kubernetes {
-        pod.print("Timeout waiting for kubernetes\n");
+        pod.print("Waiting for Kubernetes API to be available\nTimeout waiting for kubernetes\n");
         return Some(1);
     }
     for command in &order.commands {

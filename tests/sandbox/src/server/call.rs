@@ -6,8 +6,12 @@ use bytes::Bytes;
 use hyper::http::request::Parts;
 
 use super::Token;
+use crate::Version;
 use crate::kube::client::Client;
 use crate::world::World;
+
+/// The default of the setting `public-api-body-limit`, which 2.6.11 and 2.9.3 do not have.
+const BODY_LIMIT: usize = 1 << 20;
 
 /// Which of Rancher's APIs a path belongs to.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,6 +69,11 @@ impl Call {
             Some(&"api" | &"apis") => Api::Raw,
             _ => Api::Other,
         }
+    }
+
+    /// Whether the body is over the server's limit. That applies everywhere but on a downstream cluster's Steve.
+    pub fn is_too_large(&self) -> bool {
+        self.world.version == Version::V2_15 && self.body.len() > BODY_LIMIT
     }
 
     /// The scheme and host that links start with.

@@ -110,10 +110,11 @@ async fn play(fault: Fault, call: Call, connection: &Connection) -> Response {
             connection.abort().await
         }
         Fault::Delay(delay) => process(call, connection, delay).await,
-        Fault::DropWatch => {
+        Fault::DropWatch | Fault::StallWatch => {
             let is_watch = call.query("watch").is_some();
             let response = process(call, connection, Duration::ZERO).await;
-            if is_watch && response.status().is_success() { cut_stream(response) } else { response }
+            let harm = if fault == Fault::DropWatch { cut_stream } else { stall_stream };
+            if is_watch && response.status().is_success() { harm(response) } else { response }
         }
         Fault::IngressHtml(status) => reply::ingress_page(status),
         Fault::TooManyRequests { retry_after } => {
@@ -164,6 +165,23 @@ fn cut_stream(response: Response) -> Response {
     response.map(|body| {
         let start = body.into_data_stream().take_until(sleep(Duration::from_millis(50)));
         net::streamed(start.chain(stream::iter([Err(io::ErrorKind::ConnectionAborted.into())])))
+    })
+}
+
+/// Passes on the first line of a stream, and nothing after it.
+fn stall_stream(response: Response) -> Response {
+    response.map(|body| {
+        let first_line = body.into_data_stream().scan(false, |has_ended, chunk| {
+            let chunk = chunk.ok().filter(|_| !*has_ended).map(|mut chunk| {
+                if let Some(end) = chunk.iter().position(|&byte| byte == b'\n') {
+                    chunk.truncate(end + 1);
+                    *has_ended = true;
+                }
+                Ok(chunk)
+            });
+            std::future::ready(chunk)
+        });
+        net::streamed(first_line.chain(stream::pending()))
     })
 }
 

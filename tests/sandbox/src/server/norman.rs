@@ -8,8 +8,8 @@ use super::reply::{self, Failure};
 use crate::kube::seed::FEATURES;
 use crate::kube::{elements, name};
 use crate::net::{Response, with_header};
+use crate::tools;
 use crate::world::{Cluster, Setting};
-use crate::{Agent, tools};
 
 pub(super) async fn serve(call: &Call, token: Token) -> Result<Response, Failure> {
     let root = format!("{}/v3", call.origin());
@@ -96,7 +96,7 @@ fn find_cluster(call: &Call, token: Token, id: &str) -> Result<Cluster, Failure>
 }
 
 fn cluster(root: &str, cluster: &Cluster) -> Value {
-    let connected = cluster.provisioned && cluster.agent != Agent::Absent;
+    let connected = cluster.provisioned && cluster.agent.has_tunnel();
     let condition = |kind: &str, holds: bool| json!({"type": kind, "status": if holds { "True" } else { "False" }});
     let mut ready = condition("Ready", connected);
     let (state, transitioning, message) = match (cluster.provisioned, connected) {
@@ -133,9 +133,11 @@ fn projects(root: &str, cluster: &Cluster, token: Token) -> Vec<Value> {
     [("default", "Default")].into_iter().chain(is_owner.then_some(("system", "System"))).map(project).collect()
 }
 
+/// Unlike Steve and the raw API, this gives the default in place of a value that is unset.
 fn feature(root: &str, object: &Value) -> Value {
+    let value = object["spec"]["value"].as_bool().unwrap_or(object["status"]["default"] == true);
     let fields = json!({
-        "name": name(object), "value": object["spec"]["value"], "status": object["status"], "state": "active",
+        "name": name(object), "value": value, "status": object["status"], "state": "active",
         "annotations": object["metadata"]["annotations"],
     });
     resource(root, "feature", name(object), fields)

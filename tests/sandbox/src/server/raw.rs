@@ -12,9 +12,11 @@ use crate::net::{self, Response};
 /// Forwards the request as the caller. A watch is streamed, and breaks when `tunnel` is cancelled.
 pub(super) async fn proxy(call: &Call, token: Token, tunnel: CancellationToken) -> Response {
     let _work = call.write_in_flight();
-    forward(call, token, tunnel)
-        .await
-        .unwrap_or_else(|error| reply::text(500, format!("error trying to reach service: {error}")))
+    let unreachable = |cause: &str| reply::text(500, format!("error trying to reach service: {cause}"));
+    if call.is_too_large() {
+        return unreachable(reply::BODY_TOO_LARGE);
+    }
+    forward(call, token, tunnel).await.unwrap_or_else(|error| unreachable(&error.to_string()))
 }
 
 async fn forward(call: &Call, token: Token, tunnel: CancellationToken) -> reqwest::Result<Response> {

@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 
 use super::call::{Api, Call};
 use crate::kube::client::ApiError;
-use crate::net::{Response, response};
+use crate::net::{Response, response, with_header};
+
+pub(super) const BODY_TOO_LARGE: &str = "http: request body too large";
 
 /// An error that Norman or Steve reports.
 pub(super) struct Failure {
@@ -77,6 +79,11 @@ pub(super) fn text(status: u16, body: impl Into<String>) -> Response {
 
 pub(super) fn empty(status: u16) -> Response {
     response(status, "", "")
+}
+
+pub(super) fn redirect(location: &str) -> Response {
+    let body = format!("<a href=\"{location}\">Temporary Redirect</a>.\n\n");
+    with_header(response(307, "text/html; charset=utf-8", body), "location", location)
 }
 
 pub(super) fn collection(resource_type: &str, data: Vec<Value>) -> Response {

@@ -7,10 +7,12 @@ use super::call::Call;
 use super::reply::{self, Failure};
 use super::steve_types::Type;
 use super::{Token, actions, content, norman};
+use crate::Version;
+use crate::controllers::pod::Phase;
 use crate::kube::client::{User, send};
 use crate::kube::seed::FEATURES;
 use crate::kube::{elements, name, namespace, text};
-use crate::net::{Response, with_header};
+use crate::net::{self, Response, with_header};
 
 /// What a path addresses. `namespace` and `name` are empty where it has none.
 struct Address<'a> {
@@ -197,5 +199,9 @@ fn logs(call: &Call, operation: &Value) -> Result<Response, Failure> {
     let name = text(operation, "/status/podName");
     let pod = call.world.state().pods.get(name).filter(|pod| !pod.deleted.is_cancelled()).cloned();
     let pod = pod.ok_or_else(|| Failure::server(format!("pods \"{name}\" not found")))?;
-    Ok(reply::text(200, pod.log(call.query("tailLines").and_then(|lines| lines.parse().ok()))))
+    if *pod.phase.borrow() == Phase::Starting {
+        let reason = if call.world.version == Version::V2_6 { "ContainerCreating" } else { "PodInitializing" };
+        return Err(Failure::server(format!("container \"helm\" in pod \"{name}\" is waiting to start: {reason}")));
+    }
+    Ok(net::response(200, "text/plain", pod.log(call.query("tailLines").and_then(|lines| lines.parse().ok()))))
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use reqwest::{Method, RequestBuilder};
 use sandbox::{CLUSTER, HelmRun, Sandbox, Token};
 use serde_json::{Value, json};
 
@@ -9,7 +10,7 @@ pub struct Client<'a> {
     sandbox: &'a Sandbox,
     token: Token,
     http: reqwest::Client,
-    runtime: tokio::runtime::Runtime,
+    pub runtime: tokio::runtime::Runtime,
 }
 
 impl<'a> Client<'a> {
@@ -20,15 +21,33 @@ impl<'a> Client<'a> {
         Self { sandbox, token, http, runtime: tokio::runtime::Runtime::new().unwrap() }
     }
 
-    /// Sends a GET, or a POST if there is a body. Paths outside `/v3` are on the downstream cluster.
+    /// Sends a GET, or a POST if there is a body.
     pub fn send(&self, path: &str, body: Option<Value>) -> reqwest::Result<(u16, String)> {
-        let prefix = if path.starts_with("/v3") { String::new() } else { format!("/k8s/clusters/{CLUSTER}") };
-        let url = format!("{}{prefix}{path}", self.sandbox.url());
-        let request = body.map_or_else(|| self.http.get(&url), |body| self.http.post(&url).json(&body));
+        self.finish(
+            body.map_or_else(|| self.request(Method::GET, path), |body| self.request(Method::POST, path).json(&body)),
+        )
+    }
+
+    /// Paths outside `/v3` and `/k8s` are on the downstream cluster.
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let is_whole = path.starts_with("/v3") || path.starts_with("/k8s");
+        let prefix = if is_whole { String::new() } else { format!("/k8s/clusters/{CLUSTER}") };
+        self.http
+            .request(method, format!("{}{prefix}{path}", self.sandbox.url()))
+            .bearer_auth(self.sandbox.token(self.token))
+    }
+
+    pub fn finish(&self, request: RequestBuilder) -> reqwest::Result<(u16, String)> {
         self.runtime.block_on(async {
-            let reply = request.bearer_auth(self.sandbox.token(self.token)).send().await?;
+            let reply = request.send().await?;
             Ok((reply.status().as_u16(), reply.text().await?))
         })
+    }
+
+    pub fn json(&self, path: &str) -> Value {
+        let (status, text) = self.get(path);
+        assert_eq!(status, 200, "{path}: {text}");
+        serde_json::from_str(&text).unwrap()
     }
 
     pub fn get(&self, path: &str) -> (u16, String) {

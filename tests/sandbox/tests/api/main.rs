@@ -2,4 +2,5 @@
 
 mod charts;
 mod client;
+mod releases;
 mod server;

@@ -10,8 +10,16 @@ metadata:
     sandbox/outcome: {{ $job.outcome | default "pass" | quote }}
     sandbox/seconds: {{ $job.seconds | default 0 | quote }}
     sandbox/hold: {{ $job.hold | default "" | quote }}
+    {{- if $job.log }}
+    helm.sh/hook-output-log-policy: hook-failed
+    {{- end }}
 spec:
   template:
+    {{- with $job.log }}
+    metadata:
+      annotations:
+        sandbox/log: {{ quote . }}
+    {{- end }}
     spec:
       restartPolicy: Never
       containers:

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use crate::kube::client::Event;
 use crate::kube::{annotation, name, namespace, now, text};
+use crate::kubelet::node::{self, LOG_ANNOTATION, NODE};
 use crate::world::World;
 
 pub(super) async fn run_deployments(world: Arc<World>) {
@@ -87,6 +88,9 @@ async fn run_job(world: Arc<World>, job: Value) -> Result<()> {
     }
     let seconds = annotation(&job, "sandbox/seconds").and_then(|seconds| seconds.parse().ok()).unwrap_or(0.0);
     tokio::time::sleep(Duration::try_from_secs_f64(seconds)?).await;
+    if job["spec"]["template"]["metadata"]["annotations"][LOG_ANNOTATION].is_string() {
+        leave_pod(&world, &job).await?;
+    }
     let status = if annotation(&job, "sandbox/outcome") == Some("fail") {
         let message = "Job has reached the specified backoff limit";
         let failed = json!({"type": "Failed", "status": "True", "reason": "BackoffLimitExceeded", "message": message});
@@ -100,5 +104,18 @@ async fn run_job(world: Arc<World>, job: Value) -> Result<()> {
     if world.kube.get(&path("jobs", &job)).await?["metadata"]["uid"] == job["metadata"]["uid"] {
         world.kube.patch(&format!("{}/status", path("jobs", &job)), &patch).await?;
     }
+    Ok(())
+}
+
+/// Gives a Job a pod, from which Helm can read its output.
+async fn leave_pod(world: &World, job: &Value) -> Result<()> {
+    world.has_node.get_or_try_init(|| node::register(world)).await?;
+    let mut pod = job["spec"]["template"].clone();
+    pod["metadata"]["name"] = json!(format!("{}-0", name(job)));
+    pod["spec"]["nodeName"] = json!(NODE);
+    pod["spec"]["terminationGracePeriodSeconds"] = json!(0);
+    let pods = format!("/api/v1/namespaces/{}/pods", namespace(job));
+    world.kube.delete(&format!("{pods}/{}", name(&pod))).await?;
+    world.kube.create(&pods, &pod).await?;
     Ok(())
 }

@@ -1,0 +1,3 @@
+//! A stand-in for the kubelet. No container runs.
+
+pub(crate) mod node;
