@@ -2,6 +2,7 @@
 
 pub mod helm;
 pub mod mirror;
+pub mod objects;
 pub mod plugin;
 pub mod provider;
 mod rancher;

@@ -1,11 +1,16 @@
-//! The objects that a release's manifest declares.
+//! The objects that a manifest declares: a release's, a chart's `crds/` folder, or a user's own YAML.
+
+use std::fmt;
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::yaml::{self, Limits};
+use super::yaml::{self, Limits, YamlError};
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+/// For manifests that Helm rendered, which are bounded by the size of a release record.
+pub const RELEASE_LIMITS: Limits = Limits { bytes: super::record::MAX_UNPACKED_BYTES as usize, depth: 200 };
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ObjectRef {
     pub api_version: String,
@@ -15,39 +20,151 @@ pub struct ObjectRef {
     pub namespace: String,
 }
 
-/// Every object in `manifest`, or `None` if any part of it cannot be read.
-pub fn objects(manifest: &str) -> Option<Vec<ObjectRef>> {
-    let limits = Limits { bytes: super::record::MAX_UNPACKED_BYTES as usize, depth: 200 };
-    let mut found = Vec::new();
-    for document in format!("\n{manifest}").split("\n---") {
-        let document = yaml::parse_within(document, limits).ok()?;
-        if !document.is_empty() {
-            collect(&Value::Object(document.members().clone()), &mut found)?;
-        }
+impl ObjectRef {
+    /// The API group, which is empty for the core kinds.
+    pub fn group(&self) -> &str {
+        self.api_version.split_once('/').map_or("", |(group, _)| group)
     }
-    Some(found)
+
+    pub fn is(&self, group: &str, kind: &str) -> bool {
+        self.group() == group && self.kind == kind
+    }
 }
 
-fn collect(object: &Value, found: &mut Vec<ObjectRef>) -> Option<()> {
-    let text = |pointer| object.pointer(pointer)?.as_str().map(str::to_owned);
-    let kind = text("/kind")?;
-    if let Some(items) = object.get("items").and_then(Value::as_array).filter(|_| kind.ends_with("List")) {
-        return items.iter().try_for_each(|item| collect(item, found));
+/// `Kind NAMESPACE/NAME`, or `Kind NAME` without a namespace.
+impl fmt::Display for ObjectRef {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.namespace.as_str() {
+            "" => write!(out, "{} {}", self.kind, self.name),
+            namespace => write!(out, "{} {namespace}/{}", self.kind, self.name),
+        }
     }
-    let namespace = text("/metadata/namespace").unwrap_or_default();
-    found.push(ObjectRef { api_version: text("/apiVersion")?, kind, name: text("/metadata/name")?, namespace });
-    Some(())
+}
+
+/// An object as a manifest writes it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Declared {
+    pub reference: ObjectRef,
+    pub body: Value,
+}
+
+/// Never quotes the text, which may be secret. Documents and lines count from 1, in the whole manifest.
+#[derive(Debug, thiserror::Error, PartialEq, Eq)]
+pub enum ManifestError {
+    #[error("it is larger than the limit of {} KiB", .0 / 1024)]
+    TooLarge(usize),
+    #[error("document {document}, {error}")]
+    Yaml { document: usize, error: YamlError },
+    #[error("document {document}, line {line}: an object needs a text in `{field}`")]
+    Incomplete { document: usize, line: usize, field: &'static str },
+}
+
+/// Every object in `manifest`, with the items of a `List` in its place. Empty documents are skipped.
+pub fn read(manifest: &str, limits: Limits) -> Result<Vec<Declared>, ManifestError> {
+    read_with(manifest, limits, |declared| declared)
+}
+
+/// The names of every object in a release's manifest, or `None` if any part of it cannot be read.
+pub fn objects(manifest: &str) -> Option<Vec<ObjectRef>> {
+    read_with(manifest, RELEASE_LIMITS, |declared| declared.reference).ok()
+}
+
+/// Passes each object through `keep` as it is read, so that only one document is held whole.
+pub fn read_with<Kept>(
+    manifest: &str,
+    limits: Limits,
+    mut keep: impl FnMut(Declared) -> Kept,
+) -> Result<Vec<Kept>, ManifestError> {
+    if manifest.len() > limits.bytes {
+        return Err(ManifestError::TooLarge(limits.bytes));
+    }
+    let manifest = manifest.strip_prefix('\u{feff}').unwrap_or(manifest);
+    let mut kept = Vec::new();
+    let mut line = 1;
+    let mut document = 0;
+    for (position, text) in documents(manifest).enumerate() {
+        let parsed = yaml::parse_within(text, limits).map_err(|error| ManifestError::Yaml {
+            document: document + 1,
+            error: YamlError { line: line + error.line - 1, ..error },
+        })?;
+        // Comments above the first `---` are not a document.
+        document += usize::from(position > 0 || !parsed.is_empty() || manifest.starts_with("---"));
+        if !parsed.is_empty() {
+            let mut found = Vec::new();
+            collect(Value::Object(parsed.members().clone()), &mut found)
+                .map_err(|field| ManifestError::Incomplete { document, line, field })?;
+            kept.extend(found.into_iter().map(&mut keep));
+        }
+        line += text.matches('\n').count();
+    }
+    Ok(kept)
+}
+
+/// The texts between `---` lines. Each keeps its last line break, which is part of a block of text that ends there.
+fn documents(manifest: &str) -> impl Iterator<Item = &str> {
+    let mut rest = Some(manifest.strip_prefix("---").unwrap_or(manifest));
+    std::iter::from_fn(move || {
+        let text = rest.take()?;
+        let Some(line_break) = text.find("\n---") else { return Some(text) };
+        let (document, following) = text.split_at(line_break + 1);
+        rest = following.strip_prefix("---");
+        Some(document)
+    })
+}
+
+/// Fails with the name of a field that is missing.
+fn collect(mut body: Value, found: &mut Vec<Declared>) -> Result<(), &'static str> {
+    let text = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
+    let kind = text(&body["kind"]).ok_or("kind")?;
+    if kind.ends_with("List") {
+        match body.get_mut("items") {
+            Some(Value::Array(items)) => return items.drain(..).try_for_each(|item| collect(item, found)),
+            Some(Value::Null) => return Ok(()),
+            _ => {}
+        }
+    }
+    let reference = ObjectRef {
+        api_version: text(&body["apiVersion"]).ok_or("apiVersion")?,
+        kind,
+        name: text(&body["metadata"]["name"]).ok_or("metadata.name")?,
+        namespace: text(&body["metadata"]["namespace"]).unwrap_or_default(),
+    };
+    found.push(Declared { reference, body });
+    Ok(())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    const POD: &str = "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\n";
+
     #[test]
     fn lists_objects_through_lists_and_empty_documents() {
         let manifest = "---\n# none\n---\nkind: List\nitems:\n- {apiVersion: v1, kind: Pod, metadata: {name: a}}\n";
         let pod = ObjectRef { api_version: "v1".into(), kind: "Pod".into(), name: "a".into(), ..Default::default() };
         assert_eq!(objects(manifest), Some(vec![pod]));
+        assert_eq!(objects("kind: List\nitems:\n"), Some(vec![]));
         assert_eq!(objects("kind: Pod\n"), None);
+    }
+
+    #[test]
+    fn keeps_bodies_however_the_file_was_saved() {
+        let clean = format!("---\n{POD}---\n{POD}data:\n  text: |\n    one\n    two\n---\n");
+        let saved = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
+        let found = read(&clean, RELEASE_LIMITS).unwrap();
+        assert_eq!(found[1].body["data"]["text"], "one\ntwo\n");
+        assert_eq!(read(&saved, RELEASE_LIMITS).unwrap(), found);
+    }
+
+    #[test]
+    fn errors_give_the_document_and_the_line_in_the_whole_text() {
+        let error = |text: String| read(&text, RELEASE_LIMITS).unwrap_err().to_string();
+        assert!(error(format!("# top\n---\n{POD}---\na:\n\tb: 1\n")).starts_with("document 2, line 8, column 1:"));
+        assert_eq!(
+            error(format!("{POD}---\napiVersion: v1\nkind: Pod\n")),
+            "document 2, line 4: an object needs a text in `metadata.name`"
+        );
+        assert_eq!(read(POD, Limits { bytes: 10, depth: 9 }), Err(ManifestError::TooLarge(10)));
     }
 }

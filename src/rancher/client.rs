@@ -14,8 +14,9 @@ use time::OffsetDateTime;
 use time::format_description::well_known::Rfc2822;
 use url::Url;
 
+use super::objects::ObjectAccess;
 use super::reply::{self, ApiError, Kind};
-use crate::shared::lock;
+use crate::shared::{PerKey, lock};
 
 /// After decompression.
 const MAX_REPLY_BYTES: usize = 32 << 20;
@@ -51,6 +52,8 @@ pub struct Client {
     timeout: Duration,
     /// The server's clock at Rancher's latest reply.
     last_answer: Mutex<Option<(OffsetDateTime, Instant)>>,
+    /// By cluster id.
+    pub(super) objects: PerKey<String, ObjectAccess>,
 }
 
 impl Client {
@@ -78,7 +81,14 @@ impl Client {
                 .build()
         };
         let (pooled, unpooled) = (build(32)?, build(0)?);
-        Ok(Self { url: connection.url, pooled, unpooled, timeout: connection.timeout, last_answer: Mutex::default() })
+        Ok(Self {
+            url: connection.url,
+            pooled,
+            unpooled,
+            timeout: connection.timeout,
+            last_answer: Mutex::default(),
+            objects: PerKey::default(),
+        })
     }
 
     pub fn url(&self) -> &str {
@@ -141,12 +151,13 @@ struct Draft {
     method: Method,
     url: Url,
     accept: &'static str,
+    content_type: &'static str,
     body: Option<Vec<u8>>,
 }
 
 impl Draft {
     fn new(url: Url) -> Self {
-        Self { method: Method::GET, url, accept: "application/json", body: None }
+        Self { method: Method::GET, url, accept: "application/json", content_type: "application/json", body: None }
     }
 }
 
@@ -195,8 +206,19 @@ impl Call<'_> {
     /// Makes this a write. A `PATCH` is a JSON merge patch.
     pub fn write(self, method: Method, body: &impl Serialize) -> Self {
         self.edit(|draft| {
+            if method == Method::PATCH {
+                draft.content_type = "application/merge-patch+json";
+            }
             draft.method = method;
             draft.body = Some(serde_json::to_vec(body).map_err(|error| error.to_string())?);
+            Ok(())
+        })
+    }
+
+    /// Makes this a server-side apply.
+    pub fn apply(self, object: &impl Serialize) -> Self {
+        self.write(Method::PATCH, object).edit(|draft| {
+            draft.content_type = "application/apply-patch+yaml";
             Ok(())
         })
     }
@@ -210,9 +232,8 @@ impl Call<'_> {
 
     /// Sends the request, and returns a successful reply with its body unread.
     pub async fn send(self) -> Result<Body, ApiError> {
-        let Draft { method, url, accept, body } = self.request?;
+        let Draft { method, url, accept, content_type, body } = self.request?;
         let line = format!("{method} {}", &url[url::Position::BeforePath..]);
-        let content_type = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
         let mut request = self.http.request(method, url).header(header::ACCEPT, accept);
         if let Some(body) = body {
             request = request.header(header::CONTENT_TYPE, content_type).body(body);

@@ -56,6 +56,10 @@ pub struct Condition {
     pub status: String,
     #[serde(deserialize_with = "or_default")]
     pub message: String,
+    #[serde(deserialize_with = "or_default")]
+    pub reason: String,
+    #[serde(rename = "observedGeneration")]
+    pub observed_generation: Option<i64>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -5,6 +5,8 @@ pub mod certificates;
 mod client;
 pub mod kube;
 pub mod management;
+pub mod objects;
+pub mod pods;
 pub mod releases;
 mod reply;
 pub mod repo;
