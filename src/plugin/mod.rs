@@ -7,6 +7,7 @@ mod logging;
 mod schema;
 mod service;
 mod tls;
+pub mod unknowns;
 
 mod wire {
     tonic::include_proto!("tfplugin6");

@@ -10,7 +10,7 @@ use tonic::{Request, Response, Status};
 
 use super::erased::{Change, NULL, Plugin, Stored};
 use super::wire::{self, Packed};
-use super::{Report, diagnostics, schema};
+use super::{Report, diagnostics, schema, unknowns};
 
 type Reply<T> = Result<Response<T>, Status>;
 
@@ -160,7 +160,9 @@ impl wire::provider_server::Provider for Service {
             handle!(|diags| named(&self.plugin.resources, &type_name, diags)?.plan(diags, &change).await);
         let (Stored { state, private }, replace) = plan.unwrap_or_default();
         let requires_replace = replace.into_iter().map(diagnostics::path).collect();
-        Ok(Response::new(wire::PlanReply { state: packed(state), requires_replace, private, diagnostics }))
+        let legacy_type_system = unknowns::leaves_configured_value_unknown(&change.config, &state);
+        let state = packed(state);
+        Ok(Response::new(wire::PlanReply { state, requires_replace, private, diagnostics, legacy_type_system }))
     }
 
     async fn apply_resource_change(&self, request: Request<wire::ChangeRequest>) -> Reply<wire::ApplyReply> {

@@ -77,19 +77,40 @@ pub fn keep_spelling(planned: &mut Text, prior: &Text, same: bool) {
     }
 }
 
+/// For when an unknown argument decides whether the prior spelling stays. See `plugin::unknowns`.
+pub fn leave_spelling_open(planned: &mut Text, prior: &Text) {
+    if planned.is_value() && prior.is_value() && planned != prior {
+        *planned = Value::Unknown;
+    }
+}
+
 /// Plans labels or annotations, and tells whether they change.
 ///
 /// After an import or a move the state also holds what others put there. Only the keys in `managed` were ever ours,
 /// so only their absence from the configuration is a change.
 pub fn plan_map(planned: &mut TextMap, prior: &TextMap, managed: &BTreeSet<String>) -> bool {
     let (wanted, present) = (entries(planned), entries(prior));
-    let changes = has_unknowns(planned)
-        || wanted.iter().any(|(key, value)| present.get(key) != Some(value))
-        || managed.iter().any(|key| present.contains_key(key) && !wanted.contains_key(key));
-    if !changes && prior.is_value() {
-        planned.clone_from(prior);
+    let is_open = |key: &String| planned.iter().any(|map| map.get(key).is_some_and(Value::is_unknown));
+    let is_dropped = |key: &String| present.contains_key(key) && !wanted.contains_key(key) && !is_open(key);
+    if wanted.iter().any(|(key, value)| present.get(key) != Some(value)) || managed.iter().any(is_dropped) {
+        return true;
     }
-    changes
+    let may_change = has_unknowns(planned);
+    if may_change && could_become(planned, prior) {
+        return true;
+    }
+    if prior.is_value() {
+        // The unknown values decide whether the state keeps its other keys. See `plugin::unknowns`.
+        *planned = if may_change { Value::Unknown } else { prior.clone() };
+    }
+    may_change
+}
+
+/// Whether filling in the unknown values of `planned` can give exactly `prior`.
+fn could_become(planned: &TextMap, prior: &TextMap) -> bool {
+    let (Value::Value(planned), Value::Value(prior)) = (planned, prior) else { return false };
+    planned.keys().eq(prior.keys())
+        && planned.values().zip(prior.values()).all(|(planned, prior)| planned.is_unknown() || planned == prior)
 }
 
 /// The planned labels or annotations without those that only the state has.

@@ -8,6 +8,8 @@ mod feature;
 pub mod ids;
 mod input;
 mod managed;
+#[cfg(test)]
+mod plan_properties;
 mod report;
 mod run;
 mod schema;

@@ -24,3 +24,4 @@ mod scale;
 mod scene;
 mod secrets;
 mod tokens;
+mod unknown_values;

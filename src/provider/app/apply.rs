@@ -4,7 +4,7 @@ use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
 use super::read::reflect;
-use super::state::{App, Inputs, Private, meaning};
+use super::state::{App, Inputs, Private, parsed_values};
 use crate::helm::constraint::Requirement;
 use crate::helm::values::KeyPaths;
 use crate::plugin::Report;
@@ -152,7 +152,7 @@ async fn check_project(session: &Session<'_>, at: &Location, project: Option<&st
 }
 
 fn redact_stored_secrets(app: &App) {
-    let secrets = meaning(&app.sensitive_values).unwrap_or_default();
+    let secrets = parsed_values(&app.sensitive_values).unwrap_or_default();
     secrets
         .leaves()
         .into_iter()

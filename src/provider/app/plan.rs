@@ -3,11 +3,12 @@
 use tf_provider::Diagnostics;
 use tf_provider::value::Value::{self, Unknown};
 
-use super::state::{App, Private, meaning};
+use super::state::{App, Private, parsed_values};
 use crate::helm::constraint::Requirement;
 use crate::helm::record::Status;
 use crate::plugin::Report;
-use crate::provider::input::{Text, keep_spelling, known, plan_map, string, text};
+use crate::plugin::unknowns::is_wholly_known;
+use crate::provider::input::{Text, keep_spelling, known, leave_spelling_open, plan_map, string, text};
 use crate::provider::report::{self, Headline};
 use crate::provider::run::Run;
 use crate::readiness::{Waiter, chart};
@@ -55,7 +56,7 @@ pub fn update(config: &App, prior: &App, private: &Private) -> (App, Vec<&'stati
     };
     let same = |config: &Text, prior: &Text| {
         (config == prior && !config.is_unknown())
-            || meaning(config).is_some_and(|values| Some(values) == meaning(prior))
+            || parsed_values(config).is_some_and(|values| Some(values) == parsed_values(prior))
     };
     let (same_plain, same_sensitive) =
         (same(&config.values, &prior.values), same(&config.sensitive_values, &prior.sensitive_values));
@@ -68,19 +69,7 @@ pub fn update(config: &App, prior: &App, private: &Private) -> (App, Vec<&'stati
         next.labels = prior.labels.clone();
     }
 
-    let version_stays = version_stays(config, prior);
-    if version_stays {
-        // The state holds the installed version after an import, and when no version was configured.
-        let (as_installed, as_typed) = (prior.chart_version == prior.resolved_version, text(&prior.chart_version));
-        keep_spelling(
-            &mut next.chart_version,
-            &prior.chart_version,
-            as_installed || as_typed == text(&config.chart_version),
-        );
-        if_unset(&mut next.chart_version, &prior.resolved_version);
-    } else {
-        expect_any_version(&mut next);
-    }
+    let version_stays = plan_version(&mut next, config, prior);
     let same_registry = match text(&config.system_default_registry) {
         None => !config.system_default_registry.is_unknown() && !private.registry_configured,
         given => given == text(&prior.system_default_registry),
@@ -93,20 +82,50 @@ pub fn update(config: &App, prior: &App, private: &Private) -> (App, Vec<&'stati
         && (prior.repo_name.is_null() || config.repo_name == prior.repo_name)
         && config.values_wo_version == prior.values_wo_version
         && config.has_write_only_values() == private.write_only;
+    let replace = replacements(config, prior, private);
     if settings_only {
-        keep_spelling(&mut next.system_default_registry, &prior.system_default_registry, true);
-        if_unset(&mut next.system_default_registry, &prior.system_default_registry);
-    } else {
-        expect_helm(&mut next);
+        let mut without_helm = App { values_wo: Value::Null, ..next.clone() };
+        keep_spelling(&mut without_helm.system_default_registry, &prior.system_default_registry, true);
+        if_unset(&mut without_helm.system_default_registry, &prior.system_default_registry);
+        // Unknown write-only values alone are no change. But if there is an apply, they may turn out to be gone.
+        if without_helm == *prior || !config.values_wo.is_unknown() {
+            return (without_helm, replace);
+        }
     }
-    (next, replacements(config, prior, private))
+    if same_registry && !is_wholly_known(config) {
+        leave_spelling_open(&mut next.system_default_registry, &prior.system_default_registry);
+    }
+    expect_helm(&mut next);
+    if prior.status.is_null() {
+        // After a move without a refresh, the status stays null if Helm turns out not to be needed.
+        next.status = Unknown;
+    }
+    (next, replace)
 }
 
-fn version_stays(config: &App, prior: &App) -> bool {
+/// Plans the version attributes, and tells whether the installed version stays.
+fn plan_version(next: &mut App, config: &App, prior: &App) -> bool {
+    let fits = installed_version_fits(config, prior);
+    // The state holds the installed version after an import, and when no version was configured.
+    let keeps_spelling = fits
+        && (prior.chart_version == prior.resolved_version || text(&prior.chart_version) == text(&config.chart_version));
+    let stays = fits && config.chart_name == prior.chart_name;
+    if stays {
+        keep_spelling(&mut next.chart_version, &prior.chart_version, keeps_spelling);
+        if_unset(&mut next.chart_version, &prior.resolved_version);
+    } else {
+        if keeps_spelling && config.chart_name.is_unknown() {
+            leave_spelling_open(&mut next.chart_version, &prior.chart_version);
+        }
+        expect_any_version(next);
+    }
+    stays
+}
+
+fn installed_version_fits(config: &App, prior: &App) -> bool {
     let wanted =
         string(&config.chart_version).parse::<Requirement>().ok().filter(|_| !config.chart_version.is_unknown());
-    config.chart_name == prior.chart_name
-        && text(&prior.status).is_none_or(|status| status == Status::Deployed.as_str())
+    text(&prior.status).is_none_or(|status| status == Status::Deployed.as_str())
         && wanted.is_some_and(|wanted| wanted.is_met_by(&string(&prior.resolved_version)))
 }
 
@@ -114,7 +133,7 @@ fn version_stays(config: &App, prior: &App) -> bool {
 fn replacements(config: &App, prior: &App, private: &Private) -> Vec<&'static str> {
     let moves = |typed: &Text, before: &Text, fixed: &Option<String>, real: &Text| {
         let fixed = fixed.clone().filter(|_| config.chart_name == prior.chart_name);
-        typed != before && fixed.map_or(typed.clone(), Value::Value) != *real
+        typed != before && typed != real && fixed.is_none_or(|fixed| known(&fixed) != *real)
     };
     let changes = [
         ("cluster_id", config.cluster_id != prior.cluster_id),

@@ -4,7 +4,7 @@ use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
 use super::drift::Stored;
-use super::state::{App, Private, meaning};
+use super::state::{App, Private, parsed_values};
 use crate::helm::constraint::Requirement;
 use crate::helm::values::{KeyPath, KeyPaths, Values};
 use crate::helm::yaml;
@@ -65,8 +65,8 @@ pub fn reflect(mut app: App, private: &mut Private, at: &Location, newest: &Revi
     private.fixed_namespace = chart.fixed_namespace().map(str::to_owned);
 
     let before = Stored {
-        plain: meaning(&app.values).unwrap_or_default(),
-        sensitive: meaning(&app.sensitive_values).unwrap_or_default(),
+        plain: parsed_values(&app.values).unwrap_or_default(),
+        sensitive: parsed_values(&app.sensitive_values).unwrap_or_default(),
     };
     let injected = globals::paths(newest);
     let (secret, unseen) = (&private.secret_paths, &private.unseen_paths);

@@ -19,7 +19,7 @@ use crate::readiness::chart::Query;
 use crate::release::marks::{self, Secrets};
 use crate::release::{Location, Wanted};
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct App {
     pub cluster_id: Text,
@@ -65,7 +65,7 @@ pub struct App {
     pub deployment_values: Text,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TolerationInput {
     key: Text,
@@ -104,8 +104,8 @@ pub struct Inputs {
     pub budgets: Budgets,
 }
 
-/// What a values argument means; `None` if it is unknown or not valid.
-pub fn meaning(values: &Text) -> Option<Values> {
+/// A values argument, parsed; `None` if it is unknown or not valid.
+pub fn parsed_values(values: &Text) -> Option<Values> {
     match values {
         Value::Value(text) => yaml::parse(text).ok(),
         Value::Null => Some(Values::default()),

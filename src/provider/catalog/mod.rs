@@ -88,7 +88,7 @@ impl Managed for Catalog {
         let mut replace = Vec::new();
         if let Some((Self { fields: before, .. }, private)) = prior {
             let (mut stored, mut was, mut is) =
-                (before.clone(), Fields::from(&before.meaning()), Fields::from(&next.meaning()));
+                (before.clone(), Fields::from(&before.checked_settings()), Fields::from(&next.checked_settings()));
             for (((planned, stored), was), is) in
                 next.texts().into_iter().zip(stored.texts()).zip(was.texts()).zip(is.texts())
             {
@@ -109,7 +109,7 @@ impl Managed for Catalog {
 
     async fn read(&self, run: &Run, _: &mut Diagnostics, private: &mut Private) -> Result<Option<Self>, Failure> {
         let mut fields = self.fields.clone();
-        let (name, stored) = (string(&fields.name), fields.meaning());
+        let (name, stored) = (string(&fields.name), fields.checked_settings());
         let waiter = Waiter::for_refresh(&run.server, &string(&fields.cluster_id), fields.subject());
         let Some(repo) = waiter.until("the catalog", || async { Ok(waiter.api().repo(&name).await?) }).await? else {
             return Ok(None);

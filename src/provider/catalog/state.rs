@@ -176,7 +176,7 @@ impl Fields {
     }
 
     /// The settings of a state or plan, which was checked before.
-    pub fn meaning(&self) -> Settings {
+    pub fn checked_settings(&self) -> Settings {
         self.settings(&mut Diagnostics::default())
     }
 
@@ -207,7 +207,7 @@ impl Fields {
 
     /// Shows `live`, keeping the spelling of each text that already means the same.
     pub fn show(&mut self, live: &Settings) {
-        let mut before = Self::from(&self.meaning());
+        let mut before = Self::from(&self.checked_settings());
         let mut now = Self::from(live);
         for ((stored, before), now) in self.texts().into_iter().zip(before.texts()).zip(now.texts()) {
             if before != now {

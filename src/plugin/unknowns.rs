@@ -1,0 +1,53 @@
+//! Plans that leave a configured value unknown.
+//!
+//! A plan must hold either the configured value or the prior one, and the CLI plans again during the apply and demands
+//! the same choice. When that choice depends on a value that is not known yet, neither is safe. Only "unknown" is, and
+//! the CLIs accept it for a configured value only from a reply that sets `legacy_type_system`. No other reply sets it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use tf_provider::value::Value;
+
+/// A value of any type.
+pub type Dynamic = Value<Known>;
+/// The attributes and blocks of a resource.
+pub type Members = BTreeMap<String, Dynamic>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Known {
+    Text(String),
+    Number(f64),
+    Bool(bool),
+    List(Vec<Dynamic>),
+    Map(Members),
+}
+
+pub fn members_of(object: &impl Serialize) -> Option<Members> {
+    rmp_serde::from_slice(&rmp_serde::to_vec_named(object).ok()?).ok()
+}
+
+fn holds_unknown(value: &Dynamic) -> bool {
+    match value {
+        Value::Unknown => true,
+        Value::Value(Known::List(items)) => items.iter().any(holds_unknown),
+        Value::Value(Known::Map(members)) => members.values().any(holds_unknown),
+        _ => false,
+    }
+}
+
+/// Whether nothing in `object` is unknown, at any depth.
+pub fn is_wholly_known(object: &impl Serialize) -> bool {
+    members_of(object).is_some_and(|members| !members.values().any(holds_unknown))
+}
+
+/// Whether `planned` has an unknown where `config` has a value. Both are msgpack.
+pub fn leaves_configured_value_unknown(config: &[u8], planned: &[u8]) -> bool {
+    let decode = |bytes| rmp_serde::from_slice::<Members>(bytes).unwrap_or_default();
+    let config = decode(config);
+    config.values().any(holds_unknown)
+        && decode(planned)
+            .iter()
+            .any(|(name, value)| value.is_unknown() && config.get(name).is_some_and(Value::is_value))
+}
