@@ -22,14 +22,29 @@ pub struct Chart(pub(crate) Archive);
 impl Chart {
     /// The chart in `charts/DIR` at this version. Its `appVersion` is `v` and the version without build metadata.
     pub fn new(dir: &str, version: &str) -> Self {
-        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("charts").join(dir);
-        let read =
-            |path: &Path| -> Result<_> { Ok((path.strip_prefix(&root)?.display().to_string(), fs::read(path)?)) };
-        let files = tools::files_under(&root).iter().map(|path| read(path)).collect::<Result<_>>();
-        let mut archive = files.and_then(Archive::new).unwrap_or_else(|error| panic!("chart {dir}: {error:#}"));
+        let Self(mut archive) = Self::load(Path::new(env!("CARGO_MANIFEST_DIR")).join("charts").join(dir));
         archive.metadata["version"] = json!(version);
         archive.metadata["appVersion"] = json!(format!("v{}", version.split('+').next().unwrap_or(version)));
         Self(archive)
+    }
+
+    /// Any chart as it is, from its folder or its `.tgz`.
+    pub fn load(path: impl AsRef<Path>) -> Self {
+        let root = path.as_ref();
+        let read = |path: &Path| anyhow::Ok((path.strip_prefix(root)?.display().to_string(), fs::read(path)?));
+        let load = || {
+            if root.is_file() {
+                return Archive::unpack(&fs::read(root)?);
+            }
+            Archive::new(tools::files_under(root).iter().map(|path| read(path)).collect::<Result<_>>()?)
+        };
+        Self(load().unwrap_or_else(|error| panic!("chart {}: {error:#}", root.display())))
+    }
+
+    /// Sets a field of `Chart.yaml`, to a value of any type.
+    pub fn field(mut self, key: &str, value: Value) -> Self {
+        self.0.metadata[key] = value;
+        self
     }
 
     /// Sets an annotation.
@@ -104,7 +119,9 @@ impl Archive {
         for entry in tar::Archive::new(GzDecoder::new(bytes)).entries()? {
             let (mut entry, mut content) = (entry?, Vec::new());
             entry.read_to_end(&mut content)?;
-            if let Some((_, path)) = entry.path()?.to_string_lossy().split_once('/') {
+            if entry.header().entry_type().is_file()
+                && let Some((_, path)) = entry.path()?.to_string_lossy().split_once('/')
+            {
                 files.insert(path.to_owned(), content);
             }
         }
@@ -121,6 +138,11 @@ impl Archive {
             builder.append_data(&mut header, format!("{}/{path}", self.name()), &content[..])?;
         }
         Ok(builder.into_inner()?.finish()?)
+    }
+
+    /// `values.yaml`; null if there is none.
+    pub fn default_values(&self) -> Value {
+        self.files.get("values.yaml").and_then(|bytes| serde_norway::from_slice(bytes).ok()).unwrap_or_default()
     }
 
     pub fn name(&self) -> &str {

@@ -54,6 +54,12 @@ fn is_free(port: u16) -> bool {
     bind().is_ok()
 }
 
+/// The start of a client for chart repositories. It follows no redirect, which could lead away from loopback.
+pub(crate) fn repository_client() -> reqwest::ClientBuilder {
+    let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+    builder.timeout(std::time::Duration::from_secs(30)).no_proxy()
+}
+
 pub(crate) fn full(bytes: impl Into<Bytes>) -> Body {
     Full::new(bytes.into()).map_err(|never| match never {}).boxed_unsync()
 }

@@ -13,7 +13,8 @@ use crate::controllers::pod::Pod;
 use crate::faults::Faults;
 use crate::kube::client::Client;
 use crate::pki::Pki;
-use crate::{Certificate, HelmRun, PodFault, Request, Version, tools};
+use crate::repos::Traffic;
+use crate::{Certificate, HelmRun, PodFault, Request, Version, net, tools};
 
 /// The state of a downstream cluster's agent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,6 +76,7 @@ pub(crate) struct State {
     pub pod_faults: VecDeque<PodFault>,
     pub pods: HashMap<String, Arc<Pod>>,
     pub indexes: HashMap<String, Arc<Index>>,
+    pub registry: Traffic,
     pub requests: Vec<Request>,
     pub helm_runs: Vec<HelmRun>,
     pub operation_ends: BTreeMap<String, Instant>,
@@ -118,12 +120,7 @@ impl World {
             ("cacerts", &pki.ca_pem(), ""),
         ]
         .map(|(name, value, default)| (name.to_owned(), Setting { value: value.into(), default: default.into() }));
-        let http = reqwest::Client::builder()
-            .tls_certs_only([])
-            .redirect(reqwest::redirect::Policy::none())
-            .timeout(Duration::from_secs(30))
-            .no_proxy()
-            .build()?;
+        let http = net::repository_client().tls_certs_only([]).build()?;
         Ok(Self {
             version,
             dir,

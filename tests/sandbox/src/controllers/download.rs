@@ -3,14 +3,13 @@
 use std::path::Path;
 use std::process::Stdio;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use url::Url;
 
 use super::index::{Index, Source};
-use super::oci;
-use crate::kube::text;
+use crate::kube::{name, text};
 use crate::world::World;
 use crate::{Version, net};
 
@@ -25,8 +24,6 @@ pub(super) struct Remote {
 impl Remote {
     /// Fails with an `ApiError` if the repository's Secret is missing.
     pub async fn of(world: &World, repo: &Value) -> Result<Self> {
-        let bundle = BASE64_STANDARD.decode(text(repo, "/spec/caBundle"))?;
-        ensure!(bundle.first().is_none_or(|&tag| tag == 0x30), "x509: malformed certificate");
         let (namespace, name) = (text(repo, "/spec/clientSecret/namespace"), text(repo, "/spec/clientSecret/name"));
         let mut authorization = None;
         if !name.is_empty() {
@@ -36,7 +33,7 @@ impl Remote {
                 authorization = Some(net::basic_auth(&field("/data/username")?, &field("/data/password")?));
             }
         }
-        Ok(Self { http: world.http.clone(), authorization })
+        Ok(Self { http: client(world, repo)?, authorization })
     }
 
     /// The status and the body.
@@ -47,6 +44,11 @@ impl Remote {
             request = request.header("authorization", authorization);
         }
         let reply = request.send().await.map_err(|error| match url.scheme() {
+            "https" if format!("{error:?}").contains("InvalidCertificate") => {
+                anyhow!(
+                    "Get \"{url}\": tls: failed to verify certificate: x509: certificate signed by unknown authority"
+                )
+            }
             "https" if !format!("{error:?}").contains("ConnectionRefused") => {
                 anyhow!("Get \"{url}\": http: server gave HTTP response to HTTPS client")
             }
@@ -54,6 +56,21 @@ impl Remote {
         })?;
         Ok((reply.status(), reply.bytes().await?.into()))
     }
+}
+
+/// A client that trusts what the repository's spec says to trust.
+fn client(world: &World, repo: &Value) -> Result<reqwest::Client> {
+    let bundle = BASE64_STANDARD.decode(text(repo, "/spec/caBundle"))?;
+    let builder = if repo["spec"]["insecureSkipTLSVerify"] == true {
+        net::repository_client().tls_danger_accept_invalid_certs(true)
+    } else if let Some(&tag) = bundle.first() {
+        // The bundle must be one certificate in DER, which starts with a SEQUENCE.
+        ensure!(tag == 0x30, "x509: malformed certificate");
+        net::repository_client().tls_certs_only([reqwest::Certificate::from_der(&bundle)?])
+    } else {
+        return Ok(world.http.clone());
+    };
+    Ok(builder.build()?)
 }
 
 fn check_loopback(url: &Url) -> Result<()> {
@@ -67,41 +84,61 @@ pub(super) fn is_oci(version: Version, repo: &Value) -> bool {
     version >= Version::V2_9 && text(repo, "/spec/url").starts_with("oci://")
 }
 
-pub(super) async fn download(world: &World, repo: &Value) -> Result<Index> {
-    let remote = Remote::of(world, repo).await?;
-    if !text(repo, "/spec/gitRepo").is_empty() {
-        return clone(world, &remote, repo).await;
-    }
-    if is_oci(world.version, repo) {
-        return oci::index(&remote, repo).await;
-    }
-    let base = Url::parse(&format!("{}/", text(repo, "/spec/url").trim_end_matches('/')))?;
-    let url = base.join("index.yaml")?;
+/// The URL of an HTTP repository, ready to have a relative path joined to it.
+pub(super) fn base_url(url: &str) -> Result<Url> {
+    Ok(Url::parse(&format!("{}/", url.trim_end_matches('/')))?)
+}
+
+pub(super) async fn http_index(remote: &Remote, repo: &Value) -> Result<Index> {
+    let url = base_url(text(repo, "/spec/url"))?.join("index.yaml")?;
     // Rancher does not look at the status.
     let (_, bytes) = remote.get(&url).await?;
-    tokio::task::spawn_blocking(move || Index::parse(&bytes, url.as_str(), Source::Http(base))).await?
+    tokio::task::spawn_blocking(move || Index::parse(&bytes, url.as_str(), Source::Http)).await?
 }
 
-async fn clone(world: &World, remote: &Remote, repo: &Value) -> Result<Index> {
-    let url = Url::parse(text(repo, "/spec/gitRepo"))?;
-    check_loopback(&url)
-        .with_context(|| format!("git clone error: exit status 128, detail: unable to access '{url}'"))?;
+/// The index, and the commit that it is from.
+pub(super) async fn git_index(world: &World, remote: &Remote, repo: &Value) -> Result<(Index, String)> {
+    let (url, branch) = (text(repo, "/spec/gitRepo"), text(repo, "/spec/gitBranch"));
     let checkout = tempfile::tempdir_in(&world.dir)?;
-    let mut args = vec!["clone".to_owned(), "--quiet".into(), "--config=http.followRedirects=false".into()];
-    args.extend(remote.authorization.iter().map(|value| format!("--config=http.extraHeader=Authorization: {value}")));
-    args.extend(repo["spec"]["gitBranch"].as_str().filter(|it| !it.is_empty()).map(|it| format!("--branch={it}")));
-    args.extend([url.to_string(), ".".into()]);
-    git(checkout.path(), &args).await?;
-    let commit = git(checkout.path(), &["rev-parse".into(), "HEAD".into()]).await?;
+    let git = Git { dir: checkout.path(), authorization: remote.authorization.as_deref() };
+    let download = async |args: &[&str]| {
+        check_loopback(&Url::parse(url)?).with_context(|| format!("fatal: unable to access '{url}'"))?;
+        git.run(args).await
+    };
+    // The errors quote the commands that Rancher runs, which fetches into a checkout that it already has.
+    let shown_dir = format!("management-state/git-repo/{}", name(repo));
+    let failed = |command: String| move |error| anyhow!("{command} error: exit status 128, detail: {error:#}");
+    if url == text(repo, "/status/url") {
+        git.run(&["init"]).await?;
+        let fetched = download(&["fetch", url, "--", if branch.is_empty() { "HEAD" } else { branch }]).await;
+        fetched.map_err(failed(format!("git -C {shown_dir} fetch origin -- {branch}")))?;
+        git.run(&["reset", "--hard", "FETCH_HEAD"]).await?;
+    } else {
+        let choice = if branch.is_empty() { "--single-branch".to_owned() } else { format!("--branch={branch}") };
+        let cloned = download(&["clone", &choice, "--", url, "."]).await;
+        cloned.map_err(failed(format!("head failure: git clone --depth=1 -n {choice} -- {url} {shown_dir}")))?;
+    }
+    let commit = git.run(&["rev-parse", "HEAD"]).await?;
     let bytes = std::fs::read(checkout.path().join("index.yaml"))?;
-    Index::parse(&bytes, url.as_str(), Source::Git { checkout, commit })
+    Ok((Index::parse(&bytes, url, Source::Git(checkout))?, commit))
 }
 
-async fn git(dir: &Path, args: &[String]) -> Result<String> {
-    let mut command = tokio::process::Command::from(crate::repos::git_command(dir));
-    let output = command.args(args).stdin(Stdio::null()).kill_on_drop(true).output().await.context("cannot run git")?;
-    if !output.status.success() {
-        bail!("git {} error: exit status 128, detail: {}", args[0], String::from_utf8_lossy(&output.stderr));
+struct Git<'a> {
+    dir: &'a Path,
+    authorization: Option<&'a str>,
+}
+
+impl Git<'_> {
+    /// Returns standard output, or fails with standard error.
+    async fn run(&self, args: &[&str]) -> Result<String> {
+        let mut command = tokio::process::Command::from(crate::repos::git_command(self.dir));
+        command.args(["-c", "http.followRedirects=false"]);
+        if let Some(authorization) = self.authorization {
+            command.args(["-c", &format!("http.extraHeader=Authorization: {authorization}")]);
+        }
+        let output =
+            command.args(args).stdin(Stdio::null()).kill_on_drop(true).output().await.context("cannot run git")?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        Ok(String::from_utf8(output.stdout)?.trim().into())
     }
-    Ok(String::from_utf8(output.stdout)?.trim().into())
 }

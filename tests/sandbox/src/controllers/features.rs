@@ -16,6 +16,8 @@ use crate::{Controls, Version};
 pub(crate) const CAPI_KINDS: [&str; 4] = ["Cluster", "Machine", "MachineSet", "MachineDeployment"];
 
 const EMBEDDED_CAPI: &str = "embedded-cluster-api";
+/// A flag that is off on a community build, as the sandbox is, whatever its value.
+const PRIME_ONLY: &str = "cluster-autoscaling";
 const EXIT_AFTER: Duration = Duration::from_secs(1);
 const DOWN_FOR: Duration = Duration::from_secs(2);
 
@@ -33,12 +35,18 @@ fn flags(version: Version) -> [(&'static str, bool, bool); 5] {
 
 /// The Feature objects that Rancher creates.
 pub(crate) fn objects(version: Version) -> impl Iterator<Item = Value> {
-    flags(version).into_iter().filter(|(name, ..)| *name != EMBEDDED_CAPI).map(|(name, default, dynamic)| {
+    let object = |(name, default, dynamic): (&str, bool, bool)| {
         json!({
             "apiVersion": "management.cattle.io/v3", "kind": "Feature", "metadata": {"name": name}, "spec": {},
             "status": {"default": default, "dynamic": dynamic, "description": format!("The {name} feature")},
         })
-    })
+    };
+    let prime_only = (version == Version::V2_15).then(|| {
+        let mut feature = object((PRIME_ONLY, true, false));
+        feature["status"]["prime"] = json!(true);
+        feature
+    });
+    flags(version).into_iter().filter(|(name, ..)| *name != EMBEDDED_CAPI).map(object).chain(prime_only)
 }
 
 pub(super) async fn restart_on_change(world: Arc<World>) {

@@ -3,13 +3,14 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 use tempfile::TempDir;
-use url::Url;
 
-use super::download::Remote;
+use super::download::{Remote, base_url};
+use super::oci::Registry;
+use crate::Version;
 use crate::constraint::{Constraint, SemVer};
 use crate::kube::{now, text};
 use crate::world::World;
@@ -19,8 +20,8 @@ pub(super) type Entries = BTreeMap<String, Vec<Value>>;
 
 /// What the entries' URLs are relative to.
 pub(super) enum Source {
-    Http(Url),
-    Git { checkout: TempDir, commit: String },
+    Http,
+    Git(TempDir),
     Oci,
 }
 
@@ -46,6 +47,7 @@ impl Index {
             api_version: String,
             entries: Entries,
         }
+        ensure!(!bytes.is_empty(), "no API version specified");
         // JSON is YAML too, and much faster to read.
         let file: IndexFile = (serde_json::from_slice(bytes).or_else(|_| serde_norway::from_slice(bytes)).ok())
             .with_context(|| format!("failed to parse response from {origin}"))?;
@@ -54,11 +56,12 @@ impl Index {
     }
 
     /// An identical version string wins; otherwise the newest that the string allows as a constraint.
-    pub fn find(&self, chart: &str, version: &str) -> Result<&Value> {
+    pub fn find(&self, server: Version, chart: &str, version: &str) -> Result<&Value> {
         let versions = self.entries.get(chart).context("no chart name found")?;
+        let shown = if server == Version::V2_15 { format!("{version:?}") } else { version.to_owned() };
         let constraint = match version {
             "" => None,
-            _ => Some(Constraint::parse(version).with_context(|| format!("improper constraint: {version}"))?),
+            _ => Some(Constraint::parse(version).with_context(|| format!("improper constraint: {shown}"))?),
         };
         let is_allowed = |entry: &&Value| {
             SemVer::parse(text(entry, "/version"))
@@ -75,9 +78,14 @@ impl Index {
         let not_served = || format!("failed to find chartName {name} version {version}: NotFound 404");
         let url = entry["urls"][0].as_str().with_context(not_served)?;
         match &self.source {
-            Source::Http(base) => Ok(Remote::of(world, repo).await?.get(&base.join(url)?).await?.1),
-            Source::Git { checkout, .. } => std::fs::read(checkout.path().join(url)).ok().with_context(not_served),
-            Source::Oci => super::oci::get(&Remote::of(world, repo).await?, &url.parse()?).await,
+            Source::Git(checkout) => std::fs::read(checkout.path().join(url)).ok().with_context(not_served),
+            // While the status has a commit, Rancher looks for every chart in a git checkout.
+            _ if !text(repo, "/status/commit").is_empty() => bail!(not_served()),
+            Source::Http => {
+                let url = base_url(text(repo, "/status/url"))?.join(url)?;
+                Ok(Remote::of(world, repo).await?.get(&url).await?.1)
+            }
+            Source::Oci => Registry::at(world, repo, url).await?.archive().await,
         }
     }
 }

@@ -10,6 +10,7 @@ pub(crate) mod operation;
 pub(crate) mod pod;
 mod pod_object;
 pub(crate) mod projects;
+mod repo_status;
 mod repos;
 mod workloads;
 

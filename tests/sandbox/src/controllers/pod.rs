@@ -196,6 +196,8 @@ async fn run_helm(world: &World, pod: &Pod, order: &Order, command: &HelmCommand
     let log_path = home.path().join("log");
     let log = File::create(&log_path)?;
     let mut process = helm_command(world, &helm, &world.kube.acting_as(order.user.clone()), home.path())?;
+    // The real container has a terminal, on which Helm 4 uses colour.
+    process.env("HELM_COLOR", "always");
     process.current_dir(home.path()).args(args).stdout(log.try_clone()?).stderr(log);
     let mut child = tokio::process::Command::from(process).kill_on_drop(true).spawn()?;
     let outcome = match pod.deleted.run_until_cancelled(child.wait()).await.transpose()? {

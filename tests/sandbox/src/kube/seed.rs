@@ -15,6 +15,7 @@ pub(crate) const CATALOG: &str = "/apis/catalog.cattle.io/v1";
 pub(crate) const REPOS: &str = "/apis/catalog.cattle.io/v1/clusterrepos";
 pub(crate) const FEATURES: &str = "/apis/management.cattle.io/v3/features";
 pub(crate) const PODS: &str = "/api/v1/namespaces/cattle-system/pods";
+pub(crate) const SOURCE_PULL_SECRET_LABEL: &str = "management.cattle.io/rancher-default-registry-pull-secret";
 pub(crate) const PROJECT_ANNOTATION: &str = "field.cattle.io/projectId";
 
 /// The Kubernetes users behind the member tokens. Each has a cluster role of its name for its project's namespaces.
@@ -132,6 +133,7 @@ fn repo_spec(version: Version) -> Value {
         (V2_9, "insecurePlainHttp", of("boolean")),
         (V2_9, "exponentialBackOffValues", any_object()),
         (V2_15, "refreshInterval", of("integer")),
+        (V2_15, "defaultImagePullSecrets", json!({"type": "array", "items": any_object()})),
         (V2_15, "OCIOptions", any_object()),
     ];
     let properties: Map<_, _> = fields

@@ -27,6 +27,21 @@ impl Repo {
         self.site.url.clone()
     }
 
+    /// The URL with `https`. [`Sandbox::ca_pem`](crate::Sandbox::ca_pem) signed its certificate.
+    pub fn https_url(&self) -> String {
+        self.site.https_url.clone()
+    }
+
+    /// How many requests came with a wrong password.
+    pub fn refused_logins(&self) -> usize {
+        lock(&self.site.behaviour).refused_logins
+    }
+
+    /// Serves this text as `index.yaml`, until the next change of the charts.
+    pub fn replace_index(&self, text: &str) {
+        std::fs::write(lock(&self.shelf).dir.join("index.yaml"), text).expect("the index is written");
+    }
+
     /// Adds a chart, replacing any of the same name and version.
     pub fn publish(&self, chart: Chart) {
         lock(&self.shelf).add(&[chart]).expect("the chart is published");

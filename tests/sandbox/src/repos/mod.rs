@@ -10,10 +10,11 @@ use serde_json::{Value, json};
 pub use git::GitRepo;
 pub(crate) use git::git_command;
 pub use http::Repo;
-pub use oci::OciRepo;
+pub(crate) use oci::Traffic;
+pub use oci::{OciRepo, RateLimit};
 
 use crate::Sandbox;
-use crate::kube::seed::REPOS;
+use crate::kube::seed::{REPOS, SOURCE_PULL_SECRET_LABEL};
 use crate::kube::text;
 use crate::world::lock;
 
@@ -53,6 +54,21 @@ impl Sandbox {
         self.wait_until(&format!("catalog {name} to be indexed"), || {
             self.catalog(name).is_some_and(|repo| !text(&repo, "/status/indexConfigMapName").is_empty())
         });
+    }
+
+    /// Gives the existing catalog `rancher-charts` a pull secret for `registry`, as Rancher 2.15 does for its default one.
+    ///
+    /// An install from that catalog with `global.cattle.systemDefaultRegistry` at `registry` then gets a copy named
+    /// `RELEASE-NAME`, in each `imagePullSecrets` list that the chart's `values.yaml` has and the values leave empty.
+    pub fn add_default_pull_secret(&self, name: &str, registry: &str) {
+        let logins = json!({"auths": {registry: {"username": "robot", "password": "pull-password"}}});
+        let secret = json!({
+            "metadata": {"name": name, "labels": {SOURCE_PULL_SECRET_LABEL: "true"}},
+            "type": "kubernetes.io/dockerconfigjson", "stringData": {".dockerconfigjson": logins.to_string()},
+        });
+        self.kube().create("/api/v1/namespaces/cattle-system/secrets", secret);
+        let spec = json!({"defaultImagePullSecrets": [{"name": name, "namespace": "cattle-system"}]});
+        self.kube().patch(&format!("{REPOS}/rancher-charts"), json!({"spec": spec}));
     }
 
     /// A ClusterRepo object.

@@ -8,10 +8,12 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 use hyper::body::Incoming;
 use serde_json::{Value, json};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsAcceptor;
 
-use crate::Chart;
 use crate::net::{self, Port, Response};
 use crate::world::{World, lock};
+use crate::{Certificate, Chart};
 
 const DATE: &str = "2025-01-01T00:00:00Z";
 
@@ -35,6 +37,7 @@ impl Shelf {
             let path = format!("assets/{}", archive.file_name());
             replace(&self.dir.join(&path), &archive.pack()?)?;
             let mut entry = archive.metadata.clone();
+            quote_scalars(&mut entry);
             entry["urls"] = json!([path]);
             entry["created"] = json!(DATE);
             let versions = self.entries.entry(archive.name().into()).or_default();
@@ -79,6 +82,18 @@ impl Shelf {
     }
 }
 
+/// In an index, a number or boolean of `Chart.yaml` that should have been a string is one.
+fn quote_scalars(entry: &mut Value) {
+    let quote = |value: &mut Value| {
+        if value.is_number() || value.is_boolean() {
+            *value = json!(value.to_string());
+        }
+    };
+    entry.get_mut("appVersion").into_iter().for_each(quote);
+    let annotations = entry.get_mut("annotations").and_then(Value::as_object_mut);
+    annotations.into_iter().flat_map(|annotations| annotations.values_mut()).for_each(quote);
+}
+
 /// Writes a file so that no reader sees half of it.
 fn replace(path: &Path, content: &[u8]) -> Result<()> {
     let draft = path.with_extension("draft");
@@ -92,11 +107,14 @@ pub(super) struct Behaviour {
     /// The `Authorization` header that requests must carry.
     pub authorization: Option<String>,
     pub index_requests: usize,
+    pub refused_logins: usize,
 }
 
 /// Serves the files of a folder under one path segment.
 pub(super) struct Site {
     pub url: String,
+    /// The same files, behind a certificate from the sandbox's authority.
+    pub https_url: String,
     pub behaviour: Mutex<Behaviour>,
     prefix: String,
     root: PathBuf,
@@ -110,17 +128,29 @@ impl Site {
         listener.set_nonblocking(true)?;
         let _runtime = world.runtime.enter();
         let listener = tokio::net::TcpListener::from_std(listener)?;
-        let url = format!("http://127.0.0.1:{}/{name}", port.number);
-        let site = Arc::new(Self { url, behaviour: Mutex::default(), prefix: format!("/{name}/"), root, _port: port });
-        let served = site.clone();
+        let [url, https_url] = ["http", "https"].map(|scheme| format!("{scheme}://127.0.0.1:{}/{name}", port.number));
+        let prefix = format!("/{name}/");
+        let site = Arc::new(Self { url, https_url, behaviour: Mutex::default(), prefix, root, _port: port });
+        let (served, acceptor) = (site.clone(), world.pki.acceptor(Certificate::Rancher).clone());
         world.runtime.spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
-                let site = served.clone();
-                let _ = stream.set_nodelay(true);
-                tokio::spawn(net::serve(stream, move |request| std::future::ready(site.answer(&request))));
+                tokio::spawn(served.clone().converse(stream, acceptor.clone()));
             }
         });
         Ok(site)
+    }
+
+    async fn converse(self: Arc<Self>, stream: TcpStream, acceptor: TlsAcceptor) -> std::io::Result<()> {
+        const TLS_HANDSHAKE: [u8; 1] = [0x16];
+        stream.set_nodelay(true)?;
+        let mut first_byte = [0];
+        stream.peek(&mut first_byte).await?;
+        let answer = |request| std::future::ready(self.answer(&request));
+        match first_byte {
+            TLS_HANDSHAKE => net::serve(acceptor.accept(stream).await?, answer).await,
+            _ => net::serve(stream, answer).await,
+        }
+        Ok(())
     }
 
     fn answer(&self, request: &hyper::Request<Incoming>) -> Response {
@@ -136,6 +166,7 @@ impl Site {
         }
         let sent = request.headers().get("authorization");
         if behaviour.authorization.as_ref().is_some_and(|wanted| sent.is_none_or(|sent| sent != wanted)) {
+            behaviour.refused_logins += usize::from(sent.is_some());
             return net::with_header(net::response(401, "text/plain", "Unauthorized"), "www-authenticate", "Basic");
         }
         match path.map(|path| fs::read(self.root.join(path))) {

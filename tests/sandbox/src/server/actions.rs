@@ -8,6 +8,7 @@ use super::Token;
 use super::call::Call;
 use super::commands::Action;
 use super::content;
+use super::pull_secrets::PullSecrets;
 use super::reply::{self, Failure};
 use crate::Version;
 use crate::chart::Archive;
@@ -24,16 +25,14 @@ const SECRET_LIMIT: usize = 1 << 20;
 
 pub(super) async fn deploy(call: &Call, token: Token, repo: &Value, verb: &str) -> Result<Response, Failure> {
     let mut action = Action::parse(&call.body).map_err(Failure::server)?;
-    let mut commands = Vec::new();
+    let mut archives = Vec::new();
     for chart in &action.charts {
         let bytes = content::fetch(call, repo, &chart.chart_name, &chart.version).await?;
-        let command = Archive::unpack(&bytes).and_then(|mut archive| {
-            for (key, value) in &chart.annotations {
-                archive.metadata["annotations"][key] = json!(value);
-            }
-            action.deploy(call.world.version, verb, name(repo), chart, archive.pack()?)
-        });
-        commands.push(command.map_err(Failure::server)?);
+        let mut archive = Archive::unpack(&bytes).map_err(Failure::server)?;
+        for (key, value) in &chart.annotations {
+            archive.metadata["annotations"][key] = json!(value);
+        }
+        archives.push(archive);
     }
     if action.namespace.is_empty() {
         action.namespace = "default".into();
@@ -42,6 +41,19 @@ pub(super) async fn deploy(call: &Call, token: Token, repo: &Value, verb: &str) 
         action.project_id.clear();
     }
     prepare_namespace(call, token, &action).await?;
+    if call.world.version == Version::V2_15 && name(repo) == "rancher-charts" {
+        for (chart, archive) in action.charts.iter_mut().zip(&archives) {
+            let secrets =
+                PullSecrets { kube: &call.world.kube, namespace: &action.namespace, release: &chart.release_name };
+            let mut values = Value::Object(std::mem::take(&mut chart.values));
+            secrets.inject(repo, &archive.default_values(), &mut values).await.map_err(Failure::server)?;
+            chart.values = serde_json::from_value(values).map_err(Failure::server)?;
+        }
+    }
+    let command =
+        |(chart, archive): (_, &Archive)| action.deploy(call.world.version, verb, name(repo), chart, archive.pack()?);
+    let commands =
+        action.charts.iter().zip(&archives).map(command).collect::<anyhow::Result<_>>().map_err(Failure::server)?;
     let account = service_account(repo, text(repo, "/spec/serviceAccountNamespace"));
     start(call, verb, action, account.unwrap_or(token.user()), commands).await
 }
@@ -51,6 +63,11 @@ pub(super) async fn uninstall(call: &Call, token: Token, app: &Value) -> Result<
     action.namespace = namespace(app).into();
     action.project_id.clear();
     let command = action.uninstall(namespace(app), text(app, "/spec/name")).map_err(Failure::server)?;
+    if call.world.version == Version::V2_15 {
+        let secrets =
+            PullSecrets { kube: &call.world.kube, namespace: namespace(app), release: text(app, "/spec/name") };
+        secrets.delete_except(&[]).await.map_err(Failure::server)?;
+    }
     let annotations = &app["spec"]["chart"]["metadata"]["annotations"];
     let mut account = None;
     if annotations["catalog.cattle.io/ui-source-repo-type"] == "cluster"

@@ -6,8 +6,8 @@ use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::Version;
 use crate::controllers::pod::{DATA_DIR, HelmCommand};
+use crate::{Version, duration};
 
 /// The keys of all three actions. Which of them count depends on the action and the version.
 #[derive(Default, Deserialize)]
@@ -41,9 +41,9 @@ pub(super) struct ChartRequest {
     pub chart_name: String,
     pub version: String,
     pub annotations: BTreeMap<String, String>,
-    release_name: String,
+    pub release_name: String,
     description: String,
-    values: Map<String, Value>,
+    pub values: Map<String, Value>,
     force: bool,
     reset_values: bool,
 }
@@ -80,6 +80,9 @@ impl Action {
         }
         let mut fields: Map<String, Value> = serde_json::from_slice(body)?;
         fields.retain(|_, value| !value.is_null());
+        if fields.get("timeout").is_some_and(Value::is_number) {
+            bail!("json: cannot unmarshal number into Go struct field ChartInstallAction.timeout of type string");
+        }
         let charts = fields.get_mut("charts").and_then(Value::as_array_mut).into_iter().flatten();
         charts.filter_map(Value::as_object_mut).for_each(|chart| chart.retain(|_, value| !value.is_null()));
         Ok(serde_json::from_value(Value::Object(fields))?)
@@ -138,8 +141,8 @@ impl Action {
         let mut flags = Flags::default();
         flags.switch("no-hooks", self.no_hooks);
         if let Some(timeout) = &self.timeout {
-            flags
-                .set("timeout", go_duration(timeout).with_context(|| format!("time: invalid duration \"{timeout}\""))?);
+            let parsed = duration::parse(timeout).with_context(|| format!("time: invalid duration \"{timeout}\""))?;
+            flags.set("timeout", duration::print(parsed));
         }
         Ok(flags)
     }
@@ -159,27 +162,4 @@ impl Action {
             }
         }
     }
-}
-
-/// Parses a Go duration and prints it as Go would, so `600s` becomes `10m0s`.
-fn go_duration(text: &str) -> Option<String> {
-    let is_numeric = |character: char| character.is_ascii_digit() || character == '.';
-    let (mut rest, mut total) = (if text == "0" { "0s" } else { text }, 0.0);
-    loop {
-        let (number, tail) = rest.split_at(rest.find(|character| !is_numeric(character))?);
-        let (unit, tail) = tail.split_at(tail.find(is_numeric).unwrap_or(tail.len()));
-        let units = [("h", 3.6e6), ("m", 6e4), ("s", 1e3), ("ms", 1.0), ("us", 1e-3), ("µs", 1e-3), ("ns", 1e-6)];
-        total += number.parse::<f64>().ok()? * units.iter().find(|(name, _)| *name == unit)?.1;
-        rest = tail;
-        if rest.is_empty() {
-            break;
-        }
-    }
-    let millis = total.round() as u64;
-    let seconds = (millis % 60_000) as f64 / 1000.0;
-    Some(match (millis / 3_600_000, millis / 60_000 % 60) {
-        (0, 0) => format!("{seconds}s"),
-        (0, minutes) => format!("{minutes}m{seconds}s"),
-        (hours, minutes) => format!("{hours}h{minutes}m{seconds}s"),
-    })
 }

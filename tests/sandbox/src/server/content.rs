@@ -32,7 +32,7 @@ pub(super) async fn link(call: &Call, repo: &Value, link: &str) -> Result<Respon
 /// A chart's archive, found through the unfiltered index.
 pub(super) async fn fetch(call: &Call, repo: &Value, chart: &str, version: &str) -> Result<Vec<u8>, Failure> {
     let index = index(call, repo)?;
-    let entry = index.find(chart, version).map_err(Failure::server)?;
+    let entry = index.find(call.world.version, chart, version).map_err(Failure::server)?;
     index.archive(&call.world, repo, entry).await.map_err(Failure::server)
 }
 

@@ -8,6 +8,7 @@ mod content;
 mod front;
 mod listener;
 mod norman;
+mod pull_secrets;
 mod raw;
 mod reply;
 mod router;

@@ -136,6 +136,7 @@ fn projects(root: &str, cluster: &Cluster, token: Token) -> Vec<Value> {
 /// Unlike Steve and the raw API, this gives the default in place of a value that is unset.
 fn feature(root: &str, object: &Value) -> Value {
     let value = object["spec"]["value"].as_bool().unwrap_or(object["status"]["default"] == true);
+    let value = value && object["status"]["prime"] != true;
     let fields = json!({
         "name": name(object), "value": value, "status": object["status"], "state": "active",
         "annotations": object["metadata"]["annotations"],

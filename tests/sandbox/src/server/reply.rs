@@ -51,7 +51,10 @@ impl Failure {
     /// The raw API's router.
     pub fn router(self) -> Response {
         let code = json!({"Code": self.code, "Status": self.status});
-        text(self.status, json!({"Code": code, "Message": self.message, "Cause": null, "FieldName": ""}).to_string())
+        text(
+            self.status,
+            json!({"Code": code, "Message": self.message, "Cause": null, "FieldName": ""}).to_string() + "\n",
+        )
     }
 
     pub fn kubernetes(self) -> Response {

@@ -1,5 +1,6 @@
 //! The sandbox through plain HTTP.
 
+mod catalogs;
 mod charts;
 mod client;
 mod releases;
