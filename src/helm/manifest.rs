@@ -26,6 +26,12 @@ impl ObjectRef {
         self.api_version.split_once('/').map_or("", |(group, _)| group)
     }
 
+    /// Placed in `namespace` if it names none.
+    pub fn or_in(&self, namespace: &str) -> Self {
+        let namespace = if self.namespace.is_empty() { namespace } else { &self.namespace };
+        Self { namespace: namespace.to_owned(), ..self.clone() }
+    }
+
     pub fn is(&self, group: &str, kind: &str) -> bool {
         self.group() == group && self.kind == kind
     }

@@ -1,5 +1,6 @@
 //! Helm's formats and rules: values, versions, constraints, charts and release records. Nothing here does I/O.
 
+pub mod archive;
 pub mod chart;
 pub mod constraint;
 pub mod duration;

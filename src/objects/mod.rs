@@ -1,6 +1,8 @@
 //! Any Kubernetes object: applying it, comparing it, its health, and why it is unhealthy.
 
 mod diagnosis;
+pub mod drift;
+pub mod fetch;
 pub mod health;
 
-pub use diagnosis::{Diagnosis, diagnose};
+pub use diagnosis::{Diagnosis, Monitor, diagnose};

@@ -272,6 +272,10 @@ impl Call<'_> {
         self.send().await?.bytes().await.map(drop)
     }
 
+    pub async fn bytes(self) -> Result<Vec<u8>, ApiError> {
+        self.send().await?.bytes().await
+    }
+
     pub async fn text(self) -> Result<String, ApiError> {
         Ok(String::from_utf8_lossy(&self.send().await?.bytes().await?).into_owned())
     }

@@ -2,6 +2,7 @@
 
 pub mod action;
 pub mod certificates;
+mod changes;
 mod client;
 pub mod kube;
 pub mod management;
@@ -14,6 +15,7 @@ pub mod server_version;
 mod trust;
 mod watch;
 
+pub use changes::Change;
 pub use client::{Client, ClusterApi, Connection};
 pub use reply::{ApiError, Kind, Optional};
 pub use watch::Watch;

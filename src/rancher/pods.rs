@@ -1,10 +1,11 @@
 //! Pods, their logs, and the Events that say what went wrong.
 
+use futures::Stream;
 use serde::Deserialize;
 
 use super::client::Call;
 use super::kube::{Conditions, Strings};
-use super::{ApiError, ClusterApi};
+use super::{ApiError, Change, ClusterApi};
 use crate::helm::or_default;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -28,7 +29,7 @@ pub struct PodMetadata {
 }
 
 /// An owner of a pod, or the object of an Event.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Related {
     pub kind: String,
@@ -144,6 +145,14 @@ impl<'a> ClusterApi<'a> {
         let call = self.in_namespace(namespace, "events");
         let listed = call.list_with(500, |event| Ok(Some(event).filter(&wanted))).await?;
         Ok(listed.into_iter().flatten().collect())
+    }
+
+    pub async fn pod_changes(self, namespace: &str) -> Result<impl Stream<Item = Change<Pod>> + use<>, ApiError> {
+        self.in_namespace(namespace, "pods").changes().await
+    }
+
+    pub async fn warning_changes(self, namespace: &str) -> Result<impl Stream<Item = Change<Event>> + use<>, ApiError> {
+        self.in_namespace(namespace, "events").query("fieldSelector", "type=Warning").changes().await
     }
 
     /// The last `lines` lines that a container printed.

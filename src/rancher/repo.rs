@@ -201,6 +201,12 @@ impl<'a> ClusterApi<'a> {
         if unfiltered { call.query("skipFilter", "true") } else { call }.streamed_json().await
     }
 
+    /// The packed chart; see [`crate::helm::archive`].
+    pub async fn chart_archive(self, repo: &str, chart: &str, version: &str) -> Result<Vec<u8>, ApiError> {
+        let call = self.steve(&[STEVE_TYPE, repo]).query("link", "chart");
+        call.query("chartName", chart).query("version", version).bytes().await
+    }
+
     /// Looks in the unfiltered index, and fetches the archive.
     pub async fn chart_info(self, repo: &str, chart: &str, version: &str) -> Result<ChartInfo, ApiError> {
         let call = self.steve(&[STEVE_TYPE, repo]).query("link", "info");

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Cause, Diagnosis, Finding, LOG_LINES};
 use crate::helm::manifest::ObjectRef;
-use crate::objects::health::health;
+use crate::objects::health::{health, is_always_ready};
 use crate::rancher::objects::AnyObject;
 use crate::rancher::pods::{ContainerRun, ContainerStatus, Event, Pod, PodMetadata, Related, StateDetail};
 
@@ -35,8 +35,19 @@ impl Suspect {
         })
     }
 
+    /// Those of `objects` that can be unready, without reading them.
+    pub fn unread(objects: &[ObjectRef], default_namespace: &str) -> Vec<Self> {
+        let suspect = |object: &ObjectRef| Self {
+            object: object.or_in(default_namespace),
+            uid: None,
+            state: "it is not ready".to_owned(),
+            refusal: None,
+        };
+        objects.iter().filter(|object| !is_always_ready(object)).map(suspect).collect()
+    }
+
     /// Whether `related` is this object, or a ReplicaSet of this Deployment.
-    fn covers(&self, related: &Related) -> bool {
+    pub fn covers(&self, related: &Related) -> bool {
         if self.object.kind == "Deployment" && related.kind == "ReplicaSet" {
             return related.name.rsplit_once('-').is_some_and(|(deployment, _hash)| deployment == self.object.name);
         }
@@ -72,8 +83,11 @@ pub struct Snapshot {
     pub logs: BTreeMap<LogKey, String>,
 }
 
+/// A pod that is being deleted does not count, although its containers may end with an error.
 pub fn is_unready(pod: &Pod) -> bool {
-    pod.status.phase != "Succeeded" && !pod.status.conditions.is("Ready", "True")
+    pod.metadata.deletion_timestamp.is_none()
+        && pod.status.phase != "Succeeded"
+        && !pod.status.conditions.is("Ready", "True")
 }
 
 /// A volume that waits for its provisioner says so only in an ordinary Event.
@@ -89,6 +103,10 @@ impl Snapshot {
             causes: self.causes(suspect),
         };
         Diagnosis { findings: suspects.iter().map(finding).collect() }
+    }
+
+    pub fn shows_a_problem(&self) -> bool {
+        !self.events.is_empty() || self.pods.iter().any(|pod| !self.pod_causes(pod).is_empty())
     }
 
     /// The logs that `explain` would show and that have not been read: one for each object's crashing container.

@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use futures::future::join_all;
 
-use super::causes::{Snapshot, Suspect, is_telling, is_unready};
+use super::causes::{LogKey, LogRequest, Snapshot, Suspect, is_telling, is_unready};
+use super::evidence::Look;
 use super::{Diagnosis, LOG_LINES};
 use crate::helm::manifest::ObjectRef;
 use crate::objects::health::is_always_ready;
+use crate::rancher::objects::AnyObject;
 use crate::rancher::{ApiError, ClusterApi};
 use crate::readiness::Waiter;
 
@@ -20,23 +22,44 @@ const MAX_LOGS: usize = 4;
 /// Which of `objects` are not ready, and why. It looks once, also after the waiter's time has run out, and never
 /// fails. Objects that do not exist are left out.
 pub async fn diagnose(waiter: &Waiter, objects: &[ObjectRef], default_namespace: &str) -> Diagnosis {
-    let api = waiter.api();
-    let read = async |object: &ObjectRef| match api.locate(object, default_namespace).await? {
-        Some(location) => Ok(api.object(&location).await?.as_ref().and_then(Suspect::of)),
-        None => Ok(None),
-    };
-    let reads: Vec<_> = objects.iter().filter(|object| !is_always_ready(object)).map(|o| attempt(read(o))).collect();
-    let suspects: Vec<Suspect> = join_all(reads).await.into_iter().flatten().flatten().collect();
-    let mut snapshot = look_below(api, &suspects).await;
-    read_logs(api, &suspects, &mut snapshot).await;
-    snapshot.explain(&suspects)
+    look(waiter.api(), objects, default_namespace).await.diagnosis
 }
 
-pub(super) async fn attempt<T>(request: impl Future<Output = Result<T, ApiError>>) -> Option<T> {
+pub(super) async fn look(api: ClusterApi<'_>, objects: &[ObjectRef], default_namespace: &str) -> Look {
+    let mut objects: Vec<_> = objects.iter().filter(|object| !is_always_ready(object)).collect();
+    // Where time runs out, the workloads are the ones to have read.
+    objects.sort_by_key(|object| !matches!(object.group(), "apps" | "batch"));
+    let reads: Vec<_> = objects.iter().map(|object| attempt(read(api, object, default_namespace))).collect();
+    let mut look = Look::default();
+    let mut suspects = Vec::new();
+    for (object, found) in objects.into_iter().zip(join_all(reads).await) {
+        match found {
+            Some(Some(found)) => match Suspect::of(&found) {
+                Some(suspect) => suspects.push(suspect),
+                None => look.ready.push(found.reference()),
+            },
+            Some(None) => look.missing.push(object.or_in(default_namespace)),
+            None => {}
+        }
+    }
+    let mut snapshot = look_below(api, &suspects).await;
+    let logs = read_logs(api, snapshot.missing_logs(&suspects)).await;
+    snapshot.logs.extend(logs);
+    Look { diagnosis: snapshot.explain(&suspects), ..look }
+}
+
+async fn read(api: ClusterApi<'_>, object: &ObjectRef, default_namespace: &str) -> Result<Option<AnyObject>, ApiError> {
+    match api.locate(object, default_namespace).await? {
+        Some(location) => api.object(&location).await,
+        None => Ok(None),
+    }
+}
+
+async fn attempt<T>(request: impl Future<Output = Result<T, ApiError>>) -> Option<T> {
     tokio::time::timeout(ROUND, request).await.ok()?.ok()
 }
 
-pub(super) async fn look_below(api: ClusterApi<'_>, suspects: &[Suspect]) -> Snapshot {
+async fn look_below(api: ClusterApi<'_>, suspects: &[Suspect]) -> Snapshot {
     let mut namespaces: BTreeSet<_> = suspects.iter().map(|suspect| suspect.object.namespace.as_str()).collect();
     namespaces.remove("");
     let mut reads = Vec::new();
@@ -52,15 +75,15 @@ pub(super) async fn look_below(api: ClusterApi<'_>, suspects: &[Suspect]) -> Sna
     snapshot
 }
 
-/// A log that cannot be read is recorded as empty, so that it is not asked for again.
-pub(super) async fn read_logs(api: ClusterApi<'_>, suspects: &[Suspect], snapshot: &mut Snapshot) {
+/// A log that cannot be read is returned as empty, so that it is not asked for again.
+pub(super) async fn read_logs(api: ClusterApi<'_>, requests: Vec<LogRequest>) -> Vec<(LogKey, String)> {
     let mut reads = Vec::new();
-    for request in snapshot.missing_logs(suspects).into_iter().take(MAX_LOGS) {
+    for LogRequest { key, pod, run } in requests.into_iter().take(MAX_LOGS) {
         reads.push(async move {
-            let log =
-                attempt(api.container_log(&request.pod, &request.key.container, request.run, 2 * LOG_LINES)).await;
-            (request.key, log.unwrap_or_default())
+            // Blank lines are not shown, so more are asked for.
+            let log = attempt(api.container_log(&pod, &key.container, run, 2 * LOG_LINES)).await;
+            (key, log.unwrap_or_default())
         });
     }
-    snapshot.logs.extend(join_all(reads).await);
+    join_all(reads).await
 }

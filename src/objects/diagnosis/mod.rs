@@ -1,15 +1,19 @@
 //! Says which objects are not ready, and the root cause below each.
 //!
 //! `collect` reads a [`causes::Snapshot`] from the cluster, `causes` explains it, and this file prints the result.
+//! During a long wait, `monitor` watches the cluster and keeps `evidence` of what may be deleted before the end.
 
 mod causes;
 mod collect;
+mod evidence;
+mod monitor;
 #[cfg(test)]
 mod tests;
 
 use std::fmt;
 
 pub use collect::diagnose;
+pub use monitor::Monitor;
 
 use crate::helm::manifest::ObjectRef;
 

@@ -1,6 +1,9 @@
 use serde_json::{Value, json};
 
 use super::causes::{Snapshot, Suspect};
+use super::evidence::{Evidence, Look};
+use crate::helm::manifest::ObjectRef;
+use crate::rancher::Change;
 use crate::rancher::pods::{ContainerRun, Event, Pod};
 
 fn suspect(api_version: &str, kind: &str, name: &str, status: Value) -> Suspect {
@@ -144,4 +147,59 @@ fn many_objects_fit_on_a_screen_with_the_explained_ones_first() {
     assert_eq!(text.lines().count(), 25);
     assert!(text.lines().nth(1).unwrap().contains("web59") && text.ends_with("web40, and 18 more"), "{text}");
     assert!(diagnosis.summary().unwrap().starts_with("Deployment shop/web59: Pod web59-5d-a, container app: Crash"));
+}
+
+fn job_pod(name: &str, phase: &str, exit_code: i64) -> Pod {
+    let mut pod = pod(name, container(json!({"terminated": {"exitCode": exit_code}}), json!({})));
+    pod.status.phase = phase.to_owned();
+    pod.metadata.owner_references[0].kind = "Job".to_owned();
+    pod
+}
+
+/// Evidence of the Job `migrate`, whose first pod has failed and printed `no database`.
+fn failed_hook() -> (Evidence, ObjectRef) {
+    let job = suspect("batch/v1", "Job", "migrate", json!({})).object;
+    let mut evidence = Evidence::default();
+    evidence.record_pod(Change::Present(job_pod("migrate-a", "Failed", 1)));
+    assert!(evidence.snapshot.shows_a_problem());
+    evidence.suspects = Suspect::unread(std::slice::from_ref(&job), "other");
+    let request = evidence.snapshot.missing_logs(&evidence.suspects).remove(0);
+    evidence.snapshot.logs.insert(request.key, "no database".to_owned());
+    assert!(!evidence.explain().is_empty());
+    (evidence, job)
+}
+
+#[test]
+fn the_log_of_a_deleted_hook_is_kept() {
+    let (mut evidence, job) = failed_hook();
+    evidence.record_pod(Change::Deleted(job_pod("migrate-a", "Failed", 1)));
+    evidence.record_event(warning("Job", "migrate", "BackoffLimitExceeded", "Job has reached the limit"));
+    evidence.explain();
+    let below = "\n    Pod migrate-a, container app: it exited with code 1\n      | no database";
+    let without_pods = Snapshot::default().explain(&[suspect("batch/v1", "Job", "migrate", json!({}))]);
+    let text = evidence.complete(Look { diagnosis: without_pods, ..Look::default() }).to_string();
+    assert!(text.ends_with(&format!("it has not completed{below}")), "{text}");
+    let text = evidence.complete(Look { missing: vec![job], ..Look::default() }).to_string();
+    assert!(text.ends_with(&format!("has been deleted since{below}")), "{text}");
+}
+
+#[test]
+fn what_has_recovered_is_not_blamed() {
+    let (mut evidence, job) = failed_hook();
+    evidence.record_pod(Change::Present(job_pod("migrate-b", "Succeeded", 0)));
+    assert!(evidence.explain().is_empty());
+    assert!(evidence.complete(Look { missing: vec![job], ..Look::default() }).is_empty());
+
+    let (mut evidence, job) = failed_hook();
+    assert!(evidence.complete(Look { ready: vec![job], ..Look::default() }).is_empty());
+}
+
+#[test]
+fn pods_that_start_or_stop_normally_are_no_problem() {
+    let mut evidence = Evidence::default();
+    evidence.record_pod(Change::Present(pod("web-5d-a", waiting("ContainerCreating", ""))));
+    let mut stopped = pod("web-4c-a", container(json!({"terminated": {"exitCode": 143}}), json!({})));
+    stopped.metadata.deletion_timestamp = Some("2026-01-01T00:00:00Z".to_owned());
+    evidence.record_pod(Change::Present(stopped));
+    assert!(!evidence.snapshot.shows_a_problem());
 }
