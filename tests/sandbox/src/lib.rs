@@ -1,8 +1,9 @@
 //! A stand-in Rancher for tests.
 //!
 //! Only Rancher's own layer is simulated. Behind it run a real etcd and kube-apiserver, and real Helm performs the
-//! operations. All clusters of one [`Sandbox`], `local` included, share that API server, so names must differ between
-//! them. Everything listens and dials on loopback.
+//! operations. The clusters of one [`Sandbox`], `local` included, share that API server, so names must differ between
+//! them; [`Sandbox::add_separate_cluster`] adds one that does not. [`Sandbox::start_with_pods`] gives a cluster in which
+//! pods exist. Everything listens and dials on loopback.
 //!
 //! The API is blocking, and panics with a message where a test could not go on anyway.
 
@@ -17,6 +18,7 @@ mod duration;
 mod faults;
 mod kube;
 mod kubelet;
+mod launch;
 mod net;
 mod pki;
 mod providers;

@@ -1,78 +1,23 @@
-//! Starting a sandbox, and steering its server.
+//! Steering a sandbox's server.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
-use tempfile::TempDir;
-use tokio::runtime::Runtime;
-
-use crate::daemon::Daemon;
-use crate::kube::control_plane::ControlPlane;
-use crate::kube::seed;
-use crate::net::Port;
-use crate::pki::Pki;
+use crate::launch::Resources;
 use crate::world::{World, lock};
-use crate::{
-    Agent, CLUSTER, Certificate, Controls, Fault, GitRepo, Kube, OciRepo, PodFault, Repo, Request, Rule, Token,
-    Version, controllers, server, tools,
-};
+use crate::{Agent, Certificate, Controls, Fault, Kube, PodFault, Request, Rule, Token, Version};
 
 const WAIT_LIMIT: Duration = Duration::from_secs(120);
 
 /// A Rancher with its own Kubernetes. Dropping it ends every process that it started.
 pub struct Sandbox {
-    // Dropped in this order: tasks and their Helms, then servers, then files.
-    runtime: Runtime,
+    pub(crate) resources: Arc<Resources>,
     pub(crate) world: Arc<World>,
-    pub(crate) repos: Mutex<HashMap<String, Repo>>,
-    pub(crate) git_repos: Mutex<HashMap<String, GitRepo>>,
-    pub(crate) registry: OnceLock<(OciRepo, Daemon, Port)>,
-    _control_plane: ControlPlane,
-    _port: Port,
-    _dir: TempDir,
 }
 
 impl Sandbox {
-    /// Starts a Rancher with `local` and the ready downstream cluster [`CLUSTER`], displayed as `staging`.
-    pub fn start(version: Version) -> Self {
-        let sandbox = Self::launch(version).unwrap_or_else(|error| panic!("cannot start the sandbox: {error:#}"));
-        sandbox.add_cluster("local", "local");
-        sandbox.add_cluster(CLUSTER, "staging");
-        sandbox.install_feature_crd();
-        sandbox.start_server();
-        sandbox
-    }
-
-    fn launch(version: Version) -> Result<Self> {
-        // Installed now, so that no operation has to wait for it.
-        tools::helm(version);
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
-        let dir = tempfile::Builder::new().prefix("sandbox-").tempdir()?;
-        let (port, pki) = (Port::reserve()?, Pki::new()?);
-        let (control_plane, world) = runtime.block_on(async {
-            let (control_plane, kube) = ControlPlane::start(dir.path(), &pki).await?;
-            seed::seed(&kube, version).await?;
-            let world = Arc::new(World::new(version, dir.path().into(), port.number, pki, kube)?);
-            controllers::spawn(&world);
-            tokio::spawn(server::listen(world.clone()));
-            anyhow::Ok((control_plane, world))
-        })?;
-        Ok(Self {
-            runtime,
-            world,
-            repos: Mutex::default(),
-            git_repos: Mutex::default(),
-            registry: OnceLock::new(),
-            _control_plane: control_plane,
-            _port: port,
-            _dir: dir,
-        })
-    }
-
     pub(crate) fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
-        self.runtime.block_on(future)
+        self.resources.runtime.block_on(future)
     }
 
     /// The Rancher version being played.
@@ -214,12 +159,5 @@ impl Sandbox {
             assert!(started.elapsed() < WAIT_LIMIT, "gave up waiting for {what} after {WAIT_LIMIT:?}");
             std::thread::sleep((started.elapsed() / 10).clamp(Duration::from_millis(2), Duration::from_millis(50)));
         }
-    }
-}
-
-impl Drop for Sandbox {
-    fn drop(&mut self) {
-        // Hooks hold `Controls`, which would keep the shared state alive for ever.
-        self.clear_faults();
     }
 }

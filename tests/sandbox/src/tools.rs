@@ -54,8 +54,8 @@ pub(crate) fn etcd() -> PathBuf {
     conda("etcd", "3.4.16").join("bin/etcd")
 }
 
-pub(crate) fn kube_apiserver() -> PathBuf {
-    conda("kubernetes-server", KUBERNETES_VERSION).join("bin/kube-apiserver")
+pub(crate) fn kubernetes(program: &str) -> PathBuf {
+    conda("kubernetes-server", KUBERNETES_VERSION).join("bin").join(program)
 }
 
 pub(crate) fn docker_registry() -> PathBuf {

@@ -1,6 +1,8 @@
 //! What really happened, for tests to judge by.
 
 use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -106,6 +108,16 @@ impl Sandbox {
     /// The newest revision of a release.
     pub fn release(&self, namespace: &str, name: &str) -> Option<Revision> {
         self.revisions(namespace, name).pop()
+    }
+
+    /// Writes a kubeconfig for the API server itself, as its administrator.
+    pub fn kubeconfig(&self) -> PathBuf {
+        let write = || {
+            let (mut file, path) =
+                tempfile::Builder::new().prefix("kubeconfig-").tempfile_in(&self.world.dir)?.keep()?;
+            file.write_all(self.world.kube.kubeconfig(&self.world.dir.join("ca.crt")).as_bytes()).map(|()| path)
+        };
+        write().expect("the kubeconfig is written")
     }
 
     /// Runs Helm as an administrator would outside Rancher. It is not among [`Sandbox::helm_runs`].

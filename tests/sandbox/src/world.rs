@@ -1,8 +1,9 @@
 //! The state that the server, the controllers and the test share.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::ops::Deref;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use tokio::sync::{OnceCell, watch};
@@ -63,6 +64,8 @@ impl Cluster {
 #[derive(Default)]
 pub(crate) struct State {
     pub clusters: BTreeMap<String, Cluster>,
+    /// The clusters that have an API server of their own. Their controllers keep them alive.
+    pub separate_clusters: HashMap<String, Weak<World>>,
     pub settings: BTreeMap<String, Setting>,
     pub certificate: Certificate,
     /// Cancelled when the running server stops.
@@ -88,14 +91,34 @@ pub(crate) struct Setting {
     pub default: String,
 }
 
+/// Rancher, with one API server behind it.
 pub(crate) struct World {
+    pub server: Arc<Server>,
+    pub kube: Client,
+    /// Set once a Job has needed a Node for its log.
+    pub has_node: OnceCell<()>,
+}
+
+impl World {
+    pub fn new(server: Arc<Server>, kube: Client) -> Self {
+        Self { server, kube, has_node: OnceCell::new() }
+    }
+}
+
+impl Deref for World {
+    type Target = Server;
+
+    fn deref(&self) -> &Server {
+        &self.server
+    }
+}
+
+/// What all clusters have in common.
+pub(crate) struct Server {
     pub version: Version,
     pub dir: PathBuf,
     pub port: u16,
     pub pki: Pki,
-    pub kube: Client,
-    /// Set once the kubelet has registered its Node.
-    pub has_node: OnceCell<()>,
     /// Fetches from repositories.
     pub http: reqwest::Client,
     pub runtime: tokio::runtime::Handle,
@@ -109,8 +132,8 @@ pub(crate) struct World {
     state: Mutex<State>,
 }
 
-impl World {
-    pub fn new(version: Version, dir: PathBuf, port: u16, pki: Pki, kube: Client) -> anyhow::Result<Self> {
+impl Server {
+    pub fn new(version: Version, dir: PathBuf, port: u16, pki: Pki) -> anyhow::Result<Self> {
         let kubernetes = format!("v{}-rancher1-1", tools::KUBERNETES_VERSION);
         let settings = [
             ("server-version", version.tag(), "dev"),
@@ -126,8 +149,6 @@ impl World {
             dir,
             port,
             pki,
-            kube,
-            has_node: OnceCell::new(),
             http,
             runtime: tokio::runtime::Handle::current(),
             up: watch::Sender::new(true),

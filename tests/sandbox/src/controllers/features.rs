@@ -49,7 +49,7 @@ pub(crate) fn objects(version: Version) -> impl Iterator<Item = Value> {
     flags(version).into_iter().filter(|(name, ..)| *name != EMBEDDED_CAPI).map(object).chain(prime_only)
 }
 
-pub(super) async fn restart_on_change(world: Arc<World>) {
+pub(crate) async fn restart_on_change(world: Arc<World>) {
     let fixed_at_start = flags(world.version).into_iter().filter(|(.., dynamic)| !dynamic);
     let defaults: HashMap<_, _> = fixed_at_start.map(|(name, default, _)| (name, default)).collect();
     let mut running = defaults.clone();

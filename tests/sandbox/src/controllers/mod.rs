@@ -12,19 +12,23 @@ mod pod_object;
 pub(crate) mod projects;
 mod repo_status;
 mod repos;
-mod workloads;
+pub(crate) mod workloads;
 
 use std::sync::Arc;
 
 use crate::world::World;
 
+/// Starts what Rancher runs for each cluster.
 pub(crate) fn spawn(world: &Arc<World>) {
     tokio::spawn(apps::mirror(world.clone()));
-    tokio::spawn(features::restart_on_change(world.clone()));
-    tokio::spawn(workloads::run_deployments(world.clone()));
-    tokio::spawn(workloads::run_jobs(world.clone()));
-    tokio::spawn(namespaces::remove_deleted(world.clone()));
     tokio::spawn(pod::notice_deletions(world.clone()));
     tokio::spawn(projects::populate_roles(world.clone()));
     tokio::spawn(repos::reconcile_all(world.clone()));
+}
+
+/// Starts the stand-ins for a cluster without kube-controller-manager.
+pub(crate) fn spawn_in_place_of_kubernetes(world: &Arc<World>) {
+    tokio::spawn(namespaces::remove_deleted(world.clone()));
+    tokio::spawn(workloads::run_deployments(world.clone()));
+    tokio::spawn(workloads::run_jobs(world.clone()));
 }

@@ -81,13 +81,30 @@ pub(super) async fn run_jobs(world: Arc<World>) {
     }
 }
 
-async fn run_job(world: Arc<World>, job: Value) -> Result<()> {
-    let start_time = now();
-    if let Some(hold) = annotation(&job, "sandbox/hold").filter(|hold| !hold.is_empty()) {
+fn hold(job: &Value) -> Option<&str> {
+    annotation(job, "sandbox/hold").filter(|hold| !hold.is_empty())
+}
+
+fn seconds(job: &Value) -> f64 {
+    annotation(job, "sandbox/seconds").and_then(|seconds| seconds.parse().ok()).unwrap_or(0.0)
+}
+
+pub(crate) fn takes_time(job: &Value) -> bool {
+    hold(job).is_some() || seconds(job) > 0.0
+}
+
+/// Returns when the Job's annotations let it end.
+pub(crate) async fn take_time(world: &World, job: &Value) -> Result<()> {
+    if let Some(hold) = hold(job) {
         world.released_holds.subscribe().wait_for(|released| released.contains(hold)).await?;
     }
-    let seconds = annotation(&job, "sandbox/seconds").and_then(|seconds| seconds.parse().ok()).unwrap_or(0.0);
-    tokio::time::sleep(Duration::try_from_secs_f64(seconds)?).await;
+    tokio::time::sleep(Duration::try_from_secs_f64(seconds(job))?).await;
+    Ok(())
+}
+
+async fn run_job(world: Arc<World>, job: Value) -> Result<()> {
+    let start_time = now();
+    take_time(&world, &job).await?;
     if job["spec"]["template"]["metadata"]["annotations"][LOG_ANNOTATION].is_string() {
         leave_pod(&world, &job).await?;
     }

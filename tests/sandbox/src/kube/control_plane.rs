@@ -1,4 +1,4 @@
-//! Starts etcd and kube-apiserver, trimmed to what the tests use.
+//! Starts the real programs of a Kubernetes control plane.
 
 use std::fs;
 use std::path::Path;
@@ -38,20 +38,52 @@ const APISERVER_FLAGS: &str = "--bind-address=127.0.0.1 --advertise-address=127.
     --service-account-issuer=https://127.0.0.1 --authorization-mode=RBAC --allow-privileged=true \
     --enable-priority-and-fairness=false --watch-cache=false --profiling=false --etcd-compaction-interval=0 \
     --etcd-count-metric-poll-period=0 --etcd-db-metric-poll-interval=0 \
-    --feature-gates=APIServerIdentity=false,APIServerTracing=false \
-    --disable-admission-plugins=ServiceAccount,TaintNodesByCondition,PodSecurity,Priority,DefaultStorageClass,\
+    --feature-gates=APIServerIdentity=false,APIServerTracing=false";
+
+const UNUSED_ADMISSION: &str = "ServiceAccount,TaintNodesByCondition,PodSecurity,Priority,DefaultStorageClass,\
     RuntimeClass,ResourceQuota,LimitRanger,PersistentVolumeClaimResize,StorageObjectInUseProtection,\
     DefaultIngressClass,ValidatingAdmissionPolicy";
 
-/// The two processes, ended on drop.
+const CONTROLLER_FLAGS: &str = "--kubeconfig=kubeconfig --leader-elect=false --secure-port=0 --profiling=false \
+    --kube-api-qps=200 --kube-api-burst=400";
+
+/// The node sends no heartbeats, so the controller that would taint it is off.
+const MANAGER_FLAGS: &str = "--controllers=*,-node-lifecycle-controller --root-ca-file=ca.crt \
+    --service-account-private-key-file=apiserver.key --flex-volume-plugin-dir=plugins \
+    --pvclaimbinder-sync-period=1s --horizontal-pod-autoscaler-sync-period=2s";
+
+/// How much of Kubernetes a cluster has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Profile {
+    /// An API server with only the groups that most tests use.
+    Minimal,
+    /// An API server with every usual group.
+    AllApis,
+    /// That, with the usual admission plugins, the controllers and the scheduler.
+    Pods,
+}
+
+impl Profile {
+    fn apiserver_flags(self) -> String {
+        let unused_apis = UNUSED_APIS.map(|api| format!("{api}=false")).join(",");
+        match self {
+            Self::Minimal => format!("--disable-admission-plugins={UNUSED_ADMISSION} --runtime-config={unused_apis}"),
+            Self::AllApis => format!("--disable-admission-plugins={UNUSED_ADMISSION}"),
+            Self::Pods => "--disable-admission-plugins=TaintNodesByCondition".into(),
+        }
+    }
+}
+
+/// The processes, ended on drop.
 pub(crate) struct ControlPlane {
+    controllers: Vec<Daemon>,
     _daemons: [Daemon; 2],
     _ports: [Port; 3],
 }
 
 impl ControlPlane {
-    pub async fn start(dir: &Path, pki: &Pki) -> Result<(Self, Client)> {
-        let (etcd_program, apiserver_program) = (tools::etcd(), tools::kube_apiserver());
+    pub async fn start(dir: &Path, pki: &Pki, profile: Profile) -> Result<(Self, Client)> {
+        let (etcd_program, apiserver_program) = (tools::etcd(), tools::kubernetes("kube-apiserver"));
         let ports = [Port::reserve()?, Port::reserve()?, Port::reserve()?];
         let [store, peer, api] = ports.each_ref().map(|port| port.number);
         let identity = pki.authority.issue()?;
@@ -70,13 +102,23 @@ impl ControlPlane {
         let etcd = Daemon::start(&etcd_program, &words(&flags), dir, "etcd.log")?;
         wait_for(dir, "etcd.log", async || TcpStream::connect(("127.0.0.1", store)).await.is_ok()).await?;
 
-        let unused = UNUSED_APIS.map(|api| format!("{api}=false")).join(",");
         let flags =
-            format!("{APISERVER_FLAGS} --secure-port={api} --etcd-servers={store_url} --runtime-config={unused}");
+            format!("{APISERVER_FLAGS} {} --secure-port={api} --etcd-servers={store_url}", profile.apiserver_flags());
         let apiserver = Daemon::start(&apiserver_program, &words(&flags), dir, "apiserver.log")?;
         let client = Client::new(api, &pki.ca_pem())?;
         wait_for(dir, "apiserver.log", async || client.get("/readyz").await.is_ok()).await?;
-        Ok((Self { _daemons: [apiserver, etcd], _ports: ports }, client))
+        Ok((Self { controllers: Vec::new(), _daemons: [apiserver, etcd], _ports: ports }, client))
+    }
+
+    /// Starts kube-controller-manager and kube-scheduler, and returns once an operation's pod would be admitted.
+    pub async fn start_controllers(&mut self, dir: &Path, kube: &Client) -> Result<()> {
+        fs::write(dir.join("kubeconfig"), kube.kubeconfig(&dir.join("ca.crt")))?;
+        for (program, flags) in [("kube-controller-manager", MANAGER_FLAGS), ("kube-scheduler", "")] {
+            let (flags, log) = (format!("{CONTROLLER_FLAGS} {flags}"), format!("{program}.log"));
+            self.controllers.push(Daemon::start(&tools::kubernetes(program), &words(&flags), dir, &log)?);
+        }
+        let account = "/api/v1/namespaces/cattle-system/serviceaccounts/default";
+        wait_for(dir, "kube-controller-manager.log", async || kube.get(account).await.is_ok()).await
     }
 }
 

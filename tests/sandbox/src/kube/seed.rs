@@ -63,7 +63,7 @@ pub(crate) fn binding(kind: &str, name: &str, role_kind: &str, role: &str, user:
     })
 }
 
-pub(crate) async fn seed(kube: &Client, version: Version) -> Result<()> {
+pub(crate) async fn seed(kube: &Client, version: Version, cluster: &str) -> Result<()> {
     let mut repos = with_status(crd("catalog.cattle.io/v1", "ClusterRepo", false));
     repos["spec"]["versions"][0]["schema"]["openAPIV3Schema"] =
         json!({"type": "object", "properties": {"spec": repo_spec(version), "status": any_object()}});
@@ -71,21 +71,28 @@ pub(crate) async fn seed(kube: &Client, version: Version) -> Result<()> {
         repos,
         with_status(crd("catalog.cattle.io/v1", "App", true)),
         with_status(crd("catalog.cattle.io/v1", "Operation", true)),
-        crd("fleet.cattle.io/v1alpha1", "Cluster", true),
     ];
     futures::future::try_join_all(crds.iter().map(|crd| install_crd(kube, crd))).await?;
 
-    for (name, project) in [
-        ("default", "p-default"),
-        ("cattle-system", "p-system"),
-        ("fleet-default", "p-system"),
-        ("fleet-local", "p-system"),
-    ] {
-        let metadata = json!({"name": name, "annotations": {PROJECT_ANNOTATION: format!("{CLUSTER}:{project}")}});
-        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
-        kube.apply(&format!("/api/v1/namespaces/{name}"), &namespace).await?;
-    }
+    add_namespace(kube, "default", &format!("{cluster}:p-default")).await?;
+    add_namespace(kube, "cattle-system", &format!("{cluster}:p-system")).await?;
     member_roles(kube).await
+}
+
+/// What only the API server behind `local` holds.
+pub(crate) async fn seed_local(kube: &Client) -> Result<()> {
+    install_crd(kube, &crd("fleet.cattle.io/v1alpha1", "Cluster", true)).await?;
+    for name in ["fleet-default", "fleet-local"] {
+        add_namespace(kube, name, &format!("{CLUSTER}:p-system")).await?;
+    }
+    Ok(())
+}
+
+async fn add_namespace(kube: &Client, name: &str, project: &str) -> Result<()> {
+    let metadata = json!({"name": name, "annotations": {PROJECT_ANNOTATION: project}});
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
+    kube.apply(&format!("/api/v1/namespaces/{name}"), &namespace).await?;
+    Ok(())
 }
 
 async fn member_roles(kube: &Client) -> Result<()> {
@@ -101,7 +108,7 @@ async fn member_roles(kube: &Client) -> Result<()> {
         let rules = json!([
             {"apiGroups": [""], "resources": core, "verbs": ["*"]},
             {"apiGroups": [""], "resources": ["namespaces", "events"], "verbs": ["get", "list", "watch"]},
-            {"apiGroups": ["apps", "batch", "networking.k8s.io", "policy"], "resources": ["*"], "verbs": ["*"]},
+            {"apiGroups": ["apps", "autoscaling", "batch", "networking.k8s.io", "policy"], "resources": ["*"], "verbs": ["*"]},
             {"apiGroups": ["catalog.cattle.io"], "resources": ["apps", "operations"], "verbs": ["*"]},
         ]);
         kube.create(&roles, &json!({"metadata": {"name": user}, "rules": rules})).await?;

@@ -1,12 +1,15 @@
 //! A Node, and the server from which the API server fetches the logs of its pods.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 use hyper::body::Incoming;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
+use super::container::Program;
 use crate::kube::client::Client;
-use crate::kube::{annotation, now};
+use crate::kube::{annotation, elements, now, text};
 use crate::net::{self, Port, Response};
 use crate::world::World;
 use crate::{Certificate, tools};
@@ -15,6 +18,8 @@ pub(crate) const NODE: &str = "sandbox-node";
 
 /// A pod's annotation that holds what its containers print.
 pub(crate) const LOG_ANNOTATION: &str = "sandbox/log";
+
+const CRASH_LOG: &str = "starting\nfatal: cannot connect to the database";
 
 /// Creates the Node, and serves its logs for as long as the sandbox runs.
 pub(crate) async fn register(world: &World) -> Result<()> {
@@ -49,12 +54,41 @@ pub(crate) async fn register(world: &World) -> Result<()> {
 
 async fn logs(kube: &Client, request: hyper::Request<Incoming>) -> Response {
     let segments: Vec<_> = request.uri().path().split('/').collect();
-    let ["", "containerLogs", namespace, pod, _container] = segments[..] else {
+    let ["", "containerLogs", namespace, pod, container] = segments[..] else {
         return net::response(404, "text/plain", "404 page not found");
     };
-    let Ok(pod) = kube.get(&format!("/api/v1/namespaces/{namespace}/pods/{pod}")).await else {
+    let Ok(object) = kube.get(&format!("/api/v1/namespaces/{namespace}/pods/{pod}")).await else {
         return net::response(404, "text/plain", format!("pod \"{pod}\" does not exist"));
     };
-    let log = annotation(&pod, LOG_ANNOTATION).unwrap_or_default();
-    net::response(200, "text/plain", log.lines().flat_map(|line| [line, "\n"]).collect::<String>())
+    let query: HashMap<_, _> =
+        url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes()).collect();
+    let lists = ["initContainerStatuses", "containerStatuses"].map(|list| elements(&object["status"][list]));
+    let status = lists.into_iter().flatten().find(|status| status["name"] == container).unwrap_or(&Value::Null);
+    let subject = format!("container \"{container}\" in pod \"{pod}\"");
+    if let Some(refusal) = refusal(status, &subject, query.get("previous").is_some_and(|it| it == "true")) {
+        return net::response(400, "text/plain", refusal);
+    }
+
+    let crashes = Program::of_image(text(status, "/image")) == Some(Program::Exits(1));
+    let log = annotation(&object, LOG_ANNOTATION).unwrap_or(if crashes { CRASH_LOG } else { "" });
+    let limit = |key: &str| query.get(key).and_then(|number| number.parse().ok()).unwrap_or(usize::MAX);
+    let skipped = log.lines().count().saturating_sub(limit("tailLines"));
+    let mut bytes = log.lines().skip(skipped).flat_map(|line| [line, "\n"]).collect::<String>().into_bytes();
+    bytes.truncate(limit("limitBytes"));
+    net::response(200, "text/plain", bytes)
+}
+
+/// Why a container with this status has no log to give.
+fn refusal(status: &Value, subject: &str, wants_previous: bool) -> Option<String> {
+    if status["lastState"]["terminated"].is_object() {
+        return None;
+    }
+    if wants_previous {
+        return Some(format!("previous terminated {subject} not found"));
+    }
+    let reason = match status["state"]["waiting"]["reason"].as_str()? {
+        "ImagePullBackOff" => "trying and failing to pull image",
+        reason => reason,
+    };
+    Some(format!("{subject} is waiting to start: {reason}"))
 }

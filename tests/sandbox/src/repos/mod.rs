@@ -22,19 +22,19 @@ impl Sandbox {
     /// The Helm HTTP repository of this name, started with the standard charts on first use.
     pub fn repo(&self, name: &str) -> Repo {
         let start = || Repo::start(&self.world, name).unwrap_or_else(|error| panic!("repository {name}: {error:#}"));
-        lock(&self.repos).entry(name.into()).or_insert_with(start).clone()
+        lock(&self.resources.repos).entry(name.into()).or_insert_with(start).clone()
     }
 
     /// The git repository of this name, started with the standard charts on branch `master` on first use.
     pub fn git_repo(&self, name: &str) -> GitRepo {
         let start = || GitRepo::start(&self.world, name).unwrap_or_else(|error| panic!("repository {name}: {error:#}"));
-        lock(&self.git_repos).entry(name.into()).or_insert_with(start).clone()
+        lock(&self.resources.git_repos).entry(name.into()).or_insert_with(start).clone()
     }
 
     /// The OCI registry, started on first use with `web` 1.0.0, 1.1.0 and 2.0.0+up0.3.0.
     pub fn oci_repo(&self) -> OciRepo {
         let start = || OciRepo::start(self).unwrap_or_else(|error| panic!("OCI registry: {error:#}"));
-        self.registry.get_or_init(start).0.clone()
+        self.resources.registry.get_or_init(start).0.clone()
     }
 
     /// Creates a ClusterRepo past Rancher's API, and waits until it is indexed. A URL ending in `.git` is cloned.

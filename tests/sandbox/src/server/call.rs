@@ -1,6 +1,6 @@
 //! A request as the handlers see it.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use hyper::http::request::Parts;
@@ -29,6 +29,13 @@ pub(super) struct Call {
 }
 
 impl Call {
+    /// A request for the shared API server of `world`, unless its path names a cluster that has its own.
+    pub fn new(world: Arc<World>, head: Parts, body: Bytes) -> Self {
+        let call = Self { world, head, body };
+        let separate = call.world.state().separate_clusters.get(call.cluster()).and_then(Weak::upgrade);
+        Self { world: separate.unwrap_or(call.world), ..call }
+    }
+
     pub fn method(&self) -> &str {
         self.head.method.as_str()
     }

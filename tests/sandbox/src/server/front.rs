@@ -42,7 +42,7 @@ impl Connection {
 pub(super) async fn handle(world: Arc<World>, connection: Connection, request: hyper::Request<Incoming>) -> Response {
     let (head, body) = request.into_parts();
     let Ok(body) = body.collect().await else { return connection.abort().await };
-    let call = Call { world: world.clone(), head, body: body.to_bytes() };
+    let call = Call::new(world.clone(), head, body.to_bytes());
     let mut record = Request {
         at: Instant::now(),
         method: call.method().into(),

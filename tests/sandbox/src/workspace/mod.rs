@@ -123,6 +123,11 @@ impl Workspace {
         &self.dir
     }
 
+    /// The filesystem mirror that holds the providers.
+    pub fn mirror_dir(&self) -> PathBuf {
+        self.root.path().join("mirror")
+    }
+
     /// Writes `main.tf`, and runs `init` if it mentions a new provider or any module.
     ///
     /// Unless the text has `required_providers` of its own, `versions.tf` requires every provider mentioned so far.

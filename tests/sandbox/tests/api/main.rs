@@ -3,5 +3,6 @@
 mod catalogs;
 mod charts;
 mod client;
+mod pods;
 mod releases;
 mod server;

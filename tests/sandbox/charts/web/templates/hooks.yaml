@@ -14,6 +14,7 @@ metadata:
     helm.sh/hook-output-log-policy: hook-failed
     {{- end }}
 spec:
+  backoffLimit: 0
   template:
     {{- with $job.log }}
     metadata:
