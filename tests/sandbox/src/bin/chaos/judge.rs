@@ -1,112 +1,154 @@
-//! The five promises, checked after each step against Helm's runs and records.
+//! The five promises, checked after each step against the cluster, Helm's runs and both states.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use sandbox::{Outcome, Run, Sandbox, Workspace};
-use serde_json::{Value, json};
+use sandbox::{Outcome, Run};
+use serde_json::Value;
 
-use crate::script::{Content, SECRET, Step};
+use crate::config::{holders, objects};
+use crate::environment::{CRD_CHART, Environment};
+use crate::object::{Object, SECRET};
+use crate::play::{Played, errors};
+use crate::script::Step;
 
 pub struct Judge<'a> {
-    sandbox: &'a Sandbox,
-    workspace: &'a Workspace,
-    /// As of the last step: each app's content and the uid of its workload.
-    before: BTreeMap<String, (Content, Option<Value>)>,
+    environment: &'a Environment,
+    /// Each object's uid after the last step.
+    uids: BTreeMap<String, Value>,
     runs_seen: usize,
-    companion: String,
+    crd_chart_version: String,
 }
 
 fn require(holds: bool, broken: impl FnOnce() -> String) -> Result<(), String> {
     if holds { Ok(()) } else { Err(broken()) }
 }
 
+/// How many plans said that they replace the object `name`. A new name at an address replaces no object with itself.
+fn announced_replacements(step: &Step, runs: &[Run], name: &str) -> usize {
+    let (before, after) = (step.before[step.workspace].instances(), step.after[step.workspace].instances());
+    let announces = |line: &str| {
+        let Some((address, action)) = line.trim().strip_prefix("# ").and_then(|line| line.split_once(' ')) else {
+            return false;
+        };
+        let (was_there, is_there) = (before.get(address), after.get(address));
+        let stays = was_there.is_some_and(|instance| instance.name == name) || action.contains("tainted");
+        action.contains("be replaced") && stays && is_there.or(was_there).is_some_and(|instance| instance.name == name)
+    };
+    runs.iter().filter(|run| run.text.lines().any(announces)).count()
+}
+
 impl<'a> Judge<'a> {
-    pub fn new(sandbox: &'a Sandbox, workspace: &'a Workspace) -> Self {
-        Self { sandbox, workspace, before: BTreeMap::new(), runs_seen: 0, companion: String::new() }
+    pub fn new(environment: &'a Environment) -> Self {
+        let runs_seen = environment.sandbox.helm_runs().len();
+        Self { environment, uids: BTreeMap::new(), runs_seen, crd_chart_version: String::new() }
     }
 
-    pub fn check(&mut self, step: &Step, runs: &[Run]) -> Result<(), String> {
-        let wanted = step.wanted();
-        self.helm_ran_once(&wanted)?;
-        let last = runs.last().expect("a step runs the CLI");
-        if step.doomed {
-            let clear = last.code == 1
-                && last.text.matches("\nError: ").count() == 1
-                && last.text.contains("Error: Chart not found");
-            require(clear, || "promise 2: a mistyped chart must be the one error".to_owned())?;
+    pub fn check(&mut self, step: &Step, played: &Played) -> Result<(), String> {
+        let last = played.runs.last().expect("a step runs the CLI");
+        if let Some(expected) = step.expected_error() {
+            let is_clear = last.code == 1 && matches!(errors(last)[..], [only] if only.contains(expected));
+            require(is_clear, || format!("promise 2: {expected:?} must be the one error"))?;
         } else {
-            require(last.code == 0, || "promise 1: one apply was not enough".to_owned())?;
+            require(last.code == 0 || played.refused, || "promise 1: one apply was not enough".to_owned())?;
         }
-        self.state_tells_the_truth(step, &wanted)?;
-        let state = self.workspace.state().to_string();
-        let leaked = state.contains(SECRET) || runs.iter().any(|run| run.text.contains(SECRET));
-        require(!leaked, || "promise 5: the secret is in the output or the state".to_owned())?;
+        self.objects_are_as_configured(step, played)?;
+        self.states_tell_the_truth(step, played)?;
+        self.helm_ran_once(step, played)?;
+        if let Some(plan) = &played.plan {
+            require(plan.code == 0, || format!("promise 4: the next plan is not empty:\n{}", plan.text))?;
+            let wanted = objects(&played.configs);
+            let may_warn = wanted.keys().any(|name| holders(&played.configs, name) > 1);
+            let warns = plan.text.contains("\nWarning: ");
+            require(may_warn || !warns, || format!("promise 4: the next plan warns:\n{}", plan.text))?;
+        }
+        let state = self.environment.workspace(step.workspace).state().to_string();
+        let outputs = played.runs.iter().chain(&played.plan).map(|run| &run.text);
+        let leaked = outputs.chain([&state]).any(|text| text.contains(SECRET));
+        require(!leaked, || "promise 5: the secret is in the output or the state".to_owned())
+    }
 
-        let now: BTreeMap<_, _> =
-            wanted.into_iter().map(|(name, content)| (name.clone(), (content, self.workload(&name)))).collect();
-        for (name, (_, workload)) in &now {
-            let kept = self.before.get(name).is_none_or(|(_, before)| before == workload);
-            require(workload.is_some() && kept, || format!("promise 5: the workload of {name} was deleted"))?;
+    fn objects_are_as_configured(&mut self, step: &Step, played: &Played) -> Result<(), String> {
+        let wanted = objects(&played.configs);
+        let mentioned: BTreeMap<_, _> = objects(&step.before).into_iter().chain(objects(&step.after)).collect();
+        let mut uids = BTreeMap::new();
+        for (name, object) in mentioned {
+            let observed = object.observe(&name, self.environment);
+            let real = observed.as_ref().map(|observed| observed.settings.to_string());
+            let expected = wanted.get(&name).map(|object| object.expected(self.environment).to_string());
+            require(real == expected, || format!("promise 4: {name} is {real:?}, not {expected:?}"))?;
+            let Some(observed) = observed else { continue };
+            // A destroy that was cut short may have been carried out before it was reverted.
+            let may_be_new = announced_replacements(step, &played.runs, &name) > 0 || holders(&step.after, &name) == 0;
+            let may_be_new = may_be_new && !played.refused;
+            let is_kept = may_be_new || self.uids.get(&name).is_none_or(|uid| *uid == observed.uid);
+            require(!observed.uid.is_null(), || format!("promise 5: the workload of {name} is gone"))?;
+            require(is_kept, || format!("promise 5: {name} was deleted and made again, and no plan said so"))?;
+            uids.insert(name, observed.uid);
         }
-        self.before = now;
+        self.uids = uids;
         Ok(())
     }
 
-    fn workload(&self, name: &str) -> Option<Value> {
-        Some(self.sandbox.kube().get(&format!("/api/v1/namespaces/shop/configmaps/{name}"))?["metadata"]["uid"].clone())
+    fn states_tell_the_truth(&self, step: &Step, played: &Played) -> Result<(), String> {
+        for (number, config) in played.configs.iter().enumerate() {
+            let (workspace, instances) = (self.environment.workspace(number), config.instances());
+            let state = workspace.state();
+            let resources = state["resources"].as_array().into_iter().flatten();
+            let stored: usize = resources.filter_map(|resource| Some(resource["instances"].as_array()?.len())).sum();
+            let configured = instances.len();
+            require(stored == configured, || {
+                format!("promise 4: state {number} has {stored} of {configured}: {state}")
+            })?;
+            for (address, instance) in instances {
+                let stored = workspace.attributes(&address).unwrap_or_default();
+                let is_sound = stored["name"] == instance.name && !workspace.is_tainted(&address);
+                require(is_sound, || format!("promise 4: {address} is tainted or is not {}: {stored}", instance.name))?;
+                // A state is current only after a refresh, which a refused plan does not save.
+                let is_current = number == step.workspace && !played.refused;
+                let observed = is_current.then(|| instance.object.observe(&instance.name, self.environment)).flatten();
+                for (key, real) in observed.iter().filter_map(|observed| observed.attributes.as_object()).flatten() {
+                    require(stored[key] == *real, || {
+                        format!("promise 4: {address}.{key} is {}, not {real}", stored[key])
+                    })?;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// A run that was killed with its pod has to be repeated, and does not count.
-    fn helm_ran_once(&mut self, wanted: &BTreeMap<String, Content>) -> Result<(), String> {
-        let runs = self.sandbox.helm_runs().split_off(self.runs_seen);
+    fn helm_ran_once(&mut self, step: &Step, played: &Played) -> Result<(), String> {
+        let Environment { sandbox, namespace, .. } = self.environment;
+        let runs = sandbox.helm_runs().split_off(self.runs_seen);
         self.runs_seen += runs.len();
-        let mut allowed: BTreeMap<&str, usize> = BTreeMap::new();
-        for name in wanted.keys().chain(self.before.keys()) {
-            allowed.insert(name, usize::from(wanted.get(name) != self.before.get(name).map(|(content, _)| content)));
-        }
-        let mut companions: Vec<_> =
-            wanted.values().filter(|app| app.chart == "gadgets").map(|app| app.version).collect();
-        companions.sort_unstable();
-        companions.dedup();
-        companions.retain(|version| **version > *self.companion);
-        allowed.insert("widgets-crd", companions.len());
-        for run in runs.iter().filter(|run| run.outcome != Outcome::Killed) {
-            let left = allowed.entry(&run.release).or_default();
-            *left = left.checked_sub(1).ok_or_else(|| {
-                let all: Vec<_> =
-                    runs.iter().map(|run| format!("{} {} ({:?})", run.action, run.release, run.outcome)).collect();
-                format!("promise 3: a second Helm run for one change of {}: {}", run.release, all.join(", "))
+        let is_applied = !played.refused && step.expected_error().is_none();
+        let (before, after) = (objects(&step.before), objects(if is_applied { &step.after } else { &step.before }));
+        let runs_for_a_change = if step.is_reverted() { 2 } else { 1 };
+        let allowed = |name: &str| {
+            if name == CRD_CHART {
+                return self.newer_crd_chart_versions(&after);
+            }
+            let changes = usize::from(before.get(name) != after.get(name));
+            changes * runs_for_a_change + 2 * announced_replacements(step, &played.runs, name)
+        };
+        let counted = || runs.iter().filter(|run| run.outcome != Outcome::Killed);
+        for name in counted().map(|run| run.release.as_str()) {
+            require(counted().filter(|run| run.release == name).count() <= allowed(name), || {
+                let all = runs.iter().map(|run| format!("{} {} ({:?})", run.action, run.release, run.outcome));
+                format!("promise 3: too many Helm runs for {name}: {}", all.collect::<Vec<_>>().join(", "))
             })?;
         }
-        let companion = self.sandbox.release("shop", "widgets-crd").map(|release| release.version).unwrap_or_default();
-        require(companion >= self.companion, || "promise 5: the companion was downgraded or removed".to_owned())?;
-        self.companion = companion;
+        let version = sandbox.release(namespace, CRD_CHART).map(|release| release.version).unwrap_or_default();
+        require(version >= self.crd_chart_version, || "promise 5: the CRD chart was downgraded or removed".to_owned())?;
+        self.crd_chart_version = version;
         Ok(())
     }
 
-    fn state_tells_the_truth(&self, step: &Step, wanted: &BTreeMap<String, Content>) -> Result<(), String> {
-        for name in wanted.keys().chain(self.before.keys()).map(String::as_str).chain(["doomed"]) {
-            let expected = wanted
-                .get(name)
-                .map(|app| json!(["deployed", app.chart, app.version, app.replicas, app.secret.then_some(SECRET)]));
-            let release = self.sandbox.release("shop", name);
-            let real = release
-                .as_ref()
-                .map(|r| json!([r.status, r.chart, r.version, r.values["replicas"], r.values["password"]]));
-            require(real == expected, || format!("promise 4: {name} is {real:?}, not {expected:?}"))?;
-            let real = release.map(|release| json!([release.status, release.version, release.number]));
-            let stored = self.workspace.attributes(&format!("rancherapps_app.{name}"));
-            let stored = stored.map(|state| json!([state["status"], state["resolved_version"], state["revision"]]));
-            require(stored == real, || format!("promise 4: the state has {name} as {stored:?}, not {real:?}"))?;
-        }
-        if step.is_destroy() {
-            return require(self.workspace.state()["resources"] == json!([]), || {
-                "promise 4: the state is not empty".to_owned()
-            });
-        }
-        let plan = self.workspace.plan();
-        let settled =
-            if step.doomed { plan.text.contains("1 to add, 0 to change, 0 to destroy") } else { plan.code == 0 };
-        require(settled, || format!("promise 4: the next plan is wrong:\n{}", plan.text))
+    fn newer_crd_chart_versions(&self, wanted: &BTreeMap<String, Object>) -> usize {
+        let versions = wanted.values().filter_map(|object| match object {
+            Object::App(app) if app.chart == "gadgets" => Some(app.version),
+            _ => None,
+        });
+        versions.filter(|version| **version > *self.crd_chart_version).collect::<BTreeSet<_>>().len()
     }
 }

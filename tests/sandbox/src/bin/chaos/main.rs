@@ -1,6 +1,10 @@
-//! `cargo chaos`: seeded sequences of applies under passing faults, checked against the five promises.
+//! `cargo chaos`: seeded edits to two configurations, applied under passing faults and checked against the promises.
 
+mod config;
+mod environment;
 mod judge;
+mod object;
+mod play;
 mod script;
 mod storm;
 
@@ -8,16 +12,37 @@ use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
 use anyhow::{Context, Result, bail};
-use sandbox::{Run, Sandbox, Workspace};
-use script::{Cut, Script, Step};
+use config::Config;
+use environment::Environment;
+use sandbox::{Run, Version};
+use script::Script;
 use storm::Storm;
 
 const USAGE: &str = "usage: cargo chaos [SEED | FIRST-LAST] [--jobs N] [--binary PROVIDER]";
 
-type Tally = BTreeMap<String, usize>;
+/// What the jobs share.
+#[derive(Default)]
+struct Progress {
+    waiting: Vec<u64>,
+    failed: Vec<u64>,
+    edits: BTreeMap<String, usize>,
+    faults: BTreeMap<String, usize>,
+}
+
+impl Progress {
+    /// Prefers a seed for the Rancher that the job is already running.
+    fn take_seed(&mut self, running: Option<Version>) -> Option<u64> {
+        let fitting = self.waiting.iter().position(|seed| Some(Script::new(*seed).version) == running);
+        (!self.waiting.is_empty()).then(|| self.waiting.remove(fitting.unwrap_or(0)))
+    }
+}
+
+fn lock(progress: &Mutex<Progress>) -> MutexGuard<'_, Progress> {
+    progress.lock().expect("no panic under the lock")
+}
 
 fn main() -> Result<ExitCode> {
     let (mut seeds, mut jobs, mut binary) = (1..=20_u64, 8_usize, None);
@@ -36,82 +61,90 @@ fn main() -> Result<ExitCode> {
         bail!(USAGE);
     }
     let provider = binary.map_or_else(sandbox::build_provider, Ok)?;
-    let (count, alone) = (seeds.clone().count(), seeds.start() == seeds.end());
-    let (queue, met, failed) = (Mutex::new(seeds), Mutex::new(Tally::new()), Mutex::new(0));
-    let next = || queue.lock().expect("no panic under the lock").next();
+    let count = seeds.clone().count();
+    let progress = Mutex::new(Progress { waiting: seeds.collect(), ..Progress::default() });
     std::thread::scope(|threads| {
         for _ in 0..jobs {
-            threads.spawn(|| {
-                while let Some(seed) = next() {
-                    let played = catch_unwind(AssertUnwindSafe(|| play(seed, &provider, &met, alone)));
-                    match played.unwrap_or_else(|_| Err("the sandbox gave up; see its message above".to_owned())) {
-                        Ok(()) => println!("seed {seed}: ok"),
-                        Err(broken) => {
-                            println!("seed {seed}: FAILED: {broken}\nReplay it with: cargo chaos {seed}");
-                            *failed.lock().expect("no panic under the lock") += 1;
-                        }
-                    }
-                }
-            });
+            threads.spawn(|| work(&provider, &progress, count == 1));
         }
     });
-    let met: Vec<_> = met.into_inner()?.into_iter().map(|(fault, count)| format!("{fault} {count}")).collect();
-    let failed = failed.into_inner()?;
-    println!("Faults met: {}\nchaos: {} passed, {failed} failed", met.join(", "), count - failed);
-    Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let Progress { mut failed, edits, faults, .. } = progress.into_inner()?;
+    for (title, tally) in [("Edits applied", edits), ("Faults met", faults)] {
+        let counts: Vec<_> = tally.into_iter().map(|(name, count)| format!("{name} {count}")).collect();
+        println!("{title}: {}", counts.join(", "));
+    }
+    failed.sort_unstable();
+    println!("chaos: {} passed, {} failed {failed:?}", count - failed.len(), failed.len());
+    Ok(if failed.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn play(seed: u64, provider: &Path, met: &Mutex<Tally>, verbose: bool) -> Result<(), String> {
-    let script = Script::draw(seed);
-    let sandbox = Sandbox::start(script.version);
-    let workspace = sandbox.workspace(script.cli, provider);
-    workspace.env("TF_LOG_PROVIDER", "DEBUG").env("TF_VAR_secret", script::SECRET);
-    let mut judge = judge::Judge::new(&sandbox, &workspace);
-    for (number, step) in script.steps.iter().enumerate() {
-        workspace.write(step.hcl(&sandbox));
-        let storm = Storm::begin(&sandbox, seed * 16 + number as u64);
-        let runs = perform(&sandbox, &workspace, step, &storm);
-        let faults = storm.end(&sandbox);
-        let mut met = met.lock().expect("no panic under the lock");
-        faults.iter().for_each(|(name, _)| *met.entry(name.clone()).or_default() += 1);
-        drop(met);
+/// One job. Its seeds take turns in its sandbox, so that no seed meets another's faults and each replays alone.
+fn work(provider: &Path, progress: &Mutex<Progress>, verbose: bool) {
+    let mut kept: Option<Environment> = None;
+    loop {
+        let running = kept.as_ref().map(|environment| environment.sandbox.version());
+        let Some(seed) = lock(progress).take_seed(running) else { return };
+        let script = Script::new(seed);
+        let reusable = kept.take().filter(|_| running == Some(script.version));
+        let outcome = catch_unwind(AssertUnwindSafe(|| {
+            let mut environment = reusable.unwrap_or_else(|| Environment::start(script.version, provider));
+            environment.reset(seed, script.cli);
+            play_seed(seed, script, &environment, progress, verbose).map(|()| environment)
+        }));
+        match outcome.unwrap_or_else(|_| Err("the sandbox gave up; see its message above".to_owned())) {
+            Ok(environment) => {
+                println!("seed {seed}: ok");
+                kept = Some(environment);
+            }
+            Err(broken) => {
+                println!("seed {seed}: FAILED: {broken}\nReplay it with: cargo chaos {seed}");
+                lock(progress).failed.push(seed);
+            }
+        }
+    }
+}
+
+fn play_seed(
+    seed: u64,
+    mut script: Script,
+    environment: &Environment,
+    progress: &Mutex<Progress>,
+    verbose: bool,
+) -> Result<(), String> {
+    let mut judge = judge::Judge::new(environment);
+    let mut configs = <[Config; 2]>::default();
+    let mut history = Vec::new();
+    while let Some(step) = script.next_step(&configs) {
+        let storm = Storm::begin(&environment.sandbox, seed * 16 + history.len() as u64);
+        let mut played = play::perform(environment, &step, &storm);
+        storm.end(&environment.sandbox);
+        if play::plan_again(environment, &step, &mut played) {
+            storm.note("AdoptedAfterKill");
+        }
+        let (edit, faults) = (format!("{:?}({})", step.edit, step.kind), storm.faults());
+        history.push(format!("{edit} in workspace {}, cut: {:?}", step.workspace, step.cut));
+        {
+            let mut progress = lock(progress);
+            *progress.edits.entry(edit).or_default() += 1;
+            faults.iter().for_each(|fault| *progress.faults.entry(fault.name.clone()).or_default() += 1);
+        }
         let story = || {
-            let output: String = runs.iter().map(|run| run.text.as_str()).collect();
-            format!("{:?}, {:?}, step {number}: {step:?}\nfaults: {faults:#?}\n{output}", script.version, script.cli)
+            let output: String = played.runs.iter().map(transcript).collect();
+            let faults: String = faults.iter().map(|fault| format!("  {} {}\n", fault.name, fault.request)).collect();
+            let (version, cli, config) = (script.version, script.cli, &step.after[step.workspace]);
+            format!("{version:?}, {cli:?}, steps: {history:#?}\n{config:?}\nfaults:\n{faults}{output}")
         };
-        judge.check(step, &runs).map_err(|broken| format!("{broken}\n{}", story()))?;
+        judge.check(&step, &played).map_err(|broken| format!("{broken}\n{}", story()))?;
         if verbose {
             println!("{}", story());
         }
+        configs = played.configs;
     }
     Ok(())
 }
 
-/// One run of the CLI, or a cut one and then another.
-fn perform(sandbox: &Sandbox, workspace: &Workspace, step: &Step, storm: &Storm) -> Vec<Run> {
-    let arguments = [if step.is_destroy() { "destroy" } else { "apply" }, "-auto-approve"];
-    let mut runs = Vec::new();
-    if let Some((cut, after)) = step.cut {
-        let state = workspace.dir().join("terraform.tfstate");
-        let backup = std::fs::read(&state).ok();
-        let (before, child) = (sandbox.requests().len(), workspace.spawn(&arguments));
-        sandbox.wait_until("the moment to cut", || sandbox.requests().len() >= before + after || !child.is_running());
-        if child.is_running() {
-            storm.note(&format!("Cli{cut:?}"));
-            match cut {
-                Cut::Interrupt => child.interrupt(),
-                Cut::Terminate => child.terminate(),
-                Cut::Kill => child.kill(),
-            }
-        }
-        runs.push(child.wait());
-        // The CLI empties its state file before each write. Killed right then, it leaves its user to restore the backup.
-        if let Some(backup) = backup.filter(|_| matches!(cut, Cut::Kill) && workspace.state().is_null()) {
-            storm.note("CliEmptiedState");
-            std::fs::write(state, backup).expect("the workspace is writable");
-        }
-        storm.let_requests_land();
-    }
-    runs.push(workspace.run(&arguments));
-    runs
+/// A run's output, without the CLI's log of starting and stopping the provider.
+fn transcript(run: &Run) -> String {
+    let lines = run.text.lines().filter(|line| !line.contains(" provider: ") && !line.contains(" provider.stdio: "));
+    lines.fold(format!("--- a run that ended with {}\n", run.code), |text, line| text + line + "\n")
 }

@@ -1,142 +1,287 @@
-//! What a seed does: its Rancher, its CLI, and its sequence of configurations.
-
-use std::collections::BTreeMap;
+//! What a seed does: its Rancher, its CLI, and the edits to its two configurations.
 
 use fastrand::Rng;
-use sandbox::{CLUSTER, Cli, Sandbox, Version};
+use sandbox::{Cli, Version};
 
-/// Sent as a write-only value; it must turn up nowhere but in Helm's records.
-pub const SECRET: &str = "chaos-secret-71d3";
+use crate::config::{Block, Config, Instance, Repeat, holders, objects};
+use crate::object::{APPS_CATALOG, Object, pick};
 
-/// What Helm is given for an app. A change to it is worth one run.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Content {
-    /// `gadgets` has a companion.
-    pub chart: &'static str,
-    pub version: &'static str,
-    pub catalog: usize,
-    pub replicas: u32,
-    /// A hook that keeps the revision pending for a second.
-    pub slow: bool,
-    pub secret: bool,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Edit {
+    Create,
+    Change,
+    /// A change of the resource that leaves its object alone.
+    ChangeSetting,
+    Remove,
+    Rename,
+    RenameAndChange,
+    Rekey,
+    CountShift,
+    Copy,
+    /// A copy with other content, which must be refused.
+    Conflict,
+    /// `import` to a new address, with the old block deleted.
+    Import,
+    /// `state rm` in one workspace, and `import` in the other.
+    MoveToOtherWorkspace,
+    Replace,
+    Taint,
+    /// A change or a removal is cut short, and the earlier configuration is applied.
+    RevertChange,
+    RevertRemove,
+    MistypedChart,
+    Destroy,
 }
 
-#[derive(Clone, Debug)]
-pub struct App {
-    pub content: Content,
-    /// Names its catalog by a literal string.
-    literal: bool,
-    wait: bool,
-}
+/// What is drawn after the first step. Those that come twice are drawn twice as often, or fit fewer blocks.
+const EDITS: [Edit; 21] = {
+    use Edit::*;
+    [
+        Create,
+        Change,
+        Change,
+        ChangeSetting,
+        Remove,
+        Rename,
+        RenameAndChange,
+        Rekey,
+        Rekey,
+        CountShift,
+        CountShift,
+        Copy,
+        Copy,
+        Conflict,
+        Import,
+        MoveToOtherWorkspace,
+        Replace,
+        Taint,
+        RevertChange,
+        RevertRemove,
+        MistypedChart,
+    ]
+};
 
-#[derive(Clone, Copy, Debug)]
-pub enum Cut {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Signal {
     Interrupt,
     Terminate,
     Kill,
 }
 
-#[derive(Clone, Debug, Default)]
+/// How the CLI is cut short: after this many requests, counted from its start or from its first write.
+#[derive(Clone, Copy, Debug)]
+pub struct Cut {
+    pub signal: Signal,
+    pub requests: usize,
+    pub from_first_write: bool,
+}
+
+#[derive(Clone, Debug)]
 pub struct Step {
-    pub catalogs: usize,
-    pub apps: BTreeMap<String, App>,
-    /// Adds an app whose chart does not exist.
-    pub doomed: bool,
-    /// How the CLI is cut short, and after how many requests.
-    pub cut: Option<(Cut, usize)>,
-    destroy: bool,
+    pub edit: Edit,
+    /// The kind of the block that is edited.
+    pub kind: &'static str,
+    /// The workspace that applies.
+    pub workspace: usize,
+    pub before: [Config; 2],
+    pub after: [Config; 2],
+    /// The address that is replaced, tainted or moved.
+    pub target: String,
+    /// With a cut, the command is run again.
+    pub cut: Option<Cut>,
+    /// Whether a plan follows, which must be empty. Each run of the CLI costs CPU time.
+    pub plans_again: bool,
 }
 
 pub struct Script {
     pub version: Version,
     pub cli: Cli,
-    pub steps: Vec<Step>,
-}
-
-fn pick<T: Copy, const N: usize>(rng: &mut Rng, choices: [T; N]) -> T {
-    choices[rng.usize(..N)]
-}
-
-fn draw_version(rng: &mut Rng, chart: &str) -> &'static str {
-    if chart == "web" { pick(rng, ["1.0.0", "1.1.0", "2.0.0+up0.3.0"]) } else { pick(rng, ["1.0.0", "2.0.0"]) }
-}
-
-fn draw_app(rng: &mut Rng, catalogs: usize) -> App {
-    let chart = pick(rng, ["web", "web", "web", "gadgets"]);
-    let (version, catalog) = (draw_version(rng, chart), rng.usize(..catalogs));
-    let content = Content { chart, version, catalog, replicas: 1, slow: rng.bool(), secret: rng.bool() };
-    App { content, literal: rng.bool(), wait: true }
+    rng: Rng,
+    edits_left: usize,
+    destroys: bool,
+    names_used: usize,
 }
 
 impl Script {
-    pub fn draw(seed: u64) -> Self {
-        let rng = &mut Rng::with_seed(seed);
-        let (version, cli, cuts) = (pick(rng, Version::ALL), pick(rng, Cli::ALL), rng.u8(..5) < 2);
-        let mut step = Step { catalogs: rng.usize(1..=2), ..Step::default() };
-        step.apps = (0..rng.usize(1..=3)).map(|n| (format!("app{n}"), draw_app(rng, step.catalogs))).collect();
-        let mut steps = vec![step.clone()];
-        for round in 0..rng.usize(1..=2) {
-            step.apps.retain(|_, app| {
-                match rng.u8(..8) {
-                    0..3 => app.content.replicas += 1,
-                    3..5 => app.content.version = draw_version(rng, app.content.chart),
-                    5 => app.wait = !app.wait,
-                    6 => return false,
-                    _ => {}
-                }
-                true
-            });
-            if rng.u8(..4) == 0 {
-                step.apps.insert(format!("late{round}"), draw_app(rng, step.catalogs));
+    pub fn new(seed: u64) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let (version, cli) = (pick(&mut rng, Version::ALL), pick(&mut rng, Cli::ALL));
+        Self { version, cli, edits_left: rng.usize(1..=2), destroys: rng.u8(..3) == 0, rng, names_used: 0 }
+    }
+
+    /// The step that follows these configurations. It depends on them, because the provider may refuse an edit.
+    pub fn next_step(&mut self, configs: &[Config; 2]) -> Option<Step> {
+        let mut step = if self.names_used == 0 {
+            self.first_step(configs)
+        } else if self.edits_left > 0 {
+            self.edits_left -= 1;
+            std::iter::repeat_with(|| self.draw_edit(configs)).flatten().next()?
+        } else {
+            let workspace = configs.iter().position(|config| !config.blocks.is_empty());
+            // Whether the last of several holders deletes an object shows only in a destroy.
+            self.destroys |= has_shared_objects(configs);
+            let mut step = Step::new(Edit::Destroy, workspace.filter(|_| self.destroys)?, configs);
+            step.after[step.workspace].blocks.clear();
+            step
+        };
+        step.cut = self.draw_cut(&step);
+        step.plans_again = self.rng.u8(..5) == 0;
+        Some(step)
+    }
+
+    fn first_step(&mut self, configs: &[Config; 2]) -> Step {
+        let mut step = Step::new(Edit::Create, 0, configs);
+        let app = Object::draw_app(&mut self.rng);
+        let (mut catalogs, apps) = (self.draw_block(Object::Catalog { repository: 0 }), self.draw_block(app));
+        catalogs.instances.last_mut().expect("a block has an instance").name = APPS_CATALOG.to_owned();
+        step.after[0].blocks = vec![catalogs, apps];
+        step
+    }
+
+    fn fresh_name(&mut self, prefix: &str) -> String {
+        self.names_used += 1;
+        format!("{prefix}{}", self.names_used)
+    }
+
+    fn instance(&mut self, object: Object) -> Instance {
+        Instance { name: self.fresh_name(object.kind()), object }
+    }
+
+    fn draw_block(&mut self, object: Object) -> Block {
+        let repeat = pick(&mut self.rng, [&Repeat::Once, &Repeat::Count, &Repeat::ForEach(String::new())]).clone();
+        let has_sibling = !matches!(repeat, Repeat::Once) && self.rng.u8(..3) == 0;
+        let sibling = has_sibling.then(|| object.draw_sibling(&mut self.rng));
+        Block {
+            label: self.fresh_name("block"),
+            repeat,
+            create_before_destroy: self.rng.u8(..5) == 0,
+            after_catalogs: object.kind() != "catalog" && self.rng.bool(),
+            imported: false,
+            timeout_minutes: 3,
+            instances: [object].into_iter().chain(sibling).map(|object| self.instance(object)).collect(),
+        }
+    }
+
+    /// `None` if the edit does not fit the block that was drawn for it.
+    fn draw_edit(&mut self, configs: &[Config; 2]) -> Option<Step> {
+        let (edit, workspace) = (pick(&mut self.rng, EDITS), self.rng.usize(..2));
+        let position = self.rng.choice(0..configs[workspace].blocks.len())?;
+        let mut step = Step::new(edit, workspace, configs);
+        let mut block = step.after[workspace].blocks.remove(position);
+        let index = self.rng.usize(..block.instances.len());
+        step.kind = block.kind();
+
+        let is_shared = |instance: &Instance| holders(configs, &instance.name) > 1;
+        let may_go = |instance: &Instance| instance.name != APPS_CATALOG || is_shared(instance);
+        // A change to a shared object is drift for its other holder, and an import copies only one holder's id.
+        let is_unshared = !block.instances.iter().any(is_shared);
+        let mut added = None;
+        match edit {
+            Edit::Create => {
+                let object = block.instances[0].object.draw_sibling(&mut self.rng);
+                added = Some(self.draw_block(object));
+                step.workspace = self.rng.usize(..2);
             }
-            steps.push(Step { doomed: rng.u8(..6) == 0, ..step.clone() });
+            Edit::MistypedChart if step.kind == "app" => {
+                added = Some(Block { instances: vec![self.instance(Object::mistyped_app())], ..self.copy_of(&block) });
+            }
+            Edit::Change | Edit::RevertChange if is_unshared => block.instances[index].object.change(&mut self.rng),
+            Edit::ChangeSetting => block.timeout_minutes += 1,
+            Edit::Remove | Edit::RevertRemove if block.instances.iter().all(may_go) => block.instances.clear(),
+            Edit::Rename => block = self.copy_of(&block),
+            Edit::RenameAndChange if is_unshared => {
+                block = self.copy_of(&block);
+                block.instances[index].object.change(&mut self.rng);
+            }
+            Edit::Rekey if matches!(block.repeat, Repeat::ForEach(_)) => {
+                block.repeat = Repeat::ForEach(self.fresh_name("key"));
+            }
+            Edit::CountShift if matches!(block.repeat, Repeat::Count) => {
+                if block.instances.len() > 1 && may_go(&block.instances[0]) {
+                    block.instances.remove(0);
+                } else {
+                    let object = block.instances[0].object.draw_sibling(&mut self.rng);
+                    block.instances.insert(0, self.instance(object));
+                }
+            }
+            Edit::Copy => {
+                added = Some(self.copy_of(&block));
+                step.workspace = self.rng.usize(..2);
+            }
+            Edit::Conflict => {
+                let mut instance = block.instances[index].clone();
+                instance.object.change(&mut self.rng);
+                added = Some(Block { instances: vec![instance], ..self.copy_of(&block) });
+                step.workspace = self.rng.usize(..2);
+            }
+            Edit::Import if is_unshared => block = Block { imported: true, ..self.copy_of(&block) },
+            Edit::MoveToOtherWorkspace if is_unshared => {
+                added = Some(Block { imported: true, ..block.clone() });
+                step.target = block.address();
+                step.workspace = 1 - workspace;
+                block.instances.clear();
+            }
+            Edit::Replace | Edit::Taint => {
+                block.create_before_destroy |= self.rng.u8(..3) == 0;
+                step.target = block.instance_address(index);
+            }
+            _ => return None,
         }
-        steps.push(Step { destroy: true, ..step });
-        for step in steps.iter_mut().filter(|_| cuts) {
-            step.cut = rng.bool().then(|| (pick(rng, [Cut::Interrupt, Cut::Terminate, Cut::Kill]), rng.usize(1..45)));
+        if !block.instances.is_empty() {
+            step.after[workspace].blocks.insert(position, block);
         }
-        Self { version, cli, steps }
+        step.after[step.workspace].blocks.extend(added);
+        Some(step)
+    }
+
+    fn copy_of(&mut self, block: &Block) -> Block {
+        Block { label: self.fresh_name("block"), ..block.clone() }
+    }
+
+    fn draw_cut(&mut self, step: &Step) -> Option<Cut> {
+        let rng = &mut self.rng;
+        let is_cut = step.is_reverted() || (step.expected_error().is_none() && rng.u8(..5) == 0);
+        let mut signal = pick(rng, [Signal::Interrupt, Signal::Terminate, Signal::Kill]);
+        // A kill can leave a holder that no state knows. The way out, `adopt_existing`, would evict the real ones too.
+        if signal == Signal::Kill && (has_shared_objects(&step.before) || has_shared_objects(&step.after)) {
+            signal = Signal::Interrupt;
+        }
+        let from_first_write = step.is_reverted() || rng.u8(..4) > 0;
+        let most = if step.is_reverted() { 4 } else { 20 };
+        is_cut.then(|| Cut { signal, requests: rng.usize(1..=most), from_first_write })
     }
 }
 
+fn has_shared_objects(configs: &[Config; 2]) -> bool {
+    objects(configs).keys().any(|name| holders(configs, name) > 1)
+}
+
 impl Step {
-    pub fn is_destroy(&self) -> bool {
-        self.destroy
+    fn new(edit: Edit, workspace: usize, configs: &[Config; 2]) -> Self {
+        let mut before = configs.clone();
+        for config in &mut before {
+            config.adopts = false;
+            config.blocks.iter_mut().for_each(|block| block.imported = false);
+        }
+        let after = before.clone();
+        Self { edit, kind: "all", workspace, before, after, target: String::new(), cut: None, plans_again: false }
     }
 
-    /// The apps that must exist after it.
-    pub fn wanted(&self) -> BTreeMap<String, Content> {
-        self.apps.iter().filter(|_| !self.destroy).map(|(name, app)| (name.clone(), app.content.clone())).collect()
+    pub fn is_reverted(&self) -> bool {
+        matches!(self.edit, Edit::RevertChange | Edit::RevertRemove)
     }
 
-    pub fn hcl(&self, sandbox: &Sandbox) -> String {
-        // Longer than any fault lasts, and short enough to search for a lost request without stalling the run.
-        let mut hcl =
-            "provider \"rancherapps\" { timeout = \"10s\" }\nvariable \"secret\" { ephemeral = true }\n".to_owned();
-        let mut resource = |kind: &str, name: &str, body: String| {
-            let timeouts = "timeouts {\ncreate = \"3m\"\nupdate = \"3m\"\ndelete = \"3m\"\n}";
-            hcl += &format!(
-                "resource \"rancherapps_{kind}\" \"{name}\" {{\ncluster_id = \"{CLUSTER}\"\nname = \"{name}\"\n{body}\n{timeouts}\n}}\n"
-            );
-        };
-        for name in (0..self.catalogs).map(|n| format!("repo{n}")) {
-            resource("catalog", &name, format!("url = {:?}", sandbox.repo(&name).url()));
+    /// Whether one plan destroys and creates or imports the same object under different addresses.
+    pub fn changes_addresses(&self) -> bool {
+        matches!(self.edit, Edit::Rename | Edit::RenameAndChange | Edit::Rekey | Edit::CountShift | Edit::Import)
+    }
+
+    /// The one error with which the apply must end.
+    pub fn expected_error(&self) -> Option<&'static str> {
+        match self.edit {
+            Edit::MistypedChart => Some("Chart not found"),
+            Edit::Conflict => Some("already exists"),
+            _ => None,
         }
-        for (name, App { content, literal, wait }) in &self.apps {
-            let Content { chart, version, catalog, replicas, slow, secret } = content;
-            let repo =
-                if *literal { format!("\"repo{catalog}\"") } else { format!("rancherapps_catalog.repo{catalog}.name") };
-            let hooks = if *slow { ", hooks: {pre-install: {seconds: 1}, pre-upgrade: {seconds: 1}}" } else { "" };
-            let secret = if *secret { "values_wo = yamlencode({password = var.secret})" } else { "" };
-            let body = format!(
-                "namespace = \"shop\"\nrepo_name = {repo}\nchart_name = {chart:?}\nchart_version = {version:?}\n\
-                 wait = {wait}\nvalues = \"{{replicas: {replicas}{hooks}}}\"\n{secret}"
-            );
-            resource("app", name, body);
-        }
-        if self.doomed {
-            resource("app", "doomed", "namespace = \"shop\"\nrepo_name = \"repo0\"\nchart_name = \"wbe\"".to_owned());
-        }
-        hcl
     }
 }

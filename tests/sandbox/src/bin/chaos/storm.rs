@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -15,66 +15,95 @@ use sandbox::{Agent, CLUSTER, Controls, Fault, Request, Sandbox};
 const FAULTS: usize = 9;
 const IN_FLIGHT: Duration = Duration::from_millis(1500);
 
-/// Each fault's name, and the request that it hit.
-type Met = Vec<(String, String)>;
+#[derive(Clone)]
+pub struct MetFault {
+    pub name: String,
+    /// The request that it hit, if any.
+    pub request: String,
+}
 
-pub struct Storm(Arc<Mutex<Met>>);
+#[derive(Default)]
+struct Log {
+    faults: Vec<MetFault>,
+    requests: usize,
+    requests_since_first_write: usize,
+}
+
+#[derive(Clone, Default)]
+pub struct Storm(Arc<Mutex<Log>>);
 
 impl Storm {
     pub fn begin(sandbox: &Sandbox, seed: u64) -> Self {
-        let storm = Self(Arc::default());
+        let storm = Self::default();
         let stale = Rng::with_seed(seed).u8(..3) == 0;
         sandbox.set_app_lag(Duration::from_millis(if stale { 1500 } else { 0 }));
         if stale {
             storm.note("StaleApps");
         }
-        let (met, controls, mut occurrences) = (storm.0.clone(), sandbox.controls(), HashMap::new());
+        let (shared, controls, mut occurrences) = (storm.clone(), sandbox.controls(), HashMap::new());
         sandbox.on_request(move |request| {
-            // Operations have random names.
-            let kind =
-                format!("{} {}", request.method, request.target.split("helm-operation-").next().unwrap_or_default());
+            let (mut log, is_write) = (shared.log(), request.method != "GET");
+            log.requests += 1;
+            log.requests_since_first_write += usize::from(is_write || log.requests_since_first_write > 0);
+            let kind = format!("{} {}", request.method, repeatable_part(&request.target));
             let occurrence = *occurrences.entry(kind.clone()).and_modify(|count| *count += 1).or_insert(0_u32);
             let mut hasher = DefaultHasher::new();
             (seed, &kind, occurrence).hash(&mut hasher);
             let mut rng = Rng::with_seed(hasher.finish());
-            let mut met = met.lock().expect("no panic under the lock");
             // Writes are rare and matter most.
-            if met.len() >= FAULTS || rng.u8(..100) >= if request.method == "GET" { 9 } else { 40 } {
+            if log.faults.len() >= FAULTS || rng.u8(..100) >= if is_write { 40 } else { 9 } {
                 return None;
             }
-            let (name, fault) = draw(&mut rng, request, &controls, met.iter().any(|(name, _)| name == "Hang"));
-            met.push((name.to_owned(), kind));
+            let has_hung = log.faults.iter().any(|fault| matches!(fault.name.as_str(), "Hang" | "StalledWatch"));
+            let (name, fault) = draw(&mut rng, request, &controls, has_hung);
+            log.faults.push(MetFault { name: name.to_owned(), request: kind });
             fault
         });
         storm
     }
 
+    fn log(&self) -> MutexGuard<'_, Log> {
+        self.0.lock().expect("no panic under the lock")
+    }
+
     pub fn note(&self, name: &str) {
-        self.0.lock().expect("no panic under the lock").push((name.to_owned(), String::new()));
+        self.log().faults.push(MetFault { name: name.to_owned(), request: String::new() });
     }
 
-    /// A request that a dead CLI left in flight has no trace yet that the next run could find.
-    pub fn let_requests_land(&self) {
-        if self.0.lock().expect("no panic under the lock").iter().any(|(name, _)| name == "LostInFlight") {
-            std::thread::sleep(IN_FLIGHT * 2);
-        }
+    pub fn faults(&self) -> Vec<MetFault> {
+        self.log().faults.clone()
     }
 
-    pub fn end(self, sandbox: &Sandbox) -> Met {
+    pub fn requests(&self) -> usize {
+        self.log().requests
+    }
+
+    /// Counts the first write too.
+    pub fn requests_since_first_write(&self) -> usize {
+        self.log().requests_since_first_write
+    }
+
+    pub fn end(&self, sandbox: &Sandbox) {
         sandbox.clear_faults();
         sandbox.set_agent(CLUSTER, Agent::Ready);
         sandbox.start_server();
         sandbox.wait_idle();
-        self.0.lock().expect("no panic under the lock").clone()
     }
+}
+
+/// A request's target up to the first part that differs from run to run.
+fn repeatable_part(target: &str) -> &str {
+    let end = ["helm-operation-", "resourceVersion="].iter().filter_map(|part| target.find(part)).min();
+    &target[..end.unwrap_or(target.len())]
 }
 
 fn draw(rng: &mut Rng, request: &Request, controls: &Controls, has_hung: bool) -> (&'static str, Option<Fault>) {
     let downstream = request.target.starts_with(&format!("/k8s/clusters/{CLUSTER}/"));
     let (outage, soon) = (Duration::from_millis(rng.u64(300..2000)), Duration::from_millis(rng.u64(0..600)));
     let (name, fault) = match rng.u8(..18) {
+        0..2 if !has_hung && request.is("GET", "watch=true") => ("StalledWatch", Fault::StallWatch),
         _ if request.is("GET", "watch=true") && rng.bool() => ("DroppedWatch", Fault::DropWatch),
-        0 if !has_hung && rng.bool() => ("Hang", Fault::Hang),
+        0 if !has_hung && rng.u8(..4) == 0 => ("Hang", Fault::Hang),
         1 => ("Reset", Fault::Reset),
         2 => ("CutBody", Fault::CutBody),
         3 => ("Ingress502", Fault::IngressHtml(502)),

@@ -1,0 +1,73 @@
+//! A sandbox with its workspaces. Starting one costs more than a seed, so a job uses it for one seed after another.
+
+use std::path::{Path, PathBuf};
+
+use sandbox::{Chart, Cli, Sandbox, Version, Workspace};
+
+use crate::object::SECRET;
+
+/// Each has the same charts.
+pub const REPOSITORIES: [&str; 2] = ["primary", "mirror"];
+pub const CRD_CHART: &str = "widgets-crd";
+
+pub struct Environment {
+    pub sandbox: Sandbox,
+    /// The current seed's own.
+    pub namespace: String,
+    cli: Cli,
+    /// Two for each CLI.
+    workspaces: Vec<(Cli, Workspace)>,
+    provider: PathBuf,
+}
+
+impl Environment {
+    pub fn start(version: Version, provider: &Path) -> Self {
+        let sandbox = Sandbox::start(version);
+        // A real CRD would outlive its seed, and the API server spends much CPU time on each.
+        let stand_in = "{apiVersion: v1, kind: ConfigMap, metadata: {name: widgets-crd}}";
+        for repository in REPOSITORIES {
+            for version in ["1.0.0", "2.0.0"] {
+                sandbox.repo(repository).publish(Chart::new(CRD_CHART, version).file("templates/crd.yaml", stand_in));
+            }
+        }
+        Self { sandbox, namespace: String::new(), cli: Cli::Tofu, workspaces: Vec::new(), provider: provider.into() }
+    }
+
+    /// Removes what the last seed left.
+    pub fn reset(&mut self, seed: u64, cli: Cli) {
+        if !self.namespace.is_empty() {
+            let (kube, namespace) = (self.sandbox.kube(), &self.namespace);
+            kube.delete(&format!("/api/v1/namespaces/{namespace}/secrets"));
+            kube.delete(&format!("/apis/catalog.cattle.io/v1/namespaces/{namespace}/operations"));
+            kube.delete("/api/v1/namespaces/cattle-system/pods");
+            kube.delete("/apis/catalog.cattle.io/v1/clusterrepos");
+            self.sandbox.wait_idle();
+        }
+        (self.namespace, self.cli) = (format!("seed{seed}"), cli);
+        if !self.workspaces.iter().any(|(its_cli, _)| *its_cli == cli) {
+            self.workspaces.extend([(cli, self.new_workspace()), (cli, self.new_workspace())]);
+        }
+        for (_, workspace) in &self.workspaces {
+            // There may be none.
+            let _ = std::fs::remove_file(workspace.dir().join("terraform.tfstate"));
+        }
+    }
+
+    fn new_workspace(&self) -> Workspace {
+        let workspace = self.sandbox.workspace(self.cli, &self.provider);
+        workspace.env("TF_LOG_PROVIDER", "DEBUG").env("TF_VAR_secret", SECRET);
+        // These only save CPU time.
+        workspace.env("GOGC", "off").env("TF_DISABLE_PLUGIN_TLS", "1");
+        workspace
+    }
+
+    /// The first or the second workspace of the current seed.
+    pub fn workspace(&self, number: usize) -> &Workspace {
+        let mut of_cli = self.workspaces.iter().filter(|(cli, _)| *cli == self.cli);
+        &of_cli.nth(number).expect("a seed has two workspaces").1
+    }
+
+    pub fn repository_url(&self, number: usize) -> String {
+        self.sandbox.repo(REPOSITORIES[number]).url()
+    }
+}
