@@ -8,7 +8,7 @@ use sandbox::{Agent, CLUSTER, Sandbox, Version, Workspace};
 use serde_json::{Value, json};
 
 use crate::meter::{Measured, measure, percentile};
-use crate::{Provider, resource, row};
+use crate::{APPLY, Provider, Target, resource, row};
 
 const CLUSTERS: usize = 50;
 const APPS: usize = 500;
@@ -24,7 +24,7 @@ fn on_one_cluster(count: usize) -> String {
 
 pub fn absent_agent() {
     const WINDOW: Duration = Duration::from_secs(20);
-    let rates = Provider::BOTH.map(|provider| {
+    let rates = Provider::each_at_once(|provider| {
         let sandbox = Sandbox::start(Version::V2_9);
         sandbox.set_agent(CLUSTER, Agent::Absent);
         let workspace = provider.workspace(&sandbox, &on_one_cluster(100));
@@ -34,7 +34,7 @@ pub fn absent_agent() {
         std::thread::sleep(WINDOW);
         (sandbox.requests().len() - before) as f64 / WINDOW.as_secs_f64()
     });
-    row("Requests while 100 resources wait on one absent agent", rates, 2, "/s", Some(("2 /s", rates[0] <= 2.0)));
+    row("Requests while 100 resources wait on one absent agent", rates, 2, "/s", Target::AtMost(2.0));
 }
 
 /// `text` about the first app, rewritten for another.
@@ -88,7 +88,7 @@ pub fn plan() {
             ),
         )
     };
-    let results = Provider::BOTH.map(|provider| {
+    let results = Provider::each(|provider| {
         let sandbox = Sandbox::start(Version::V2_15);
         (0..CLUSTERS).for_each(|n| sandbox.add_cluster(&format!("c-bench{n}"), &format!("bench{n}")));
         sandbox.create_catalog("stable", &sandbox.repo("stable").url());
@@ -103,31 +103,24 @@ pub fn plan() {
         })
     });
     let median = |size: usize, of: fn(&Measured) -> f64| {
-        results.each_ref().map(|sizes| percentile(sizes[size].0.iter().map(of), 50))
+        results.iter().map(move |sizes| percentile(sizes[size].0.iter().map(of), 50))
     };
-    let (times, peaks) = (median(1, |run| run.seconds), median(1, |run| run.peak_mib));
-    row("Plan of 500 unchanged apps on 50 clusters", times, 2, "s", Some(("no slower", times[0] <= times[1])));
-    let requests = results.each_ref().map(|sizes| sizes[1].1);
-    row("Requests in it", requests, 0, "", Some(("750", requests[0] <= 750.0)));
-    row("Peak memory in it", peaks, 1, "MiB", Some(("64 MiB", peaks[0] <= 64.0)));
-    let (few, many) = (median(0, |run| run.cpu_seconds), median(1, |run| run.cpu_seconds));
-    row("Provider CPU in it", many, 2, "s", None);
-    let growth = [many[0] / few[0], many[1] / few[1]];
-    row("That CPU over a plan of 50 apps", growth, 1, "times", Some(("12 times", growth[0] <= 12.0)));
+    let times = median(1, |run| run.seconds);
+    row("Plan of 500 unchanged apps on 50 clusters", times, 2, "s", Target::ShareOfRancher2(1.0));
+    row("Requests in it", results.iter().map(|sizes| sizes[1].1), 0, "", Target::AtMost(750.0));
+    row("Peak memory in it", median(1, |run| run.peak_mib), 1, "MiB", Target::AtMost(64.0));
+    let cpu = |size| median(size, |run| run.cpu_seconds);
+    row("Provider CPU in it", cpu(1), 2, "s", Target::None);
+    let growth = cpu(1).zip(cpu(0)).map(|(many, few)| many / few);
+    row("That CPU over a plan of 50 apps", growth, 1, "times", Target::AtMost(12.0));
 }
 
 pub fn large_index() {
-    let peaks = Provider::BOTH.map(|provider| {
+    let peaks = Provider::each(|provider| {
         let sandbox = Sandbox::start(Version::V2_9);
         sandbox.repo("stable").pad_index(30_000_000);
         sandbox.create_catalog("stable", &sandbox.repo("stable").url());
-        measure(&provider.workspace(&sandbox, &on_one_cluster(4)), &["apply", "-auto-approve"]).peak_mib
+        measure(&provider.workspace(&sandbox, &on_one_cluster(4)), &APPLY).peak_mib
     });
-    row(
-        "Peak memory with a 30 MB index (rancher2 never reads it)",
-        peaks,
-        1,
-        "MiB",
-        Some(("128 MiB", peaks[0] <= 128.0)),
-    );
+    row("Peak memory with a 30 MB index (rancher2 never reads it)", peaks, 1, "MiB", Target::AtMost(128.0));
 }

@@ -1,14 +1,45 @@
 //! `cargo bench`: this provider and the real rancher2, side by side on the sandbox, through the real CLI.
 //!
-//! `cargo bench -- WORD` runs only the scenarios with that word in their name. Memory and CPU come from Linux's `/proc`.
+//! `cargo bench -- WORD` runs only the scenarios with that word in their name. `--only-ours` leaves rancher2
+//! out, and `--binary PATH` measures another build. Memory and CPU come from Linux's `/proc`.
 
 mod fleet;
 mod meter;
+mod operations;
 mod speed;
+
+use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use sandbox::{Cli, Sandbox, Workspace};
 
-const BINARY: &str = env!("CARGO_BIN_EXE_terraform-provider-rancherapps");
+const APPLY: [&str; 2] = ["apply", "-auto-approve"];
+
+struct Options {
+    binary: PathBuf,
+    providers: &'static [Provider],
+    words: Vec<String>,
+}
+
+static OPTIONS: LazyLock<Options> = LazyLock::new(|| {
+    let mut options = Options {
+        binary: env!("CARGO_BIN_EXE_terraform-provider-rancherapps").into(),
+        providers: &[Provider::Ours, Provider::Rancher2],
+        words: Vec::new(),
+    };
+    let mut arguments = std::env::args().skip(1);
+    while let Some(argument) = arguments.next() {
+        match argument.as_str() {
+            "--binary" => options.binary = arguments.next().expect("--binary needs a path").into(),
+            "--only-ours" => options.providers = &[Provider::Ours],
+            // Cargo passes this.
+            "--bench" => {}
+            flag if flag.starts_with('-') => panic!("usage: cargo bench -- [--only-ours] [--binary PATH] [WORD...]"),
+            _ => options.words.push(argument),
+        }
+    }
+    options
+});
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Provider {
@@ -17,14 +48,26 @@ pub enum Provider {
 }
 
 impl Provider {
-    const BOTH: [Self; 2] = [Self::Ours, Self::Rancher2];
+    /// Measures the providers one after the other, ours first.
+    fn each<T>(measure: impl FnMut(Self) -> T) -> Vec<T> {
+        OPTIONS.providers.iter().copied().map(measure).collect()
+    }
+
+    /// As [`Provider::each`], but at the same time. For scenarios that count requests or mostly wait.
+    fn each_at_once<T: Send>(measure: impl Fn(Self) -> T + Sync) -> Vec<T> {
+        std::thread::scope(|threads| {
+            let measure = &measure;
+            let running = Self::each(|provider| threads.spawn(move || measure(provider)));
+            running.into_iter().map(|thread| thread.join().expect("the scenario ends")).collect()
+        })
+    }
 
     fn spell(self, hcl: &str) -> String {
         if self == Self::Ours { hcl.to_owned() } else { sandbox::as_rancher2(hcl) }
     }
 
     fn workspace(self, sandbox: &Sandbox, hcl: &str) -> Workspace {
-        let workspace = sandbox.workspace(Cli::Tofu, BINARY).with_real_binaries();
+        let workspace = sandbox.workspace(Cli::Tofu, &OPTIONS.binary).with_real_binaries();
         workspace.write(self.spell(hcl));
         workspace
     }
@@ -35,30 +78,50 @@ fn resource(kind: &str, label: &str, body: &str) -> String {
     format!("resource \"rancherapps_{kind}\" \"{label}\" {{\n{}\n}}\n", body.replace("; ", "\n"))
 }
 
+/// What our figure must not exceed.
+enum Target {
+    None,
+    AtMost(f64),
+    /// This share of rancher2's figure.
+    ShareOfRancher2(f64),
+}
+
 /// Prints a line of the table: figures for ours and rancher2, the target, and whether it is met.
-fn row(measure: &str, figures: [f64; 2], digits: usize, unit: &str, target: Option<(&str, bool)>) {
-    let [ours, theirs] = figures.map(|figure| format!("{figure:.digits$} {unit}").trim().to_owned());
-    let (target, met) = target.map_or(("", ""), |(target, met)| (target, if met { "met" } else { "**missed**" }));
-    println!("| {measure} | {ours} | {theirs} | {target} | {met} |");
+fn row(measure: &str, figures: impl IntoIterator<Item = f64>, digits: usize, unit: &str, target: Target) {
+    let mut figures = figures.into_iter();
+    let (ours, theirs) = (figures.next().expect("ours is always measured"), figures.next());
+    let show = |figure: f64| format!("{figure:.digits$} {unit}").trim().to_owned();
+    let verdict = |met| if met { "met" } else { "**missed**" };
+    let (target, verdict) = match (target, theirs) {
+        (Target::AtMost(most), _) => (format!("{most} {unit}").trim().to_owned(), verdict(ours <= most)),
+        (Target::ShareOfRancher2(share), Some(theirs)) => {
+            (format!("{share} of rancher2; is {:.2}", ours / theirs), verdict(ours <= share * theirs))
+        }
+        (Target::None | Target::ShareOfRancher2(_), _) => (String::new(), ""),
+    };
+    println!("| {measure} | {} | {} | {target} | {verdict} |", show(ours), theirs.map(show).unwrap_or_default());
 }
 
 fn binary_size() {
-    let sizes = [BINARY.into(), sandbox::tools::rancher2()]
-        .map(|path| std::fs::metadata(path).unwrap().len() as f64 / 1048576.0);
-    row("Binary", sizes, 1, "MiB", Some(("15 MiB", sizes[0] <= 15.0)));
+    let sizes = Provider::each(|provider| {
+        let path = if provider == Provider::Ours { OPTIONS.binary.clone() } else { sandbox::tools::rancher2() };
+        std::fs::metadata(path).unwrap().len() as f64 / 1048576.0
+    });
+    row("Binary", sizes, 1, "MiB", Target::AtMost(15.0));
 }
 
 fn main() {
-    let scenarios: [(&str, fn()); 7] = [
+    let scenarios: [(&str, fn()); 8] = [
         ("lifecycle", speed::lifecycle),
-        ("operation-end", speed::operation_end),
+        ("app-requests", operations::app_requests),
+        ("operation-end", operations::operation_end),
         ("agent-ready", speed::agent_ready),
         ("absent-agent", fleet::absent_agent),
         ("plan", fleet::plan),
         ("large-index", fleet::large_index),
         ("binary", binary_size),
     ];
-    let words: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let words = &OPTIONS.words;
     println!("| Measure | rancherapps | rancher2 | Target | |\n|-|-:|-:|-|-|");
     for (name, scenario) in scenarios {
         if words.is_empty() || words.iter().any(|word| name.contains(word)) {
