@@ -45,9 +45,14 @@ pub fn tail(log: &str) -> String {
     kept.map(|line| line.chars().take(WIDTH).collect()).collect::<Vec<String>>().join("\n")
 }
 
+/// Helm's own verdict: the last `Error:` line and all that follows. A hook's output, which may say anything, comes before.
+fn verdict(log: &str) -> &str {
+    log.rfind("\nError:").map_or(log, |start| &log[start..])
+}
+
 /// Something that Helm needed and that may still come.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Lack {
+pub enum MissingPrerequisite {
     /// API versions and kinds.
     Kinds(Vec<(String, String)>),
     /// An admission webhook, with the namespace and name of its Service if it has one.
@@ -58,33 +63,22 @@ fn between<'a>(text: &'a str, opening: &str, closing: &str) -> Option<&'a str> {
     Some(text.split_once(opening)?.1.split_once(closing)?.0)
 }
 
-pub fn lack(error: &str) -> Option<Lack> {
-    // Helm 4 logs errors inside a quoted field.
-    let error = error.replace("\\\"", "\"");
+pub fn missing_prerequisite(log: &str) -> Option<MissingPrerequisite> {
+    // What follows this is the text of a chart's `fail` or `required`.
+    let error = verdict(log).split("execution error at").next()?;
     let kind =
         |rest: &str| Some((between(rest, "in version \"", "\"")?.to_owned(), rest.split_once('"')?.0.to_owned()));
     let mut kinds: Vec<_> = error.split("no matches for kind \"").skip(1).filter_map(kind).collect();
     kinds.sort();
     kinds.dedup();
     if !kinds.is_empty() {
-        return Some(Lack::Kinds(kinds));
+        return Some(MissingPrerequisite::Kinds(kinds));
     }
     let (name, rest) = error.split_once("failed calling webhook \"")?.1.split_once('"')?;
     let service = between(rest, "https://", ".svc").and_then(|host| host.split_once('.'));
     let service = service.filter(|(_, namespace)| !namespace.contains(['.', '/', ':']));
     let service = service.map(|(name, namespace)| (namespace.to_owned(), name.to_owned()));
-    Some(Lack::Webhook { name: name.to_owned(), service })
-}
-
-/// Whether Helm stepped back, changing nothing, because another run got to the release first.
-pub fn lost_a_race(error: &str) -> bool {
-    [
-        "a name that is still in use",
-        "another operation (install/upgrade/rollback) is in progress",
-        "release: already exists",
-    ]
-    .iter()
-    .any(|sign| error.contains(sign))
+    Some(MissingPrerequisite::Webhook { name: name.to_owned(), service })
 }
 
 #[cfg(test)]
@@ -101,14 +95,24 @@ mod tests {
     }
 
     #[test]
-    fn finds_what_helm_lacked() {
-        let kinds = lack(r#"Error: no matches for kind "Feature" in version "management.cattle.io/v3""#);
-        assert_eq!(kinds, Some(Lack::Kinds(vec![("management.cattle.io/v3".into(), "Feature".into())])));
-        let webhook = lack(r#"failed calling webhook "w.io": Post "https://hook.certs.svc:443/x": no endpoints"#);
+    fn finds_what_helm_missed() {
+        let kinds =
+            missing_prerequisite(r#"Error: no matches for kind "Feature" in version "management.cattle.io/v3""#);
+        assert_eq!(kinds, Some(MissingPrerequisite::Kinds(vec![("management.cattle.io/v3".into(), "Feature".into())])));
+        let webhook =
+            missing_prerequisite(r#"failed calling webhook "w.io": Post "https://hook.certs.svc:443/x": no endpoints"#);
         assert_eq!(
             webhook,
-            Some(Lack::Webhook { name: "w.io".into(), service: Some(("certs".into(), "hook".into())) })
+            Some(MissingPrerequisite::Webhook { name: "w.io".into(), service: Some(("certs".into(), "hook".into())) })
         );
-        assert_eq!(lack(r#"admission webhook "w.io" denied the request"#), None);
+        assert_eq!(missing_prerequisite(r#"admission webhook "w.io" denied the request"#), None);
+    }
+
+    #[test]
+    fn takes_no_phrase_of_a_hook_or_a_template_for_helms() {
+        let phrase = r#"no matches for kind "A" in version "a.example/v1""#;
+        let hook = format!("helm install --wait x\r\nError: {phrase}\r\nError: INSTALLATION FAILED: job failed\r\n");
+        assert_eq!(missing_prerequisite(&hook), None);
+        assert_eq!(missing_prerequisite(&format!("Error: execution error at (a.yaml:1:4): {phrase}")), None);
     }
 }

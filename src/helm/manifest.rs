@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::yaml::{self, Limits, YamlError};
@@ -10,7 +10,7 @@ use super::yaml::{self, Limits, YamlError};
 /// For manifests that Helm rendered, which are bounded by the size of a release record.
 pub const RELEASE_LIMITS: Limits = Limits { bytes: super::record::MAX_UNPACKED_BYTES as usize, depth: 200 };
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ObjectRef {
     pub api_version: String,

@@ -6,13 +6,16 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use super::chart::Chart;
 use super::values::Values;
 
 /// A record is at most 1 MiB packed; real ones unpack to about ten times that.
 pub const MAX_UNPACKED_BYTES: u64 = 32 << 20;
+
+/// Rancher takes a request of 1 MiB at most, in which the Secret's name and labels must fit too.
+const MAX_WRITABLE_BYTES: usize = (1 << 20) - 2048;
 
 #[derive(Debug, Clone, thiserror::Error, PartialEq, Eq)]
 pub enum RecordError {
@@ -71,6 +74,41 @@ pub struct Info {
     pub notes: String,
     #[serde(alias = "lastDeployed")]
     pub last_deployed: Option<String>,
+    #[serde(alias = "firstDeployed")]
+    pub first_deployed: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Hook {
+    pub kind: String,
+    pub name: String,
+    /// Such as `pre-install`.
+    #[serde(deserialize_with = "super::or_default")]
+    pub events: Vec<String>,
+    pub last_run: HookRun,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct HookRun {
+    pub phase: HookPhase,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum HookPhase {
+    Running,
+    Succeeded,
+    Failed,
+    #[default]
+    #[serde(other)]
+    NotRun,
+}
+
+impl std::fmt::Display for Hook {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{} {}", self.kind, self.name)
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -88,6 +126,8 @@ pub struct Record {
     pub chart: Packaged,
     pub config: Values,
     pub manifest: String,
+    #[serde(deserialize_with = "super::or_default")]
+    pub hooks: Vec<Hook>,
 }
 
 /// Decodes a Secret's `data.release`: base64 of base64 of JSON, usually gzipped.
@@ -105,44 +145,58 @@ pub fn decode<T: DeserializeOwned>(data: &str) -> Result<T, RecordError> {
     serde_json::from_slice(&json).map_err(|_| RecordError::Damaged("a Helm release"))
 }
 
-/// Sets members of the map at `pointer` inside a record, leaving all else as it is.
-pub fn amend(data: &str, pointer: &[&str], members: &[(&str, &str)]) -> Result<String, RecordError> {
-    let mut record: Value = decode(data)?;
-    let mut map = record.as_object_mut();
-    for key in pointer {
-        map = map.and_then(|map| {
-            let slot = map.entry(*key).or_insert(Value::Null);
-            if slot.is_null() {
-                *slot = Value::Object(Default::default());
-            }
-            slot.as_object_mut()
-        });
+/// Changes the record in a Secret's `data.release`, and returns the bytes to store there.
+///
+/// If it would be too large to send back, it loses its copy of the chart's files. Helm never reads those again: an
+/// upgrade, a rollback and an uninstall all work from the stored manifest and hooks.
+pub fn amend(data: &str, change: impl FnOnce(&mut Map<String, Value>)) -> Result<Vec<u8>, RecordError> {
+    let mut record: Map<String, Value> = decode(data)?;
+    change(&mut record);
+    let whole = encode(json!(record).to_string().as_bytes())?;
+    if whole.len() <= MAX_WRITABLE_BYTES {
+        return Ok(whole);
     }
-    let map = map.ok_or(RecordError::Damaged("a Helm release"))?;
-    map.extend(members.iter().map(|(key, value)| (key.to_string(), Value::from(*value))));
-    encode(record.to_string().as_bytes())
+    if let Some(Value::Object(chart)) = record.get_mut("chart") {
+        chart.retain(|part, _| !matches!(part.as_str(), "files" | "templates"));
+    }
+    encode(json!(record).to_string().as_bytes())
 }
 
-fn encode(json: &[u8]) -> Result<String, RecordError> {
+fn encode(json: &[u8]) -> Result<Vec<u8>, RecordError> {
     let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
     let packed = packer.write_all(json).and_then(|()| packer.finish()).map_err(|_| RecordError::Damaged("gzip"))?;
-    Ok(STANDARD.encode(STANDARD.encode(packed)))
+    Ok(STANDARD.encode(packed).into_bytes())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn amended(record: Value) -> (usize, Value) {
+        let plain = STANDARD.encode(STANDARD.encode(record.to_string()));
+        let bytes = amend(&plain, |record| record["info"]["status"] = "failed".into()).unwrap();
+        (bytes.len(), decode(&STANDARD.encode(bytes)).unwrap())
+    }
+
     #[test]
     fn amending_keeps_unknown_members() {
-        let plain = STANDARD.encode(STANDARD.encode(r#"{"hooks":[1],"info":{"status":"pending-upgrade"}}"#));
-        let amended: Value = decode(&amend(&plain, &["info"], &[("status", "failed")]).unwrap()).unwrap();
-        assert_eq!(amended, serde_json::json!({"hooks": [1], "info": {"status": "failed"}}));
+        let (_, record) =
+            amended(json!({"extra": [1], "chart": {"files": [2]}, "info": {"status": "pending-upgrade"}}));
+        assert_eq!(record, json!({"extra": [1], "chart": {"files": [2]}, "info": {"status": "failed"}}));
+    }
+
+    #[test]
+    fn a_record_at_helms_limit_still_fits_in_a_request() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let file = STANDARD.encode(std::iter::repeat_with(|| random.u8(..)).take(790_000).collect::<Vec<_>>());
+        let (size, record) = amended(json!({"chart": {"files": [file], "values": {}}, "manifest": "m", "info": {}}));
+        assert!(size <= MAX_WRITABLE_BYTES);
+        assert_eq!(record, json!({"chart": {"values": {}}, "manifest": "m", "info": {"status": "failed"}}));
     }
 
     #[test]
     fn refuses_a_record_that_unpacks_too_far() {
         let bomb = encode(&vec![b' '; MAX_UNPACKED_BYTES as usize + 1]).unwrap();
-        assert_eq!(decode::<Record>(&bomb).unwrap_err(), RecordError::TooLarge);
+        assert_eq!(decode::<Record>(&STANDARD.encode(bomb)).unwrap_err(), RecordError::TooLarge);
     }
 }

@@ -4,5 +4,6 @@ mod diagnosis;
 pub mod drift;
 pub mod fetch;
 pub mod health;
+pub mod ownership;
 
 pub use diagnosis::{Diagnosis, Monitor, diagnose};

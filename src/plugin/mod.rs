@@ -1,5 +1,6 @@
 //! The plugin protocol: handshake, TLS, signals, and a gRPC service over tf-provider's traits.
 
+pub mod codec;
 mod diagnostics;
 mod erased;
 mod listener;
@@ -18,8 +19,9 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
+pub use codec::{Change, Stored};
 pub use diagnostics::Report;
-pub use erased::{Lifecycle, Plugin};
+pub use erased::{AnyResource, Plugin};
 use service::{Controller, Service};
 use wire::grpc_controller_server::GrpcControllerServer;
 use wire::provider_server::ProviderServer;

@@ -8,7 +8,8 @@ use tf_provider::Diagnostics;
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status};
 
-use super::erased::{Change, NULL, Plugin, Stored};
+use super::codec::{Change, NULL, Stored};
+use super::erased::Plugin;
 use super::wire::{self, Packed};
 use super::{Report, diagnostics, schema, unknowns};
 

@@ -1,18 +1,20 @@
-//! The rules that all resources and data sources share, between them and tf-provider's traits.
+//! The lifecycle that all resources share, and the same for data sources.
 
 use std::marker::PhantomData;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use tf_provider::schema::{Block, Schema};
-use tf_provider::value::Value;
-use tf_provider::{AttributePath, DataSource, Diagnostics, Resource};
+use tf_provider::{AttributePath, DataSource, Diagnostics};
 
-use super::report::Explain;
+use super::report::{self, Explain};
 use super::run::{Context, Run};
-use crate::plugin::{Lifecycle, Report};
+use super::succession::{Successor, Target, Ticket};
+use crate::objects::ownership::held::Disposal;
+use crate::objects::ownership::{Notice, Relation};
+use crate::plugin::{AnyResource, Change, Report, Stored, codec};
 use crate::readiness::Failure;
 
 /// The version of every resource's state. A change that adding attributes cannot express raises it.
@@ -23,22 +25,32 @@ const STATE_VERSION: i64 = 0;
 pub trait Managed: Serialize + DeserializeOwned + Clone + Send + Sync + 'static {
     type Private: Serialize + DeserializeOwned + Default + Clone + Send + Sync;
 
+    /// Attributes that never enter a plan or the state.
     const WRITE_ONLY: &'static [&'static str] = &[];
+    /// Another provider's resource type that `moved` may name as the source.
     const MOVES_FROM: Option<&'static str> = None;
 
     fn block() -> Block;
     fn validate(&self, diags: &mut Diagnostics);
+
+    /// Nulls the attributes of `WRITE_ONLY`. Every state that leaves the provider passes through here.
     fn drop_write_only(&mut self) {}
 
+    /// Adapts the state of `MOVES_FROM`, already decoded by attribute name. There is no network yet.
     fn moved(self) -> (Self, Self::Private) {
         (self, Self::Private::default())
+    }
+
+    /// The object that this state stands for, or without `private` that this configuration asks for.
+    fn target(&self, _private: Option<&Self::Private>) -> Option<Target> {
+        None
     }
 
     /// Plans from the configuration, `self`, and names the attributes that force a replacement.
     fn plan(&self, prior: Option<(&Self, &Self::Private)>) -> (Self, Vec<&'static str>);
 
-    /// Warns about a plan. Either side is absent for a create or a destroy. Never waits or writes.
-    async fn foresee(_run: &Run, _diags: &mut Diagnostics, _prior: Option<&Self>, _next: Option<(&Self, &Self)>) {}
+    /// Warns about a planned create or update, `self`. Never waits or writes.
+    async fn check_plan(&self, _run: &Run, _diags: &mut Diagnostics, _config: &Self) {}
 
     /// `None` only on proof that the object is gone.
     async fn read(
@@ -61,8 +73,63 @@ pub trait Managed: Serialize + DeserializeOwned + Clone + Send + Sync + 'static 
         private: &mut Self::Private,
     ) -> Option<Self>;
 
-    async fn destroy(&self, run: &Run, diags: &mut Diagnostics, private: &Self::Private) -> Option<()>;
+    /// On failure the state is kept, with `private` as it was left. A tainted resource has no private state.
+    async fn destroy(
+        &self,
+        run: &Run,
+        diags: &mut Diagnostics,
+        private: &mut Self::Private,
+        disposal: Disposal,
+    ) -> Option<()>;
+
     async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Self, Self::Private)>;
+}
+
+/// A resource's private state, with what one call of a plan passes to the next or to the apply.
+#[derive(Default, Serialize, Deserialize)]
+struct Private<Own> {
+    #[serde(flatten)]
+    own: Own,
+    /// For a destroy, or for the destroy half of a replacement, which gets the private state of the other half's plan.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    successor: Option<Successor>,
+    /// For the second call of a replacement's plan, in which the CLI has it planned as a create.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    replaces: Option<Ticket>,
+}
+
+impl<Own> From<Own> for Private<Own> {
+    fn from(own: Own) -> Self {
+        Self { own, successor: None, replaces: None }
+    }
+}
+
+/// The decoded inputs of a plan or an apply. Either state is absent for a create or a destroy.
+struct Inputs<M: Managed> {
+    prior: Option<M>,
+    next: Option<M>,
+    config: Option<M>,
+    private: Private<M::Private>,
+}
+
+impl<M: Managed> Inputs<M> {
+    fn decode(diags: &mut Diagnostics, change: &Change) -> Option<Self> {
+        Some(Self {
+            prior: codec::unpack(diags, &change.prior)?,
+            next: codec::unpack(diags, &change.next)?,
+            config: codec::unpack(diags, &change.config)?,
+            private: codec::private(diags, &change.private)?,
+        })
+    }
+}
+
+fn store<M: Managed>(
+    diags: &mut Diagnostics,
+    mut state: Option<M>,
+    private: impl Into<Private<M::Private>>,
+) -> Option<Stored> {
+    state.iter_mut().for_each(M::drop_write_only);
+    codec::store(diags, &state, &private.into())
 }
 
 pub struct AsResource<M>(Arc<Context>, PhantomData<M>);
@@ -72,139 +139,172 @@ impl<M: Managed> AsResource<M> {
         Self(context.clone(), PhantomData)
     }
 
-    async fn foresee(&self, diags: &mut Diagnostics, prior: Option<&M>, next: Option<(&M, &M)>) {
+    async fn check_plan(&self, diags: &mut Diagnostics, planned: &M, config: &M) {
         if let Some(run) = self.0.get() {
-            M::foresee(&run, diags, prior, next).await;
+            let _call = self.0.succession.call();
+            planned.check_plan(&run, diags, config).await;
+        }
+    }
+
+    async fn plan_create(&self, diags: &mut Diagnostics, config: M, private: Private<M::Private>) -> Option<Stored> {
+        let (planned, _) = config.plan(None);
+        if let Some(target) = config.target(None) {
+            self.0.succession.will_create(diags, target, private.replaces);
+        }
+        self.check_plan(diags, &planned, &config).await;
+        let successor = match private.replaces {
+            Some(ticket) => self.0.succession.settle(ticket).await,
+            None => None,
+        };
+        store(diags, Some(planned), Private { successor, ..Private::from(private.own) })
+    }
+
+    async fn plan_update(
+        &self,
+        diags: &mut Diagnostics,
+        prior: M,
+        config: M,
+        own: M::Private,
+    ) -> Option<(Stored, Vec<AttributePath>)> {
+        let (planned, replace) = config.plan(Some((&prior, &own)));
+        let (target, mut private) = (prior.target(Some(&own)), Private::from(own));
+        if replace.is_empty() {
+            target.into_iter().for_each(|target| self.0.succession.will_keep(diags, target));
+            self.check_plan(diags, &planned, &config).await;
+        } else {
+            private.replaces = target.map(|target| self.0.succession.will_destroy(diags, target));
+        }
+        Some((store(diags, Some(planned), private)?, replace.into_iter().map(AttributePath::new).collect()))
+    }
+
+    async fn plan_destroy(&self, diags: &mut Diagnostics, prior: Option<M>, own: M::Private) -> Option<Stored> {
+        let successor = match prior.and_then(|prior| prior.target(Some(&own))) {
+            Some(target) => self.0.succession.settle(self.0.succession.will_destroy(diags, target)).await,
+            None => None,
+        };
+        store::<M>(diags, None, Private { successor, ..Private::from(own) })
+    }
+
+    async fn destroy(run: &Run, diags: &mut Diagnostics, prior: M, private: Private<M::Private>) -> Option<Stored> {
+        let Private { mut own, successor, .. } = private;
+        let destroyed = match successor {
+            None => prior.destroy(run, diags, &mut own, Disposal::Delete).await,
+            Some(Successor::Other) => prior.destroy(run, diags, &mut own, Disposal::HandOver).await,
+            // The id on the object is the importer's too, so it stays.
+            Some(Successor::Importer) => {
+                let left = prior.target(Some(&own)).map(|target| Notice::left(target.subject, Relation::Only));
+                report::warn(diags, left);
+                Some(())
+            }
+        };
+        match destroyed {
+            Some(()) => store::<M>(diags, None, M::Private::default()),
+            None if diags.errors.is_empty() => None,
+            None => store(diags, Some(prior), own),
         }
     }
 }
 
-impl<M: Managed> Lifecycle for AsResource<M> {
-    type Object = M;
-    type Private = M::Private;
-
-    const WRITE_ONLY: &'static [&'static str] = M::WRITE_ONLY;
-    const MOVES_FROM: Option<&'static str> = M::MOVES_FROM;
-
-    fn drop_write_only(object: &mut M) {
-        object.drop_write_only();
-    }
-
-    fn moved(object: M) -> (M, M::Private) {
-        object.moved()
-    }
-}
-
-type Saved<M> = Option<(Value<M>, <M as Managed>::Private)>;
-
 #[async_trait]
-impl<M: Managed> Resource for AsResource<M> {
-    type State<'a> = Value<M>;
-    type PrivateState<'a> = M::Private;
-    type ProviderMetaState<'a> = ();
-
+impl<M: Managed> AnyResource for AsResource<M> {
     fn schema(&self, _: &mut Diagnostics) -> Option<Schema> {
         Some(Schema { version: STATE_VERSION, block: M::block() })
     }
 
-    async fn validate<'a>(&self, diags: &mut Diagnostics, config: Value<M>) -> Option<()> {
-        config.iter().for_each(|config| config.validate(diags));
+    fn write_only(&self) -> &'static [&'static str] {
+        M::WRITE_ONLY
+    }
+
+    fn upgrade(&self, diags: &mut Diagnostics, version: i64, json: &[u8]) -> Option<Stored> {
+        if version > STATE_VERSION {
+            diags.fail("", "State is from a newer provider", "Upgrade the rancherapps provider to read it.");
+            return None;
+        }
+        let state: Option<M> = codec::from_json(diags, json)?;
+        store(diags, state, M::Private::default())
+    }
+
+    fn moved(&self, diags: &mut Diagnostics, source_type: &str, json: &[u8]) -> Option<Stored> {
+        // The CLIs spell the source provider's address differently, so only the type is matched.
+        if M::MOVES_FROM != Some(source_type) {
+            let accepted = M::MOVES_FROM.unwrap_or("no other type");
+            let detail = format!("This resource takes state from {accepted}, not {source_type}.");
+            diags.fail("", "Unsupported move", detail);
+            return None;
+        }
+        let (state, private) = codec::from_json::<M>(diags, json)?.moved();
+        store(diags, Some(state), private)
+    }
+
+    async fn validate(&self, diags: &mut Diagnostics, config: &[u8], write_only_allowed: bool) -> Option<()> {
+        if !write_only_allowed {
+            for name in codec::set_among(diags, config, M::WRITE_ONLY)? {
+                let detail = format!("`{name}` needs Terraform or OpenTofu 1.11 or later.");
+                diags.fail(name, "Write-only arguments are not supported", detail);
+            }
+        }
+        codec::unpack::<Option<M>>(diags, config)?.iter().for_each(|config| config.validate(diags));
         Some(())
     }
 
-    async fn read<'a>(&self, diags: &mut Diagnostics, state: Value<M>, private: M::Private, (): ()) -> Saved<M> {
-        let (Some(run), Value::Value(stored)) = (self.0.get(), &state) else { return Some((state, private)) };
+    async fn import(&self, diags: &mut Diagnostics, id: String) -> Option<Stored> {
+        let (run, _call) = (self.0.require(diags)?, self.0.succession.call());
+        let (state, private) = M::import(&run, diags, id.trim()).await?;
+        store(diags, Some(state), private)
+    }
+
+    async fn read(&self, diags: &mut Diagnostics, stored: &Stored) -> Option<Stored> {
+        let _call = self.0.succession.refresh();
+        let state: Option<M> = codec::unpack(diags, &stored.state)?;
+        let private = codec::private::<Private<M::Private>>(diags, &stored.private)?.own;
+        let (Some(run), Some(prior)) = (self.0.get(), &state) else { return store(diags, state, private) };
         let mut refreshed = private.clone();
-        match stored.read(&run, diags, &mut refreshed).await {
-            Ok(read) => Some((read.into(), refreshed)),
-            Err(Failure::UnknownCluster(_)) => Some((Value::Null, private)),
-            Err(Failure::TimedOut(standstill)) => {
+        match prior.read(&run, diags, &mut refreshed).await {
+            Ok(read) => store(diags, read, refreshed),
+            Err(Failure::UnknownCluster(_)) => store::<M>(diags, None, private),
+            Err(Failure::TimedOut(report)) => {
                 let advice = "If the cluster is gone for good but this token cannot prove it, remove the resource \
                      with `state rm`.";
                 if run.strict_refresh {
-                    diags.fail("", "Could not refresh", format!("{standstill}\n\n`strict_refresh` is set. {advice}"));
+                    diags.fail("", "Could not refresh", format!("{report}\n\n`strict_refresh` is set. {advice}"));
                 } else {
-                    diags.warn("", "Could not refresh; the state is kept", format!("{standstill}\n\n{advice}"));
+                    diags.warn("", "Could not refresh; the state is kept", format!("{report}\n\n{advice}"));
                 }
-                Some((state, private))
+                store(diags, state, private)
             }
             Err(failure) => Err(failure).explain(diags),
         }
     }
 
-    async fn plan_create<'a>(&self, diags: &mut Diagnostics, _: Value<M>, config: Value<M>, (): ()) -> Saved<M> {
-        let config = config.as_option()?;
-        let (planned, _) = config.plan(None);
-        self.foresee(diags, None, Some((&planned, &config))).await;
-        Some((Value::Value(planned), M::Private::default()))
+    async fn plan(&self, diags: &mut Diagnostics, change: &Change) -> Option<(Stored, Vec<AttributePath>)> {
+        let Inputs::<M> { prior, next, config, private } = Inputs::decode(diags, change)?;
+        let stored = match (prior, next) {
+            (prior, None) => self.plan_destroy(diags, prior, private.own).await?,
+            (None, Some(_)) => self.plan_create(diags, config?, private).await?,
+            (Some(prior), Some(_)) => return self.plan_update(diags, prior, config?, private.own).await,
+        };
+        Some((stored, Vec::new()))
     }
 
-    async fn plan_update<'a>(
-        &self,
-        diags: &mut Diagnostics,
-        prior: Value<M>,
-        _: Value<M>,
-        config: Value<M>,
-        private: M::Private,
-        (): (),
-    ) -> Option<(Value<M>, M::Private, Vec<AttributePath>)> {
-        let (prior, config) = (prior.as_option()?, config.as_option()?);
-        let (planned, replace) = config.plan(Some((&prior, &private)));
-        // A replacement is planned again as a create.
-        if replace.is_empty() {
-            self.foresee(diags, Some(&prior), Some((&planned, &config))).await;
+    async fn apply(&self, diags: &mut Diagnostics, change: &Change) -> Option<Stored> {
+        self.0.succession.begin_apply();
+        let Inputs::<M> { prior, next, config, private } = Inputs::decode(diags, change)?;
+        let run = self.0.require(diags)?;
+        match (prior, next) {
+            (prior, None) => Self::destroy(&run, diags, prior?, private).await,
+            (None, Some(planned)) => {
+                let (state, private) = planned.create(&run, diags, &config?).await?;
+                store(diags, Some(state), private)
+            }
+            (Some(prior), Some(planned)) => {
+                let mut private = private.own;
+                match planned.update(&run, diags, &prior, &config?, &mut private).await {
+                    None if diags.errors.is_empty() => None,
+                    // Returning the plan after a failure would record the change as done.
+                    updated => store(diags, updated.or(Some(prior)), private),
+                }
+            }
         }
-        Some((Value::Value(planned), private, replace.into_iter().map(AttributePath::new).collect()))
-    }
-
-    async fn plan_destroy<'a>(
-        &self,
-        diags: &mut Diagnostics,
-        prior: Value<M>,
-        private: M::Private,
-        (): (),
-    ) -> Option<M::Private> {
-        self.foresee(diags, prior.as_ref_option(), None).await;
-        Some(private)
-    }
-
-    async fn create<'a>(
-        &self,
-        diags: &mut Diagnostics,
-        planned: Value<M>,
-        config: Value<M>,
-        _: M::Private,
-        (): (),
-    ) -> Saved<M> {
-        let run = self.0.require(diags)?;
-        let (state, private) = planned.as_option()?.create(&run, diags, &config.as_option()?).await?;
-        Some((Value::Value(state), private))
-    }
-
-    async fn update<'a>(
-        &self,
-        diags: &mut Diagnostics,
-        prior: Value<M>,
-        planned: Value<M>,
-        config: Value<M>,
-        mut private: M::Private,
-        (): (),
-    ) -> Saved<M> {
-        let (run, prior) = (self.0.require(diags)?, prior.as_option()?);
-        let updated = planned.as_option()?.update(&run, diags, &prior, &config.as_option()?, &mut private).await;
-        // Returning the plan after a failure would record the change as done.
-        (updated.is_some() || !diags.errors.is_empty()).then(|| (Value::Value(updated.unwrap_or(prior)), private))
-    }
-
-    async fn destroy<'a>(&self, diags: &mut Diagnostics, prior: Value<M>, private: M::Private, (): ()) -> Option<()> {
-        let run = self.0.require(diags)?;
-        prior.as_option()?.destroy(&run, diags, &private).await
-    }
-
-    async fn import<'a>(&self, diags: &mut Diagnostics, id: String) -> Saved<M> {
-        let run = self.0.require(diags)?;
-        let (state, private) = M::import(&run, diags, id.trim()).await?;
-        Some((Value::Value(state), private))
     }
 }
 
@@ -239,7 +339,7 @@ impl<L: Lookup> DataSource for AsDataSource<L> {
     }
 
     async fn read<'a>(&self, diags: &mut Diagnostics, config: L, (): ()) -> Option<L> {
-        let run = self.0.require(diags)?;
+        let (run, _call) = (self.0.require(diags)?, self.0.succession.call());
         config.read(&run, diags).await
     }
 }

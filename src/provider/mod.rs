@@ -5,6 +5,7 @@ mod catalog;
 mod cluster_sync;
 mod data;
 mod feature;
+mod holding;
 pub mod ids;
 mod input;
 mod managed;
@@ -14,6 +15,7 @@ mod report;
 mod run;
 mod schema;
 mod settings;
+mod succession;
 mod timeouts;
 mod wait_for;
 

@@ -1,14 +1,17 @@
 //! Typed failures and notices as diagnostics: a summary for each, and the attribute that it is about.
 
+use std::borrow::Cow;
+
 use tf_provider::Diagnostics;
 
+use crate::objects::ownership::{self, Refusal, held};
 use crate::plugin::Report;
 use crate::readiness::Failure;
 use crate::release::{Error, Notice};
 
 pub trait Headline: std::fmt::Display {
     /// The attribute and the summary.
-    fn headline(&self) -> (&'static str, &'static str);
+    fn headline(&self) -> (&'static str, Cow<'static, str>);
 }
 
 pub trait Explain<T> {
@@ -18,19 +21,19 @@ pub trait Explain<T> {
 
 impl<T, E: Headline> Explain<T> for Result<T, E> {
     fn explain(self, diags: &mut Diagnostics) -> Option<T> {
-        self.map_err(|error| diags.fail(error.headline().0, error.headline().1, error)).ok()
+        self.map_err(|error| diags.fail(error.headline().0, &error.headline().1, error)).ok()
     }
 }
 
 pub fn warn(diags: &mut Diagnostics, warnings: impl IntoIterator<Item = impl Headline>) {
-    warnings.into_iter().for_each(|warning| diags.warn(warning.headline().0, warning.headline().1, warning));
+    warnings.into_iter().for_each(|warning| diags.warn(warning.headline().0, &warning.headline().1, warning));
 }
 
 /// The end of a destroy. A cluster that is proven deleted has taken its objects along.
 pub fn destroyed(diags: &mut Diagnostics, result: Result<(), Error>) -> Option<()> {
     match result {
-        Err(Error::Gate(Failure::UnknownCluster(_))) => Some(()),
-        Err(Error::Gate(Failure::TimedOut(standstill))) => {
+        Err(Error::Wait(Failure::UnknownCluster(_))) => Some(()),
+        Err(Error::Wait(Failure::TimedOut(standstill))) => {
             let advice = "If the cluster is gone for good, remove the resource with `state rm`.";
             diags.fail("", "Timed out", format!("{standstill}\n\n{advice}"));
             None
@@ -40,8 +43,8 @@ pub fn destroyed(diags: &mut Diagnostics, result: Result<(), Error>) -> Option<(
 }
 
 impl Headline for Failure {
-    fn headline(&self) -> (&'static str, &'static str) {
-        match self {
+    fn headline(&self) -> (&'static str, Cow<'static, str>) {
+        let (attribute, summary) = match self {
             Self::TimedOut(_) => ("", "Timed out"),
             Self::Interrupted(_) => ("", "Interrupted"),
             Self::TokenRefused(_) => ("", "Token refused"),
@@ -55,43 +58,83 @@ impl Headline for Failure {
             Self::OutOfScope(_) => ("", "Token is scoped to a cluster"),
             Self::FeatureLocked { .. } => ("value", "Feature is locked"),
             Self::WouldBreakRancher { .. } => ("", "Rancher would not start again"),
-        }
+        };
+        (attribute, summary.into())
     }
 }
 
 impl Headline for Error {
-    fn headline(&self) -> (&'static str, &'static str) {
-        match self {
-            Self::Gate(failure) => failure.headline(),
-            Self::Helm { .. } | Self::Uninstall { .. } => ("", "Helm failed"),
-            Self::Lacking { .. } => ("", "Helm lacks a prerequisite"),
+    fn headline(&self) -> (&'static str, Cow<'static, str>) {
+        let (attribute, summary) = match self {
+            Self::Wait(failure) | Self::Unfinished { failure, .. } => return failure.headline(),
+            Self::Refused(refusal) => return refusal.headline(),
+            Self::TooLate { .. } => ("", "Timed out"),
+            Self::AppMissing { .. } => ("", "Release has no App"),
+            Self::Internal => ("", "Internal error"),
+            Self::Helm { .. } | Self::Uninstall { .. } | Self::NoGoodRevision => ("", "Helm failed"),
+            Self::MissingPrerequisite { .. } => ("", "Helm lacks a prerequisite"),
             Self::NeverRan { .. } => ("", "Helm did not finish"),
-            Self::NotOurs { .. } | Self::Differs { .. } => ("name", "Release already exists"),
             Self::Uninstalling { .. } | Self::CannotRepair { .. } => ("", "Release is stuck"),
-            Self::Contested { .. } => ("", "Two resources for one release"),
             Self::FixedElsewhere { .. } => ("chart_name", "Chart fixes its names"),
             Self::ForceAndOwnership(_) => ("force_upgrade", "Conflicting options"),
-        }
+        };
+        (attribute, summary.into())
     }
 }
 
 impl Headline for Notice {
-    fn headline(&self) -> (&'static str, &'static str) {
-        match self {
+    fn headline(&self) -> (&'static str, Cow<'static, str>) {
+        let (attribute, summary) = match self {
             Self::FixedNames(_) => ("name", "Chart fixes its names"),
             Self::Reinstalled(_) | Self::Unlocked(..) => ("", "Release repaired"),
             Self::MayBeUntracked(_) => ("", "Repair cut short"),
-            Self::PickedUp(_) => ("", "Release picked up"),
+            Self::Ownership(notice) => return notice.headline(),
+            Self::NotMoved(_) => ("name", "Release keeps its names"),
+            Self::Unfinished(_) => ("", "Operation not finished"),
+            Self::Cancelled(..) => ("", "Operation cancelled"),
+            Self::MarksRefused(_) => ("", "Holders not recorded"),
+            Self::CompanionUpgraded(..) => ("", "CRD chart upgraded"),
             Self::NoSecrets(_) => ("", "Token may not read Secrets"),
-            Self::Ignored { argument, .. } => (argument, "Option is ignored"),
+            Self::Ignored { argument, .. } => (*argument, "Option is ignored"),
             Self::NoRegistry => ("", "Default registry unknown"),
             Self::OtherProject { .. } => ("project_id", "Namespace is not in this project"),
             Self::RolledBack(..) | Self::Removed(_) => ("atomic", "Failure undone"),
             Self::NotUndone(..) => ("atomic", "Failure not undone"),
             Self::HooksSkipped(_) => ("", "Hooks skipped"),
             Self::UninstalledWithErrors(..) => ("", "Uninstalled with errors"),
-            Self::OwnedByAnother(_) => ("", "Release left installed"),
             Self::CompanionKept(..) => ("", "CRD chart kept"),
+        };
+        (attribute, summary.into())
+    }
+}
+
+impl Headline for Refusal {
+    fn headline(&self) -> (&'static str, Cow<'static, str>) {
+        match self {
+            Self::Exists { subject, .. } => ("", format!("{} already exists", subject.title()).into()),
+            Self::HeldByAnother(subject) => ("", format!("{} is held by another resource", subject.title()).into()),
         }
+    }
+}
+
+impl Headline for held::Error {
+    fn headline(&self) -> (&'static str, Cow<'static, str>) {
+        match self {
+            Self::Wait(failure) => failure.headline(),
+            Self::Refused(refusal) => refusal.headline(),
+        }
+    }
+}
+
+impl Headline for ownership::Notice {
+    fn headline(&self) -> (&'static str, Cow<'static, str>) {
+        let (subject, predicate) = match self {
+            Self::PickedUp(subject) | Self::Found(subject) => (subject, "picked up"),
+            Self::Shared(subject) => (subject, "is shared"),
+            Self::NotHeld(subject) => (subject, "is no longer held"),
+            Self::ImportedFromResource(subject) => (subject, "may be in another state"),
+            Self::Left(subject, _) => (subject, "left in place"),
+        };
+        ("", format!("{} {predicate}", subject.title()).into())
     }
 }

@@ -50,12 +50,13 @@ pub fn cluster_id() -> Field {
     required("cluster_id", STRING, "The cluster's id, such as `local`, `c-abcde` or `c-m-abcdefgh`; not its name.")
 }
 
-/// An attribute rather than private state, which the CLIs do not pass to the destroy half of a replacement.
+/// An attribute rather than private state, which the CLIs do not pass to the destroy of a tainted resource.
 pub fn owner_id() -> Field {
     computed(
         "owner_id",
         STRING,
-        "The id that this resource stamped on the object. Destroy leaves one with another id alone.",
+        "The id under which this resource holds the object. A destroy deletes the object only if this is the only id \
+         recorded on it.",
     )
 }
 

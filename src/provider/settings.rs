@@ -204,8 +204,7 @@ impl Provider for RancherApps {
         let client =
             Client::new(connection).map_err(|error| diags.fail("", "Cannot set up the provider", error)).ok()?;
         let server = Arc::new(Server::new(client, timeout, operations, self.stop.clone()));
-        let (locks, claims) = Default::default();
-        self.context.set(Some(Run { server, strict_refresh: is_on(&config.strict_refresh), locks, claims }));
+        self.context.set(Some(Run::new(server, is_on(&config.strict_refresh))));
         Some(())
     }
 }

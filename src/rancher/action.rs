@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::kube::{Conditions, Object, Toleration};
+use super::kube::{Conditions, Metadata, Object, Toleration};
 use super::repo::{CATALOG_API, STEVE_TYPE};
 use super::server_version::{self, ServerVersion};
 use super::{ApiError, ClusterApi, Optional, Watch};
@@ -78,8 +78,8 @@ impl OperationStatus {
         self.command.split(|word| word == ";").filter_map(named).any(|name| name == release)
     }
 
-    pub fn is_described_as(&self, description: &str) -> bool {
-        self.command.iter().any(|word| word.strip_prefix("--description=") == Some(description))
+    pub fn description(&self) -> Option<&str> {
+        self.command.iter().find_map(|word| word.strip_prefix("--description="))
     }
 }
 
@@ -89,8 +89,12 @@ pub struct PodStatus {
     pub phase: String,
     pub conditions: Conditions,
     #[serde(deserialize_with = "or_default")]
+    pub init_container_statuses: Vec<Container>,
+    #[serde(deserialize_with = "or_default")]
     pub container_statuses: Vec<Container>,
 }
+
+pub type Pod = Object<IgnoredAny, PodStatus>;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
@@ -103,6 +107,7 @@ pub struct Container {
 #[serde(default)]
 pub struct ContainerState {
     pub waiting: Option<Waiting>,
+    pub running: Option<IgnoredAny>,
     pub terminated: Option<IgnoredAny>,
 }
 
@@ -176,9 +181,13 @@ impl<'a> ClusterApi<'a> {
         Watch::on(self.kube(CATALOG_API, &["namespaces", namespace, "operations"]), name)
     }
 
-    pub async fn operation_pod(self, operation: &OperationStatus) -> Result<Option<PodStatus>, ApiError> {
-        let call = self.kube("v1", &["namespaces", &operation.pod_namespace, "pods", &operation.pod_name]);
-        Ok(call.json::<Object<IgnoredAny, PodStatus>>().await.optional()?.map(|pod| pod.status))
+    pub async fn operation_pod(self, operation: &OperationStatus) -> Result<Option<Pod>, ApiError> {
+        self.kube("v1", &["namespaces", &operation.pod_namespace, "pods", &operation.pod_name]).json().await.optional()
+    }
+
+    /// Fails with a conflict if the pod has changed since it was `seen`.
+    pub async fn delete_operation_pod(self, seen: &Metadata) -> Result<(), ApiError> {
+        self.kube("v1", &["namespaces", &seen.namespace, "pods", &seen.name]).delete(seen).await
     }
 
     /// The end of Helm's output, or `None` if the pod or the Operation is gone.

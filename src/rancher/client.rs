@@ -223,6 +223,16 @@ impl Call<'_> {
         })
     }
 
+    /// Makes this a write in Kubernetes' binary format.
+    pub fn write_protobuf(self, method: Method, body: Vec<u8>) -> Self {
+        self.edit(|draft| {
+            draft.method = method;
+            draft.content_type = "application/vnd.kubernetes.protobuf";
+            draft.body = Some(body);
+            Ok(())
+        })
+    }
+
     /// Makes this a Helm action, which blocks while Rancher fetches the chart and makes a pod.
     pub fn action(mut self, name: &str, body: &impl Serialize) -> Self {
         self.http = &self.client.unpooled;

@@ -288,6 +288,8 @@ impl Client {
     }
 
     /// Writes `feature`'s value, creating its object if there is none.
+    ///
+    /// Fails with a conflict if someone else has changed one of `annotations` since `feature` was read.
     pub async fn write_feature(&self, feature: &Feature, annotations: &Edits) -> Result<(), ApiError> {
         let local = self.cluster("local");
         let call = local.steve(&[FEATURE_TYPE, &feature.id]);
@@ -298,6 +300,12 @@ impl Client {
         let fresh = json!({"apiVersion": MANAGEMENT_API, "kind": "Feature", "metadata": {"name": feature.id}, "status": status});
         let mut object = stored.clone().filter(|stored| stored["metadata"].is_object()).unwrap_or(fresh);
         let mut kept: Strings = serde_json::from_value(object["metadata"]["annotations"].take()).unwrap_or_default();
+        let is_foreign = |(key, new): (&String, &Option<String>)| {
+            ![feature.annotations.get(key), new.as_ref()].contains(&kept.get(key))
+        };
+        if annotations.iter().any(is_foreign) {
+            return Err(ApiError::new(Kind::Conflict, "the feature has changed since it was read"));
+        }
         kept.retain(|key, _| !annotations.contains_key(key));
         kept.extend(annotations.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))));
         object["metadata"]["annotations"] = json!(kept);

@@ -1,21 +1,27 @@
-//! Helm's release records, and the App objects that mirror them for callers who may not read Secrets.
+//! Helm's release records, the provider's marks beside them, and the App objects that mirror them for callers who may not read Secrets.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use reqwest::Method;
-use serde::Deserialize;
-use serde_json::json;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
 
 use super::client::Call;
 use super::kube::{Metadata, Object};
 use super::repo::CATALOG_API;
-use super::{ApiError, ClusterApi, Kind, Optional};
+use super::{ApiError, ClusterApi, Kind, Optional, protobuf};
 use crate::helm::chart::Chart;
 use crate::helm::manifest::{self, ObjectRef};
 use crate::helm::or_default;
-use crate::helm::record::{self, Info, Packaged, Record, RecordError, Status};
+use crate::helm::record::{self, Hook, HookPhase, Info, Packaged, Record, RecordError, Status};
 use crate::helm::values::Values;
 
 /// Records are up to 1 MiB each.
 const PAGE_SIZE: u32 = 12;
+const RECORD_TYPE: &str = "helm.sh/release.v1";
+/// The `owner` label of the Secret with the provider's marks. It has the `name` label of Helm's records too, so that
+/// one request lists both.
+const MARKS_OWNER: &str = "rancherapps";
 
 /// One revision of a release.
 #[derive(Clone, Debug, Default)]
@@ -28,6 +34,8 @@ pub struct Revision {
     /// `None` where an App hides them.
     pub values: Option<Values>,
     pub(crate) inventory: Inventory,
+    /// `None` where an App hides them.
+    pub hooks: Option<Vec<Hook>>,
 }
 
 #[derive(Clone, Debug)]
@@ -55,6 +63,16 @@ impl Revision {
         }
     }
 
+    pub fn running_hook(&self) -> Option<&Hook> {
+        self.hooks.iter().flatten().find(|hook| hook.last_run.phase == HookPhase::Running)
+    }
+
+    /// A hook that has to pass before an uninstall, and has not.
+    pub fn unfinished_delete_hook(&self) -> Option<&Hook> {
+        let guards = |hook: &&Hook| hook.events.iter().any(|event| event == "pre-delete");
+        self.hooks.iter().flatten().filter(guards).find(|hook| hook.last_run.phase != HookPhase::Succeeded)
+    }
+
     /// The catalog that it came from, where that was recorded.
     pub fn repo(&self) -> Option<&str> {
         let label = || self.metadata.labels.get("catalog.cattle.io/cluster-repo-name").map(String::as_str);
@@ -71,21 +89,49 @@ pub enum Revisions {
     Number(u32),
 }
 
-#[derive(Deserialize)]
+/// The Secrets of one release.
+#[derive(Default)]
+pub struct ReleaseSecrets {
+    /// Oldest first.
+    pub revisions: Vec<Revision>,
+    pub marks: Option<MarksSecret>,
+}
+
+pub struct MarksSecret {
+    pub metadata: Metadata,
+    pub json: Vec<u8>,
+}
+
+#[derive(Clone, Deserialize)]
 struct Secret {
     metadata: Metadata,
+    #[serde(default)]
     data: SecretData,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
 struct SecretData {
     release: String,
+    marks: String,
+}
+
+enum Listed {
+    Revision(Box<Revision>),
+    Marks(Box<MarksSecret>),
 }
 
 /// A record as stored, to be put back after it was deleted.
-pub struct RecordCopy {
-    metadata: Metadata,
-    release: String,
+pub struct RecordCopy(Secret);
+
+impl RecordCopy {
+    pub fn is_of(&self, revision: &Revision) -> bool {
+        self.0.metadata.uid == revision.metadata.uid
+    }
+
+    pub fn revision(self) -> Result<Revision, ApiError> {
+        revision(self.0)
+    }
 }
 
 fn unusable(secret: &Metadata, error: RecordError) -> ApiError {
@@ -94,13 +140,21 @@ fn unusable(secret: &Metadata, error: RecordError) -> ApiError {
 }
 
 fn revision(Secret { metadata, data }: Secret) -> Result<Revision, ApiError> {
-    let Record { version, info, chart, config, mut manifest } =
+    let Record { version, info, chart, config, mut manifest, hooks } =
         record::decode(&data.release).map_err(|error| unusable(&metadata, error))?;
     if info.status == Status::Superseded {
         manifest = String::new();
     }
     let inventory = Inventory::Manifest(manifest);
-    Ok(Revision { metadata, number: version, info, chart: chart.metadata, values: Some(config), inventory })
+    Ok(Revision {
+        metadata,
+        number: version,
+        info,
+        chart: chart.metadata,
+        values: Some(config),
+        inventory,
+        hooks: Some(hooks),
+    })
 }
 
 #[derive(Default, Deserialize)]
@@ -120,28 +174,81 @@ impl<'a> ClusterApi<'a> {
             Some(namespace) => self.kube("v1", &["namespaces", namespace, "secrets"]),
             None => self.kube("v1", &["secrets"]),
         };
-        call.query("labelSelector", &format!("owner=helm,{selector}"))
+        call.query("labelSelector", selector)
     }
 
     fn secret(self, of: &Metadata) -> Call<'a> {
         self.kube("v1", &["namespaces", &of.namespace, "secrets", &of.name])
     }
 
+    pub async fn release_secrets(
+        self,
+        namespace: &str,
+        name: &str,
+        which: Revisions,
+    ) -> Result<ReleaseSecrets, ApiError> {
+        let filter = match which {
+            Revisions::All => String::new(),
+            Revisions::Current => ",status!=superseded".to_owned(),
+            Revisions::Number(number) => format!(",version={number}"),
+        };
+        let read = |secret: Secret| {
+            if secret.metadata.labels.get("owner").is_some_and(|owner| owner == MARKS_OWNER) {
+                let json = STANDARD.decode(&secret.data.marks).unwrap_or_default();
+                return Ok(Listed::Marks(Box::new(MarksSecret { metadata: secret.metadata, json })));
+            }
+            revision(secret).map(|revision| Listed::Revision(Box::new(revision)))
+        };
+        let selector = format!("owner in (helm,{MARKS_OWNER}),name={name}{filter}");
+        let mut found = ReleaseSecrets::default();
+        for listed in self.secrets(Some(namespace), &selector).list_with(PAGE_SIZE, read).await? {
+            match listed {
+                Listed::Revision(revision) => found.revisions.push(*revision),
+                Listed::Marks(marks) => found.marks = Some(*marks),
+            }
+        }
+        found.revisions.sort_by_key(|revision| revision.number);
+        Ok(found)
+    }
+
     /// Oldest first.
     pub async fn revisions(self, namespace: &str, name: &str, which: Revisions) -> Result<Vec<Revision>, ApiError> {
-        let selector = match which {
-            Revisions::All => format!("name={name}"),
-            Revisions::Current => format!("name={name},status!=superseded"),
-            Revisions::Number(number) => format!("name={name},version={number}"),
+        Ok(self.release_secrets(namespace, name, which).await?.revisions)
+    }
+
+    /// Fails with a conflict unless the marks are still as in `earlier`, or still absent.
+    pub async fn write_marks(
+        self,
+        namespace: &str,
+        release: &str,
+        earlier: Option<&Metadata>,
+        marks: &impl Serialize,
+    ) -> Result<Metadata, ApiError> {
+        let data = json!({"marks": STANDARD.encode(json!(marks).to_string())});
+        let call = match earlier {
+            Some(earlier) => {
+                let patch = json!({"metadata": {"resourceVersion": earlier.resource_version}, "data": data});
+                self.secret(earlier).write(Method::PATCH, &patch)
+            }
+            None => {
+                let labels = json!({"owner": MARKS_OWNER, "name": release});
+                let secret = json!({
+                    "apiVersion": "v1", "kind": "Secret", "type": "rancherapps/marks.v1",
+                    "metadata": {"name": format!("rancherapps.marks.v1.{release}"), "labels": labels}, "data": data,
+                });
+                self.kube("v1", &["namespaces", namespace, "secrets"]).write(Method::POST, &secret)
+            }
         };
-        let mut found = self.secrets(Some(namespace), &selector).list_with(PAGE_SIZE, revision).await?;
-        found.sort_by_key(|revision| revision.number);
-        Ok(found)
+        Ok(call.json::<Object>().await?.metadata)
+    }
+
+    pub async fn delete_marks(self, seen: &Metadata) -> Result<(), ApiError> {
+        self.secret(seen).delete(seen).await
     }
 
     /// The namespaces that hold a release called `name`.
     pub async fn namespaces_with_release(self, name: &str) -> Result<Vec<String>, ApiError> {
-        let call = self.secrets(None, &format!("name={name},status!=uninstalled")).metadata_only();
+        let call = self.secrets(None, &format!("owner=helm,name={name},status!=uninstalled")).metadata_only();
         call.list_with(200, |secret: Object| Ok(secret.metadata.namespace)).await
     }
 
@@ -151,7 +258,7 @@ impl<'a> ClusterApi<'a> {
             let Revision { metadata, chart, .. } = revision(secret)?;
             Ok((format!("{}/{}", metadata.namespace, metadata.labels.get("name").unwrap_or(&metadata.name)), chart))
         };
-        self.secrets(None, "status notin (superseded,uninstalled)").list_with(PAGE_SIZE, summary).await
+        self.secrets(None, "owner=helm,status notin (superseded,uninstalled)").list_with(PAGE_SIZE, summary).await
     }
 
     /// The newest revision as Rancher mirrors it, which can lag.
@@ -164,51 +271,64 @@ impl<'a> ClusterApi<'a> {
             chart: spec.chart.metadata,
             values: spec.values,
             inventory: Inventory::Listed(spec.resources),
+            hooks: None,
         }))
     }
 
     pub async fn copy_record(self, revision: &Revision) -> Result<RecordCopy, ApiError> {
-        let Secret { metadata, data } = self.secret(&revision.metadata).json().await?;
-        Ok(RecordCopy { metadata, release: data.release })
+        self.secret(&revision.metadata).json().await.map(RecordCopy)
     }
 
-    pub async fn restore_record(self, copy: &RecordCopy) -> Result<(), ApiError> {
-        let Metadata { name, namespace, labels, .. } = &copy.metadata;
-        let secret = json!({
-            "apiVersion": "v1", "kind": "Secret", "type": "helm.sh/release.v1",
-            "metadata": {"name": name, "labels": labels}, "data": {"release": copy.release},
-        });
-        self.kube("v1", &["namespaces", namespace, "secrets"]).write(Method::POST, &secret).done().await
+    pub async fn restore_record(self, RecordCopy(Secret { metadata, data }): &RecordCopy) -> Result<(), ApiError> {
+        let release = record::amend(&data.release, |_| {}).map_err(|error| unusable(metadata, error))?;
+        let fresh = Metadata { resource_version: String::new(), ..metadata.clone() };
+        let body = protobuf::secret(&fresh, RECORD_TYPE, "release", release);
+        self.kube("v1", &["namespaces", &metadata.namespace, "secrets"]).write_protobuf(Method::POST, body).done().await
     }
 
     pub async fn delete_record(self, revision: &Revision) -> Result<(), ApiError> {
         self.secret(&revision.metadata).delete(&revision.metadata).await
     }
 
-    pub async fn mark_failed(self, revision: &Revision, description: &str) -> Result<(), ApiError> {
-        self.amend(revision, &["info"], &[("status", "failed"), ("description", description)], Status::Failed).await
+    /// Writes to a record's Secret without changing the record.
+    pub async fn touch_record(self, revision: &Revision) -> Result<(), ApiError> {
+        let seen = &revision.metadata;
+        let metadata = json!({"annotations": {"rancherapps/republished": seen.resource_version}});
+        self.secret(seen).write(Method::PATCH, &json!({"metadata": metadata})).done().await
     }
 
-    /// Sets a chart annotation in a stored revision, where it outlasts Helm's own rewrites of the Secret.
-    pub async fn annotate(self, revision: &Revision, key: &str, value: &str) -> Result<(), ApiError> {
-        self.amend(revision, &["chart", "metadata", "annotations"], &[(key, value)], revision.status()).await
+    pub async fn mark_failed(self, revision: &Revision, description: &str) -> Result<(), ApiError> {
+        let change = |record: &mut Map<String, Value>| {
+            if let Some(Value::Object(info)) = record.get_mut("info") {
+                info.insert("status".to_owned(), Status::Failed.as_str().into());
+                info.insert("description".to_owned(), description.into());
+            }
+        };
+        self.amend(revision, Status::Failed, change).await
+    }
+
+    pub async fn remove_chart_annotation(self, revision: &Revision, key: &str) -> Result<(), ApiError> {
+        let change = |record: &mut Map<String, Value>| {
+            let annotations = record.get_mut("chart").and_then(|chart| chart.pointer_mut("/metadata/annotations"));
+            if let Some(Value::Object(annotations)) = annotations {
+                annotations.remove(key);
+            }
+        };
+        self.amend(revision, revision.status(), change).await
     }
 
     /// Fails with a conflict if the record has changed since `revision` was read.
     async fn amend(
         self,
         revision: &Revision,
-        pointer: &[&str],
-        members: &[(&str, &str)],
         status: Status,
+        change: impl FnOnce(&mut Map<String, Value>),
     ) -> Result<(), ApiError> {
-        let seen = &revision.metadata;
-        let stored: Secret = self.secret(seen).json().await?;
-        let release = record::amend(&stored.data.release, pointer, members).map_err(|error| unusable(seen, error))?;
-        let metadata = json!({"resourceVersion": seen.resource_version, "labels": {"status": status.as_str()}});
-        self.secret(seen)
-            .write(Method::PATCH, &json!({"metadata": metadata, "data": {"release": release}}))
-            .done()
-            .await
+        let mut metadata = revision.metadata.clone();
+        let stored: Secret = self.secret(&metadata).json().await?;
+        let release = record::amend(&stored.data.release, change).map_err(|error| unusable(&metadata, error))?;
+        metadata.labels.insert("status".to_owned(), status.as_str().to_owned());
+        let body = protobuf::secret(&metadata, RECORD_TYPE, "release", release);
+        self.secret(&metadata).write_protobuf(Method::PUT, body).done().await
     }
 }

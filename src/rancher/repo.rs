@@ -82,6 +82,11 @@ impl Settings {
         self.url.starts_with("oci://")
     }
 
+    /// Whether Helm runs as a service account that is not in `namespace`.
+    pub fn has_account_outside(&self, namespace: &str) -> bool {
+        !self.service_account.is_empty() && self.service_account_namespace != namespace
+    }
+
     /// As a merge patch, with `null` for each unset field.
     pub fn to_patch(&self) -> Value {
         fn unset_empty(value: &mut Value) {
@@ -172,19 +177,25 @@ impl<'a> ClusterApi<'a> {
         Watch::on(self.kube(CATALOG_API, &["clusterrepos"]), name)
     }
 
-    pub async fn create_repo(self, name: &str, change: &RepoChange) -> Result<Repo, ApiError> {
+    pub async fn create_repo(self, name: &str, change: &RepoChange) -> Result<(), ApiError> {
         let metadata = json!({"name": name, "labels": change.labels, "annotations": change.annotations});
         let spec = change.settings.to_patch();
         let mut body = json!({"apiVersion": CATALOG_API, "kind": "ClusterRepo", "metadata": metadata, "spec": spec});
         without_nulls(&mut body);
-        self.kube(CATALOG_API, &["clusterrepos"]).write(Method::POST, &body).json().await
+        self.kube(CATALOG_API, &["clusterrepos"]).write(Method::POST, &body).done().await
     }
 
-    /// Leaves alone whatever `change` does not name.
-    pub async fn update_repo(self, name: &str, change: &RepoChange) -> Result<Repo, ApiError> {
-        let metadata = json!({"labels": change.labels, "annotations": change.annotations});
+    /// Leaves alone whatever `change` does not name. Fails with a conflict if the catalog has changed since `seen`.
+    pub async fn update_repo(self, seen: &Metadata, change: &RepoChange) -> Result<(), ApiError> {
+        let metadata = json!({"resourceVersion": seen.resource_version, "labels": change.labels, "annotations": change.annotations});
         let patch = json!({"metadata": metadata, "spec": change.settings.to_patch()});
-        self.repo_call(name).write(Method::PATCH, &patch).json().await
+        self.repo_call(&seen.name).write(Method::PATCH, &patch).done().await
+    }
+
+    /// Fails with a conflict if the catalog has changed since `seen`.
+    pub async fn annotate_repo(self, seen: &Metadata, annotations: &Edits) -> Result<(), ApiError> {
+        let metadata = json!({"resourceVersion": seen.resource_version, "annotations": annotations});
+        self.repo_call(&seen.name).write(Method::PATCH, &json!({"metadata": metadata})).done().await
     }
 
     pub async fn force_update(self, name: &str, time: &str) -> Result<(), ApiError> {

@@ -52,8 +52,14 @@ pub async fn read(waiter: &Waiter, name: &str) -> Result<Flag, Failure> {
     Ok(Flag { feature, has_object, known_instead })
 }
 
-/// Sets `flag` to `value`, and returns once Rancher runs with it.
-pub async fn set(waiter: &Waiter, flag: &Flag, value: Option<bool>, marks: &Edits, force: bool) -> Result<(), Failure> {
+/// Sets `flag` to `value`, and returns once Rancher runs with it. `None` if its `marks` have changed since it was read.
+pub async fn set(
+    waiter: &Waiter,
+    flag: &Flag,
+    value: Option<bool>,
+    marks: &Edits,
+    force: bool,
+) -> Result<Option<()>, Failure> {
     let before = &flag.feature;
     let after = Feature { value, ..before.clone() };
     if let Some(locked) = before.status.locked_value.filter(|locked| value.is_some_and(|value| value != *locked)) {
@@ -64,11 +70,12 @@ pub async fn set(waiter: &Waiter, flag: &Flag, value: Option<bool>, marks: &Edit
         guard_cluster_api(waiter).await?;
     }
     let client = &waiter.server.client;
-    waiter.until(format!("feature {}", after.id), || async { Ok(client.write_feature(&after, marks).await?) }).await?;
-    if changes && !before.status.dynamic {
+    let write = || async { Ok(client.write_feature(&after, marks).await.unless(&[Kind::Conflict])?) };
+    let written = waiter.until(format!("feature {}", after.id), write).await?;
+    if written.is_some() && changes && !before.status.dynamic {
         restart(waiter).await?;
     }
-    Ok(())
+    Ok(written)
 }
 
 async fn guard_cluster_api(waiter: &Waiter) -> Result<(), Failure> {

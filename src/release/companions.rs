@@ -1,63 +1,31 @@
-//! The charts that `auto-install` names, usually those with a chart's CRDs.
+//! Finding the charts that `auto-install` names, usually those with a chart's CRDs, and who needs them.
 
-use futures::future::BoxFuture;
-
-use super::marks::{self, Secrets};
-use super::observe::History;
-use super::remove::uninstall;
-use super::{Error, Location, Notice, Removal, Session, Standing, Wanted, converge};
-use crate::helm::chart::Chart;
+use super::history::{History, is_companion};
+use super::location::Location;
+use super::wanted::Wanted;
+use crate::helm::chart::{Chart, Companion};
 use crate::helm::constraint::Requirement;
-use crate::helm::values::KeyPath;
-use crate::rancher::action::Flags;
 use crate::rancher::releases::Revisions;
 use crate::rancher::{ApiError, ClusterApi, Kind, Optional};
 use crate::readiness::chart::{self, Query};
+use crate::readiness::{Failure, Waiter};
 
-/// CRDs are cluster-wide, so apps in different namespaces share one companion and take turns with it.
-fn turnstile(at: &Location, chart: &str) -> Location {
-    Location { cluster: at.cluster.clone(), namespace: String::new(), name: chart.to_owned() }
-}
-
-/// Boxed, because a companion goes through `converge` like its app.
-pub fn install<'a>(
-    session: &'a Session<'_>,
-    at: &'a Location,
-    wanted: &'a Wanted,
-    chart: &'a Chart,
-) -> BoxFuture<'a, Result<(), Error>> {
-    Box::pin(async move {
-        for companion in chart.companions() {
-            let query = Query { repo: wanted.query.repo.clone(), chart: companion.chart, version: companion.version };
-            let (entry, _) = chart::resolve(&session.waiter, &query).await?;
-            let _turn = session.exclusive(&turnstile(at, &entry.name)).await?;
-            // Rancher's interface uses the companion's `release-name`, and rancher2 its chart's name.
-            let names = [entry.catalog_annotation("release-name").unwrap_or(&entry.name), &entry.name];
-            let find = || async { Ok(locate(session.waiter.api(), at, &entry.name, &names).await?) };
-            let found = session.waiter.until(format!("release {}", names[0]), find).await?;
-            let place = found.unwrap_or_else(|| Location { name: names[0].to_owned(), ..at.clone() });
-
-            let global = |path: &KeyPath| path.0.first().is_some_and(|key| key == "global");
-            let paths: std::collections::BTreeSet<_> =
-                wanted.secrets.paths.iter().filter(|p| global(p)).cloned().collect();
-            let wanted = Wanted {
-                query: Query { version: Requirement::exactly(&entry.version), ..query },
-                values: wanted
-                    .values
-                    .filtered(|path| global(path) && wanted.values.get(path).is_some_and(|v| *v != super::WITHHELD)),
-                secrets: Secrets { write_only: wanted.secrets.write_only && !paths.is_empty(), paths },
-                annotations: Default::default(),
-                flags: Flags { wait: true, force: false, ..wanted.flags.clone() },
-                atomic: false,
-                force_destroy: false,
-                owner: None,
-                companion_of: Some(chart.name.clone()),
-                ..wanted.clone()
-            };
-            converge(session, &place, &wanted, Standing::Companion).await.map_err(|setback| setback.error)?;
-        }
-        Ok(())
-    })
+/// Where the `companion` of an app's `chart` belongs, and what it should be.
+pub async fn plan(
+    waiter: &Waiter,
+    app: &Location,
+    wanted: &Wanted,
+    chart: &Chart,
+    companion: Companion,
+) -> Result<(Location, Wanted), Failure> {
+    let query = Query { repo: wanted.query.repo.clone(), chart: companion.chart, version: companion.version };
+    let (entry, _) = chart::resolve(waiter, &query).await?;
+    // Rancher's interface uses the companion's `release-name`, and rancher2 its chart's name.
+    let names = [entry.catalog_annotation("release-name").unwrap_or(&entry.name), &entry.name];
+    let find = || async { Ok(locate(waiter.api(), app, &entry.name, &names).await?) };
+    let found = waiter.until(format!("release {}", names[0]), find).await?;
+    let at = found.unwrap_or_else(|| Location { name: names[0].to_owned(), ..app.clone() });
+    Ok((at, wanted.for_companion(Query { version: Requirement::exactly(&entry.version), ..query }, chart)))
 }
 
 /// An existing release of `chart` under one of `names`: beside the app, or anywhere that the token can see.
@@ -85,50 +53,40 @@ async fn locate(
     Ok(None)
 }
 
-/// Uninstalls the companions of a removed `chart` that nothing needs any more.
-pub async fn remove(session: &Session<'_>, at: &Location, chart: &Chart, removal: &Removal) -> Result<(), Error> {
-    let waiter = &session.waiter;
-    for companion in chart.companions().iter().rev() {
-        let _turn = session.exclusive(&turnstile(at, &companion.chart)).await?;
-        let survey = || async { Ok(survey(waiter.api(), at, &companion.chart).await.unless(&[Kind::Forbidden])?) };
-        let unseen = Location { name: companion.chart.clone(), ..at.clone() };
-        let found = waiter.until(format!("the users of chart {}", companion.chart), survey).await?;
-        let unproven = || Some((unseen, Some("this token cannot see whether anything still needs it".to_owned())));
-        match found.unwrap_or_else(unproven) {
-            Some((place, Some(reason))) => session.notice(Notice::CompanionKept(place, reason)),
-            Some((place, None)) => {
-                let _turn = session.exclusive(&place).await?;
-                uninstall(session, &place, &Removal { owner: None, force: false, ..removal.clone() }).await?;
-            }
-            None => {}
-        }
-    }
-    Ok(())
+pub enum Survey {
+    NotInstalled,
+    /// It has to stay, for this reason.
+    Needed(Location, String),
+    Unused(Location),
 }
 
-/// Where `chart` is installed, and the reason to keep it if there is one.
-async fn survey(
-    api: ClusterApi<'_>,
-    app: &Location,
-    chart: &str,
-) -> Result<Option<(Location, Option<String>)>, ApiError> {
+/// Whether anything still needs the CRD chart `chart`, which the removed `app` needed.
+pub async fn survey(waiter: &Waiter, app: &Location, chart: &str) -> Result<Survey, Failure> {
+    let look = || async { Ok(look_for_users(waiter.api(), app, chart).await.unless(&[Kind::Forbidden])?) };
+    Ok(waiter.until(format!("the users of chart {chart}"), look).await?.unwrap_or_else(|| {
+        let at = Location { name: chart.to_owned(), ..app.clone() };
+        Survey::Needed(at, "this token cannot see whether anything still needs it".to_owned())
+    }))
+}
+
+async fn look_for_users(api: ClusterApi<'_>, app: &Location, chart: &str) -> Result<Survey, ApiError> {
     let installed = api.installed_charts().await?;
     let releases = installed.iter().filter(|(_, found)| found.name == chart).filter_map(|(id, _)| id.split_once('/'));
     let Some((namespace, name)) = releases.min_by_key(|(namespace, _)| *namespace != app.namespace) else {
-        return Ok(None);
+        return Ok(Survey::NotInstalled);
     };
-    let place = Location { cluster: app.cluster.clone(), namespace: namespace.to_owned(), name: name.to_owned() };
-    let keep = |reason: String| Ok(Some((place.clone(), Some(reason))));
+    let at = Location { cluster: app.cluster.clone(), namespace: namespace.to_owned(), name: name.to_owned() };
+    let keep = |reason: String| Ok(Survey::Needed(at.clone(), reason));
 
     let needs_it = |user: &Chart| user.companions().iter().any(|companion| companion.chart == chart);
     if let Some((user, _)) = installed.iter().find(|(_, user)| needs_it(user)) {
         return keep(format!("the release {user} needs it"));
     }
-    let history = History::read(api, &place, Revisions::All).await?;
-    if history.owner().is_some() {
+    let history = History::read(api, &at, Revisions::All).await?;
+    if history.holders().has_confirmed_resource() {
         return keep("a resource of its own manages it".to_owned());
     }
-    if history.installed().is_none_or(|newest| marks::get(newest, marks::COMPANION_OF).is_none()) {
+    if !history.installed().is_some_and(is_companion) {
         return keep("this provider did not install it as a companion".to_owned());
     }
     let objects = history.installed().and_then(|newest| newest.objects()).unwrap_or_default();
@@ -141,5 +99,5 @@ async fn survey(
             return keep(format!("objects of {} remain", definition.name));
         }
     }
-    Ok(Some((place, None)))
+    Ok(Survey::Unused(at))
 }

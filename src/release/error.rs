@@ -1,60 +1,99 @@
 //! What can go wrong with a release, and what the user should hear of even when nothing did.
 
-use super::Location;
+use super::location::Location;
+use crate::objects::ownership::{self, Refusal};
 use crate::rancher::server_version::{ServerVersion, Since};
 use crate::readiness::Failure;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
-    Gate(#[from] Failure),
+    Wait(#[from] Failure),
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error(
+        "{failure}\n\nHelm has not been stopped, and may still finish in the cluster. The next apply waits for it, and \
+         then brings the release to the configuration.{waiting_for}"
+    )]
+    Unfinished { failure: Failure, waiting_for: String },
+    #[error(
+        "Waiting has used up nearly all of the time for {at}, so Helm was not started and nothing was changed. Apply \
+         again, or increase {setting}."
+    )]
+    TooLate { at: Location, setting: &'static str },
     #[error("Helm failed on {at}:\n\n{log}")]
     Helm { at: Location, log: String },
     #[error("{wait}\n\nHelm's last run on {at} said:\n\n{log}")]
-    Lacking { at: Location, wait: String, log: String },
+    MissingPrerequisite { at: Location, wait: String, log: String },
     #[error("Helm was started {attempts} times for {at} and never ran to its end. The last time, {why}.")]
     NeverRan { at: Location, attempts: u32, why: &'static str },
+    #[error("No earlier revision that worked can be read.")]
+    NoGoodRevision,
     #[error(
-        "The release exists ({found}) and was not installed by this provider. Nothing was changed. Import it with \
-         the id \"{at}\", or set `adopt_existing = true` to upgrade it to this configuration."
+        "Rancher has no App for {at}, but the release's objects are still there. This happens after someone deletes \
+         Helm's newest record. The token may not read Secrets, so it sees the release only through the App.\n\nAsk an \
+         administrator to run this, which makes Rancher publish the App again:\n\n    kubectl annotate secret \
+         --namespace {} --selector owner=helm,name={},status=deployed --overwrite republish=1",
+        at.namespace, at.name
     )]
-    NotOurs { at: Location, found: String },
-    #[error(
-        "The release is already deployed ({found}) but differs from this configuration, and is not in this \
-         resource's state. Nothing was changed. If the resource was renamed, add a `moved` block. Otherwise import \
-         it with the id \"{at}\", or set `adopt_existing = true`."
-    )]
-    Differs { at: Location, found: String },
+    AppMissing { at: Location },
     #[error(
         "{at} is stuck in `uninstalling`: a pre-delete hook failed, and such hooks often guard data. Remove what \
          stops the hook and destroy again. Or set `force_destroy = true`: an apply then restores the release, and a \
          destroy skips the hook."
     )]
     Uninstalling { at: Location },
-    #[error(
-        "Helm could not uninstall {at}:\n\n{log}\n\nHooks that run on deletion often guard data. To skip them, apply \
-         `force_destroy = true` (after `untaint`, if the resource is tainted) and destroy again."
-    )]
-    Uninstall { at: Location, log: String },
+    /// `hook` is the one that failed, if that was the cause.
+    #[error("Helm could not uninstall {at}:\n\n{log}{}", hook.as_deref().map(hook_advice).unwrap_or_default())]
+    Uninstall { at: Location, log: String, hook: Option<String> },
     #[error(
         "{at} is stuck in `{status}`. Repairing it needs a token that may read and write Secrets in its namespace."
     )]
     CannotRepair { at: Location, status: &'static str },
-    #[error(
-        "Another resource in this run is for the same release, {at}, and could not take it over. It was left \
-         installed. If the resource was renamed, add a `moved` block."
-    )]
-    Contested { at: Location },
     #[error(
         "The chart {chart:?} must be installed as {fixed}, but this release is {at}. Replace the resource (-replace)."
     )]
     FixedElsewhere { at: Location, chart: String, fixed: Location },
     #[error("Helm 4, which Rancher {0} runs, cannot combine `force_upgrade` with `take_ownership`. Set only one.")]
     ForceAndOwnership(String),
+    #[error("A step did not fit the state of the release. This is a bug in the rancherapps provider.")]
+    Internal,
+}
+
+fn hook_advice(hook: &str) -> String {
+    format!(
+        "\n\nThe hook {hook} did not pass, and hooks that run on deletion often guard data. To skip them, apply \
+         `force_destroy = true` (after `untaint`, if the resource is tainted) and destroy again."
+    )
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Notice {
+    #[error(transparent)]
+    Ownership(#[from] ownership::Notice),
+    #[error(
+        "The earlier chart forced its own names on the release, and Helm cannot move a release. So the new chart was \
+         installed at {0} too. To install it at the configured `name` and `namespace`, use `-replace`."
+    )]
+    NotMoved(Location),
+    #[error(
+        "An earlier apply started work on {0} and did not see it end, so the release may not be as the state shows \
+         it. The next apply waits for that work, and then brings the release to the configuration."
+    )]
+    Unfinished(Location),
+    #[error("An operation on {0} was cancelled before Helm ran, because {1}.")]
+    Cancelled(Location, String),
+    #[error(
+        "The provider could not write its own Secret beside the records of {0}. The token, a quota or an admission \
+         policy does not allow it. Until it can, the release cannot be shared, and an interrupted operation may be \
+         missing from the next plan."
+    )]
+    MarksRefused(Location),
+    #[error(
+        "The chart {1} needs a newer version of {0}, so that release was upgraded although a resource of its own holds \
+         it. Raise `chart_version` in that resource too, or its next apply will downgrade the CRDs."
+    )]
+    CompanionUpgraded(Location, String),
     #[error("This chart is certified by Rancher and fixes its name or namespace, so the release is {0}.")]
     FixedNames(Location),
     #[error(
@@ -65,10 +104,10 @@ pub enum Notice {
         "Helm may have no record of the objects of {0} now. They keep running, and the next install takes them over."
     )]
     MayBeUntracked(Location),
-    #[error("The newest revision of {0} was stuck in `{1}` with no Helm running. It was marked failed and upgraded.")]
+    #[error(
+        "The newest revision of {0} was stuck in `{1}` with no Helm running. It was marked failed, so that Helm can upgrade it."
+    )]
     Unlocked(Location, &'static str),
-    #[error("{0} was already deployed as configured, probably by an apply that was cut short. It is now in the state.")]
-    PickedUp(Location),
     #[error(
         "The token may not read Secrets where {0} is, so Helm's records are out of reach. Changes to its values may \
          go unseen, a stuck release cannot be repaired, and `atomic` may be unable to roll back."
@@ -83,8 +122,8 @@ pub enum Notice {
     NoRegistry,
     #[error("The namespace {namespace} already exists in {found}. It is not moved to {wanted}.")]
     OtherProject { namespace: String, found: String, wanted: String },
-    #[error("Because of `atomic`, {0} was rolled back to the chart and values of revision {1}.")]
-    RolledBack(Location, u32),
+    #[error("Because of `atomic`, {0} was rolled back to the chart and values of its last good revision.")]
+    RolledBack(Location),
     #[error("Because of `atomic`, the failed install of {0} was removed.")]
     Removed(Location),
     #[error("`atomic` could not undo the failure of {0}: {1}")]
@@ -93,8 +132,6 @@ pub enum Notice {
     HooksSkipped(Location),
     #[error("{0} is uninstalled, but Helm reported:\n\n{1}")]
     UninstalledWithErrors(Location, String),
-    #[error("{0} now belongs to another resource, so it was left installed and only removed from this one's state.")]
-    OwnedByAnother(Location),
     #[error("`delete_crd_charts` left {0} installed: {1}.")]
     CompanionKept(Location, String),
 }

@@ -1,38 +1,65 @@
-//! What the provider writes into a release's chart annotations, which Helm stores with every revision.
+//! What the provider records about a release, in two places.
+//!
+//! [`Marks`] are in a small Secret of their own beside Helm's records. They outlive Helm's pruning of old revisions,
+//! and can be written without touching a record. The chart annotations go into each revision that the provider makes,
+//! and from there into Rancher's App. They are all that a token without access to Secrets can see or write, and all
+//! that version 0.1.0 left.
 
 use std::collections::BTreeSet;
 
+use serde::{Deserialize, Serialize};
+use time::OffsetDateTime;
+
 use crate::helm::chart::Annotations;
 use crate::helm::values::KeyPaths;
+use crate::objects::ownership::{Holders, OWNER};
 use crate::rancher::releases::Revision;
 
-pub const PREFIX: &str = "rancherapps/";
 /// Unique to one request to run Helm.
 pub const REQUEST: &str = "rancherapps/request";
-/// The resource that may destroy the object. Catalogs and features carry it too.
-pub const OWNER: &str = "rancherapps/owner";
 /// The chart that this one was installed for.
 pub const COMPANION_OF: &str = "rancherapps/companion-of";
 const SECRET_PATHS: &str = "rancherapps/secret-paths";
 const WRITE_ONLY: &str = "rancherapps/write-only";
+/// With this annotation, Rancher uninstalls a release as its catalog's service account.
+pub(super) const SOURCE_TYPE: &str = "catalog.cattle.io/ui-source-repo-type";
 
-pub fn fresh_id() -> String {
-    uuid::Uuid::new_v4().simple().to_string()
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Marks {
+    pub holders: Holders,
+    pub secrets: Secrets,
+    /// When the release was first installed. It tells this release from a later one of the same name.
+    pub first_deployed: Option<String>,
+    /// The newest revision when this was written.
+    pub revision: u32,
+    /// A request to run Helm whose end no run has seen.
+    pub request: Option<Request>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Request {
+    pub marker: String,
+    /// The id of the resource that sent it.
+    pub holder: String,
+    /// By the server's clock.
+    #[serde(with = "time::serde::rfc3339")]
+    pub sent: OffsetDateTime,
 }
 
 pub fn get<'a>(revision: &'a Revision, key: &str) -> Option<&'a str> {
     revision.chart.annotations.get(key).map(String::as_str)
 }
 
-/// The owner id that appeared last. `helm rollback` copies an old id forward, which must not give the release back.
-pub fn owner(oldest_first: &[Revision]) -> Option<String> {
+/// The id that appeared last in the revisions. `helm rollback` copies an old id forward, which does not count.
+pub(super) fn stamped_owner(oldest_first: &[Revision]) -> Option<&str> {
     let mut seen = BTreeSet::new();
-    let ids = oldest_first.iter().filter_map(|revision| get(revision, OWNER));
-    ids.fold(None, |latest, id| if seen.insert(id) { Some(id.to_owned()) } else { latest })
+    oldest_first.iter().filter_map(|revision| get(revision, OWNER)).filter(|id| seen.insert(*id)).last()
 }
 
 /// Where a release has held secrets.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Secrets {
     /// Every key path ever sent as a secret.
     pub paths: KeyPaths,
@@ -49,6 +76,12 @@ impl Secrets {
         }
     }
 
+    pub fn joined(mut self, other: &Self) -> Self {
+        self.paths.extend(other.paths.iter().cloned());
+        self.write_only |= other.write_only;
+        self
+    }
+
     pub fn write_to(&self, annotations: &mut Annotations) {
         if !self.paths.is_empty() {
             annotations.insert(SECRET_PATHS.to_owned(), serde_json::json!(self.paths).to_string());
@@ -62,21 +95,5 @@ impl Secrets {
     pub fn redact(&self, revisions: &[Revision]) {
         let live = revisions.iter().filter_map(|revision| revision.values.as_ref());
         live.flat_map(|values| self.paths.iter().filter_map(|path| values.get(path))).for_each(crate::redact::value);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_rollback_does_not_change_the_owner() {
-        let owned = |id: &str| {
-            let mut revision = Revision::default();
-            revision.chart.annotations.extend((!id.is_empty()).then(|| (OWNER.to_owned(), id.to_owned())));
-            revision
-        };
-        assert_eq!(owner(&["a", "b", "", "a"].map(owned)).as_deref(), Some("b"));
-        assert_eq!(owner(&[""].map(owned)), None);
     }
 }

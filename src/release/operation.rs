@@ -4,63 +4,147 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::observe::History;
-use super::{Location, liveness, marks};
-use crate::helm::log::{self, Ending, Lack};
+use super::history::History;
+use super::liveness;
+use super::location::Location;
+use super::marks::{self, Marks, Request};
+use super::observe::{DESCRIPTION_PREFIX, OPERATION_LIFETIME, REQUEST_DELAY, Requests};
+use super::records::{self, MarksWritten};
+use crate::helm::log::{self, Ending, MissingPrerequisite};
 use crate::helm::record::Status;
+use crate::objects::ownership::fresh_id;
 use crate::rancher::action::{Action, Flags, Operation, Verb};
 use crate::rancher::releases::{Revision, Revisions};
-use crate::rancher::{ApiError, Kind, Optional};
-use crate::readiness::{Failure, Pending, Probe, Waiter};
+use crate::rancher::{ApiError, Event, Kind, Optional, Watch};
+use crate::readiness::{Budget, Failure, Pending, Probe, Waiter};
 
-/// Helm's own timeout, unless the user set `timeouts`.
-const DEFAULT_HELM_TIMEOUT: Duration = Duration::from_secs(600);
 /// How long Rancher can work on a request whose reply was lost: 30 s for the chart, 30 s for roles, and the pod.
 const REQUEST_LIFETIME: Duration = Duration::from_secs(90);
-/// After an error reply the request is over, but it may have left a pod without an Operation.
-const STRAY_POD_START: Duration = Duration::from_secs(20);
 const LOG_ATTEMPTS: u32 = 5;
+/// A watch shows the end of an operation at once. These polls are for a proxy that silently stalls the watch, and for
+/// a pod that cannot start, which the Operation does not show.
+const FIRST_POLL: Duration = Duration::from_secs(2);
+const SLOWEST_POLL: Duration = Duration::from_secs(15);
+
+/// How much of the remaining time one Helm run may use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Share {
+    All,
+    /// The rest is for a second run, such as a rollback.
+    Half,
+}
+
+/// Helm's `--timeout`. It ends a little before the resource's time, so that Helm's own error is what the user sees.
+///
+/// Time spent waiting does not cut it below a minute, since that would fail a healthy release. It is never so long that
+/// Rancher would kill the pod first.
+fn helm_timeout(budget: Budget, remaining: Duration, share: Share) -> Duration {
+    const DEFAULT: Duration = Duration::from_secs(600);
+    const LONGEST: Duration = Duration::from_secs(55 * 60);
+    const SHORTEST: Duration = Duration::from_secs(5);
+    const MINUTE: Duration = Duration::from_secs(60);
+    let within = |time: Duration| {
+        let time = if share == Share::Half { time / 2 } else { time };
+        time.saturating_sub((time / 10).clamp(Duration::from_secs(3), MINUTE))
+    };
+    let floor = within(budget.length).clamp(SHORTEST, MINUTE);
+    within(remaining).clamp(floor, if budget.explicit { LONGEST } else { DEFAULT })
+}
+
+/// Whether waiting has used up so much time that the provider would not see a Helm run end.
+pub fn is_too_late(waiter: &Waiter) -> bool {
+    waiter.remaining() < (waiter.budget.length / 4).min(Duration::from_secs(30))
+}
 
 pub enum Outcome {
     /// Confirmed against the release.
-    Done(History),
-    /// `stored` is the revision that this run left, if it left one.
-    Failed { log: String, lack: Option<Lack>, history: History, stored: bool },
+    Succeeded(Box<History>),
+    Failed(HelmFailure),
     /// Helm gave no verdict of its own. Observing again shows what is left to do.
-    Void(&'static str),
+    NoVerdict(&'static str),
+    AppMissing,
+    /// Nothing was sent, because another run has written the marks since they were read.
+    Outdated,
+}
+
+#[derive(Clone, Default)]
+pub struct HelmFailure {
+    /// The end of Helm's output, masked.
+    pub log: String,
+    pub missing: Option<MissingPrerequisite>,
 }
 
 /// One request to run Helm.
-pub struct Run<'a> {
+pub struct HelmRequest<'a> {
     pub waiter: &'a Waiter,
     pub at: &'a Location,
     pub verb: Verb,
     pub flags: &'a Flags,
-    /// Leave half of the time for a second run, such as a rollback.
-    pub leave_time: bool,
+    pub share: Share,
+    /// The release as it was observed.
+    pub before: History,
+    /// What to record before the request is sent, so that other runs know of it. `None` if the token cannot.
+    pub marks: Option<Marks>,
+    /// The id of the resource that asks.
+    pub holder: &'a str,
 }
 
-/// What a request turned out to have started.
+/// What came of sending a request.
+enum Sent {
+    Started(Started),
+    /// There was no clear answer, so Rancher may have started something.
+    Unclear(ApiError),
+    Ended(Outcome),
+}
+
 enum Started {
     Operation(String),
     /// Only the release shows it.
     Stray,
 }
 
-impl Run<'_> {
-    pub async fn perform(mut self) -> Result<Outcome, Failure> {
-        let marker = marks::fresh_id();
+impl HelmRequest<'_> {
+    pub async fn perform(mut self, requests: &mut Requests) -> Result<Outcome, Failure> {
+        let marker = fresh_id();
+        requests.markers.insert(marker.clone());
         if let Verb::Install { content, .. } | Verb::Upgrade { content } = &mut self.verb {
             content.annotations.insert(marks::REQUEST.to_owned(), marker.clone());
         }
-        let _slot = self.waiter.operation_slot().await?;
-        let operation = match self.submit(&marker).await? {
-            Started::Operation(name) => self.follow(&name).await?,
-            Started::Stray => self.follow_stray(&marker).await.map(|()| None)?,
+        let outcome = self.submit_and_follow(&marker, requests).await?;
+        requests.open = None;
+        Ok(outcome)
+    }
+
+    async fn submit_and_follow(&mut self, marker: &str, requests: &mut Requests) -> Result<Outcome, Failure> {
+        let waiter = self.waiter;
+        let mut wait = waiter.wait_for(format!("Rancher to start {}", self.title()));
+        let started = loop {
+            let error = match wait.step(self.send(marker, requests)).await? {
+                Some(Sent::Started(started)) => break started,
+                Some(Sent::Ended(outcome)) => return Ok(outcome),
+                Some(Sent::Unclear(error)) => error,
+                None => continue,
+            };
+            if let Some(started) = self.search(marker, &error).await? {
+                break started;
+            }
+            requests.open = None;
+            let refusal: Probe<()> = match error.kind {
+                Kind::ServerError => Pending::doubtful(error.message).hold(),
+                _ => Err(error.into()),
+            };
+            wait.step(async { refusal }).await?;
         };
-        let (mut wait, mut log_attempts) = (self.waiter.wait_for(format!("the result of {}", self.title())), 0);
+        let began = Instant::now();
+        let operation = match started {
+            Started::Operation(name) => self.follow(&name).await?,
+            Started::Stray => self.follow_stray(marker).await.map(|()| None)?,
+        };
+        let mut wait = waiter.wait_for(format!("the result of {}", self.title()));
+        let (ran_for, mut log_attempts) = (began.elapsed(), 0);
         loop {
-            if let Some(outcome) = wait.step(self.judge(&marker, operation.as_ref(), &mut log_attempts)).await? {
+            if let Some(outcome) = wait.step(self.judge(marker, operation.as_ref(), ran_for, &mut log_attempts)).await?
+            {
                 return Ok(outcome);
             }
         }
@@ -79,147 +163,157 @@ impl Run<'_> {
         format!("the {verb} of {}", self.at.name)
     }
 
-    /// Ends a little before the resource's, so that Helm's own error is what the user sees.
-    fn helm_timeout(&self) -> Duration {
-        let share = self.waiter.remaining() / if self.leave_time { 2 } else { 1 };
-        let timeout = share.saturating_sub((share / 10).clamp(Duration::from_secs(3), Duration::from_secs(60)));
-        if self.waiter.budget.explicit { timeout } else { timeout.min(DEFAULT_HELM_TIMEOUT) }
+    fn timeout(&self) -> Duration {
+        helm_timeout(self.waiter.budget, self.waiter.remaining(), self.share)
     }
 
     async fn history(&self) -> Result<History, ApiError> {
         History::read(self.waiter.api(), self.at, Revisions::Current).await
     }
 
-    async fn submit(&self, marker: &str) -> Result<Started, Failure> {
-        let server = &self.waiter.settings().await?.version;
-        let mut wait = self.waiter.wait_for(format!("Rancher to start {}", self.title()));
-        loop {
-            let send = async {
-                let action = Action {
-                    verb: self.verb.clone(),
-                    namespace: &self.at.namespace,
-                    release: &self.at.name,
-                    description: description(marker),
-                    timeout: self.helm_timeout(),
-                    flags: self.flags,
-                };
-                match self.waiter.api().start(&action, server).await {
-                    Ok(name) => Ok(Ok(Started::Operation(name))),
-                    Err(error) if error.may_have_acted() => Ok(Err(error)),
-                    // The action needs the App, which lags behind the release in both directions.
-                    Err(error) if self.uninstalls() && matches!(error.kind, Kind::NotFound | Kind::NotStarted) => {
-                        self.history().await?.installed().map_or(Ok(Ok(Started::Stray)), |_| Err(error.into()))
-                    }
-                    Err(error) => Err(error.into()),
-                }
-            };
-            let error = match wait.step(send).await? {
-                Some(Ok(started)) => return Ok(started),
-                Some(Err(error)) => error,
-                None => continue,
-            };
-            if let Some(started) = self.search(marker, &error).await? {
-                return Ok(started);
-            }
-            let refusal: Probe<()> = match error.kind {
-                Kind::ServerError => Pending::doubtful(error.message).hold(),
-                _ => Err(error.into()),
-            };
-            wait.step(async { refusal }).await?;
+    /// Records the request in the marks, unless an earlier try has just done so.
+    async fn announce(&mut self, marker: &str) -> Result<MarksWritten, ApiError> {
+        let Some(marks) = self.marks.clone() else { return Ok(MarksWritten::Refused) };
+        let sent = self.waiter.server.client.now();
+        let is_fresh = |request: &Request| request.marker == marker && sent - request.sent < REQUEST_DELAY / 4;
+        if self.before.request().is_some_and(is_fresh) {
+            return Ok(MarksWritten::Done);
         }
+        let request = Some(Request { marker: marker.to_owned(), holder: self.holder.to_owned(), sent });
+        records::write_marks(self.waiter.api(), self.at, &mut self.before, Marks { request, ..marks }).await
+    }
+
+    async fn send(&mut self, marker: &str, requests: &mut Requests) -> Probe<Sent> {
+        let server = &self.waiter.settings().await?.version;
+        if self.announce(marker).await? == MarksWritten::Outdated {
+            return Ok(Sent::Ended(Outcome::Outdated));
+        }
+        let action = Action {
+            verb: self.verb.clone(),
+            namespace: &self.at.namespace,
+            release: &self.at.name,
+            description: description(marker),
+            timeout: self.timeout(),
+            flags: self.flags,
+        };
+        requests.open = Some(marker.to_owned());
+        let error = match self.waiter.api().start(&action, server).await {
+            Ok(name) => return Ok(Sent::Started(Started::Operation(name))),
+            Err(error) if error.may_have_acted() => return Ok(Sent::Unclear(error)),
+            Err(error) => error,
+        };
+        requests.open = None;
+        if self.uninstalls() && matches!(error.kind, Kind::NotFound | Kind::NotStarted) {
+            let app = self.waiter.api().app(&self.at.namespace, &self.at.name).await?;
+            return app.map_or(Ok(Sent::Ended(Outcome::AppMissing)), |_| Err(error.into()));
+        }
+        Err(error.into())
     }
 
     /// Looks for what a request without a clear answer started, for as long as it still might start something.
     async fn search(&self, marker: &str, error: &ApiError) -> Result<Option<Started>, Failure> {
-        let window = if error.kind == Kind::ServerError { STRAY_POD_START } else { REQUEST_LIFETIME };
+        // After an error reply the request is over, but it may have left a pod without an Operation.
+        let window = if error.kind == Kind::ServerError { REQUEST_DELAY } else { REQUEST_LIFETIME };
         let (api, closes) = (self.waiter.api(), Instant::now() + window.min(self.waiter.server.timeout));
         let look = || async {
             let mut open = Instant::now() < closes;
             for operation in api.operations(&self.at.namespace).await.unless(&[Kind::Forbidden])?.unwrap_or_default() {
-                if operation.status.is_described_as(&description(marker)) {
+                if operation.status.description() == Some(&description(marker)) {
                     return Ok(Some(Started::Operation(operation.metadata.name)));
                 }
                 open |= operation.status.command.is_empty() && liveness::activity(api, &operation).await?.is_some();
             }
             let history = self.history().await?;
-            match self.shows(&history, marker) {
-                true => Ok(Some(Started::Stray)),
-                false if open => Pending::coming(format!("checking whether it began, after: {error}")).hold(),
-                false => Ok(None),
+            let shows =
+                if self.uninstalls() { history.installed().is_none() } else { marked(&history, marker).is_some() };
+            if shows {
+                Ok(Some(Started::Stray))
+            } else if open {
+                Pending::coming(format!("checking whether it began, after: {error}")).hold()
+            } else {
+                Ok(None)
             }
         };
         self.waiter.until(self.title(), look).await
-    }
-
-    fn shows(&self, history: &History, marker: &str) -> bool {
-        match self.uninstalls() {
-            true => history.installed().is_none(),
-            false => marked(history, marker).is_some(),
-        }
     }
 
     /// Waits for the operation to end, and returns it unless it is gone.
     async fn follow(&self, name: &str) -> Result<Option<Operation>, Failure> {
-        let api = self.waiter.api();
-        let look = || async {
-            let Some(operation) = api.operation(&self.at.namespace, name).await? else { return Ok(None) };
-            match liveness::activity(api, &operation).await? {
-                Some(activity) => Pending::coming(activity).hold(),
-                None => Ok(Some(operation)),
-            }
+        let mut follower = Follower {
+            request: self,
+            name,
+            watch: self.waiter.api().watch_operation(&self.at.namespace, name),
+            began: Instant::now(),
+            is_running: false,
         };
-        self.waiter.wait_for(self.title()).woken_by(api.watch_operation(&self.at.namespace, name)).until(look).await
+        let mut wait = self.waiter.wait_for(self.title());
+        loop {
+            if let Some(ended) = wait.step(follower.look()).await? {
+                return Ok(ended);
+            }
+        }
     }
 
     /// With no pod to look at, a pending revision is alive until Helm's own timeout must have struck.
     async fn follow_stray(&self, marker: &str) -> Result<(), Failure> {
-        let overdue = Instant::now() + self.helm_timeout();
+        let overdue = Instant::now() + self.timeout();
         let look = || async {
             let pending = marked(&self.history().await?, marker).is_some_and(|ours| ours.status().is_pending());
-            if pending && Instant::now() < overdue { Pending::coming("Helm is running").hold() } else { Ok(()) }
+            if pending && Instant::now() < overdue { Pending::coming(liveness::RUNNING).hold() } else { Ok(()) }
         };
         self.waiter.until(self.title(), look).await
     }
 
-    async fn judge(&self, marker: &str, operation: Option<&Operation>, log_attempts: &mut u32) -> Probe<Outcome> {
+    /// The records say whether Helm succeeded. The log only says why it did not.
+    async fn judge(
+        &self,
+        marker: &str,
+        operation: Option<&Operation>,
+        ran_for: Duration,
+        log_attempts: &mut u32,
+    ) -> Probe<Outcome> {
         let history = self.history().await?;
-        let ours = marked(&history, marker).map(|ours| (ours.status(), ours.info.description.clone()));
+        let ours = marked(&history, marker);
         let stalled = operation.and_then(|operation| operation.status.conditions.get("Stalled"));
         let stalled = stalled.filter(|condition| condition.status == "True");
-        let done = match self.uninstalls() {
-            true => history.installed().is_none() && stalled.is_none(),
-            false => matches!(ours, Some((Status::Deployed, _))),
+        let has_succeeded = if self.uninstalls() {
+            history.installed().is_none() && stalled.is_none()
+        } else {
+            ours.is_some_and(|ours| ours.status() == Status::Deployed)
         };
-        if done {
-            return Ok(Outcome::Done(history));
+        if has_succeeded {
+            return Ok(Outcome::Succeeded(Box::new(history)));
         }
         let text = match operation {
             Some(operation) => self.log(operation, log_attempts).await?,
             None => None,
         };
-        let text = text.map(|text| (log::ending(&text), text));
-        let log = match (text, stalled, &ours) {
-            (Some((Ending::NeverRan, _)), ..) => return Ok(Outcome::Void("its pod could not reach Kubernetes")),
-            (Some((Ending::Succeeded, _)), ..) if history.mirrored => {
+        let failed = ours.filter(|ours| ours.status() == Status::Failed);
+        let log = match (text.as_deref().map(log::ending), failed, stalled) {
+            (Some(Ending::NeverRan), ..) => return Ok(Outcome::NoVerdict("its pod could not reach Kubernetes")),
+            (Some(Ending::Succeeded), ..) if history.is_app_only() => {
                 return Pending::doubtful("Helm succeeded, but Rancher's App does not show it yet").hold();
             }
-            (Some((Ending::Succeeded, _)), ..) => return Ok(Outcome::Void("someone else changed the release at once")),
-            (Some((Ending::Failed, text)), ..) => text,
-            (_, _, Some((Status::Failed, description))) => description.clone(),
-            (text, Some(stalled), _) => {
-                let text = text.map_or_else(|| "(no log is available)".to_owned(), |(_, text)| text);
+            (Some(Ending::Succeeded), ..) => return Ok(Outcome::NoVerdict("someone else changed the release at once")),
+            (Some(Ending::Failed), ..) => text.unwrap_or_default(),
+            (_, Some(failed), _) => failed.info.description.clone(),
+            (_, _, Some(stalled)) => {
+                let text = text.as_deref().unwrap_or("(no log is available)");
                 format!("{text}\nThe pod ended with {}", stalled.message.trim())
             }
-            _ => return Ok(Outcome::Void("its pod was deleted")),
+            // Another run would repeat the hooks, and be killed in the same way.
+            _ if ran_for + Duration::from_secs(120) >= OPERATION_LIFETIME => {
+                "Helm ran for an hour, after which Rancher deletes its pod. Make the chart's hooks shorter.".to_owned()
+            }
+            _ => return Ok(Outcome::NoVerdict("its pod was deleted")),
         };
-        // Masked before it is cut, or half a secret could stay; but judged unmasked.
-        let (verdict, log) = (log::tail(&log), log::tail(&crate::redact::scrub(&log)));
-        Ok(match () {
-            // This is how Helm reports the signal that it gets when its pod is deleted.
-            () if verdict.contains("context canceled") => Outcome::Void("its pod was stopped"),
-            () if log::lost_a_race(&verdict) => Outcome::Void("another Helm run held the release"),
-            () => Outcome::Failed { log, lack: log::lack(&verdict), history, stored: ours.is_some() },
-        })
+        let number = |history: &History| history.newest().map(|newest| newest.number);
+        if ours.is_none() && !self.uninstalls() && number(&history) > number(&self.before) {
+            return Ok(Outcome::NoVerdict("another Helm run got to the release first"));
+        }
+        // Masked before it is cut, or half a secret could stay.
+        let missing = log::missing_prerequisite(&log);
+        Ok(Outcome::Failed(HelmFailure { log: log::tail(&crate::redact::scrub(&log)), missing }))
     }
 
     async fn log(&self, operation: &Operation, attempts: &mut u32) -> Result<Option<String>, ApiError> {
@@ -233,11 +327,78 @@ impl Run<'_> {
     }
 }
 
+/// Follows one operation by its watch, and polls only when that has been silent.
+struct Follower<'a> {
+    request: &'a HelmRequest<'a>,
+    name: &'a str,
+    watch: Watch<'a>,
+    began: Instant,
+    is_running: bool,
+}
+
+impl Follower<'_> {
+    async fn look(&mut self) -> Probe<Option<Operation>> {
+        let api = self.request.waiter.api();
+        let patience =
+            if self.is_running { SLOWEST_POLL } else { self.began.elapsed().clamp(FIRST_POLL, SLOWEST_POLL) };
+        let event = self.watch.next_within::<Operation>(patience).await;
+        let was_polled = event.is_none();
+        let operation = match event {
+            Some(Event::Applied(operation)) => Some(operation),
+            Some(Event::Deleted) => None,
+            None => api.operation(&self.request.at.namespace, self.name).await?,
+        };
+        let Some(operation) = operation else { return Ok(None) };
+        let status = &operation.status;
+        self.is_running = status.pod_created;
+        let activity = if liveness::has_ended(status) {
+            None
+        } else if status.pod_created {
+            Some(liveness::RUNNING.to_owned())
+        } else if was_polled || status.conditions.is("Reconciling", "False") {
+            liveness::activity(api, &operation).await?.map(|activity| activity.description)
+        } else {
+            Some(liveness::STARTING.to_owned())
+        };
+        match activity {
+            None => Ok(Some(operation)),
+            // The next look begins by waiting on the watch.
+            Some(activity) if self.watch.is_open() => Pending::coming(activity).after(Duration::ZERO).hold(),
+            Some(activity) => Pending::coming(activity).hold(),
+        }
+    }
+}
+
 /// Helm keeps a description only on success, but the Operation's command always shows it.
 fn description(marker: &str) -> String {
-    format!("rancherapps-{marker}")
+    format!("{DESCRIPTION_PREFIX}{marker}")
 }
 
 fn marked<'a>(history: &'a History, marker: &str) -> Option<&'a Revision> {
     history.newest().filter(|newest| marks::get(newest, marks::REQUEST) == Some(marker))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn seconds(length: u64, explicit: bool, remaining: u64, share: Share) -> u64 {
+        let budget = Budget { length: Duration::from_secs(length), setting: "", explicit };
+        helm_timeout(budget, Duration::from_secs(remaining), share).as_secs()
+    }
+
+    #[test]
+    fn helms_timeout_ends_before_the_resources() {
+        assert_eq!(seconds(1800, false, 1800, Share::All), 600);
+        assert_eq!(seconds(1200, true, 1200, Share::All), 1140);
+        assert_eq!(seconds(1200, true, 1200, Share::Half), 540);
+    }
+
+    #[test]
+    fn helms_timeout_is_never_hopeless_or_past_the_pods_hour() {
+        assert_eq!(seconds(1200, false, 2, Share::All), 60);
+        assert_eq!(seconds(20, true, 1, Share::All), 17);
+        assert_eq!(seconds(1, true, 1, Share::Half), 5);
+        assert_eq!(seconds(4 * 3600, true, 4 * 3600, Share::All), 3300);
+    }
 }

@@ -2,19 +2,26 @@
 
 use std::collections::BTreeSet;
 
+use super::error::Notice;
+use super::globals;
+use super::history::{History, is_companion};
+use super::location::Location;
 use super::marks::{self, Secrets};
-use super::observe::History;
-use super::{Location, Notice, globals};
+use super::observe::Comparison;
 use crate::helm::chart::{Annotations, Chart};
 use crate::helm::constraint::Requirement;
+use crate::helm::manifest::ObjectRef;
 use crate::helm::values::{KeyPath, KeyPaths, Values};
 use crate::helm::version::Version;
+use crate::objects::ownership::{Match, OWNER};
 use crate::rancher::action::{Content, Flags};
+use crate::rancher::kube::Toleration;
 use crate::rancher::releases::Revision;
 use crate::rancher::server_version::{self, ServerVersion};
-use crate::readiness::Facts;
+use crate::rancher::{Kind, Optional};
 use crate::readiness::chart::Query;
 use crate::readiness::prerequisites::Prerequisites;
+use crate::readiness::{Facts, Failure, Waiter};
 
 /// Stands in the state for a live value that must not be shown. Under `ignore_changes` it comes back as
 /// configuration, and then means "whatever the release has".
@@ -36,9 +43,22 @@ pub struct Wanted {
     pub prerequisites: Prerequisites,
     pub atomic: bool,
     pub force_destroy: bool,
-    pub owner: Option<String>,
+    /// Objects that the release had when it was last seen through its App.
+    pub known_objects: Vec<ObjectRef>,
     /// The chart that needs this one, if it is only a companion.
     pub companion_of: Option<String>,
+}
+
+/// How a release should be uninstalled.
+#[derive(Clone, Debug, Default)]
+pub struct Removal {
+    /// Skip failing hooks even though the release has a workload.
+    pub force: bool,
+    pub companions: bool,
+    pub tolerations: Vec<Toleration>,
+    pub secrets: Secrets,
+    /// As in [`Wanted`].
+    pub known_objects: Vec<ObjectRef>,
 }
 
 /// The chart that a [`Wanted`] resolved to.
@@ -49,17 +69,6 @@ pub(super) struct Source {
     pub foreign_account: bool,
 }
 
-impl Location {
-    /// Where `chart` goes when asked for here.
-    pub fn for_chart(&self, chart: &Chart) -> Self {
-        Self {
-            cluster: self.cluster.clone(),
-            namespace: chart.fixed_namespace().unwrap_or(&self.namespace).to_owned(),
-            name: chart.fixed_name().unwrap_or(&self.name).to_owned(),
-        }
-    }
-}
-
 fn is_newer(a: &str, b: &str) -> bool {
     matches!((a.parse::<Version>(), b.parse::<Version>()), (Ok(a), Ok(b)) if a > b)
 }
@@ -67,6 +76,36 @@ fn is_newer(a: &str, b: &str) -> bool {
 impl Wanted {
     pub fn registry<'a>(&'a self, facts: &'a Facts) -> &'a str {
         self.registry.as_deref().or(facts.registry.as_deref()).unwrap_or_default()
+    }
+
+    /// What the CRD chart of `app_chart` should be. It gets the app's `global` values and no others.
+    pub(super) fn for_companion(&self, query: Query, app_chart: &Chart) -> Self {
+        let is_global = |path: &KeyPath| path.0.first().is_some_and(|key| key == "global");
+        let paths: KeyPaths = self.secrets.paths.iter().filter(|path| is_global(path)).cloned().collect();
+        Self {
+            query,
+            values: self
+                .values
+                .filtered(|path| is_global(path) && self.values.get(path).is_some_and(|v| *v != WITHHELD)),
+            secrets: Secrets { write_only: self.secrets.write_only && !paths.is_empty(), paths },
+            annotations: Annotations::new(),
+            dropped_annotations: BTreeSet::new(),
+            flags: Flags { wait: true, force: false, ..self.flags.clone() },
+            atomic: false,
+            force_destroy: false,
+            known_objects: Vec::new(),
+            companion_of: Some(app_chart.name.clone()),
+            ..self.clone()
+        }
+    }
+
+    /// The marks need a namespace before Helm runs. As in Rancher's own action, an error is left for later to show.
+    pub(super) async fn create_namespace(&self, waiter: &Waiter, at: &Location) -> Result<(), Failure> {
+        let create = || async {
+            let created = waiter.api().create_namespace(&at.namespace, self.project.as_deref()).await;
+            Ok(created.unless(&[Kind::Forbidden, Kind::Rejected, Kind::ServerError]).map(drop)?)
+        };
+        waiter.until(format!("namespace {}", at.namespace), create).await
     }
 
     /// The chart to send: an installed version that satisfies the requirement stays, and a companion never goes down.
@@ -89,7 +128,7 @@ impl Wanted {
             // A companion keeps its own values, and takes no others if a resource of its own manages it.
             let own =
                 history.installed().and_then(|newest| globals::users_own(newest, &KeyPaths::new())).unwrap_or_default();
-            return if history.owner().is_some() { own } else { own.merged(&self.values) };
+            return if history.holders().has_confirmed_resource() { own } else { own.merged(&self.values) };
         }
         let mut values = self.values.clone();
         for (path, _) in self.values.leaves().into_iter().filter(|(_, value)| *value == WITHHELD) {
@@ -101,8 +140,15 @@ impl Wanted {
         values
     }
 
+    pub(super) fn compare(&self, history: &History, facts: &Facts) -> Comparison {
+        Comparison {
+            same_chart: history.newest().is_some_and(|newest| newest.chart.name == self.query.chart),
+            content: if self.is_met(history, facts) == Some(true) { Match::Exact } else { Match::Differs },
+        }
+    }
+
     /// Whether the newest revision needs no Helm run; `None` if only its hidden values could tell.
-    pub(super) fn is_met(&self, history: &History, facts: &Facts) -> Option<bool> {
+    fn is_met(&self, history: &History, facts: &Facts) -> Option<bool> {
         let newest = history.newest()?;
         let Chart { name, version, annotations, .. } = &newest.chart;
         if self.companion_of.is_some() {
@@ -132,20 +178,18 @@ impl Wanted {
     pub(super) fn content(&self, source: &Source, history: &History, facts: &Facts, owner: Option<String>) -> Content {
         // With the source's type recorded, Rancher uninstalls as the catalog's service account. But it looks for that
         // in the release's namespace, so a caller who can manage without an account from elsewhere is better off so.
-        let (chart, names_account) = (&source.chart, history.mirrored || !source.foreign_account);
+        let (chart, names_account) = (&source.chart, history.is_app_only() || !source.foreign_account);
         let mut annotations = self.annotations.clone();
-        let mut secrets = history.secrets();
-        secrets.paths.extend(self.secrets.paths.iter().cloned());
+        let mut secrets = history.secrets().joined(&self.secrets);
         secrets.write_only = self.secrets.write_only || (secrets.write_only && self.companion_of.is_some());
         secrets.write_to(&mut annotations);
         // Upgrading a CRD chart that something else installed does not make it ours to delete.
-        let installed_as_such =
-            history.installed().is_none_or(|newest| marks::get(newest, marks::COMPANION_OF).is_some());
+        let installed_as_such = history.installed().is_none_or(is_companion);
         let companion_of = self.companion_of.clone().filter(|_| owner.is_none() && installed_as_such);
         let marks = [
-            (marks::OWNER, owner),
+            (OWNER, owner),
             (marks::COMPANION_OF, companion_of),
-            ("catalog.cattle.io/ui-source-repo-type", names_account.then(|| "cluster".to_owned())),
+            (marks::SOURCE_TYPE, names_account.then(|| "cluster".to_owned())),
             ("catalog.cattle.io/ui-source-repo", Some(self.query.repo.clone())),
         ];
         annotations.extend(marks.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))));
@@ -156,6 +200,22 @@ impl Wanted {
             values: globals::for_cluster(facts, self.registry(facts)).merged(&self.user_values(history)),
             annotations,
         }
+    }
+
+    /// The chart and values of the last good revision, if it can be read.
+    pub(super) fn last_good_content(&self, history: &History, owner: Option<String>) -> Option<Content> {
+        let good = history.last_good()?;
+        let mut annotations = good.chart.annotations.clone();
+        annotations.remove(OWNER);
+        annotations.extend(owner.map(|id| (OWNER.to_owned(), id)));
+        history.secrets().write_to(&mut annotations);
+        Some(Content {
+            repo: good.repo().unwrap_or(&self.query.repo).to_owned(),
+            chart_name: good.chart.name.clone(),
+            version: good.chart.version.clone(),
+            values: good.values.clone()?,
+            annotations,
+        })
     }
 
     /// The options that `server` would ignore without a word.

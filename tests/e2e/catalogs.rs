@@ -104,13 +104,9 @@ fn an_existing_catalog_is_taken_or_refused_and_never_deleted() {
     let url = scene.repo("stable").url();
     scene
         .apply(catalog_at("stable", &scene.repo("other").url(), ""))
-        .fails_with(&["other settings (`url`)", "\"c-m-sandbox1.stable\""]);
+        .fails_with(&["other settings: `url`", "\"c-m-sandbox1.stable\""]);
     let both = catalog_at("stable", &url, "") + &catalog_at("rancher-charts", &url, "");
     scene.converge(both).says(&["was already there with these settings"]);
     scene.tf.destroy().ok().says(&["Catalog left in place"]);
     assert!(scene.catalog("stable").is_some() && scene.catalog("rancher-charts").is_some());
-
-    scene.converge(catalog_at("mine", &url, "lifecycle { create_before_destroy = true }"));
-    scene.tf.run(&["apply", "-auto-approve", "-replace", MINE]).ok().says(&["now belongs to another resource"]);
-    scene.tf.plan().unchanged();
 }

@@ -1,6 +1,6 @@
 //! Chart annotations: fixed names and `auto-install`.
 
-use sandbox::{Cli, Version};
+use sandbox::{Cli, Fault, Rule, Version};
 use serde_json::json;
 
 use crate::scene::*;
@@ -84,4 +84,17 @@ fn a_crd_chart_that_something_else_installed_is_upgraded_but_never_deleted() {
     scene.tf.destroy().ok().says(&["did not install it as a companion"]);
     let release = scene.release("default", "widgets-crd").unwrap();
     assert_eq!((release.version.as_str(), &release.values["theirs"]), ("2.0.0", &json!(1)));
+}
+
+#[test]
+fn a_crd_chart_stays_for_an_app_that_the_same_run_installs() {
+    let scene = Scene::new();
+    scene.converge(gadgets("old", "1.0.0", "delete_crd_charts = true"));
+    let crd = || scene.kube().get("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.example.com");
+    let uid = crd().unwrap()["metadata"]["uid"].clone();
+    // The new app has found the CRD chart, but has no release yet, when the old one is gone.
+    scene.inject(Rule::on("POST", "action=uninstall").then(Fault::Delay(seconds(2))));
+    scene.inject(Rule::on("POST", "action=install").then(Fault::Delay(seconds(8))));
+    scene.apply(gadgets("new", "1.0.0", "")).ok();
+    assert_eq!(crd().map(|crd| crd["metadata"]["uid"].clone()), Some(uid));
 }

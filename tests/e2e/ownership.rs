@@ -1,52 +1,129 @@
-//! Destroy removes only what the resource owns, and recovery deletes no workload.
+//! A create changes, and a destroy removes, only what no one else holds.
 
-use sandbox::{Cli, Version};
+use sandbox::{Cli, Fault, Rule, Token, Version};
 use serde_json::json;
 
 use crate::scene::*;
 
-fn replaced_and_renamed(cli: Cli) {
-    let scene = Scene::on(Version::V2_15, cli);
-    let config = web("", "lifecycle { create_before_destroy = true }");
-    scene.converge(&config);
-    let workload = scene.workload("web");
-    scene.tf.run(&["apply", "-auto-approve", "-replace", WEB]).ok().says(&["Release left installed"]);
-    scene.converge(web("", ""));
-
-    let renamed =
-        |label: &str, values| web(values, r#"name = "web""#).replacen("\"web\" {", &format!("{label:?} {{"), 1);
-    scene.converge(renamed("second", "")).says(&["renamed without `moved`", "Release left installed"]);
-    scene
-        .apply(renamed("third", "replicas = 3"))
-        .fails_with(&["differs from this configuration", "It was left installed"]);
-    assert_eq!((scene.workload("web"), scene.runs()), (workload, vec!["install web".to_owned()]));
-
-    scene.apply(provider("")).ok();
-    assert_eq!(scene.workload("web"), None, "the last owner may destroy it");
-}
+const FAILING_UPGRADE: &str = r#"hooks = {pre-upgrade = {outcome = "fail"}}"#;
 
 #[test]
-fn replacing_or_renaming_keeps_the_workload_under_tofu() {
-    replaced_and_renamed(Cli::Tofu);
-}
-
-#[test]
-fn replacing_or_renaming_keeps_the_workload_under_terraform() {
-    replaced_and_renamed(Cli::Terraform);
-}
-
-#[test]
-fn a_release_that_another_state_has_taken_is_only_forgotten() {
+fn a_copy_shares_the_release_and_can_neither_change_nor_remove_it() {
     let scene = Scene::new();
     scene.converge(web("", ""));
-    let other = scene.workspace(Cli::Terraform, PROVIDER);
+    let (workload, other) = (scene.workload("web"), scene.workspace(Cli::Terraform, PROVIDER));
     other.write(web("", "")).apply().ok();
-    // The stamp outlasts Helm's own rewriting of the records.
-    assert!(scene.by_hand("web", "1.0.0", &["--reuse-values"]));
-    scene.tf.destroy().ok().says(&["now belongs to another resource"]);
-    assert!(scene.workload("web").is_some());
     other.destroy().ok();
+    assert_eq!(scene.workload("web"), workload);
+    scene.tf.plan().unchanged().never_says(&["Warning"]);
+
+    other.apply().ok().says(&["Release is shared"]);
+    scene.tf.plan().unchanged().says(&["Release is shared"]);
+    other.write(web("replicas = 2", "")).apply().fails_with(&["Release is held by another resource", "adopt_existing"]);
+    assert_eq!(scene.runs(), ["install web"]);
+
+    // The holders outlast every revision that this provider made.
+    for _ in 0..2 {
+        assert!(scene.by_hand("web", "1.0.0", &["--reuse-values", "--history-max", "1"]));
+    }
+    scene.tf.destroy().ok().says(&["Release left in place", "now belongs to another resource"]);
+    other.apply().ok().never_says(&["Warning"]);
+    assert_eq!((scene.workload("web"), &scene.values("web")["replicas"]), (workload, &json!(2)));
+    other.destroy().ok();
+    assert_eq!(scene.kube().get("/api/v1/namespaces/shop/secrets").unwrap()["items"], json!([]));
+}
+
+#[test]
+fn a_create_takes_another_states_failed_release_only_by_adoption() {
+    let scene = Scene::on(Version::V2_9, Cli::Tofu);
+    scene.converge(web("", ""));
+    scene.apply(web(FAILING_UPGRADE, "")).fails_with(&["Helm failed"]);
+    let (runs, other) = (scene.runs(), scene.workspace(Cli::Tofu, PROVIDER));
+    other.write(app("web", r#"chart_name = "ingress""#)).apply().fails_with(&["Release already exists"]);
+    other.write(web("", "")).apply().fails_with(&["Another resource holds it", "adopt_existing"]);
+    assert_eq!(scene.runs(), runs);
+
+    other.write(web("replicas = 3", "adopt_existing = true")).apply().ok();
+    scene.apply(web("", "")).fails_with(&["Release is no longer held", "Release is held by another resource"]);
+    assert_eq!(scene.values("web")["replicas"], 3);
+    scene.converge(web("", "adopt_existing = true"));
+    other.destroy().ok().says(&["Release left in place"]);
+    scene.tf.destroy().ok();
     assert_eq!(scene.workload("web"), None);
+}
+
+#[test]
+fn a_token_that_cannot_read_values_overwrites_nothing() {
+    let scene = Scene::with_service_account("shop");
+    scene.converge(web("replicas = 2", ""));
+    let other = scene.workspace(Cli::Tofu, PROVIDER);
+    other.env("RANCHER_TOKEN_KEY", scene.token(Token::MemberWithoutSecrets));
+    other.write(web("", "")).apply().fails_with(&["Release already exists"]);
+    assert_eq!(scene.runs(), ["install web"]);
+
+    other.write(web("", "adopt_existing = true")).apply().ok();
+    scene.tf.destroy().ok().says(&["Release left in place"]);
+    assert!(scene.workload("web").is_some());
+}
+
+#[test]
+fn a_create_waits_for_another_states_destroy() {
+    let scene = Scene::new();
+    scene.converge(web("", ""));
+    let other = scene.workspace(Cli::Tofu, PROVIDER);
+    other.write(web("", "")).run(&["plan", "-out=plan"]).ok();
+    scene.inject(Rule::on("POST", "action=uninstall").then(Fault::Delay(seconds(6))));
+    let destroy = scene.tf.spawn(&["destroy", "-auto-approve"]);
+    scene.wait_until("the request", || scene.count("POST", "action=uninstall") == 1);
+    other.run(&["apply", "plan"]).ok();
+    destroy.wait().ok();
+    assert_eq!(scene.statuses("web"), ["deployed"]);
+    other.plan().unchanged().never_says(&["Warning"]);
+}
+
+#[test]
+fn a_failed_adoption_of_a_release_that_appeared_meanwhile_removes_nothing() {
+    let scene = Scene::on(Version::V2_9, Cli::Tofu);
+    scene.set_operation_time(seconds(600));
+    let apply = scene.begin(web(FAILING_UPGRADE, "adopt_existing = true; atomic = true"));
+    scene.until_it_says(&apply, "Helm is running");
+    assert!(scene.by_hand("web", "1.0.0", &[]));
+    let workload = scene.workload("web");
+    scene.set_operation_time(seconds(0));
+    scene.delete_running_pods();
+    apply.wait().fails_with(&["Helm failed"]);
+    assert_eq!((scene.workload("web"), scene.tf.attributes(WEB)), (workload, None));
+}
+
+#[test]
+fn catalogs_and_flags_follow_the_same_rules() {
+    let scene = Scene::bare(Version::V2_15, Cli::Tofu);
+    let config = |repo: &str, flag: bool, body: &str| {
+        catalog_at("mine", &scene.repo(repo).url(), body) + &feature("legacy", &format!("value = {flag}; {body}"))
+    };
+    let live = || {
+        (
+            scene.catalog("mine").map(|it| it["spec"]["url"].clone()),
+            scene.feature("legacy").unwrap()["spec"]["value"].clone(),
+        )
+    };
+    scene.converge(config("first", true, ""));
+    let (before, other) = (live(), scene.workspace(Cli::Terraform, PROVIDER));
+    other
+        .write(config("second", false, ""))
+        .apply()
+        .fails_with(&["Catalog already exists", "Feature flag already exists"]);
+    other.write(config("first", true, "")).apply().ok().says(&["Catalog is shared", "Feature flag is shared"]);
+    let held = ["Catalog is held by another resource", "Feature flag is held by another resource"];
+    other.write(config("second", false, "")).apply().fails_with(&held);
+    other.destroy().ok().says(&["Catalog left in place", "Feature flag left in place"]);
+    assert_eq!(live(), before);
+
+    other.write(config("second", false, "adopt_existing = true")).apply().ok();
+    scene.tf.destroy().ok().says(&["Catalog is no longer held", "Feature flag left in place"]);
+    assert_eq!(live(), (Some(json!(scene.repo("second").url())), json!(false)));
+    other.destroy().ok();
+    assert_eq!(live(), (None, json!(null)));
 }
 
 #[test]

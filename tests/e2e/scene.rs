@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::time::Duration;
 
 use sandbox::{CLUSTER, Child, Cli, Run, Sandbox, Version, Workspace};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub const PROVIDER: &str = env!("CARGO_BIN_EXE_terraform-provider-rancherapps");
 pub const WEB: &str = "rancherapps_app.web";
@@ -39,6 +39,17 @@ impl Scene {
 
     pub fn new() -> Self {
         Self::on(Version::V2_15, Cli::Tofu)
+    }
+
+    /// With the catalog `stable`, whose charts Helm installs as an account in `namespace`, and the namespace `shop`.
+    pub fn with_service_account(namespace: &str) -> Self {
+        let scene = Self::bare(Version::V2_15, Cli::Tofu);
+        let project = json!({"field.cattle.io/projectId": "c-m-sandbox1:p-default"});
+        scene.kube().create("/api/v1/namespaces", json!({"metadata": {"name": "shop", "annotations": project}}));
+        scene.add_service_account(namespace, "installer");
+        let spec = json!({"url": scene.repo("stable").url(), "serviceAccount": "installer", "serviceAccountNamespace": namespace});
+        scene.create_catalog_with("stable", spec);
+        scene
     }
 
     pub fn apply(&self, hcl: impl AsRef<str>) -> Run {

@@ -101,9 +101,7 @@ fn old_secrets_stay_out_after_a_rollback_an_import_and_a_lookup() {
     scene.tf.plan().changed().says(&["(changed outside Terraform)"]).never_says(&[SENSITIVE, WRITE_ONLY]);
 
     let other = scene.workspace(Cli::Terraform, PROVIDER);
-    let lookup =
-        "data \"rancherapps_app\" \"web\" {\ncluster_id = \"c-m-sandbox1\"\nnamespace = \"shop\"\nname = \"web\"\n}\n";
-    other.write(public + lookup).run(&["import", WEB, "c-m-sandbox1.shop/web"]).ok().says(&["db.key, password"]);
+    other.write(public + LOOKUP).run(&["import", WEB, "c-m-sandbox1.shop/web"]).ok().says(&["db.key, password"]);
     other.run(&["apply", "-auto-approve", "-refresh-only"]).ok();
     for state in [scene.tf.state(), other.state()] {
         assert!(!state.to_string().contains("marker-"), "{state}");
@@ -119,4 +117,38 @@ fn the_token_follows_no_redirect_to_another_origin() {
     scene.inject(Rule::on("GET", "/v3/clusters").times(100).then(Fault::Redirect(target)));
     scene.apply(web("", "")).fails_with(&["sent a redirect", "api_url"]);
     assert!(elsewhere.accept().is_err(), "nothing may connect there");
+}
+
+const LOOKUP: &str =
+    "data \"rancherapps_app\" \"web\" {\ncluster_id = \"c-m-sandbox1\"\nnamespace = \"shop\"\nname = \"web\"\n}\n";
+
+/// The state of another workspace that imports the release and looks it up.
+fn seen_from_elsewhere(scene: &Scene) -> String {
+    let other = scene.workspace(Cli::Tofu, PROVIDER);
+    other.write(web("", "") + LOOKUP).run(&["import", WEB, "c-m-sandbox1.shop/web"]).ok();
+    other.run(&["apply", "-auto-approve", "-refresh-only"]).ok();
+    assert_eq!(other.attributes("data.rancherapps_app.web").unwrap()["status"], "deployed");
+    other.state().to_string()
+}
+
+#[test]
+fn a_secret_that_becomes_write_only_is_hidden_from_then_on() {
+    let scene = Scene::new();
+    scene.converge(web("", &format!("sensitive_values = \"password: {WRITE_ONLY}\"")));
+    scene.converge(web("", &format!("values_wo = \"password: {WRITE_ONLY}\"")));
+    assert!(!seen_from_elsewhere(&scene).contains(WRITE_ONLY));
+    assert!(!scene.tf.state().to_string().contains(WRITE_ONLY));
+}
+
+#[test]
+fn a_secret_stays_hidden_when_its_revisions_are_pruned_or_it_is_copied() {
+    let scene = Scene::on(Version::V2_9, Cli::Tofu);
+    scene.converge(web("greeting = \"readable\"", &format!("values_wo = \"password: {WRITE_ONLY}\"")));
+    for _ in 0..2 {
+        let copy = format!("url=db://user:{WRITE_ONLY}@host");
+        assert!(scene.by_hand("web", "1.0.0", &["--reuse-values", "--history-max", "1", "--set", &copy]));
+    }
+    assert_eq!(scene.revisions("shop", "web")[0].number, 2);
+    let state = seen_from_elsewhere(&scene);
+    assert!(state.contains("readable") && !state.contains(WRITE_ONLY), "{state}");
 }

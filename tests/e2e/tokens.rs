@@ -38,20 +38,9 @@ fn a_cluster_scoped_token_installs_without_the_servers_settings() {
     }
 }
 
-fn with_a_service_account(namespace: &str) -> Scene {
-    let scene = Scene::bare(Version::V2_15, Cli::Tofu);
-    let project = json!({"field.cattle.io/projectId": "c-m-sandbox1:p-default"});
-    scene.kube().create("/api/v1/namespaces", json!({"metadata": {"name": "shop", "annotations": project}}));
-    scene.add_service_account(namespace, "installer");
-    let spec =
-        json!({"url": scene.repo("stable").url(), "serviceAccount": "installer", "serviceAccountNamespace": namespace});
-    scene.create_catalog_with("stable", spec);
-    scene
-}
-
 #[test]
 fn a_token_without_secrets_works_through_the_catalogs_service_account() {
-    let scene = with_a_service_account("shop");
+    let scene = Scene::with_service_account("shop");
     scene.set_app_lag(std::time::Duration::from_millis(500));
     lifecycle(&scene, Token::MemberWithoutSecrets, "").says(&["Token may not read Secrets", "may go unseen"]);
     scene.apply(web(r#"fail = "on purpose""#, "")).fails_with(&["on purpose"]);
@@ -60,5 +49,5 @@ fn a_token_without_secrets_works_through_the_catalogs_service_account() {
 /// Rancher would look for the account in the release's namespace, and the uninstall would have no rights.
 #[test]
 fn a_service_account_in_another_namespace_does_not_break_destroy() {
-    lifecycle(&with_a_service_account("default"), Token::Admin, "");
+    lifecycle(&Scene::with_service_account("default"), Token::Admin, "");
 }

@@ -17,6 +17,8 @@ use state::Private;
 
 use super::managed::Managed;
 use super::run::Run;
+use super::succession::Target;
+use crate::objects::ownership::held::Disposal;
 use crate::readiness::Failure;
 
 #[async_trait]
@@ -42,6 +44,10 @@ impl Managed for App {
         read::moved(self)
     }
 
+    fn target(&self, private: Option<&Private>) -> Option<Target> {
+        Some(plan::target(self, private))
+    }
+
     fn plan(&self, prior: Option<(&Self, &Private)>) -> (Self, Vec<&'static str>) {
         match prior {
             Some((prior, private)) => plan::update(self, prior, private),
@@ -49,8 +55,8 @@ impl Managed for App {
         }
     }
 
-    async fn foresee(run: &Run, diags: &mut Diagnostics, prior: Option<&Self>, next: Option<(&Self, &Self)>) {
-        plan::foresee(run, diags, prior, next).await;
+    async fn check_plan(&self, run: &Run, diags: &mut Diagnostics, config: &Self) {
+        plan::check(self, run, diags, config).await;
     }
 
     async fn read(&self, run: &Run, diags: &mut Diagnostics, private: &mut Private) -> Result<Option<Self>, Failure> {
@@ -72,8 +78,14 @@ impl Managed for App {
         apply::update(self, run, diags, prior, config, private).await
     }
 
-    async fn destroy(&self, run: &Run, diags: &mut Diagnostics, private: &Private) -> Option<()> {
-        apply::destroy(self, run, diags, private).await
+    async fn destroy(
+        &self,
+        run: &Run,
+        diags: &mut Diagnostics,
+        private: &mut Private,
+        disposal: Disposal,
+    ) -> Option<()> {
+        apply::destroy(self, run, diags, private, disposal).await
     }
 
     async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Self, Private)> {

@@ -8,9 +8,11 @@ use crate::helm::constraint::Requirement;
 use crate::helm::record::Status;
 use crate::plugin::Report;
 use crate::plugin::unknowns::is_wholly_known;
+use crate::provider::holding;
 use crate::provider::input::{Text, keep_spelling, known, leave_spelling_open, plan_map, string, text};
 use crate::provider::report::{self, Headline};
 use crate::provider::run::Run;
+use crate::provider::succession::{Key, Target};
 use crate::readiness::{Waiter, chart};
 
 fn if_unset(value: &mut Text, planned: &Text) {
@@ -69,7 +71,7 @@ pub fn update(config: &App, prior: &App, private: &Private) -> (App, Vec<&'stati
         next.labels = prior.labels.clone();
     }
 
-    let version_stays = plan_version(&mut next, config, prior);
+    let version_stays = plan_version(&mut next, config, prior, private);
     let same_registry = match text(&config.system_default_registry) {
         None => !config.system_default_registry.is_unknown() && !private.registry_configured,
         given => given == text(&prior.system_default_registry),
@@ -79,6 +81,7 @@ pub fn update(config: &App, prior: &App, private: &Private) -> (App, Vec<&'stati
         && same_sensitive
         && same_registry
         && !new_annotations
+        && !holding::begins_adopting(&config.adopt_existing, &prior.adopt_existing)
         && (prior.repo_name.is_null() || config.repo_name == prior.repo_name)
         && config.values_wo_version == prior.values_wo_version
         && config.has_write_only_values() == private.write_only;
@@ -104,8 +107,9 @@ pub fn update(config: &App, prior: &App, private: &Private) -> (App, Vec<&'stati
 }
 
 /// Plans the version attributes, and tells whether the installed version stays.
-fn plan_version(next: &mut App, config: &App, prior: &App) -> bool {
-    let fits = installed_version_fits(config, prior);
+fn plan_version(next: &mut App, config: &App, prior: &App, private: &Private) -> bool {
+    // An operation that has not ended may still change the version.
+    let fits = installed_version_fits(config, prior) && !private.unfinished;
     // The state holds the installed version after an import, and when no version was configured.
     let keeps_spelling = fits
         && (prior.chart_version == prior.resolved_version || text(&prior.chart_version) == text(&config.chart_version));
@@ -143,19 +147,27 @@ fn replacements(config: &App, prior: &App, private: &Private) -> Vec<&'static st
     changes.into_iter().filter_map(|(name, changed)| changed.then_some(name)).collect()
 }
 
-pub async fn foresee(run: &Run, diags: &mut Diagnostics, prior: Option<&App>, next: Option<(&App, &App)>) {
-    let renamed = match (prior, next) {
-        (Some(prior), None) => run.claims.plan_destroy(&prior.typed_location()),
-        (None, Some((planned, _))) => run.claims.plan_create(&planned.typed_location()),
-        _ => false,
+pub fn target(app: &App, private: Option<&Private>) -> Target {
+    let (at, namespace, name) = match private {
+        Some(private) => (
+            app.real_location(),
+            Key { is_fixed: private.fixed_namespace.is_some(), ..Key::new("namespace", &app.release_namespace) },
+            Key { is_fixed: private.fixed_name.is_some(), ..Key::new("name", &app.release_name) },
+        ),
+        None => (app.typed_location(), Key::new("namespace", &app.namespace), Key::new("name", &app.name)),
     };
-    if renamed {
-        let detail = "This plan destroys one resource and creates another for the same release. Add a `moved` block: \
-             without one, the release stays installed only if the two happen to run side by side.";
-        diags.warn("", "Resource renamed without `moved`", detail);
+    Target {
+        subject: at.subject(),
+        keys: vec![Key::new("cluster_id", &app.cluster_id), namespace, name],
+        chart: app.chart_name.clone(),
+        owner_id: app.owner_id.clone(),
     }
+}
 
-    let Some((planned, config)) = next.filter(|(planned, _)| planned.revision.is_unknown()) else { return };
+pub async fn check(planned: &App, run: &Run, diags: &mut Diagnostics, config: &App) {
+    if !planned.revision.is_unknown() {
+        return;
+    }
     let needed = [&config.cluster_id, &config.repo_name, &config.chart_name, &config.chart_version];
     let inputs = config.inputs(&mut Diagnostics::default()).filter(|_| !needed.iter().any(|value| value.is_unknown()));
     let Some(mut inputs) = inputs else { return };
@@ -165,7 +177,7 @@ pub async fn foresee(run: &Run, diags: &mut Diagnostics, prior: Option<&App>, ne
     let waiter = Waiter::for_plan(&run.server, &inputs.location.cluster, format!("plan of app {}", inputs.location));
     if let Some(failure) = chart::check(&waiter, &inputs.wanted.query).await {
         let (attribute, summary) = failure.headline();
-        diags.warn(attribute, summary, format!("{failure}\n\nThe apply will fail unless this has changed by then."));
+        diags.warn(attribute, &summary, format!("{failure}\n\nThe apply will fail unless this has changed by then."));
     }
     if let Ok(settings) = waiter.settings().await {
         report::warn(diags, inputs.wanted.ignored_by(&settings.version));

@@ -6,19 +6,23 @@ use tf_provider::value::Value;
 use super::drift::Stored;
 use super::state::{App, Private, parsed_values};
 use crate::helm::constraint::Requirement;
+use crate::helm::record::Status;
 use crate::helm::values::{KeyPath, KeyPaths, Values};
 use crate::helm::yaml;
+use crate::objects::ownership::{self, ANNOTATION_PREFIX, Relation};
 use crate::plugin::Report;
-use crate::provider::ids;
 use crate::provider::input::{Check, Text, TextMap, known, non_empty, refresh_map, string, text, text_map};
-use crate::provider::report::{self, Explain};
+use crate::provider::report::{self, Explain, Headline};
 use crate::provider::run::Run;
+use crate::provider::{holding, ids};
 use crate::rancher::Optional;
 use crate::rancher::releases::{Revision, Revisions};
 use crate::readiness::{Failure, Waiter, repository};
 use crate::release::marks::{self, Secrets};
-use crate::release::observe::History;
-use crate::release::{Location, Notice, WITHHELD, globals};
+use crate::release::{self, Error, History, Location, Notice, WITHHELD, globals};
+
+/// How many of a release's objects are remembered, to tell a release that has lost its App from one that is gone.
+const KNOWN_OBJECTS: usize = 5;
 
 pub async fn refresh(
     stored: &App,
@@ -29,9 +33,31 @@ pub async fn refresh(
     let at = stored.real_location();
     let waiter = Waiter::for_refresh(&run.server, &at.cluster, format!("app {at}"));
     let read = |which| History::wait(&waiter, &at, which);
-    let history = read(Revisions::Current).await?;
-    let Some(newest) = history.installed() else { return Ok(None) };
-    report::warn(diags, history.mirrored.then(|| Notice::NoSecrets(at.clone())));
+    let mut history = read(Revisions::Current).await?;
+    let mut app = stored.clone();
+    let is_just_moved = private.inherited && stored.revision.is_null();
+    if is_just_moved {
+        app.owner_id = history.holders().id_for_import().into();
+    }
+    let me = holding::in_state(&app.owner_id);
+    if !history.has_marks() && history.holders().relation(&me) == Relation::NotHolding {
+        // Without marks, it takes the whole history to tell who came last.
+        history = read(Revisions::All).await?;
+    }
+    let Some(newest) = history.installed() else {
+        if !history.is_app_only() || !release::objects_remain(&waiter, &at, &private.known_objects).await? {
+            return Ok(None);
+        }
+        let missing = Error::AppMissing { at };
+        diags.warn("", &missing.headline().1, missing);
+        return Ok(Some(app));
+    };
+    report::warn(diags, history.is_app_only().then(|| Notice::NoSecrets(at.clone())));
+    report::warn(diags, ownership::Notice::for_relation(at.subject(), history.holders().relation(&me)));
+    let may_have_begun = private.unfinished;
+    private.unfinished = release::has_unfinished_work(&waiter, &at, &history, &me, may_have_begun).await?;
+    let is_deployed = newest.status() == Status::Deployed;
+    report::warn(diags, (private.unfinished && is_deployed).then(|| Notice::Unfinished(at.clone())));
 
     // Write-only values can only be compared with the revision that we know to have had the right ones.
     let mut changed = KeyPaths::new();
@@ -39,27 +65,34 @@ pub async fn refresh(
         newest.values.as_ref().filter(|_| newest.number != private.checked_revision && !private.unseen_paths.is_empty())
     {
         let earlier = read(Revisions::Number(private.checked_revision)).await?;
-        let earlier = earlier.newest().filter(|_| !earlier.mirrored).and_then(|earlier| earlier.values.as_ref());
+        let earlier = earlier.newest().filter(|_| !earlier.is_app_only()).and_then(|earlier| earlier.values.as_ref());
         let differs = |path: &&KeyPath| earlier.is_none_or(|earlier| earlier.get(path) != live.get(path));
         changed = private.unseen_paths.iter().filter(differs).cloned().collect();
     }
-    let mut app = stored.clone();
-    if private.inherited && stored.revision.is_null() {
-        app.owner_id = history.owner().into();
+    if is_just_moved {
         app.annotations = chart_annotations(newest);
     }
-    Ok(Some(reflect(app, private, &at, newest, &changed)))
+    Ok(reflect(app, private, &at, &history, &changed))
 }
 
 fn chart_annotations(revision: &Revision) -> TextMap {
-    text_map(revision.chart.annotations.clone().into_iter().filter(|(key, _)| !key.starts_with(marks::PREFIX)))
+    text_map(revision.chart.annotations.clone().into_iter().filter(|(key, _)| !key.starts_with(ANNOTATION_PREFIX)))
 }
 
-/// `app` as `newest` shows it. `changed` are the write-only paths that no longer hold what was sent.
-pub fn reflect(mut app: App, private: &mut Private, at: &Location, newest: &Revision, changed: &KeyPaths) -> App {
+/// `app` as the newest revision shows it. `changed` are the write-only paths that no longer hold what was sent.
+pub fn reflect(
+    mut app: App,
+    private: &mut Private,
+    at: &Location,
+    history: &History,
+    changed: &KeyPaths,
+) -> Option<App> {
+    let newest = history.newest()?;
     let chart = &newest.chart;
     let recorded = Secrets::recorded_in(std::slice::from_ref(newest));
-    private.secret_paths.extend(recorded.paths);
+    private.secret_paths.extend(history.secrets().paths);
+    let objects = history.is_app_only().then(|| newest.objects()).flatten();
+    private.known_objects = objects.into_iter().flatten().take(KNOWN_OBJECTS).collect();
     private.checked_revision = newest.number;
     private.fixed_name = chart.fixed_name().map(str::to_owned);
     private.fixed_namespace = chart.fixed_namespace().map(str::to_owned);
@@ -102,7 +135,11 @@ pub fn reflect(mut app: App, private: &mut Private, at: &Location, newest: &Revi
     }
     let deployed = injected.unwrap_or_default().merged(&user).filtered(|path| !path.overlaps(unseen));
     app.deployment_values = Value::Value(yaml::to_text(&deployed));
-    let may_leak = private.write_only || recorded.write_only || now.withholds_any(secret);
+    let may_leak = private.write_only
+        || recorded.write_only
+        || !unseen.is_empty()
+        || (private.inherited && history.may_hide_secrets())
+        || now.withholds_any(secret);
     app.notes = if may_leak { Value::Null } else { known(&newest.info.notes) };
 
     let satisfied =
@@ -110,7 +147,7 @@ pub fn reflect(mut app: App, private: &mut Private, at: &Location, newest: &Revi
     if !satisfied || !app.chart_version.is_value() {
         app.chart_version = known(&chart.version);
     }
-    App {
+    Some(App {
         repo_name: newest.repo().map_or(app.repo_name, known),
         chart_name: known(&chart.name),
         annotations: refresh_map(&app.annotations, &chart.annotations),
@@ -122,7 +159,7 @@ pub fn reflect(mut app: App, private: &mut Private, at: &Location, newest: &Revi
         revision: Value::Value(newest.number.into()),
         status: known(newest.status().as_str()),
         ..app
-    }
+    })
 }
 
 pub async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(App, Private)> {
@@ -139,7 +176,15 @@ pub async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(App
     let secrets = history.secrets();
     let live = newest.values.clone().unwrap_or_default();
     let unseen_paths: KeyPaths = secrets.paths.iter().filter(|path| live.get(path).is_some()).cloned().collect();
-    let plain = globals::users_own(newest, &secrets.paths).unwrap_or_default();
+    let plain = history.public_values();
+    if plain.is_none() {
+        let detail = "The token may not read Secrets in the release's namespace, so the release's values cannot be \
+             read, or cannot be told from secret ones. The next upgrade replaces them with those in the configuration.";
+        diags.warn("", "Values were not imported", detail);
+    }
+    let plain = plain.unwrap_or_default();
+    let owner_id = history.holders().id_for_import();
+    report::warn(diags, owner_id.as_ref().map(|_| ownership::Notice::ImportedFromResource(at.subject())));
     if !unseen_paths.is_empty() {
         let paths: Vec<_> = unseen_paths.iter().map(KeyPath::to_string).collect();
         let detail = format!(
@@ -161,7 +206,7 @@ pub async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(App
         cluster_id: known(&at.cluster),
         name: known(&at.name),
         namespace: known(&at.namespace),
-        owner_id: history.owner().into(),
+        owner_id: owner_id.into(),
         repo_name: repo.into(),
         values: if plain.is_empty() { Value::Null } else { Value::Value(yaml::to_text(&plain)) },
         annotations: chart_annotations(newest),
@@ -176,7 +221,7 @@ pub async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(App
         inherited: true,
         ..Private::default()
     };
-    Some((reflect(app, &mut private, &at, newest, &KeyPaths::new()), private))
+    Some((reflect(app, &mut private, &at, &history, &KeyPaths::new())?, private))
 }
 
 /// Before Rancher 2.9.1 a release does not say where it came from. The one catalog that has its chart will do.

@@ -1,7 +1,7 @@
 use tf_provider::schema::{AttributeType, Block};
 
 use crate::provider::schema::*;
-use crate::provider::{timeouts, wait_for};
+use crate::provider::{holding, timeouts, wait_for};
 
 pub fn block() -> Block {
     let flag = |name, text: &str| defaulted(name, BOOL, &format!("{text} Default `false`."));
@@ -58,7 +58,7 @@ pub fn block() -> Block {
         flag("disable_open_api_validation", "Do not check the manifests against the cluster's OpenAPI schema."),
         flag("skip_schema_validation", "Do not check the values against the chart's schema. Needs Rancher 2.15."),
         flag("force_upgrade", "Replace objects on upgrade rather than patch them."),
-        flag("adopt_existing", "Take over a release of this name that something else installed."),
+        flag("adopt_existing", &holding::adopt_existing_text("release")),
         flag(
             "atomic",
             "Undo a failure: go back to the last good revision, or remove a failed first install. The apply still fails.",

@@ -6,8 +6,10 @@ use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
+use crate::helm::manifest::ObjectRef;
 use crate::helm::values::{KeyPaths, Values};
 use crate::helm::yaml;
+use crate::objects::ownership::ANNOTATION_PREFIX;
 use crate::provider::input::{
     Check, Flag, Number, Text, TextMap, configured_in, default_to, entries, is_on, string, text, unless_errors,
 };
@@ -16,7 +18,7 @@ use crate::provider::{ids, wait_for};
 use crate::rancher::action::Flags;
 use crate::rancher::kube::Toleration;
 use crate::readiness::chart::Query;
-use crate::release::marks::{self, Secrets};
+use crate::release::marks::Secrets;
 use crate::release::{Location, Wanted};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -93,6 +95,10 @@ pub struct Private {
     pub fixed_namespace: Option<String>,
     /// Imported or moved, and not applied since.
     pub inherited: bool,
+    /// Helm was asked to change the release, and its end has not been seen.
+    pub unfinished: bool,
+    /// A few of the release's objects, for a token that sees the release only through Rancher's App.
+    pub known_objects: Vec<ObjectRef>,
 }
 
 /// Checked arguments.
@@ -199,7 +205,7 @@ impl App {
             );
         }
         let annotations = entries(&self.annotations);
-        if let Some(key) = annotations.keys().find(|key| key.starts_with(marks::PREFIX)) {
+        if let Some(key) = annotations.keys().find(|key| key.starts_with(ANNOTATION_PREFIX)) {
             diags.refuse("annotations", format!("{key:?} has a prefix that the provider keeps for itself"));
         }
 
@@ -240,7 +246,7 @@ impl App {
             prerequisites: wait_for::prerequisites(diags, &self.wait_for),
             atomic: is_on(&self.atomic),
             force_destroy: is_on(&self.force_destroy),
-            owner: None,
+            known_objects: Vec::new(),
             companion_of: None,
         };
         let budgets = timeouts::budgets(diags, &self.timeouts);

@@ -1,5 +1,6 @@
 //! `rancherapps_catalog`.
 
+mod held;
 pub(super) mod state;
 mod write;
 
@@ -13,20 +14,22 @@ use state::{DEFAULT_BRANCH, Fields, Private};
 
 use super::input::{Check, keep_spelling, known, non_empty, plan_map, refresh_map, string, text, text_map};
 use super::managed::Managed;
-use super::report::Explain;
+use super::report::{self, Explain};
 use super::run::Run;
-use super::{ids, schema, timeouts};
+use super::succession::{Key, Target};
+use super::{holding, ids, schema, timeouts};
+use crate::objects::ownership::held::Disposal;
+use crate::objects::ownership::{ANNOTATION_PREFIX, Holders, Notice, Subject};
 use crate::plugin::Report;
 use crate::rancher::repo::Repo;
 use crate::readiness::repository::{self, Indexing};
 use crate::readiness::{Failure, Waiter};
-use crate::release::marks;
 
 impl Fields {
     /// All that a ClusterRepo shows, with everyone's labels and annotations.
     pub fn of(cluster: &str, repo: &Repo) -> Self {
         let annotations =
-            repo.metadata.annotations.clone().into_iter().filter(|(key, _)| !key.starts_with(marks::PREFIX));
+            repo.metadata.annotations.clone().into_iter().filter(|(key, _)| !key.starts_with(ANNOTATION_PREFIX));
         Self {
             id: known(&format!("{cluster}.{}", repo.metadata.name)),
             cluster_id: known(cluster),
@@ -38,8 +41,8 @@ impl Fields {
         }
     }
 
-    fn subject(&self) -> String {
-        format!("catalog {}.{}", string(&self.cluster_id), string(&self.name))
+    fn subject(&self) -> Subject {
+        Subject { kind: "catalog", id: format!("{}.{}", string(&self.cluster_id), string(&self.name)) }
     }
 }
 
@@ -52,7 +55,11 @@ impl Managed for Catalog {
     fn block() -> Block {
         let text = "A chart repository (a ClusterRepo) in one cluster: HTTP, git or OCI. It counts as applied only \
              once Rancher has indexed it as configured.";
-        schema::block(text, state::schema().into_iter().chain([schema::owner_id()]), vec![timeouts::block()])
+        schema::block(
+            text,
+            state::schema().into_iter().chain([schema::owner_id(), holding::adopt_existing("catalog")]),
+            vec![timeouts::block()],
+        )
     }
 
     fn validate(&self, diags: &mut Diagnostics) {
@@ -67,6 +74,11 @@ impl Managed for Catalog {
             *map = map.take().or(text_map([]));
         }
         (Self { fields, ..self }, Private::default())
+    }
+
+    fn target(&self, _: Option<&Private>) -> Option<Target> {
+        let keys = vec![Key::new("cluster_id", &self.fields.cluster_id), Key::new("name", &self.fields.name)];
+        Some(Target { subject: self.fields.subject(), keys, chart: Value::Null, owner_id: self.owner_id.clone() })
     }
 
     fn plan(&self, prior: Option<(&Self, &Private)>) -> (Self, Vec<&'static str>) {
@@ -86,7 +98,7 @@ impl Managed for Catalog {
         };
         next.resource_version = Value::Unknown;
         let mut replace = Vec::new();
-        if let Some((Self { fields: before, .. }, private)) = prior {
+        if let Some((Self { fields: before, adopt_existing, .. }, private)) = prior {
             let (mut stored, mut was, mut is) =
                 (before.clone(), Fields::from(&before.checked_settings()), Fields::from(&next.checked_settings()));
             for (((planned, stored), was), is) in
@@ -97,20 +109,23 @@ impl Managed for Catalog {
             plan_map(&mut next.labels, &before.labels, &private.label_keys);
             plan_map(&mut next.annotations, &before.annotations, &private.annotation_keys);
             let unchanged = Fields { resource_version: before.resource_version.clone(), ..next.clone() };
-            if unchanged == *before && !private.unconfirmed {
+            if unchanged == *before
+                && !private.unconfirmed
+                && !holding::begins_adopting(&self.adopt_existing, adopt_existing)
+            {
                 next = unchanged;
             }
             replace.extend((next.cluster_id != before.cluster_id).then_some("cluster_id"));
             replace.extend((next.name != before.name).then_some("name"));
         }
         let owner_id = prior.map_or(Value::Unknown, |(prior, _)| prior.owner_id.clone());
-        (Self { fields: next, owner_id, timeouts: self.timeouts.clone() }, replace)
+        (Self { fields: next, owner_id, ..self.clone() }, replace)
     }
 
-    async fn read(&self, run: &Run, _: &mut Diagnostics, private: &mut Private) -> Result<Option<Self>, Failure> {
+    async fn read(&self, run: &Run, diags: &mut Diagnostics, private: &mut Private) -> Result<Option<Self>, Failure> {
         let mut fields = self.fields.clone();
         let (name, stored) = (string(&fields.name), fields.checked_settings());
-        let waiter = Waiter::for_refresh(&run.server, &string(&fields.cluster_id), fields.subject());
+        let waiter = Waiter::for_refresh(&run.server, &string(&fields.cluster_id), fields.subject().to_string());
         let Some(repo) = waiter.until("the catalog", || async { Ok(waiter.api().repo(&name).await?) }).await? else {
             return Ok(None);
         };
@@ -120,6 +135,10 @@ impl Managed for Catalog {
             live = state::overlooking_dropped(live, &stored, server);
             private.unconfirmed &= repository::indexing(&repo, server, run.server.client.now()) != Indexing::Current;
         }
+        let me = holding::in_state(&self.owner_id);
+        let holders = Holders::from_annotations(&repo.metadata.annotations, &me);
+        report::warn(diags, Notice::for_relation(fields.subject(), holders.relation(&me)));
+        private.unconfirmed |= holders.is_unconfirmed(me.id());
         fields.show(&live);
         fields.labels = refresh_map(&fields.labels, &repo.metadata.labels);
         fields.annotations = refresh_map(&fields.annotations, &repo.metadata.annotations);
@@ -135,15 +154,15 @@ impl Managed for Catalog {
         self,
         run: &Run,
         diags: &mut Diagnostics,
-        _: &Self,
+        prior: &Self,
         config: &Self,
         private: &mut Private,
     ) -> Option<Self> {
-        write::update(self, run, diags, config, private).await
+        write::update(self, run, diags, prior, config, private).await
     }
 
-    async fn destroy(&self, run: &Run, diags: &mut Diagnostics, _: &Private) -> Option<()> {
-        write::destroy(self, run, diags).await
+    async fn destroy(&self, run: &Run, diags: &mut Diagnostics, _: &mut Private, disposal: Disposal) -> Option<()> {
+        write::destroy(self, run, diags, disposal).await
     }
 
     async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Self, Private)> {
@@ -155,7 +174,10 @@ impl Managed for Catalog {
             diags.fail("", "Nothing to import", format!("Cluster {cluster} has no catalog {name:?}."));
             return None;
         };
-        let owner_id = repo.metadata.annotations.get(marks::OWNER).cloned().into();
-        Some((Self { fields: Fields::of(&cluster, &repo), owner_id, timeouts: Value::Null }, Private::default()))
+        let fields = Fields::of(&cluster, &repo);
+        let owner_id =
+            Holders::from_annotations(&repo.metadata.annotations, &holding::in_state(&Value::Null)).id_for_import();
+        report::warn(diags, owner_id.as_ref().map(|_| Notice::ImportedFromResource(fields.subject())));
+        Some((Self { fields, owner_id: owner_id.into(), ..Self::default() }, Private::default()))
     }
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
+use crate::objects::ownership::ANNOTATION_PREFIX;
 use crate::plugin::Report;
 use crate::provider::ids;
 use crate::provider::input::{Check, Flag, Number, Text, TextMap, default_to, entries, is_on, non_empty, string, text};
@@ -15,7 +16,7 @@ use crate::provider::timeouts::Timeouts;
 use crate::rancher::certificates;
 use crate::rancher::repo::{Retries, SecretRef, Settings};
 use crate::rancher::server_version::{self, ServerVersion};
-use crate::release::{Notice, marks};
+use crate::release::Notice;
 
 /// As in rancher2.
 pub const DEFAULT_BRANCH: &str = "master";
@@ -53,6 +54,8 @@ pub struct Catalog {
     pub fields: Fields,
     #[serde(default)]
     pub owner_id: Text,
+    #[serde(default)]
+    pub adopt_existing: Flag,
     #[serde(default)]
     pub timeouts: Value<Timeouts>,
 }
@@ -200,7 +203,7 @@ impl Fields {
                 "Rancher uses it only with `service_account_namespace`.",
             );
         }
-        if let Some(key) = entries(&self.annotations).keys().find(|key| key.starts_with(marks::PREFIX)) {
+        if let Some(key) = entries(&self.annotations).keys().find(|key| key.starts_with(ANNOTATION_PREFIX)) {
             diags.refuse("annotations", format!("{key:?} has a prefix that the provider keeps for itself"));
         }
     }

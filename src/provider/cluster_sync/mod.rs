@@ -13,6 +13,7 @@ use super::run::Run;
 use super::schema::{self, BOOL, NUMBER, STRING, cluster_id, computed, defaulted, list_of, optional};
 use super::timeouts::{self, Budgets, Timeouts};
 use super::wait_for::{self, WaitFor};
+use crate::objects::ownership::held::Disposal;
 use crate::rancher::{Kind, Optional};
 use crate::readiness::sync::Goal;
 use crate::readiness::{Budget, Failure, Waiter};
@@ -161,7 +162,7 @@ impl Managed for ClusterSync {
         if self.synced.is_unknown() { self.pass(run, diags, |budgets| budgets.update).await } else { Some(self) }
     }
 
-    async fn destroy(&self, _: &Run, _: &mut Diagnostics, (): &()) -> Option<()> {
+    async fn destroy(&self, _: &Run, _: &mut Diagnostics, (): &mut (), _: Disposal) -> Option<()> {
         Some(())
     }
 

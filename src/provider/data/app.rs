@@ -13,8 +13,7 @@ use crate::provider::report::Explain;
 use crate::provider::run::Run;
 use crate::provider::schema::{self, NUMBER, STRING, cluster_id, computed, required, sensitive};
 use crate::rancher::releases::Revisions;
-use crate::release::observe::History;
-use crate::release::{Location, globals};
+use crate::release::{History, Location};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -66,7 +65,7 @@ impl Lookup for AppData {
             sensitive(computed(
                 "notes",
                 STRING,
-                "The chart's rendered notes; null when they might hold a write-only value.",
+                "The chart's rendered notes; null when they might hold a value that this provider sent as a secret.",
             )),
         ];
         schema::block("An installed Helm release, whoever installed it.", fields, vec![])
@@ -86,7 +85,6 @@ impl Lookup for AppData {
             diags.fail("name", "Release not found", detail);
             return None;
         };
-        let secrets = history.secrets();
         Some(Self {
             id: known(&at.to_string()),
             repo_name: newest.repo().map(str::to_owned).into(),
@@ -95,8 +93,8 @@ impl Lookup for AppData {
             app_version: known(&newest.chart.app_version),
             revision: Value::Value(newest.number.into()),
             status: known(newest.status().as_str()),
-            values: globals::users_own(newest, &secrets.paths).as_ref().map(yaml::to_text).into(),
-            notes: if secrets.write_only { Value::Null } else { known(&newest.info.notes) },
+            values: history.public_values().as_ref().map(yaml::to_text).into(),
+            notes: if history.holds_secrets() { Value::Null } else { known(&newest.info.notes) },
             ..self
         })
     }

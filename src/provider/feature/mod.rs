@@ -1,27 +1,28 @@
 //! `rancherapps_feature`.
 
+mod held;
+
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
 use tf_provider::schema::Block;
 use tf_provider::value::Value;
 
-use super::ids;
+use held::HeldFlag;
+
 use super::input::{Check, Flag, Text, default_to, is_on, known, string};
 use super::managed::Managed;
-use super::report::Explain;
+use super::report::{self, Explain};
 use super::run::Run;
 use super::schema::{self, BOOL, STRING, computed, defaulted, required};
+use super::succession::{Key, Target};
 use super::timeouts::{self, Timeouts};
+use super::{holding, ids};
 use crate::helm::index::near_names;
+use crate::objects::ownership::Notice;
+use crate::objects::ownership::held::{self as ownership, Disposal, Held};
 use crate::plugin::Report;
-use crate::rancher::kube::Edits;
-use crate::rancher::{Kind, Optional};
 use crate::readiness::{Budget, Failure, Waiter, feature};
-use crate::release::marks;
-
-/// Holds [`Earlier`] on the object, where a create that was cut short and a replacement both find it.
-const EARLIER: &str = "rancherapps/earlier";
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -31,28 +32,8 @@ pub struct Feature {
     name: Text,
     value: Flag,
     force: Flag,
+    adopt_existing: Flag,
     timeouts: Value<Timeouts>,
-}
-
-/// The flag before this resource.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-#[serde(default)]
-struct Earlier {
-    value: Option<bool>,
-    had_no_object: bool,
-}
-
-impl Earlier {
-    fn recorded_on(flag: &feature::Flag) -> Option<Self> {
-        serde_json::from_str(flag.feature.annotations.get(EARLIER)?).ok()
-    }
-
-    /// The annotation that keeps the earlier value through a write to `flag`.
-    fn keep(flag: &feature::Flag) -> (String, Option<String>) {
-        let earlier =
-            Self::recorded_on(flag).unwrap_or(Self { value: flag.feature.value, had_no_object: !flag.has_object });
-        (EARLIER.to_owned(), Some(serde_json::json!(earlier).to_string()))
-    }
 }
 
 impl Feature {
@@ -60,26 +41,8 @@ impl Feature {
         Waiter::on_server(&run.server, format!("feature {}", string(&self.name)), budget)
     }
 
-    /// Returns the reason if the flag has to stay as it is.
-    async fn restore(&self, waiter: &Waiter) -> Result<Option<&'static str>, Failure> {
-        let name = string(&self.name);
-        let flag = feature::read(waiter, &name).await?;
-        // An imported flag that was never changed has nothing to go back to.
-        let Some(earlier) = Earlier::recorded_on(&flag) else { return Ok(None) };
-        let (status, owner) = (&flag.feature.status, flag.feature.annotations.get(marks::OWNER));
-        if owner.is_some_and(|owner| Some(owner) != self.owner_id.as_ref_option()) {
-            return Ok(Some("now belongs to another resource"));
-        } else if status.locked_value.is_some_and(|locked| earlier.value.unwrap_or(status.default) != locked) {
-            return Ok(Some("has been locked by Rancher"));
-        }
-        // Deleting the object alone would leave Rancher running with the value.
-        let unmarked = Edits::from([marks::OWNER, EARLIER].map(|key| (key.to_owned(), None)));
-        feature::set(waiter, &flag, earlier.value, &unmarked, is_on(&self.force)).await?;
-        if earlier.had_no_object {
-            let delete = || async { Ok(waiter.server.client.delete_feature(&name).await.unless(&[Kind::Forbidden])?) };
-            waiter.until(format!("feature {name}"), delete).await?;
-        }
-        Ok(None)
+    fn held(&self) -> HeldFlag {
+        HeldFlag { name: string(&self.name), value: is_on(&self.value), force: is_on(&self.force) }
     }
 }
 
@@ -91,6 +54,7 @@ impl Managed for Feature {
         let fields = [
             computed("id", STRING, "The same as `name`."),
             schema::owner_id(),
+            holding::adopt_existing("feature flag"),
             required("name", STRING, "The flag's name."),
             required("value", BOOL, "The value that the flag should have."),
             defaulted(
@@ -110,6 +74,11 @@ impl Managed for Feature {
         timeouts::budgets(diags, &self.timeouts);
     }
 
+    fn target(&self, _: Option<&()>) -> Option<Target> {
+        let keys = vec![Key::new("name", &self.name)];
+        Some(Target { subject: self.held().subject(), keys, chart: Value::Null, owner_id: self.owner_id.clone() })
+    }
+
     fn plan(&self, prior: Option<(&Self, &())>) -> (Self, Vec<&'static str>) {
         let owner_id = prior.map_or(Value::Unknown, |(prior, ())| prior.owner_id.clone());
         let mut next = Self { id: self.name.clone(), owner_id, ..self.clone() };
@@ -117,9 +86,11 @@ impl Managed for Feature {
         (next, Vec::from_iter(prior.filter(|(prior, _)| prior.name != self.name).map(|_| "name")))
     }
 
-    async fn read(&self, run: &Run, _: &mut Diagnostics, (): &mut ()) -> Result<Option<Self>, Failure> {
+    async fn read(&self, run: &Run, diags: &mut Diagnostics, (): &mut ()) -> Result<Option<Self>, Failure> {
         let name = string(&self.name);
         let flag = feature::read(&Waiter::for_server_refresh(&run.server, format!("feature {name}")), &name).await?;
+        let (held, me) = (self.held(), holding::in_state(&self.owner_id));
+        report::warn(diags, Notice::for_relation(held.subject(), held.holders(&flag, &me).relation(&me)));
         Ok(flag.known_instead.is_none().then(|| Self { value: Value::Value(flag.feature.effective()), ..self.clone() }))
     }
 
@@ -133,36 +104,32 @@ impl Managed for Feature {
                 format!("Rancher lists no feature {name:?}, so its object is created and may have no effect.{hint}");
             diags.warn("name", "Unknown feature", detail);
         }
-        let owner = marks::fresh_id();
-        let marks = Edits::from([Earlier::keep(&flag), (marks::OWNER.to_owned(), Some(owner.clone()))]);
-        feature::set(&waiter, &flag, self.value.as_option(), &marks, is_on(&self.force)).await.explain(diags)?;
-        Some((Self { owner_id: known(&owner), ..self }, ()))
+        let (held, me) = (self.held(), holding::for_create(&self.adopt_existing));
+        let _turn = run.lock(&waiter, &held.subject()).await.explain(diags)?;
+        // A failed create is never tainted: restoring the flag, only to set it again, could restart Rancher twice.
+        let applied = ownership::create(&held, &waiter, &me).await.map_err(|failure| failure.error).explain(diags)?;
+        // A flag is always there already.
+        report::warn(diags, applied.notice.filter(|notice| !matches!(notice, Notice::PickedUp(_))));
+        Some((Self { owner_id: known(me.id()), ..self }, ()))
     }
 
     async fn update(self, run: &Run, diags: &mut Diagnostics, prior: &Self, _: &Self, (): &mut ()) -> Option<Self> {
-        if self.value != prior.value {
-            let waiter = self.waiter(run, timeouts::budgets(diags, &self.timeouts).update);
-            let flag = feature::read(&waiter, &string(&self.name)).await.explain(diags)?;
-            feature::set(
-                &waiter,
-                &flag,
-                self.value.as_option(),
-                &Edits::from([Earlier::keep(&flag)]),
-                is_on(&self.force),
-            )
-            .await
-            .explain(diags)?;
+        if self.value != prior.value || holding::begins_adopting(&self.adopt_existing, &prior.adopt_existing) {
+            let (held, waiter) = (self.held(), self.waiter(run, timeouts::budgets(diags, &self.timeouts).update));
+            let me = holding::for_update(&prior.owner_id, &self.adopt_existing, &prior.adopt_existing);
+            let _turn = run.lock(&waiter, &held.subject()).await.explain(diags)?;
+            let applied = ownership::update(&held, &waiter, &me).await.explain(diags)?;
+            report::warn(diags, applied.notice);
         }
         Some(self)
     }
 
-    async fn destroy(&self, run: &Run, diags: &mut Diagnostics, (): &()) -> Option<()> {
-        let waiter = self.waiter(run, timeouts::budgets(diags, &self.timeouts).delete);
-        if let Some(reason) = self.restore(&waiter).await.explain(diags)? {
-            let detail =
-                format!("The feature {:?} {reason}, so it was only removed from the state.", string(&self.name));
-            diags.warn("", "Feature left as it is", detail);
-        }
+    async fn destroy(&self, run: &Run, diags: &mut Diagnostics, (): &mut (), disposal: Disposal) -> Option<()> {
+        let (held, waiter) = (self.held(), self.waiter(run, timeouts::budgets(diags, &self.timeouts).delete));
+        let _turn = run.lock(&waiter, &held.subject()).await.explain(diags)?;
+        let notice =
+            ownership::destroy(&held, &waiter, &holding::in_state(&self.owner_id), disposal).await.explain(diags)?;
+        report::warn(diags, notice);
         Some(())
     }
 
@@ -174,7 +141,9 @@ impl Managed for Feature {
             diags.fail("", "Nothing to import", format!("Rancher has no feature {id:?}."));
             return None;
         }
-        let owner_id = flag.feature.annotations.get(marks::OWNER).cloned().into();
-        Some((Self { value: Value::Value(flag.feature.effective()), owner_id, ..imported }, ()))
+        let held = imported.held();
+        let owner_id = held.holders(&flag, &holding::in_state(&Value::Null)).id_for_import();
+        report::warn(diags, owner_id.as_ref().map(|_| Notice::ImportedFromResource(held.subject())));
+        Some((Self { value: Value::Value(flag.feature.effective()), owner_id: owner_id.into(), ..imported }, ()))
     }
 }

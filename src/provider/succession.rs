@@ -1,0 +1,309 @@
+//! One plan that destroys an object under one address and keeps or creates it under another.
+//!
+//! That is what a rename, a new `for_each` key, a shift in `count` or an import does without a `moved` block. Terraform
+//! plans and applies the two halves in no set order. So each planned destroy waits here until the rest of the plan has
+//! gone quiet, and takes what it learns into the apply in its private state. A successor that is planned later than
+//! that cannot be told to it, and fails the plan.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tf_provider::Diagnostics;
+use tokio::time::Instant;
+
+use super::input::Text;
+use crate::objects::ownership::Subject;
+use crate::plugin::Report;
+use crate::shared::lock;
+
+/// How long the plan must have been quiet before a destroy stops waiting for a successor.
+const QUIET: Duration = Duration::from_millis(500);
+/// Enough for a plan that refreshes nothing, as that of `destroy`, and once one destroy has waited in vain.
+const BRIEFLY_QUIET: Duration = Duration::from_millis(100);
+const POLL: Duration = Duration::from_millis(10);
+
+/// The object that a resource stands for.
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub subject: Subject,
+    /// The arguments that say which object it is. The last is its name.
+    pub keys: Vec<Key>,
+    /// The chart, if it may dictate some of the keys.
+    pub chart: Text,
+    pub owner_id: Text,
+}
+
+#[derive(Clone, Debug)]
+pub struct Key {
+    pub attribute: &'static str,
+    pub value: Text,
+    /// The chart dictates it, whatever the configuration says.
+    pub is_fixed: bool,
+}
+
+impl Key {
+    pub fn new(attribute: &'static str, value: &Text) -> Self {
+        Self { attribute, value: value.clone(), is_fixed: false }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+enum Overlap {
+    Same,
+    /// It depends on this argument, which is not known yet.
+    Unknown(&'static str),
+    Different,
+}
+
+impl Target {
+    fn overlap(&self, existing: &Self) -> Overlap {
+        if self.subject.kind != existing.subject.kind {
+            return Overlap::Different;
+        }
+        let mut overlap = Overlap::Same;
+        for (wanted, found) in self.keys.iter().zip(&existing.keys) {
+            if wanted.value == found.value || (found.is_fixed && self.chart == existing.chart) {
+                continue;
+            }
+            if !wanted.value.is_unknown() {
+                return Overlap::Different;
+            }
+            overlap = Overlap::Unknown(wanted.attribute);
+        }
+        overlap
+    }
+
+    fn has_known_name(&self) -> bool {
+        self.keys.last().is_some_and(|name| !name.value.is_unknown())
+    }
+}
+
+/// Who wants the object of a planned destroy.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Successor {
+    /// A resource with an id of its own.
+    Other,
+    /// A resource that imported the object, and so has the same id.
+    Importer,
+}
+
+/// A planned destroy, by its place in the list.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ticket(usize);
+
+struct Destroy {
+    target: Target,
+    /// Its plan has been returned, so it can learn of no successor any more.
+    is_settled: bool,
+    successor: Option<Successor>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Wish {
+    Create,
+    Keep,
+}
+
+#[derive(Default)]
+struct Plan {
+    destroys: Vec<Destroy>,
+    wanted: Vec<(Wish, Target)>,
+    calls_running: usize,
+    last_call: Option<Instant>,
+    has_refreshed: bool,
+    has_waited_in_vain: bool,
+    /// The CLI plans again during an apply, when it is too late for any of this.
+    is_applying: bool,
+}
+
+#[derive(Default)]
+pub struct Succession(Mutex<Plan>);
+
+/// A call from the CLI that other plans may follow from.
+pub struct Call<'a>(&'a Succession);
+
+impl Drop for Call<'_> {
+    fn drop(&mut self) {
+        let mut plan = lock(&self.0.0);
+        plan.calls_running -= 1;
+        plan.last_call = Some(Instant::now());
+    }
+}
+
+impl Succession {
+    pub fn call(&self) -> Call<'_> {
+        lock(&self.0).calls_running += 1;
+        Call(self)
+    }
+
+    pub fn refresh(&self) -> Call<'_> {
+        lock(&self.0).has_refreshed = true;
+        self.call()
+    }
+
+    pub fn begin_apply(&self) {
+        lock(&self.0).is_applying = true;
+    }
+
+    /// `replaces` is the other half, if this create is part of a replacement.
+    pub fn will_create(&self, diags: &mut Diagnostics, target: Target, replaces: Option<Ticket>) {
+        self.want(diags, Wish::Create, target, replaces);
+    }
+
+    pub fn will_keep(&self, diags: &mut Diagnostics, target: Target) {
+        self.want(diags, Wish::Keep, target, None);
+    }
+
+    fn want(&self, diags: &mut Diagnostics, wish: Wish, target: Target, replaces: Option<Ticket>) {
+        let mut plan = lock(&self.0);
+        if plan.is_applying {
+            return;
+        }
+        for (place, destroy) in plan.destroys.iter_mut().enumerate() {
+            destroy.meet(diags, wish, &target, replaces == Some(Ticket(place)));
+        }
+        plan.wanted.push((wish, target));
+    }
+
+    pub fn will_destroy(&self, diags: &mut Diagnostics, target: Target) -> Ticket {
+        let mut plan = lock(&self.0);
+        let mut destroy = Destroy { target, is_settled: false, successor: None };
+        for (wish, wanted) in plan.wanted.iter().filter(|_| !plan.is_applying) {
+            destroy.meet(diags, *wish, wanted, false);
+        }
+        plan.last_call.get_or_insert_with(Instant::now);
+        plan.destroys.push(destroy);
+        Ticket(plan.destroys.len() - 1)
+    }
+
+    /// Waits until a successor has shown itself, or the plan has gone quiet. The caller must hold no [`Call`].
+    pub async fn settle(&self, ticket: Ticket) -> Option<Successor> {
+        while !lock(&self.0).try_settle(ticket) {
+            tokio::time::sleep(POLL).await;
+        }
+        lock(&self.0).destroys.get(ticket.0)?.successor
+    }
+}
+
+impl Plan {
+    fn try_settle(&mut self, ticket: Ticket) -> bool {
+        let patience = if self.has_refreshed && !self.has_waited_in_vain { QUIET } else { BRIEFLY_QUIET };
+        let is_quiet = self.calls_running == 0 && self.last_call.is_none_or(|last| last.elapsed() >= patience);
+        let Some(destroy) = self.destroys.get_mut(ticket.0) else { return true };
+        destroy.is_settled = destroy.successor.is_some() || is_quiet || self.is_applying;
+        self.has_waited_in_vain |= is_quiet && destroy.successor.is_none();
+        destroy.is_settled
+    }
+}
+
+impl Destroy {
+    fn meet(&mut self, diags: &mut Diagnostics, wish: Wish, wanted: &Target, is_own_replacement: bool) {
+        let subject = &self.target.subject;
+        match wanted.overlap(&self.target) {
+            Overlap::Unknown(attribute) if is_own_replacement || wanted.has_known_name() => {
+                let detail = format!(
+                    "This plan destroys the {subject}, and creates a {kind} whose `{attribute}` is not known until \
+                     apply. If that turns out to be the same {kind}, it is deleted and then created again.\n\nTo keep \
+                     it, give `{attribute}` a value that is known in the plan, or first apply what it depends on with \
+                     `-target`.",
+                    kind = subject.kind
+                );
+                diags.warn("", "Object may be deleted and created again", detail);
+            }
+            Overlap::Unknown(_) | Overlap::Different => {}
+            // Each has its own id on the object, so the destroy only takes its own off.
+            Overlap::Same if wish == Wish::Keep && wanted.owner_id != self.target.owner_id => {
+                self.successor.get_or_insert(Successor::Other);
+            }
+            Overlap::Same if self.is_settled && self.successor.is_none() => {
+                let detail = format!(
+                    "This plan destroys the {subject} under one address, and wants it under another. The apply would \
+                     delete it, because Terraform planned the destroy too early for the provider to tell it of the \
+                     other.\n\nAdd a `moved` block from the old address to the new one, in place of any `import` block. \
+                     To have the {kind} created again, add the `moved` block and use `-replace`.",
+                    kind = subject.kind
+                );
+                diags.fail("", "Resource needs a `moved` block", detail);
+            }
+            Overlap::Same => {
+                self.successor = Some(if wish == Wish::Keep { Successor::Importer } else { Successor::Other });
+                let detail = format!(
+                    "The {subject} changes its address without `moved`: this plan destroys one resource for it, and \
+                     creates or imports another. The apply will keep the {kind} and pass it to the new address. With \
+                     a `moved` block, the plan shows that directly.",
+                    kind = subject.kind
+                );
+                diags.warn("", "Resource renamed without `moved`", detail);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tf_provider::value::Value;
+
+    use super::*;
+    use crate::provider::input::known;
+
+    /// `?` is an unknown value.
+    fn release(cluster: &str, name: &str, owner: &str) -> Target {
+        let value = |text| if text == "?" { Value::Unknown } else { known(text) };
+        Target {
+            subject: Subject { kind: "release", id: format!("{cluster}.{name}") },
+            keys: vec![Key::new("cluster_id", &value(cluster)), Key::new("name", &value(name))],
+            chart: known("web"),
+            owner_id: value(owner),
+        }
+    }
+
+    fn summaries(diags: &Diagnostics) -> Vec<&str> {
+        diags.errors.iter().chain(&diags.warnings).map(|each| &*each.summary).collect()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_destroy_learns_of_a_create_before_or_soon_after_it() {
+        let (plan, mut diags) = (Succession::default(), Diagnostics::default());
+        plan.will_create(&mut diags, release("c", "early", "?"), None);
+        let early = plan.will_destroy(&mut diags, release("c", "early", "1"));
+        let late = plan.will_destroy(&mut diags, release("c", "late", "2"));
+        let slow_refresh = plan.refresh();
+        let create = async {
+            tokio::time::sleep(Duration::from_secs(30)).await;
+            drop(slow_refresh);
+            tokio::time::sleep(QUIET / 2).await;
+            plan.will_create(&mut diags, release("c", "late", "?"), None);
+        };
+        let (early, late, ()) = tokio::join!(plan.settle(early), plan.settle(late), create);
+        assert_eq!([early, late], [Some(Successor::Other); 2]);
+        assert_eq!(summaries(&diags), ["Resource renamed without `moved`"; 2]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_successor_that_comes_too_late_fails_the_plan() {
+        let (plan, mut diags) = (Succession::default(), Diagnostics::default());
+        let ticket = plan.will_destroy(&mut diags, release("c", "a", "1"));
+        assert_eq!(plan.settle(ticket).await, None);
+        plan.will_create(&mut diags, release("c", "other", "?"), None);
+        plan.will_keep(&mut diags, release("c", "a", "a-sharer"));
+        assert_eq!(summaries(&diags), [""; 0]);
+
+        let ticket = plan.will_destroy(&mut diags, release("c", "b", "2"));
+        assert_eq!(plan.settle(ticket).await, None);
+        plan.will_keep(&mut diags, release("c", "b", "2"));
+        plan.will_create(&mut diags, release("c", "b", "?"), None);
+        assert_eq!(summaries(&diags), ["Resource needs a `moved` block"; 2]);
+    }
+
+    #[test]
+    fn fixed_names_and_unknown_keys_count() {
+        let mut fixed = release("c", "real", "1");
+        assert_eq!(release("c", "typed", "?").overlap(&fixed), Overlap::Different);
+        fixed.keys[1].is_fixed = true;
+        assert_eq!(release("c", "typed", "?").overlap(&fixed), Overlap::Same);
+        assert_eq!(Target { chart: known("db"), ..release("c", "typed", "?") }.overlap(&fixed), Overlap::Different);
+        assert_eq!(release("?", "real", "?").overlap(&fixed), Overlap::Unknown("cluster_id"));
+    }
+}

@@ -1,0 +1,164 @@
+//! Installing or upgrading an app: its names, its namespace, what it needs first, and then the release itself.
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
+use super::companions;
+use super::engine::{Goal, Role};
+use super::error::{Error, Notice};
+use super::executor::{Failed, Finished, Task, execute};
+use super::history::History;
+use super::location::Location;
+use super::session::{CrdChart, Session};
+use super::wanted::{Source, Wanted};
+use crate::helm::chart::Chart;
+use crate::objects::ownership::{self, Adoption, Claimant, Relation};
+use crate::rancher::releases::Revisions;
+use crate::rancher::{Kind, Optional, server_version};
+use crate::readiness::{Facts, Failure, chart, prerequisites};
+
+/// Where the chart of `wanted` goes when it is asked for at `typed`, and how installing it there went.
+pub async fn create(
+    session: &Session<'_>,
+    typed: &Location,
+    wanted: &Wanted,
+    me: &Claimant,
+) -> Result<(Location, Result<History, Box<Failed>>), Failure> {
+    let (chart, _) = chart::resolve(&session.waiter, &wanted.query).await?;
+    let at = typed.for_chart(&chart);
+    if at != *typed {
+        session.notice(Notice::FixedNames(at.clone()));
+    }
+    use_crd_charts(session, &at, &chart);
+    place_in_project(session, &at, wanted.project.as_deref()).await?;
+    let deployed = deploy(session, &at, wanted, Role::Create, me).await;
+    Ok((at, deployed))
+}
+
+pub async fn update(
+    session: &Session<'_>,
+    at: &Location,
+    wanted: &Wanted,
+    me: &Claimant,
+) -> Result<History, Box<Failed>> {
+    deploy(session, at, wanted, Role::Update, me).await
+}
+
+async fn deploy(
+    session: &Session<'_>,
+    at: &Location,
+    wanted: &Wanted,
+    role: Role,
+    me: &Claimant,
+) -> Result<History, Box<Failed>> {
+    let facts = session.waiter.facts().await?;
+    let prepare = |history: History| async move { prepare_app(session, at, wanted, facts, &history).await }.boxed();
+    let task = Task::Deploy { wanted, facts, prepare: &prepare };
+    let Finished { history, has_run_helm, .. } = execute(session, at, goal(role, me, wanted, facts), task).await?;
+    if history.is_app_only() {
+        session.notice(Notice::NoSecrets(at.clone()));
+    }
+    let relation = history.holders().relation(me);
+    if role == Role::Create && relation == Relation::Only && !has_run_helm && me.adoption == Adoption::Never {
+        session.notice(ownership::Notice::PickedUp(at.subject()));
+    }
+    ownership::Notice::for_relation(at.subject(), relation).into_iter().for_each(|notice| session.notice(notice));
+    Ok(history)
+}
+
+fn goal(role: Role, me: &Claimant, wanted: &Wanted, facts: &Facts) -> Goal {
+    Goal {
+        role,
+        me: me.clone(),
+        atomic: wanted.atomic,
+        force_destroy: wanted.force_destroy,
+        take_ownership: wanted.flags.take_ownership,
+        upgrades_uninstalled: facts.settings.version.has(server_version::UPGRADE_AFTER_UNINSTALL),
+    }
+}
+
+fn use_crd_charts(session: &Session<'_>, at: &Location, chart: &Chart) {
+    for companion in chart.companions() {
+        session.use_crd_chart(CrdChart { cluster: at.cluster.clone(), chart: companion.chart });
+    }
+}
+
+/// Makes the namespace in `project`, where a project member then has rights. An existing one is not moved.
+pub async fn place_in_project(session: &Session<'_>, at: &Location, project: Option<&str>) -> Result<(), Failure> {
+    let Some(wanted) = project else { return Ok(()) };
+    let api = session.waiter.api();
+    let look = || async {
+        let found = api.namespace_project(&at.namespace).await.unless(&[Kind::Forbidden])?.flatten();
+        if found.is_none() && api.create_namespace(&at.namespace, project).await.unless(&[Kind::Forbidden])?.is_none() {
+            // A token may have rights in a namespace that it can neither read nor create. If not, they may yet come.
+            History::read(api, at, Revisions::Current).await?;
+        }
+        Ok(found)
+    };
+    let found = session.waiter.until(format!("namespace {}", at.namespace), look).await?;
+    if let Some(found) = found.filter(|found| found != wanted) {
+        let found = if found.is_empty() { "no project".to_owned() } else { format!("the project {found}") };
+        session.notice(Notice::OtherProject { namespace: at.namespace.clone(), found, wanted: wanted.to_owned() });
+    }
+    Ok(())
+}
+
+async fn resolve(session: &Session<'_>, at: &Location, wanted: &Wanted, history: &History) -> Result<Source, Error> {
+    let (chart, repo) = chart::resolve(&session.waiter, &wanted.query_for(history)).await?;
+    let fixed = at.for_chart(&chart);
+    if fixed != *at && history.installed().is_some_and(|newest| newest.chart.name != chart.name) {
+        return Err(Error::FixedElsewhere { at: at.clone(), chart: chart.name, fixed });
+    }
+    Ok(Source { chart, foreign_account: repo.spec.settings.has_account_outside(&at.namespace) })
+}
+
+/// Resolves the chart, waits for its prerequisites, and installs its CRD charts.
+async fn prepare_app(
+    session: &Session<'_>,
+    at: &Location,
+    wanted: &Wanted,
+    facts: &Facts,
+    history: &History,
+) -> Result<Source, Error> {
+    let (waiter, server) = (&session.waiter, &facts.settings.version);
+    if wanted.flags.force && wanted.flags.take_ownership && server.has(server_version::HELM_4) {
+        return Err(Error::ForceAndOwnership(server.to_string()));
+    }
+    let source = resolve(session, at, wanted, history).await?;
+    let chart = &source.chart;
+    use_crd_charts(session, at, chart);
+    wanted.ignored_by(server).into_iter().for_each(|notice| session.notice(notice));
+    if wanted.registry.is_none() && facts.registry.is_none() {
+        session.notice(Notice::NoRegistry);
+    }
+    wanted.prerequisites.wait(waiter).await?;
+    install_companions(session, at, wanted, facts, chart).await?;
+    let gate = format!("the kinds that chart {} requires", chart.name);
+    prerequisites::undeclared_kinds(waiter, &gate, chart.required_kinds()).await?;
+    Ok(source)
+}
+
+/// Boxed, because a companion goes through the same loop as its app.
+fn install_companions<'a>(
+    session: &'a Session<'_>,
+    app: &'a Location,
+    app_wanted: &'a Wanted,
+    facts: &'a Facts,
+    chart: &'a Chart,
+) -> BoxFuture<'a, Result<(), Error>> {
+    Box::pin(async move {
+        for companion in chart.companions() {
+            let crds = CrdChart { cluster: app.cluster.clone(), chart: companion.chart.clone() };
+            let _turn = session.lock_crd_chart(&crds).await?;
+            let (at, wanted) = &companions::plan(&session.waiter, app, app_wanted, chart, companion).await?;
+            let prepare = |history: History| async move { resolve(session, at, wanted, &history).await }.boxed();
+            let goal = goal(Role::Companion, &Claimant::new(Adoption::Never), wanted, facts);
+            let task = Task::Deploy { wanted, facts, prepare: &prepare };
+            let finished = execute(session, at, goal, task).await.map_err(|failed| failed.error)?;
+            if finished.has_run_helm && finished.history.holders().has_confirmed_resource() {
+                session.notice(Notice::CompanionUpgraded(at.clone(), chart.name.clone()));
+            }
+        }
+        Ok(())
+    })
+}

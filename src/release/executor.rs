@@ -1,0 +1,547 @@
+//! The one loop: observe, ask the engine, perform its step, and note in the journal how that went.
+
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use tokio::sync::{OwnedMutexGuard, SemaphorePermit};
+
+use super::engine::{
+    self, Author, Ending, Goal, Helm, HelmRun, Hooks, Journal, Leftover, Obstacle, Outcome, Pause, Phase, Progress,
+    Reason, Role, Step, Undone,
+};
+use super::error::{Error, Notice};
+use super::history::{APP_LAG, History};
+use super::location::Location;
+use super::marks::Secrets;
+use super::missing::Missing;
+use super::observe::{Comparison, Observer, Requests, Snapshot};
+use super::operation::{self, HelmFailure, HelmRequest, Share};
+use super::records::{self, MarksWritten};
+use super::session::Session;
+use super::wanted::{Removal, Source, Wanted};
+use crate::helm::record::Status;
+use crate::objects::ownership::held::{CLEANUP_TIME, RIVAL_GRACE, Written};
+use crate::objects::ownership::{Holders, Match, Refusal};
+use crate::rancher::action::{Flags, Verb};
+use crate::rancher::releases::{RecordCopy, Revision};
+use crate::rancher::{Kind, Optional};
+use crate::readiness::{Facts, Failure, Pending, Probe, Waiter};
+
+/// An observation is made again if preparing, or waiting for a turn, took longer than this.
+const STILL_FRESH: Duration = Duration::from_millis(500);
+
+/// Resolves the chart for a release with this history, and waits for all that the chart needs.
+pub type Prepare<'a> = &'a (dyn Fn(History) -> BoxFuture<'a, Result<Source, Error>> + Sync);
+
+#[derive(Clone, Copy)]
+pub enum Task<'a> {
+    Deploy { wanted: &'a Wanted, facts: &'a Facts, prepare: Prepare<'a> },
+    Remove(&'a Removal),
+}
+
+impl<'a> Task<'a> {
+    fn secrets(self) -> &'a Secrets {
+        match self {
+            Self::Deploy { wanted, .. } => &wanted.secrets,
+            Self::Remove(removal) => &removal.secrets,
+        }
+    }
+}
+
+pub struct Finished {
+    pub outcome: Outcome,
+    pub history: History,
+    pub has_run_helm: bool,
+    /// The newest revision as it was before an uninstall.
+    pub removed: Option<Revision>,
+}
+
+pub struct Failed {
+    pub error: Error,
+    /// The release as it was last seen, if this run may have changed it.
+    pub history: Option<History>,
+    /// Whether it is a first install of this create that has never worked, which the next apply may replace.
+    pub is_tainted: bool,
+    /// Whether Helm may still change the release.
+    pub is_unfinished: bool,
+}
+
+impl From<Error> for Box<Failed> {
+    fn from(error: Error) -> Self {
+        Box::new(Failed { error, history: None, is_tainted: false, is_unfinished: false })
+    }
+}
+
+impl From<Failure> for Box<Failed> {
+    fn from(failure: Failure) -> Self {
+        Error::from(failure).into()
+    }
+}
+
+pub async fn execute(
+    session: &Session<'_>,
+    at: &Location,
+    goal: Goal,
+    task: Task<'_>,
+) -> Result<Finished, Box<Failed>> {
+    let mut execution = Execution { session, at, goal, task, turn: None, snapshot: None, memory: Memory::default() };
+    match execution.run(&session.waiter).await {
+        Ok(End::Finished(outcome)) => Ok(Finished {
+            outcome,
+            history: execution.snapshot.map(|snapshot| snapshot.history).unwrap_or_default(),
+            has_run_helm: !execution.memory.requests.markers.is_empty(),
+            removed: execution.memory.removed,
+        }),
+        Ok(End::Undone(_)) => Err(Error::Internal.into()),
+        Err(error) => Err(Box::new(execution.wind_up(error).await)),
+    }
+}
+
+enum End {
+    Finished(Outcome),
+    Undone(Undone),
+}
+
+/// The right to work on the release.
+struct Turn<'a> {
+    _release: OwnedMutexGuard<()>,
+    /// Taken before the observation that leads to a Helm run, so that nothing is repaired and then left waiting.
+    _operation: Option<SemaphorePermit<'a>>,
+}
+
+/// The journal, and the details behind it that only the steps need.
+#[derive(Default)]
+struct Memory {
+    journal: Journal,
+    requests: Requests,
+    source: Option<Source>,
+    failure: HelmFailure,
+    no_verdict: &'static str,
+    missing: Missing,
+    purged: Option<RecordCopy>,
+    removed: Option<Revision>,
+    marks_refused: bool,
+}
+
+struct Execution<'a, 'task> {
+    session: &'a Session<'a>,
+    at: &'a Location,
+    goal: Goal,
+    task: Task<'task>,
+    turn: Option<Turn<'a>>,
+    /// `None` once a step may have outdated it.
+    snapshot: Option<Snapshot>,
+    memory: Memory,
+}
+
+impl Execution<'_, '_> {
+    async fn run(&mut self, waiter: &Waiter) -> Result<End, Error> {
+        loop {
+            self.take_turn().await?;
+            let (snapshot, step) = self.decide(waiter).await?;
+            log::debug!("release {}: {step:?}", self.at);
+            let end = match step {
+                Step::Finish(outcome) => End::Finished(outcome),
+                Step::EndUndo(undone) => End::Undone(undone),
+                step => {
+                    self.snapshot = self.perform(waiter, step, snapshot).await?;
+                    continue;
+                }
+            };
+            self.snapshot = Some(snapshot);
+            return Ok(end);
+        }
+    }
+
+    async fn take_turn(&mut self) -> Result<(), Failure> {
+        let journal = self.memory.journal;
+        if self.turn.is_some() || matches!(journal.phase, Phase::Stopping { .. }) {
+            return Ok(());
+        }
+        let release = self.session.lock_release(self.at).await?;
+        let operation = if journal.prepared { self.session.waiter.operation_slot().await? } else { None };
+        self.turn = Some(Turn { _release: release, _operation: operation });
+        // The marks are written conditionally, which covers the moment without the lock.
+        self.snapshot.take_if(|snapshot| snapshot.taken.elapsed() > STILL_FRESH || snapshot.history.is_app_only());
+        Ok(())
+    }
+
+    fn next(&self, snapshot: &Snapshot) -> Step {
+        let history = &snapshot.history;
+        let comparison = match self.task {
+            Task::Deploy { wanted, facts, .. } => wanted.compare(history, facts),
+            Task::Remove(_) => Comparison { same_chart: true, content: Match::Differs },
+        };
+        let secrets = Some(self.task.secrets()).filter(|_| !self.memory.marks_refused);
+        engine::next(&snapshot.summary(&self.memory.requests, comparison, secrets), &self.goal, &self.memory.journal)
+    }
+
+    /// The next step that is not a wait, and the observation that it rests on.
+    async fn decide(&mut self, waiter: &Waiter) -> Result<(Snapshot, Step), Failure> {
+        let known = self.snapshot.take().map(|snapshot| (self.next(&snapshot), snapshot));
+        if let Some((step, snapshot)) = known.filter(|(step, _)| !matches!(step, Step::Wait(_))) {
+            return Ok((snapshot, step));
+        }
+        let this = &*self;
+        let (snapshot, step) = waiter.until(self.at.gate(), || this.look(waiter)).await?;
+        let newest = snapshot.history.newest();
+        if self.memory.purged.take_if(|copy| newest.is_some_and(|newest| !copy.is_of(newest))).is_some() {
+            self.memory.journal.owes_record = false;
+        }
+        Ok((snapshot, step))
+    }
+
+    async fn look(&self, waiter: &Waiter) -> Probe<(Snapshot, Step)> {
+        let observer = Observer {
+            at: self.at,
+            requests: &self.memory.requests,
+            known_objects: match self.task {
+                Task::Deploy { wanted, .. } => &wanted.known_objects,
+                Task::Remove(removal) => &removal.known_objects,
+            },
+            for_uninstall: matches!(self.task, Task::Remove(_)),
+        };
+        let snapshot = observer.observe(waiter).await?;
+        self.task.secrets().redact(&snapshot.history.revisions);
+        match (self.next(&snapshot), &snapshot.operation) {
+            (Step::Wait(Obstacle::Operation), Some(live)) => {
+                Pending::coming(format!("{}: {}", live.title, live.activity.description)).hold()
+            }
+            (Step::Wait(_), _) => Pending::coming(format!("it is `{}` under someone else's Helm", status(&snapshot)))
+                .advising("A pending revision that this provider did not make counts as dead once it is an hour old.")
+                .slowly()
+                .hold(),
+            (step, _) => Ok((snapshot, step)),
+        }
+    }
+
+    /// Returns the release as it is after the step, if that is known without another look.
+    async fn perform(&mut self, waiter: &Waiter, step: Step, mut seen: Snapshot) -> Result<Option<Snapshot>, Error> {
+        let at = self.at;
+        match (step, seen.history.newest()) {
+            (Step::Helm(helm, holders), _) => return self.run_helm(waiter, helm, holders, seen).await,
+            (Step::WriteMarks(holders), _) => return self.write_marks(waiter, holders, seen).await,
+            (Step::DeleteMarks, _) => {
+                records::delete_marks(waiter, &mut seen.history).await?;
+                return Ok(Some(seen));
+            }
+            (Step::Prepare, _) => {
+                // What the chart waits for may need this very release as its companion.
+                self.turn = None;
+                if let Task::Deploy { prepare, .. } = self.task
+                    && self.memory.journal.phase == Phase::Pursuing
+                {
+                    self.memory.source = Some(prepare(seen.history.clone()).await?);
+                }
+                self.memory.journal.prepared = true;
+                return Ok(Some(seen));
+            }
+            (Step::Pause(pause), _) => self.pause(waiter, pause).await?,
+            (Step::AwaitPrerequisite, _) => {
+                self.turn = None;
+                let HelmFailure { log, missing } = self.memory.failure.clone();
+                self.memory.missing.wait(waiter, at, missing.ok_or(Error::Internal)?, log).await?;
+                // Something may have removed a CRD chart since it was installed.
+                self.memory.journal.prepared = false;
+                self.memory.journal.last_run = None;
+            }
+            (Step::CancelOperation, _) => self.cancel_operation(waiter, &seen).await?,
+            (Step::MarkFailed, Some(newest)) => {
+                if records::mark_failed(waiter, newest).await? == Written::Done {
+                    self.session.notice(Notice::Unlocked(at.clone(), newest.status().as_str()));
+                }
+            }
+            (Step::PurgeRecords, Some(newest)) => self.purge(waiter, &seen, newest).await?,
+            (Step::RestoreRecord, _) => {
+                records::restore(waiter, self.memory.purged.as_ref().ok_or(Error::Internal)?).await?;
+                self.memory.purged = None;
+                self.memory.journal.owes_record = false;
+            }
+            (Step::RepublishApp, Some(newest)) => {
+                records::republish_app(waiter, at, newest).await?;
+                self.memory.journal.last_run = None;
+            }
+            (Step::DropServiceAccount, Some(newest)) => records::drop_service_account(waiter, at, newest).await?,
+            (Step::Fail(reason), _) => return Err(self.error(reason, &seen)),
+            (Step::Wait(_) | Step::EndUndo(_) | Step::Finish(_), _) | (_, None) => return Err(Error::Internal),
+        }
+        Ok(None)
+    }
+
+    async fn pause(&mut self, waiter: &Waiter, pause: Pause) -> Result<(), Failure> {
+        let journal = &mut self.memory.journal;
+        let (why, length) = match pause {
+            Pause::ForRival => ("another resource may be about to let go of it", RIVAL_GRACE),
+            Pause::ForApp => ("Rancher shows no App for it, which may be lag", APP_LAG),
+            Pause::BeforeRestart => (self.memory.no_verdict, Duration::from_millis(125 << journal.restarts)),
+        };
+        if pause == Pause::BeforeRestart {
+            journal.last_run = None;
+        } else {
+            journal.has_paused = true;
+            self.turn = None;
+        }
+        waiter.pause(&self.at.gate(), why, length).await
+    }
+
+    /// The pod is deleted only if it is still as it was seen, so never once Helm is known to have started.
+    async fn cancel_operation(&mut self, waiter: &Waiter, seen: &Snapshot) -> Result<(), Error> {
+        let live = seen.operation.as_ref().ok_or(Error::Internal)?;
+        let pod = live.activity.pod.as_ref().ok_or(Error::Internal)?;
+        let delete = || async {
+            match waiter.api().delete_operation_pod(pod).await {
+                Err(error) if matches!(error.kind, Kind::Forbidden | Kind::Rejected) => Ok(None),
+                other => Ok(Some(Written::from(other.unless(&[Kind::Conflict])?))),
+            }
+        };
+        match waiter.until(format!("the deletion of pod {}", pod.name), delete).await? {
+            None => self.memory.journal.cannot_cancel = true,
+            Some(Written::Done) if live.activity.progress == Progress::Stuck => {
+                self.session.notice(Notice::Cancelled(self.at.clone(), live.activity.description.clone()));
+            }
+            Some(_) => {}
+        }
+        Ok(())
+    }
+
+    async fn purge(&mut self, waiter: &Waiter, seen: &Snapshot, newest: &Revision) -> Result<(), Failure> {
+        let is_installed = newest.status() != Status::Uninstalled;
+        let is_own = seen.is_installed_by(&self.memory.requests);
+        if is_installed && !seen.is_empty() {
+            // Without a record, the objects would belong to no release if Helm then stored none.
+            self.memory.purged = records::copy(waiter, newest).await?;
+            self.memory.journal.owes_record = self.memory.purged.is_some();
+            self.memory.journal.found_workload |= !is_own;
+        }
+        let written = records::purge(waiter, &seen.history).await?;
+        if written == Written::Done && is_installed && !self.memory.missing.has_occurred() {
+            self.session.notice(Notice::Reinstalled(self.at.clone()));
+        }
+        Ok(())
+    }
+
+    async fn write_marks(
+        &mut self,
+        waiter: &Waiter,
+        holders: Holders,
+        mut seen: Snapshot,
+    ) -> Result<Option<Snapshot>, Error> {
+        let marks = seen.history.marks_for(holders, self.task.secrets(), None);
+        let mut wait = waiter.wait_for("the provider's Secret for the release");
+        let written = loop {
+            let write =
+                async { Ok(records::write_marks(waiter.api(), self.at, &mut seen.history, marks.clone()).await?) };
+            if let Some(written) = wait.step(write).await? {
+                break written;
+            }
+        };
+        if written == MarksWritten::Refused {
+            self.memory.marks_refused = true;
+            self.session.notice(Notice::MarksRefused(self.at.clone()));
+        }
+        Ok(Some(seen).filter(|_| written != MarksWritten::Outdated))
+    }
+
+    fn request(&self, helm: Helm, holders: &Holders, history: &History) -> Option<(Verb, Flags)> {
+        let (wanted, facts) = match (self.task, helm) {
+            (task, Helm::Uninstall(hooks)) => {
+                let tolerations = match task {
+                    Task::Deploy { wanted, .. } => wanted.flags.tolerations.clone(),
+                    Task::Remove(removal) => removal.tolerations.clone(),
+                };
+                let flags = Flags { no_hooks: hooks == Hooks::Skipped, tolerations, ..Flags::default() };
+                return Some((Verb::Uninstall, flags));
+            }
+            (Task::Deploy { wanted, facts, .. }, _) => (wanted, facts),
+            (Task::Remove(_), _) => return None,
+        };
+        let stamp = if self.goal.role == Role::Companion || helm == Helm::Rollback {
+            holders.id_for_import()
+        } else {
+            Some(self.goal.me.id().to_owned())
+        };
+        let content = if helm == Helm::Rollback {
+            wanted.last_good_content(history, stamp)?
+        } else {
+            wanted.content(self.memory.source.as_ref()?, history, facts, stamp)
+        };
+        let verb = match helm {
+            Helm::Install => Verb::Install { content, project: wanted.project.clone() },
+            _ => Verb::Upgrade { content },
+        };
+        Some((verb, wanted.flags.clone()))
+    }
+
+    async fn run_helm(
+        &mut self,
+        waiter: &Waiter,
+        helm: Helm,
+        holders: Holders,
+        seen: Snapshot,
+    ) -> Result<Option<Snapshot>, Error> {
+        let (at, history) = (self.at, seen.history);
+        if self.memory.requests.markers.is_empty() && operation::is_too_late(waiter) {
+            return Err(Error::TooLate { at: at.clone(), setting: waiter.budget.setting });
+        }
+        let (verb, flags) = self.request(helm, &holders, &history).ok_or(Error::Internal)?;
+        if let Task::Deploy { wanted, .. } = self.task
+            && history.newest().is_none()
+            && !history.has_marks()
+        {
+            wanted.create_namespace(waiter, at).await?;
+        }
+        let is_uninstall = matches!(helm, Helm::Uninstall(_));
+        if is_uninstall {
+            self.memory.removed = history.newest().cloned();
+        }
+        let needs_second_run =
+            helm == Helm::Uninstall(Hooks::Tried) || (self.goal.atomic && self.memory.journal.phase == Phase::Pursuing);
+        let request = HelmRequest {
+            waiter,
+            at,
+            verb,
+            flags: &flags,
+            share: if needs_second_run { Share::Half } else { Share::All },
+            marks: (!history.is_app_only()).then(|| history.marks_for(holders, self.task.secrets(), None)),
+            before: history,
+            holder: self.goal.me.id(),
+        };
+        let mut after = None;
+        let ending = match request.perform(&mut self.memory.requests).await? {
+            operation::Outcome::Outdated => return Ok(None),
+            operation::Outcome::Succeeded(history) => {
+                after = Some(Snapshot::of(*history));
+                Ending::Succeeded
+            }
+            operation::Outcome::Failed(failure) => {
+                let ending = if failure.missing.is_some() { Ending::MissingPrerequisite } else { Ending::Failed };
+                self.memory.failure = failure;
+                ending
+            }
+            operation::Outcome::NoVerdict(why) => self.count_restart(why, Ending::NoVerdict),
+            operation::Outcome::AppMissing => self.count_restart("Rancher had no App for it", Ending::AppMissing),
+        };
+        self.memory.journal.last_run = Some(HelmRun { helm, ending });
+        match ending {
+            Ending::Succeeded if flags.no_hooks && is_uninstall => {
+                self.session.notice(Notice::HooksSkipped(at.clone()))
+            }
+            Ending::Failed if is_uninstall => after = self.note_failed_uninstall(waiter).await?,
+            _ => {}
+        }
+        Ok(after)
+    }
+
+    fn count_restart(&mut self, why: &'static str, ending: Ending) -> Ending {
+        self.memory.no_verdict = why;
+        self.memory.journal.restarts += 1;
+        ending
+    }
+
+    /// Helm purges the release even when a post-delete hook fails.
+    async fn note_failed_uninstall(&mut self, waiter: &Waiter) -> Result<Option<Snapshot>, Failure> {
+        let (snapshot, _) = self.decide(waiter).await?;
+        if snapshot.history.installed().is_none() {
+            self.session.notice(Notice::UninstalledWithErrors(self.at.clone(), self.memory.failure.log.clone()));
+        }
+        Ok(Some(snapshot))
+    }
+
+    fn error(&self, reason: Reason, seen: &Snapshot) -> Error {
+        let (at, log) = (self.at.clone(), self.memory.failure.log.clone());
+        let was_uninstall = self.memory.journal.last_run.is_some_and(|run| matches!(run.helm, Helm::Uninstall(_)));
+        match reason {
+            Reason::Exists(rival) => {
+                let chart = seen.history.newest().map(|newest| newest.chart.clone()).unwrap_or_default();
+                let found = format!("{} {}, {}", chart.name, chart.version, status(seen));
+                Refusal::Exists { subject: at.subject(), rival, found }.into()
+            }
+            Reason::HeldByAnother => Refusal::HeldByAnother(at.subject()).into(),
+            Reason::Uninstalling => Error::Uninstalling { at },
+            Reason::CannotRepair => Error::CannotRepair { at, status: status(seen) },
+            Reason::AppMissing => Error::AppMissing { at },
+            Reason::HelmFailed if was_uninstall => {
+                let hook = seen.history.newest().and_then(Revision::unfinished_delete_hook).map(ToString::to_string);
+                Error::Uninstall { at, log, hook }
+            }
+            Reason::HelmFailed => Error::Helm { at, log },
+            Reason::NoVerdict => Error::NeverRan { at, attempts: engine::MAX_RESTARTS, why: self.memory.no_verdict },
+            Reason::NoGoodRevision => Error::NoGoodRevision,
+        }
+    }
+
+    fn enter(&mut self, phase: Phase) {
+        self.snapshot = None;
+        self.memory.journal = Journal { phase, last_run: None, restarts: 0, ..self.memory.journal };
+    }
+
+    /// Takes back what can be taken back after `error`, and says what could not be.
+    async fn wind_up(mut self, error: Error) -> Failed {
+        let (session, at) = (self.session, self.at);
+        if self.memory.requests.markers.is_empty() && self.memory.purged.is_none() {
+            return *Box::<Failed>::from(error);
+        }
+        let timed_out = matches!(error, Error::Wait(Failure::TimedOut(_)));
+        let can_undo = !session.waiter.is_interrupted() && !session.waiter.remaining().is_zero();
+        if self.goal.atomic && can_undo {
+            self.undo().await;
+        }
+        self.enter(Phase::Stopping { timed_out });
+        let waiter = session.waiter.for_cleanup(CLEANUP_TIME);
+        let end = self.run(&waiter).await;
+        if self.memory.journal.owes_record && self.snapshot.as_ref().is_none_or(|seen| seen.history.newest().is_none())
+        {
+            session.notice(Notice::MayBeUntracked(at.clone()));
+        }
+        let snapshot = self.snapshot.filter(|_| end.is_ok());
+        let is_unfinished = match &snapshot {
+            Some(seen) => seen.operation.as_ref().is_some_and(|live| live.author == Author::ThisRun),
+            None => self.memory.requests.open.is_some(),
+        };
+        let history = snapshot.map(|seen| seen.history);
+        let newest = history.as_ref().and_then(History::installed);
+        let is_in_order = history.is_some() && newest.is_none_or(|newest| newest.status() == Status::Deployed);
+        if self.goal.atomic && !can_undo && (is_unfinished || !is_in_order) {
+            let why = "The apply was interrupted, or its time ran out, before Helm could be run again.";
+            session.notice(Notice::NotUndone(at.clone(), why.to_owned()));
+        }
+        let error = match error {
+            Error::Wait(failure) if is_unfinished => {
+                let waiting_for = match newest.filter(|_| timed_out) {
+                    Some(newest) => what_helm_waits_for(&waiter, at, newest).await,
+                    None => String::new(),
+                };
+                Error::Unfinished { failure, waiting_for }
+            }
+            other => other,
+        };
+        let is_tainted = matches!(end, Ok(End::Finished(Outcome::Stopped(Leftover::Taint))));
+        Failed { error, history, is_tainted, is_unfinished }
+    }
+
+    /// The apply fails either way, so the result is only a notice.
+    async fn undo(&mut self) {
+        let at = self.at.clone();
+        self.enter(Phase::Undoing);
+        let notice = match self.run(&self.session.waiter).await {
+            Ok(End::Undone(Undone::RolledBack)) => Notice::RolledBack(at),
+            Ok(End::Undone(Undone::Removed)) => Notice::Removed(at),
+            Ok(End::Undone(Undone::NothingToUndo) | End::Finished(_)) => return,
+            Err(error) => Notice::NotUndone(at, error.to_string()),
+        };
+        self.session.notice(notice);
+    }
+}
+
+fn status(seen: &Snapshot) -> &'static str {
+    seen.history.newest().map(Revision::status).unwrap_or_default().as_str()
+}
+
+/// A paragraph for an error, or nothing if it cannot be told.
+async fn what_helm_waits_for(waiter: &Waiter, at: &Location, newest: &Revision) -> String {
+    if let Some(hook) = newest.running_hook() {
+        return format!("\n\nHelm is waiting for the hook {hook}.");
+    }
+    let diagnosis = crate::objects::diagnose(waiter, &newest.objects().unwrap_or_default(), &at.namespace).await;
+    if diagnosis.is_empty() { String::new() } else { format!("\n\n{diagnosis}") }
+}
