@@ -41,9 +41,10 @@ impl Chart {
         Self(load().unwrap_or_else(|error| panic!("chart {}: {error:#}", root.display())))
     }
 
-    /// Sets a field of `Chart.yaml`, to a value of any type.
+    /// Sets a field of `Chart.yaml`, to a value of any type. Null removes it.
     pub fn field(mut self, key: &str, value: Value) -> Self {
         self.0.metadata[key] = value;
+        self.0.metadata.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
         self
     }
 

@@ -41,7 +41,7 @@ pub use kube::Kube;
 pub use pki::Certificate;
 pub use providers::{as_rancher2, build_provider, checkout};
 pub use release::Revision;
-pub use repos::{GitRepo, OciRepo, RateLimit, Repo};
+pub use repos::{ChartServer, GitRepo, OciRepo, RateLimit, Repo};
 pub use sandbox::Sandbox;
 pub use server::Token;
 pub use truth::{HelmOutput, HelmRun, Outcome};

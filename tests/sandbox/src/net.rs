@@ -25,10 +25,15 @@ pub(crate) type Response = hyper::Response<Body>;
 /// A loopback port that no other sandbox takes, even while nothing listens on it.
 pub(crate) struct Port {
     pub number: u16,
-    _lock: File,
+    _lock: Option<File>,
 }
 
 impl Port {
+    /// A port that the user chose.
+    pub fn given(number: u16) -> Self {
+        Self { number, _lock: None }
+    }
+
     /// Picks a port below the ephemeral range, so that no outgoing connection can land on it either.
     pub fn reserve() -> Result<Self> {
         let dir = tools::cache().join("ports");
@@ -37,7 +42,7 @@ impl Port {
             let number = fastrand::u16(21000..25000);
             let lock = File::create(dir.join(number.to_string()))?;
             if lock.try_lock().is_ok() && is_free(number) {
-                return Ok(Self { number, _lock: lock });
+                return Ok(Self { number, _lock: Some(lock) });
             }
         }
         bail!("found no free port on loopback")

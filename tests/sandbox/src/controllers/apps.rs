@@ -100,8 +100,11 @@ fn app(version: Version, secret: &Value, record: &Value) -> Value {
         ("notes", "notes"),
         ("firstDeployed", "first_deployed"),
         ("lastDeployed", "last_deployed"),
+        ("deleted", "deleted"),
     ] {
-        if let Some(value) = record["info"][source].as_str().filter(|value| !value.is_empty()) {
+        if let Some(value) =
+            record["info"][source].as_str().filter(|value| !value.is_empty() && !value.starts_with("0001-"))
+        {
             spec["info"][key] = json!(value);
         }
     }

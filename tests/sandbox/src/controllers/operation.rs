@@ -81,6 +81,7 @@ fn first_status(order: &Order, name: &str, token: &str) -> Value {
 }
 
 async fn follow(world: Arc<World>, name: String, path: String, mut phases: watch::Receiver<Phase>) {
+    let mut conditions = [Value::Null, Value::Null];
     while phases.changed().await.is_ok() {
         let _work = world.controller_work.clone();
         world.running().await;
@@ -92,7 +93,9 @@ async fn follow(world: Arc<World>, name: String, path: String, mut phases: watch
             Phase::Exited(0) | Phase::Deleted => (None, None),
             Phase::Exited(code) => (None, Some(format!(" exit code: {code}"))),
         };
-        let mut status = json!({"conditions": [condition("Reconciling", reconciling), condition("Stalled", stalled)]});
+        update(&mut conditions[0], "Reconciling", reconciling);
+        update(&mut conditions[1], "Stalled", stalled);
+        let mut status = json!({"conditions": conditions});
         if phase != Phase::Deleted {
             status["observedGeneration"] = json!(1);
         }
@@ -107,12 +110,14 @@ async fn follow(world: Arc<World>, name: String, path: String, mut phases: watch
     }
 }
 
-/// A condition that is true if it has a message.
-fn condition(kind: &str, message: Option<String>) -> Value {
-    match message {
-        Some(message) => {
-            json!({"type": kind, "status": "True", "reason": kind, "message": message, "lastUpdateTime": now()})
-        }
-        None => json!({"type": kind, "status": "False", "lastUpdateTime": now()}),
+/// Makes a condition true if it has a message. Its time moves only with a change.
+fn update(condition: &mut Value, kind: &str, message: Option<String>) {
+    if !condition.is_null() && condition["message"].as_str() == message.as_deref() {
+        return;
     }
+    *condition = match message {
+        Some(message) => json!({"type": kind, "status": "True", "reason": kind, "message": message}),
+        None => json!({"type": kind, "status": "False"}),
+    };
+    condition["lastUpdateTime"] = json!(now());
 }

@@ -69,7 +69,7 @@ pub(super) fn status(version: Version, stage: Stage) -> Value {
         Stage::Exited(code) => ("Running", [exited(0), exited(code), running]),
     };
     let container = |name: &str, state: &Value| {
-        let ready = state.get("running").is_some();
+        let ready = state.get("running").is_some() || name == INIT_CONTAINER && state["terminated"]["exitCode"] == 0;
         json!({"name": name, "image": image(version), "ready": ready, "restartCount": 0, "state": state})
     };
     let condition = |kind: &str, holds: bool| json!({"type": kind, "status": if holds { "True" } else { "False" }});

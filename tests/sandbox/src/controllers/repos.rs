@@ -58,7 +58,12 @@ async fn reconcile(world: Arc<World>, path: String, identity: String, mut change
             return Ok(());
         }
         let is_edited = repo["spec"] != last_spec;
-        if Instant::now() >= next_attempt || is_edited && (failures > 0 || is_outdated(world.version, &repo)) {
+        let is_unobserved = world.version >= Version::V2_9
+            && repo["status"]["observedGeneration"].as_u64() < repo["metadata"]["generation"].as_u64();
+        if Instant::now() >= next_attempt
+            || is_unobserved
+            || is_edited && (failures > 0 || is_outdated(world.version, &repo))
+        {
             failures = if is_edited { 0 } else { failures };
             let (status, next) = attempt(&world, &repo).await;
             failures = if matches!(next, Next::Soon) { failures + 1 } else { 0 };

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 
-use super::site::{Shelf, Site};
-use crate::world::{World, lock};
+use super::site::{Host, Shelf, Site};
+use crate::world::lock;
 use crate::{Chart, net, tools};
 
 /// A real git repository on a loopback port, with the branch `master`.
@@ -18,11 +18,11 @@ pub struct GitRepo {
 }
 
 impl GitRepo {
-    pub(super) fn start(world: &World, name: &str) -> Result<Self> {
-        let shelf = Shelf::with_standard_charts(world.dir.join("git").join(name))?;
+    pub(super) fn start(host: Host, name: &str) -> Result<Self> {
+        let shelf = Shelf::with_standard_charts(host.dir.join("git").join(name))?;
         tools::run(git_command(&shelf.dir).args(["init", "--initial-branch=master"]))?;
         commit(&shelf.dir)?;
-        let site = Site::start(world, &format!("{name}.git"), shelf.dir.join(".git"))?;
+        let site = Site::start(host, &format!("{name}.git"), shelf.dir.join(".git"))?;
         Ok(Self { site, shelf: Arc::new(Mutex::new(shelf)) })
     }
 
@@ -35,6 +35,20 @@ impl GitRepo {
     pub fn publish(&self, chart: Chart) {
         let mut shelf = lock(&self.shelf);
         shelf.add(&[chart]).and_then(|()| commit(&shelf.dir)).expect("the chart is committed");
+    }
+
+    /// Commits an index without charts to `master`.
+    pub fn clear(&self) {
+        let mut shelf = lock(&self.shelf);
+        shelf.clear().and_then(|()| commit(&shelf.dir)).expect("the index is committed");
+    }
+
+    /// Creates a branch at the present commit of `master`, or moves it there.
+    pub fn branch(&self, name: &str) {
+        let dir = &lock(&self.shelf).dir;
+        for args in [&["branch", "--force", name][..], &["update-server-info"]] {
+            tools::run(git_command(dir).args(args)).expect("the branch is written");
+        }
     }
 
     /// Makes every request answer 503, or undoes that.

@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 
-use super::site::{Shelf, Site};
-use crate::world::{World, lock};
+use super::site::{Host, Shelf, Site};
+use crate::world::lock;
 use crate::{Chart, net};
 
 /// A Helm repository on a loopback port. Catalogs see a change at their next download.
@@ -17,9 +17,9 @@ pub struct Repo {
 }
 
 impl Repo {
-    pub(super) fn start(world: &World, name: &str) -> Result<Self> {
-        let shelf = Shelf::with_standard_charts(world.dir.join("repos").join(name))?;
-        Ok(Self { site: Site::start(world, name, shelf.dir.clone())?, shelf: Arc::new(Mutex::new(shelf)) })
+    pub(super) fn start(host: Host, name: &str) -> Result<Self> {
+        let shelf = Shelf::with_standard_charts(host.dir.join("repos").join(name))?;
+        Ok(Self { site: Site::start(host, name, shelf.dir.clone())?, shelf: Arc::new(Mutex::new(shelf)) })
     }
 
     /// The URL for a catalog.
@@ -45,6 +45,11 @@ impl Repo {
     /// Adds a chart, replacing any of the same name and version.
     pub fn publish(&self, chart: Chart) {
         lock(&self.shelf).add(&[chart]).expect("the chart is published");
+    }
+
+    /// Takes every chart out of the index.
+    pub fn clear(&self) {
+        lock(&self.shelf).clear().expect("the index is written");
     }
 
     /// Takes a version out of the index.

@@ -3,6 +3,7 @@
 mod git;
 mod http;
 mod oci;
+mod server;
 mod site;
 
 use serde_json::{Value, json};
@@ -12,6 +13,8 @@ pub(crate) use git::git_command;
 pub use http::Repo;
 pub(crate) use oci::Traffic;
 pub use oci::{OciRepo, RateLimit};
+pub use server::ChartServer;
+use site::Host;
 
 use crate::Sandbox;
 use crate::kube::seed::{REPOS, SOURCE_PULL_SECRET_LABEL};
@@ -21,13 +24,21 @@ use crate::world::lock;
 impl Sandbox {
     /// The Helm HTTP repository of this name, started with the standard charts on first use.
     pub fn repo(&self, name: &str) -> Repo {
-        let start = || Repo::start(&self.world, name).unwrap_or_else(|error| panic!("repository {name}: {error:#}"));
+        let start = || {
+            Host::of(&self.world)
+                .and_then(|host| Repo::start(host, name))
+                .unwrap_or_else(|error| panic!("repository {name}: {error:#}"))
+        };
         lock(&self.resources.repos).entry(name.into()).or_insert_with(start).clone()
     }
 
     /// The git repository of this name, started with the standard charts on branch `master` on first use.
     pub fn git_repo(&self, name: &str) -> GitRepo {
-        let start = || GitRepo::start(&self.world, name).unwrap_or_else(|error| panic!("repository {name}: {error:#}"));
+        let start = || {
+            Host::of(&self.world)
+                .and_then(|host| GitRepo::start(host, name))
+                .unwrap_or_else(|error| panic!("repository {name}: {error:#}"))
+        };
         lock(&self.resources.git_repos).entry(name.into()).or_insert_with(start).clone()
     }
 

@@ -60,6 +60,7 @@ pub struct OciRepo {
     /// That user's password.
     pub password: String,
     host: String,
+    namespace: String,
     dir: PathBuf,
     world: Arc<World>,
 }
@@ -72,6 +73,7 @@ impl OciRepo {
             username: "robot".into(),
             password: "registry-password".into(),
             host,
+            namespace: "charts".into(),
             dir: dir.clone(),
             world: sandbox.world.clone(),
         };
@@ -97,7 +99,12 @@ impl OciRepo {
 
     /// The URL for a catalog: `oci://127.0.0.1:PORT/charts`.
     pub fn url(&self) -> String {
-        format!("oci://{}/charts", self.host)
+        format!("oci://{}/{}", self.host, self.namespace)
+    }
+
+    /// The same registry with another path than `charts`, under which it starts empty.
+    pub fn namespace(&self, name: &str) -> Self {
+        Self { namespace: name.into(), ..self.clone() }
     }
 
     /// Adds a chart with `helm push`.

@@ -9,9 +9,11 @@ use anyhow::Result;
 use hyper::body::Incoming;
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
+use tokio::runtime::Handle;
 use tokio_rustls::TlsAcceptor;
 
 use crate::net::{self, Port, Response};
+use crate::pki::Pki;
 use crate::world::{World, lock};
 use crate::{Certificate, Chart};
 
@@ -50,6 +52,11 @@ impl Shelf {
     pub fn remove(&mut self, chart: &str, version: &str) -> Result<()> {
         self.entries.entry(chart.into()).or_default().retain(|entry| entry["version"] != version);
         self.entries.retain(|_, versions| !versions.is_empty());
+        self.write_index()
+    }
+
+    pub fn clear(&mut self) -> Result<()> {
+        self.entries.clear();
         self.write_index()
     }
 
@@ -110,6 +117,20 @@ pub(super) struct Behaviour {
     pub refused_logins: usize,
 }
 
+/// Where a repository keeps its files, and listens.
+pub(super) struct Host<'a> {
+    pub runtime: &'a Handle,
+    pub pki: &'a Pki,
+    pub dir: &'a Path,
+    pub port: Port,
+}
+
+impl<'a> Host<'a> {
+    pub fn of(world: &'a World) -> Result<Self> {
+        Ok(Self { runtime: &world.runtime, pki: &world.pki, dir: &world.dir, port: Port::reserve()? })
+    }
+}
+
 /// Serves the files of a folder under one path segment.
 pub(super) struct Site {
     pub url: String,
@@ -122,17 +143,17 @@ pub(super) struct Site {
 }
 
 impl Site {
-    pub fn start(world: &World, name: &str, root: PathBuf) -> Result<Arc<Self>> {
-        let port = Port::reserve()?;
+    pub fn start(host: Host, name: &str, root: PathBuf) -> Result<Arc<Self>> {
+        let Host { runtime, pki, port, .. } = host;
         let listener = std::net::TcpListener::bind(("127.0.0.1", port.number))?;
         listener.set_nonblocking(true)?;
-        let _runtime = world.runtime.enter();
+        let _runtime = runtime.enter();
         let listener = tokio::net::TcpListener::from_std(listener)?;
         let [url, https_url] = ["http", "https"].map(|scheme| format!("{scheme}://127.0.0.1:{}/{name}", port.number));
         let prefix = format!("/{name}/");
         let site = Arc::new(Self { url, https_url, behaviour: Mutex::default(), prefix, root, _port: port });
-        let (served, acceptor) = (site.clone(), world.pki.acceptor(Certificate::Rancher).clone());
-        world.runtime.spawn(async move {
+        let (served, acceptor) = (site.clone(), pki.acceptor(Certificate::Rancher).clone());
+        runtime.spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
                 tokio::spawn(served.clone().converse(stream, acceptor.clone()));
             }

@@ -76,11 +76,17 @@ fn render(index: &Index, repo_url: &str, filter: Option<&Filter>) -> String {
     let mut entries = Map::new();
     for (chart, versions) in &index.entries {
         let relink = |entry: &Value| {
-            let query = url::form_urlencoded::Serializer::new(String::new())
-                .extend_pairs([("chartName", chart.as_str()), ("link", "chart"), ("version", text(entry, "/version"))])
-                .finish();
+            let link = |link: &str| {
+                let query = url::form_urlencoded::Serializer::new(String::new())
+                    .extend_pairs([("chartName", chart.as_str()), ("link", link), ("version", text(entry, "/version"))])
+                    .finish();
+                format!("{repo_url}?{query}")
+            };
             let mut entry = entry.clone();
-            entry["urls"] = json!([format!("{repo_url}?{query}")]);
+            entry["urls"] = json!([link("chart")]);
+            if let Some(icon) = entry.get_mut("icon") {
+                *icon = json!(link("icon"));
+            }
             entry
         };
         let kept: Vec<_> =

@@ -90,7 +90,8 @@ impl Type {
         };
         object["links"] = json!({"self": url, "update": url, "remove": url});
         for link in links {
-            object["links"][link] = json!(format!("{url}?link={link}"));
+            object["links"][link] =
+                json!(if *link == "logs" { format!("{url}/logs") } else { format!("{url}?link={link}") });
         }
         for action in actions {
             object["actions"][action] = json!(format!("{url}?action={action}"));
@@ -107,7 +108,7 @@ fn summarize(object: &Value) -> Value {
     let status = &object["status"];
     let condition = |kind: &str, value: &str| {
         let mut conditions = elements(&status["conditions"]).iter();
-        conditions.find(|it| it["type"] == kind && it["status"] == value).map(|it| text(it, "/message"))
+        conditions.find(|it| it["type"] == kind && it["status"] == value).map(|it| text(it, "/message").trim())
     };
     let failure =
         condition("Stalled", "True").or(condition("Downloaded", "False")).or(condition("OCIDownloaded", "False"));
