@@ -10,3 +10,6 @@ mod readiness;
 mod redact;
 mod release;
 mod shared;
+
+// For the test that holds the classifier to replies of a real server.
+pub use rancher::{Kind, classify};

@@ -20,3 +20,6 @@ pub use changes::Change;
 pub use client::{Client, ClusterApi, Connection};
 pub use reply::{ApiError, Kind, Optional};
 pub use watch::{Event, Watch};
+
+// The crate passes this on to its tests.
+pub use reply::classify;

@@ -101,7 +101,7 @@ const AGENT_NOT_REACHED: [&str; 4] =
 const NO_BACKEND: [&str; 3] = ["Service Temporarily Unavailable", "no available server", "no healthy upstream"];
 
 /// Classifies a reply with an error status. `accepted` is the header `X-API-Cattle-Auth`.
-pub(super) fn classify(request: &str, status: u16, accepted: Option<bool>, body: &[u8]) -> ApiError {
+pub fn classify(request: &str, status: u16, accepted: Option<bool>, body: &[u8]) -> ApiError {
     let text = String::from_utf8_lossy(body);
     let text = text.trim();
     // Steve's errors hold the key `type` twice, which a derived struct would refuse.
@@ -138,6 +138,7 @@ pub(super) fn classify(request: &str, status: u16, accepted: Option<bool>, body:
         409 | 410 => Kind::Conflict,
         429 => Kind::Throttled,
         ..500 => Kind::Rejected,
+        500 if says(&["request body too large", "into Go struct field Chart"]) => Kind::Rejected,
         503 if from_router => Kind::NotProvisioned,
         _ if json.is_some() && says(&BEFORE_THE_POD) => Kind::NotStarted,
         _ if json.is_some() => Kind::ServerError,
