@@ -22,6 +22,7 @@ mod races;
 mod records;
 mod refresh;
 mod renames;
+mod routing;
 mod scale;
 mod scene;
 mod secrets;

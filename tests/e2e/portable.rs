@@ -1,76 +1,61 @@
-//! Fault-free tests that can also run against a live Rancher, judged through the provider's own data sources and,
-//! on the sandbox, by Helm's records as well.
+//! Tests without injected faults, which also run against a real Rancher. `docs/architecture.md` lists the variables.
 //!
-//! With `RANCHERAPPS_LIVE=1` they use `RANCHER_URL` and `RANCHER_TOKEN_KEY`, and install into the cluster `local`. The
-//! sandbox then only serves the charts, so that Rancher must be able to reach this machine's loopback address.
+//! A new one starts a [`Target`], and judges through the provider's own state and data sources. It goes here, or into
+//! a module `portable` of another file, so that `cargo test portable` finds it.
 
-use sandbox::{CLUSTER, Cli, Version};
+mod target;
+
+use sandbox::{CLUSTER, Chart, Cli, Version};
 use serde_json::json;
+pub use target::Target;
 
-use crate::scene::*;
+use crate::scene::WEB;
 
-fn stage(version: Version, cli: Cli) -> (Scene, &'static str, bool) {
-    let scene = Scene::bare(version, cli);
-    if std::env::var("RANCHERAPPS_LIVE").as_deref() != Ok("1") {
-        return (scene, CLUSTER, false);
-    }
-    for name in ["RANCHER_URL", "RANCHER_TOKEN_KEY"] {
-        scene.tf.env(name, std::env::var(name).unwrap_or_else(|_| panic!("RANCHERAPPS_LIVE needs {name}")));
-    }
-    for name in ["RANCHER_CA_CERTS", "RANCHER_INSECURE"] {
-        scene.tf.env(name, std::env::var(name).unwrap_or_default());
-    }
-    (scene, "local", true)
-}
+const SEEN: &str = r#"data "rancherapps_app" "seen" {
+    cluster_id = rancherapps_app.web.cluster_id
+    name       = rancherapps_app.web.release_name
+    namespace  = rancherapps_app.web.release_namespace
+}"#;
 
 fn lifecycle(version: Version, cli: Cli) {
-    let (scene, cluster, live) = stage(version, cli);
-    let name = format!("portable-{:08x}", fastrand::u32(..));
-    let place = format!("cluster_id = {cluster:?}; name = {name:?}");
-    let config = |body: &str| {
-        let app = app("web", &format!("{place}; repo_name = rancherapps_catalog.stable.name; {body}"));
-        let seen = r#"data "rancherapps_app" "seen" {
-            cluster_id = rancherapps_app.web.cluster_id
-            name       = rancherapps_app.web.release_name
-            namespace  = rancherapps_app.web.release_namespace
-        }"#;
-        catalog_at("stable", &scene.repo("stable").url(), &place) + &app + seen
-    };
+    let target = Target::start(version, cli);
+    let (cluster, name) = (&target.cluster, &target.name);
+    let config = |body: &str| target.web(body) + SEEN;
     let seen = || {
-        let seen = scene.state("data.rancherapps_app.seen");
+        let seen = target.state("data.rancherapps_app.seen");
         json!([seen["chart_version"], seen["revision"], seen["status"], seen["values"]])
     };
 
-    scene.converge(config(r#"chart_version = "1.0"; values = "greeting: hi\nimage: {tag: null}""#));
+    target.converge(config(r#"chart_version = "1.0"; values = "greeting: hi\nimage: {tag: null}""#));
     assert_eq!(seen(), json!(["1.0.0", 1, "deployed", "greeting: hi\nimage:\n  tag: null\n"]));
-    let state = scene.state(WEB);
+    let state = target.state(WEB);
     assert_eq!(state["id"], format!("{cluster}.shop/{name}"));
     assert_eq!(state["notes"].as_str().unwrap().trim(), format!("{name} says hi."));
-    assert_eq!(scene.state("rancherapps_catalog.stable")["id"], format!("{cluster}.{name}"));
+    assert_eq!(target.state("rancherapps_catalog.stable")["id"], format!("{cluster}.{name}"));
 
     // Reformatting, and a range that the installed version satisfies, change nothing.
-    scene
-        .plan(config(r#"chart_version = "1.0"; values = jsonencode({image = {tag = null}, greeting = "hi"})"#))
-        .unchanged();
-    scene.converge(config(r#"chart_version = "< 3"; values = "{greeting: hi, image: {tag: ~}}"; wait = false"#));
+    let reformatted = config(r#"chart_version = "1.0"; values = jsonencode({image = {tag = null}, greeting = "hi"})"#);
+    target.tf.write(reformatted).plan().unchanged();
+    target.converge(config(r#"chart_version = "< 3"; values = "{greeting: hi, image: {tag: ~}}"; wait = false"#));
     assert_eq!(seen()[1], 1);
 
     // Values that are taken away go away.
-    scene.converge(config(r#"chart_version = "v2.0.0""#));
+    target.converge(config(r#"chart_version = "v2.0.0""#));
     assert_eq!(seen(), json!(["2.0.0+up0.3.0", 2, "deployed", "{}\n"]));
-    if !live {
+    if let Some(sandbox) = target.sandbox() {
         let globals = json!({"systemDefaultRegistry": "", "cattle": {
-            "clusterId": CLUSTER, "clusterName": "staging", "systemDefaultRegistry": "", "url": scene.url(),
+            "clusterId": CLUSTER, "clusterName": "staging", "systemDefaultRegistry": "", "url": sandbox.url(),
             "systemProjectId": "p-system", "rkePathPrefix": "", "rkeWindowsPathPrefix": "",
         }});
-        assert_eq!(scene.values(&name), json!({"global": globals}));
+        assert_eq!(sandbox.release("shop", name).unwrap().values, json!({"global": globals}));
     }
 
-    scene.tf.destroy().ok();
-    scene.tf.run(&["import", WEB, &format!("{cluster}.shop/{name}")]).fails_with(&["Nothing to import"]);
-    if !live {
-        assert_eq!(scene.runs(), ["install", "upgrade", "uninstall"].map(|action| format!("{action} {name}")));
-        assert_eq!((scene.release("shop", &name), scene.catalog(&name)), (None, None));
+    target.tf.destroy().ok();
+    target.tf.run(&["import", WEB, &format!("{cluster}.shop/{name}")]).fails_with(&["Nothing to import"]);
+    if let Some(sandbox) = target.sandbox() {
+        let actions: Vec<_> = sandbox.helm_runs().into_iter().map(|run| run.action).collect();
+        assert_eq!(actions, ["install", "upgrade", "uninstall"]);
+        assert_eq!((sandbox.release("shop", name), sandbox.catalog(name)), (None, None));
     }
 }
 
@@ -89,14 +74,11 @@ fn lifecycle_under_terraform_on_2_6() {
     lifecycle(Version::V2_6, Cli::Terraform);
 }
 
-/// A second sandbox plays the live server.
 #[test]
-fn live_mode_uses_the_server_that_it_is_given() {
-    let server = sandbox::Sandbox::start(Version::V2_9);
-    let mut tests = std::process::Command::new(std::env::current_exe().unwrap());
-    tests.args(["--exact", "portable::lifecycle_under_tofu_on_2_15"]).env("RANCHERAPPS_LIVE", "1");
-    tests.env("RANCHER_URL", server.url()).env("RANCHER_TOKEN_KEY", server.token(sandbox::Token::Admin));
-    let output = tests.env("RANCHER_CA_CERTS", server.ca_pem()).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
-    assert_eq!(server.helm_runs().len(), 3);
+fn a_version_published_after_the_download_is_found() {
+    let target = Target::start(Version::V2_15, Cli::Tofu);
+    target.converge(target.catalog());
+    target.repo.publish(Chart::new("web", "4.0.0"));
+    target.converge(target.web(r#"chart_version = "4.0.0""#));
+    assert_eq!(target.state(WEB)["resolved_version"], "4.0.0");
 }
