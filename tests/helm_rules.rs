@@ -64,6 +64,7 @@ fn values_mean_what_they_mean_to_helm() {
         "a: !!str 1\nb: !!int \"2\"\nc: !!float 3\nd: !!binary aGk=\ne: !custom 4\nf: !!bool yes",
         "a: >-\n  folded\n  text\n\n  more\nb: |+\n  kept\n\nc: \"tab\\tbed\"\nd: plain\n  continued",
         "a: {}\nb: []\nc: ''\nd: [{e: ~}]",
+        "a: \"x\"# note\né: 'y'# note\nc: [1]# note\nd: {e: 1}#\n",
         // Refused by both.
         "a:\n\tb: 1",
         "- a",
@@ -96,6 +97,27 @@ fn values_mean_what_they_mean_to_helm() {
     // Helm 4 adds a line break to the end of a file. We side with Helm 3 and rancher2.
     let unended = "a: |\n  no final line break";
     assert_eq!(Some(json!(yaml::parse(unended).unwrap())), helm(Version::V2_9, "{{ toJson .Values }}", unended));
+
+    // Helm 3 reads only the first document, and so drops these values without a word.
+    let after_a_header = "---\n# header\n---\na: 1\n";
+    let theirs = helm(Version::V2_15, "{{ toJson .Values }}", after_a_header);
+    assert_eq!(Some(json!(yaml::parse(after_a_header).unwrap())), theirs);
+}
+
+/// Rancher hands the values to Helm as JSON.
+#[test]
+fn values_are_refused_exactly_if_helm_would_not_get_them_back_from_json() {
+    let texts = ["\u{1}", "\u{7f}", "a\u{85}b", "\u{9f}", "\u{a0}", "\u{feff}", "\u{fffd}", "\u{ffff}", "😀"];
+    let keys = [1022, 1023].map(|length| json!({"k".repeat(length): 1}));
+    for sent in texts.map(|text| json!({"a": text})).into_iter().chain(keys) {
+        let arrives =
+            helm(Version::V2_15, "{{ toJson .Values | b64enc | quote }}", &sent.to_string()).is_some_and(|got| {
+                let got = base64::Engine::decode(&base64::prelude::BASE64_STANDARD, got.as_str().unwrap()).unwrap();
+                serde_json::from_slice::<Value>(&got).unwrap() == sent
+            });
+        let typed = yaml::to_text(&serde_json::from_value(sent).unwrap());
+        assert_eq!(yaml::parse_for_sending(&typed).is_ok(), arrives, "{typed}");
+    }
 }
 
 #[test]

@@ -15,9 +15,11 @@ fn every_entry_parses_and_resolves() {
     let index: Index = serde_json::from_value(serde_norway::from_reader(yaml).unwrap()).unwrap();
     let (mut versions, mut constraints) = (0, 0);
     for chart in index.names().flat_map(|name| index.versions(name)) {
-        chart.version.parse::<Version>().unwrap();
-        let wanted: Requirement = chart.version.parse().unwrap();
-        assert_eq!(index.resolve(&chart.name, &wanted).unwrap().version, chart.version);
+        let version: Version = chart.version.parse().unwrap();
+        // As a constraint, since the index's own spelling is found without parsing.
+        let wanted: Requirement = format!("={}", chart.version).parse().unwrap();
+        let found: Version = index.resolve(&chart.name, &wanted).unwrap().version.parse().unwrap();
+        assert!(found.cmp(&version).is_eq() && (version.build.is_empty() || found.build == version.build), "{chart:?}");
         versions += 1;
         let rules = [
             chart.catalog_annotation("kube-version"),

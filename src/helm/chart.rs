@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 
 use super::constraint::{Constraint, Requirement};
 use super::or_default;
@@ -14,12 +15,34 @@ pub type Annotations = BTreeMap<String, String>;
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Chart {
+    #[serde(deserialize_with = "text")]
     pub name: String,
+    #[serde(deserialize_with = "text")]
     pub version: String,
+    #[serde(deserialize_with = "text")]
     pub app_version: String,
+    #[serde(deserialize_with = "text")]
     pub kube_version: String,
-    #[serde(deserialize_with = "or_default")]
+    #[serde(deserialize_with = "texts")]
     pub annotations: Annotations,
+}
+
+/// Helm reads an unquoted `1.16` or `true` in `Chart.yaml` as text, but Rancher can pass it on as it is.
+fn as_text(value: Value) -> String {
+    match value {
+        Value::String(text) => text,
+        Value::Null => String::new(),
+        other => other.to_string(),
+    }
+}
+
+fn text<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+    Value::deserialize(from).map(as_text)
+}
+
+fn texts<'de, D: Deserializer<'de>>(from: D) -> Result<Annotations, D::Error> {
+    let values: BTreeMap<String, Value> = or_default(from)?;
+    Ok(values.into_iter().map(|(key, value)| (key, as_text(value))).collect())
 }
 
 /// A chart that must be installed first.
@@ -64,8 +87,8 @@ impl Chart {
         let companion = |item: &str| {
             let (chart, version) = item.split_once('=').map_or((item, ""), |(chart, v)| (chart.trim(), v.trim()));
             let version = match version {
-                "" => Requirement::default(),
-                "match" => Requirement::exactly(&self.version),
+                "" | "latest" => Requirement::default(),
+                "match" | "matching" => Requirement::exactly(&self.version),
                 exact => Requirement::exactly(exact),
             };
             Companion { chart: chart.to_owned(), version }
@@ -110,9 +133,15 @@ mod tests {
 
     #[test]
     fn reads_every_companion_form() {
-        let found = chart(&[("auto-install", "a=match, b=1.29.000,c")]).companions();
+        let found = chart(&[("auto-install", "a=match, b=1.29.000,c,d=latest,e=matching")]).companions();
         let found: Vec<_> = found.iter().map(|companion| (&*companion.chart, companion.version.text())).collect();
-        assert_eq!(found, [("a", "1.0.0+up2"), ("b", "1.29.000"), ("c", "")]);
+        assert_eq!(found, [("a", "1.0.0+up2"), ("b", "1.29.000"), ("c", ""), ("d", ""), ("e", "1.0.0+up2")]);
+    }
+
+    #[test]
+    fn reads_unquoted_numbers_and_booleans_as_text() {
+        let chart: Chart = serde_json::from_str(r#"{"appVersion": 1.16, "annotations": {"hidden": true}}"#).unwrap();
+        assert_eq!((chart.app_version.as_str(), chart.annotations["hidden"].as_str()), ("1.16", "true"));
     }
 
     #[test]

@@ -49,11 +49,18 @@ impl Index {
         self.entries.get(chart).map_or(&[], |versions| &versions.0)
     }
 
-    /// The version spelled exactly as `wanted`, or else the newest that it selects.
-    pub fn resolve(&self, chart: &str, wanted: &Requirement) -> Option<&Chart> {
+    /// The version spelled exactly as `wanted`, or else all that it selects, newest first.
+    pub fn candidates(&self, chart: &str, wanted: &Requirement) -> Vec<&Chart> {
         let versions = self.versions(chart);
-        let identical = versions.iter().find(|entry| entry.version == wanted.text());
-        identical.or_else(|| versions.iter().find(|entry| wanted.selects(&entry.version)))
+        match versions.iter().find(|entry| entry.version == wanted.text()) {
+            Some(identical) => vec![identical],
+            None => versions.iter().filter(|entry| wanted.selects(&entry.version)).collect(),
+        }
+    }
+
+    /// The best of the candidates.
+    pub fn resolve(&self, chart: &str, wanted: &Requirement) -> Option<&Chart> {
+        self.candidates(chart, wanted).first().copied()
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {

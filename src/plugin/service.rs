@@ -34,17 +34,21 @@ fn named<'a, T: ?Sized>(types: &'a BTreeMap<&str, Box<T>>, name: &str, diags: &m
     found
 }
 
-/// Runs a handler's body, turning a panic or a silent failure into an error.
+/// Runs a handler's body with secrets of its own, turning a panic or a silent failure into an error.
 macro_rules! handle {
-    (|$diags:ident| $body:expr) => {{
-        let mut collected = Diagnostics::default();
-        let $diags = &mut collected;
-        let outcome = AssertUnwindSafe(async { $body }).catch_unwind().await.ok().flatten();
-        if outcome.is_none() && collected.errors.is_empty() {
-            collected.fail("", "Internal error", "This is a bug in the rancherapps provider. The state is unchanged.");
-        }
-        (outcome, diagnostics::encode(collected))
-    }};
+    (|$diags:ident| $body:expr) => {
+        crate::redact::scope(async {
+            let mut collected = Diagnostics::default();
+            let $diags = &mut collected;
+            let outcome = AssertUnwindSafe(async { $body }).catch_unwind().await.ok().flatten();
+            if outcome.is_none() && collected.errors.is_empty() {
+                let detail = "This is a bug in the rancherapps provider. The state is unchanged.";
+                collected.fail("", "Internal error", detail);
+            }
+            (outcome, diagnostics::encode(collected))
+        })
+        .await
+    };
 }
 
 fn bytes(packed: Option<Packed>) -> Vec<u8> {

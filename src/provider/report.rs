@@ -6,7 +6,7 @@ use tf_provider::Diagnostics;
 
 use crate::objects::ownership::{self, Refusal, held};
 use crate::plugin::Report;
-use crate::readiness::Failure;
+use crate::readiness::{Failure, Fault, Warning};
 use crate::release::{Error, Notice};
 
 pub trait Headline: std::fmt::Display {
@@ -52,6 +52,12 @@ impl Headline for Failure {
             Self::UnknownCluster(_) | Self::ClusterName { .. } => ("cluster_id", "Unknown cluster"),
             Self::Rejected(_) => ("", "Request failed"),
             Self::RepoDisabled(_) => ("repo_name", "Catalog is disabled"),
+            Self::Download { fault, .. } | Self::Archive { fault, .. } => ("", fault_headline(*fault)),
+            Self::IndexTooLarge { .. } => ("", "Catalog index is too large"),
+            Self::IndexOfOtherKind(_) => ("", "Catalog keeps its old index"),
+            Self::IndexDisagrees { .. } => ("chart_version", "Index and chart disagree"),
+            Self::MayNotListClusters(_) => ("name", "Token may not list clusters"),
+            Self::NeedsPrime(_) => ("value", "Feature needs Rancher Prime"),
             Self::ChartMissing { .. } => ("chart_name", "Chart not found"),
             Self::VersionMissing { .. } => ("chart_version", "Chart version not found"),
             Self::Incompatible { .. } => ("chart_name", "Chart does not fit this cluster"),
@@ -60,6 +66,24 @@ impl Headline for Failure {
             Self::WouldBreakRancher { .. } => ("", "Rancher would not start again"),
         };
         (attribute, summary.into())
+    }
+}
+
+fn fault_headline(fault: Fault) -> &'static str {
+    match fault {
+        Fault::CredentialsRefused | Fault::ProbablyCredentials => "Catalog credentials refused",
+        Fault::NoSuchBranchOrTag => "Branch or tag not found",
+        Fault::Misconfigured => "Catalog settings do not work",
+        Fault::RateLimited => "Registry limits requests",
+        Fault::Unavailable => "Repository is not available",
+    }
+}
+
+impl Headline for Warning {
+    fn headline(&self) -> (&'static str, Cow<'static, str>) {
+        match self {
+            Self::OldIndex { .. } => ("", "Catalog index may be out of date".into()),
+        }
     }
 }
 

@@ -17,7 +17,7 @@ use super::schema::{self, BOOL, NUMBER, STRING, optional, sensitive};
 use crate::helm::duration;
 use crate::plugin::Report;
 use crate::rancher::{Client, Connection, certificates};
-use crate::readiness::Server;
+use crate::readiness::{Limits, Server};
 
 /// Where an address copied from a browser or a kubeconfig stops being the server's.
 const PAGES: [&str; 10] = ["v3", "v1", "v3-public", "dashboard", "k8s", "g", "c", "p", "n", "login"];
@@ -34,6 +34,7 @@ pub struct Config {
     timeout: Text,
     max_operations_per_cluster: Number,
     strict_refresh: Flag,
+    refresh_timeout: Text,
 }
 
 pub struct RancherApps {
@@ -59,12 +60,12 @@ fn server_url(text: &str) -> Result<Url, String> {
 fn token(text: &str) -> Result<String, &'static str> {
     let bare = text.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
     let token = bare.map_or(text, |(_, rest)| rest.trim_start());
-    crate::redact::text(token);
-    crate::redact::text(token.rsplit(':').next().unwrap_or_default());
-    match token.bytes().all(|byte| byte.is_ascii_graphic()) {
-        true => Ok(token.to_owned()),
-        false => Err("it holds spaces or characters that no token has; it should look like \"token-abcde:SECRET\""),
+    crate::redact::everywhere(token);
+    crate::redact::everywhere(token.rsplit(':').next().unwrap_or_default());
+    if !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return Err("it holds spaces or characters that no token has; it should look like \"token-abcde:SECRET\"");
     }
+    Ok(token.to_owned())
 }
 
 fn environment(name: &str) -> Text {
@@ -76,6 +77,7 @@ impl Config {
         let texts = [&self.api_url, &self.token_key, &self.access_key, &self.secret_key, &self.ca_certs, &self.timeout];
         texts.iter().any(|text| text.is_unknown())
             || [self.insecure, self.strict_refresh].iter().any(Value::is_unknown)
+            || self.refresh_timeout.is_unknown()
             || self.max_operations_per_cluster.is_unknown()
     }
 
@@ -107,21 +109,29 @@ impl Config {
         self
     }
 
-    /// Checks what is set. The connection is `None` if the address or the token is not.
-    fn connection(&self, diags: &mut Diagnostics, cli_version: &str) -> (Option<Connection>, usize) {
+    fn limits(&self, diags: &mut Diagnostics) -> Limits {
+        let timeout = diags.parsed("timeout", &self.timeout, duration::parse);
+        let refresh_timeout = diags.parsed("refresh_timeout", &self.refresh_timeout, duration::parse);
+        let operations = diags.whole("max_operations_per_cluster", &self.max_operations_per_cluster, 1);
+        Limits {
+            timeout: timeout.unwrap_or(Duration::from_secs(120)),
+            refresh_timeout: refresh_timeout.unwrap_or(Duration::from_secs(10)),
+            operations_per_cluster: operations.unwrap_or(10) as usize,
+        }
+    }
+
+    /// Checks what is set. `None` if the address or the token is not.
+    fn connection(&self, diags: &mut Diagnostics, cli_version: &str, timeout: Duration) -> Option<Connection> {
         let url = diags.parsed("api_url", &self.api_url, server_url);
         let keys = text(&self.access_key).zip(text(&self.secret_key));
         let keys = keys.and_then(|(access, secret)| diags.valid("secret_key", token(&format!("{access}:{secret}"))));
         let token = diags.parsed("token_key", &self.token_key, token).or(keys);
         let authorities = diags.parsed("ca_certs", &self.ca_certs, certificates::parse).unwrap_or_default();
-        let timeout = diags.parsed("timeout", &self.timeout, duration::parse).unwrap_or(Duration::from_secs(120));
-        let operations = diags.whole("max_operations_per_cluster", &self.max_operations_per_cluster, 1).unwrap_or(10);
         let ours = format!("{}/{} Terraform/{cli_version}", env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"));
         let user_agent =
             text(&environment("TF_APPEND_USER_AGENT")).map_or(ours.clone(), |more| format!("{ours} {more}"));
         let insecure = is_on(&self.insecure);
-        let connect = |(url, token)| Connection { url, token, authorities, insecure, user_agent, timeout };
-        (url.zip(token).map(connect), operations as usize)
+        Some(Connection { url: url?, token: token?, authorities, insecure, user_agent, timeout })
     }
 }
 
@@ -135,26 +145,38 @@ impl Provider for RancherApps {
             optional(
                 "api_url",
                 STRING,
-                "Rancher's address; `/v3` or a dashboard path after it is ignored. Else `RANCHER_URL`.",
+                "Rancher's address; `/v3` or a dashboard path after it is ignored. Default: the variable `RANCHER_URL`.",
             ),
-            sensitive(optional("token_key", STRING, "An API token, `token-abcde:SECRET`. Else `RANCHER_TOKEN_KEY`.")),
-            sensitive(optional("access_key", STRING, "The first half of a token. Else `RANCHER_ACCESS_KEY`.")),
-            sensitive(optional("secret_key", STRING, "The second half of a token. Else `RANCHER_SECRET_KEY`.")),
+            sensitive(optional(
+                "token_key",
+                STRING,
+                "An API token, `token-abcde:SECRET`. Default: the variable `RANCHER_TOKEN_KEY`.",
+            )),
+            sensitive(optional(
+                "access_key",
+                STRING,
+                "The first half of a token. Default: the variable `RANCHER_ACCESS_KEY`.",
+            )),
+            sensitive(optional(
+                "secret_key",
+                STRING,
+                "The second half of a token. Default: the variable `RANCHER_SECRET_KEY`.",
+            )),
             optional(
                 "ca_certs",
                 STRING,
-                "CAs to trust instead of the system's, as PEM or base64. Else `RANCHER_CA_CERTS`.",
+                "CAs to trust instead of the system's, as PEM or base64. Default: the variable `RANCHER_CA_CERTS`.",
             ),
             optional(
                 "insecure",
                 BOOL,
-                "Do not check the server's certificate. Else `RANCHER_INSECURE`; default `false`.",
+                "Do not check the server's certificate. Default: the variable `RANCHER_INSECURE`, or `false`.",
             ),
             optional(
                 "timeout",
                 STRING,
                 "How long to wait for what may never come, such as an absent catalog; also the limit for imports and \
-                 data sources. Else `RANCHER_TIMEOUT`; default `120s`.",
+                 data sources. Default: the variable `RANCHER_TIMEOUT`, or `120s`.",
             ),
             optional(
                 "max_operations_per_cluster",
@@ -166,6 +188,12 @@ impl Provider for RancherApps {
                 BOOL,
                 "Fail, rather than warn, when a cluster does not answer at refresh. Default `false`.",
             ),
+            optional(
+                "refresh_timeout",
+                STRING,
+                "How long a refresh waits for a cluster that does not answer. Increase it for clusters behind slow \
+                 links. Default `10s`.",
+            ),
         ];
         Some(Schema {
             version: 0,
@@ -174,7 +202,8 @@ impl Provider for RancherApps {
     }
 
     async fn validate<'a>(&self, diags: &mut Diagnostics, config: Config) -> Option<()> {
-        config.connection(diags, "");
+        let limits = config.limits(diags);
+        config.connection(diags, "", limits.timeout);
         Some(())
     }
 
@@ -184,7 +213,8 @@ impl Provider for RancherApps {
             return Some(());
         }
         let config = config.with_environment(diags);
-        let (connection, operations) = config.connection(diags, &cli_version);
+        let limits = config.limits(diags);
+        let connection = config.connection(diags, &cli_version, limits.timeout);
         unless_errors(diags, ())?;
         let Some(connection) = connection else {
             match text(&config.api_url) {
@@ -200,10 +230,9 @@ impl Provider for RancherApps {
         if connection.url.scheme() == "http" {
             diags.warn("api_url", "Token is sent unencrypted", "`api_url` starts with http://. Use https://.");
         }
-        let timeout = connection.timeout;
         let client =
             Client::new(connection).map_err(|error| diags.fail("", "Cannot set up the provider", error)).ok()?;
-        let server = Arc::new(Server::new(client, timeout, operations, self.stop.clone()));
+        let server = Arc::new(Server::new(client, limits, self.stop.clone()));
         self.context.set(Some(Run::new(server, is_on(&config.strict_refresh))));
         Some(())
     }

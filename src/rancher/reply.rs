@@ -39,10 +39,21 @@ pub enum Kind {
     Rejected,
 }
 
+/// What a token was refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Denied {
+    Catalogs,
+    /// A namespace itself, such as its creation.
+    Namespace,
+    InsideNamespace,
+    Other,
+}
+
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct ApiError {
     pub kind: Kind,
+    /// Whole and unmasked. Diagnostics and logs mask secrets, and only then cut what is too long.
     pub message: String,
     pub retry_after: Option<Duration>,
 }
@@ -55,6 +66,37 @@ impl ApiError {
     /// Whether a write that ended so might still have taken effect.
     pub fn may_have_acted(&self) -> bool {
         matches!(self.kind, Kind::ReplyLost | Kind::TunnelBroke | Kind::ServerError | Kind::Garbled)
+    }
+
+    /// For [`Kind::Forbidden`].
+    pub fn denied(&self) -> Denied {
+        if self.says(&["clusterrepos"]) {
+            Denied::Catalogs
+        } else if self.says(&["resource \"namespaces\""]) || self.says(&NAMESPACE_WEBHOOK) {
+            Denied::Namespace
+        } else if self.says(&["in the namespace"]) {
+            Denied::InsideNamespace
+        } else {
+            Denied::Other
+        }
+    }
+
+    /// Whether a chart's repository answered Rancher's request for an archive with an error.
+    pub fn is_from_repository(&self) -> bool {
+        self.kind == Kind::NotStarted && self.says(&FROM_REPOSITORY)
+    }
+
+    pub fn is_unknown_chart_version(&self) -> bool {
+        self.says(&["no chart version found"])
+    }
+
+    /// Whether the reply was beyond the provider's limit.
+    pub fn is_too_large(&self) -> bool {
+        self.kind == Kind::Rejected && self.message.starts_with("the reply is larger than")
+    }
+
+    fn says(&self, signs: &[&str]) -> bool {
+        signs.iter().any(|sign| self.message.contains(sign))
     }
 }
 
@@ -83,22 +125,37 @@ impl<T> Optional<T> for Result<T, ApiError> {
 }
 
 /// Inside a link or action nearly every error is a 500, so only the message tells them apart.
-const BEFORE_THE_POD: [&str; 10] = [
+const BEFORE_THE_POD: [&str; 9] = [
     "configmaps \"",
     "clusterrepos.catalog.cattle.io \"",
     "apps.catalog.cattle.io \"",
     "no chart name found",
     "no chart version found",
     "failed to find chartName",
-    "gzip: invalid header",
     "namespaces \"",
     "failed to wait for roles",
     "Get \"",
 ];
+const FROM_REPOSITORY: [&str; 8] = [
+    "gzip: invalid header",
+    "basic credential not found",
+    "response status code 401",
+    "response status code 403",
+    "response status code 429",
+    "error 401: ",
+    "error 403: ",
+    "error 429: ",
+];
+/// Rancher's webhook denies a namespace until the user's right to the project has reached the cluster.
+const NAMESPACE_WEBHOOK: [&str; 2] = ["rancher.cattle.io.namespaces", "manage-namespaces"];
 const FOR_GOOD: [&str; 4] = ["improper constraint", "Too long", "too large", "denied the request"];
 const AGENT_NOT_REACHED: [&str; 4] =
     ["failed to find Session", "connection refused", "agent to connect", "unable to create impersonator"];
 const NO_BACKEND: [&str; 3] = ["Service Temporarily Unavailable", "no available server", "no healthy upstream"];
+
+/// Longer than any message that repeats a chart's values.
+const MAX_MESSAGE_BYTES: usize = 2 << 20;
+const MAX_MESSAGE_LINES: usize = 20;
 
 /// Classifies a reply with an error status. `accepted` is the header `X-API-Cattle-Auth`.
 pub fn classify(request: &str, status: u16, accepted: Option<bool>, body: &[u8]) -> ApiError {
@@ -121,6 +178,7 @@ pub fn classify(request: &str, status: u16, accepted: Option<bool>, body: &[u8])
         }
         // The index belongs to an earlier repository of that name, or Rancher's own credentials lag.
         401 if json.is_some() => Kind::NotStarted,
+        403 if says(&NAMESPACE_WEBHOOK) => Kind::Forbidden,
         400.. if json.is_some() && says(&FOR_GOOD) => Kind::Rejected,
         401 | 403 => Kind::Forbidden,
         404 if text.is_empty() => Kind::NoSchema,
@@ -140,7 +198,7 @@ pub fn classify(request: &str, status: u16, accepted: Option<bool>, body: &[u8])
         ..500 => Kind::Rejected,
         500 if says(&["request body too large", "into Go struct field Chart"]) => Kind::Rejected,
         503 if from_router => Kind::NotProvisioned,
-        _ if json.is_some() && says(&BEFORE_THE_POD) => Kind::NotStarted,
+        _ if json.is_some() && (says(&BEFORE_THE_POD) || says(&FROM_REPOSITORY)) => Kind::NotStarted,
         _ if json.is_some() => Kind::ServerError,
         500 if !html && says(&AGENT_NOT_REACHED) => Kind::AgentDown,
         500 if !html => Kind::TunnelBroke,
@@ -150,7 +208,9 @@ pub fn classify(request: &str, status: u16, accepted: Option<bool>, body: &[u8])
     let shown = match message {
         _ if html => "an HTML page, probably from an ingress or proxy".to_owned(),
         "" => "no explanation".to_owned(),
-        _ => crate::redact::scrub(message).chars().take(1000).collect(),
+        _ if message.len() > MAX_MESSAGE_BYTES => format!("an explanation of {} bytes", message.len()),
+        _ if message.lines().count() > MAX_MESSAGE_LINES => message.replace('\n', " "),
+        _ => message.to_owned(),
     };
     ApiError::new(kind, format!("HTTP {status}: {shown}"))
 }
@@ -162,13 +222,14 @@ pub(super) fn transport(error: &reqwest::Error) -> ApiError {
         cause = deeper;
     }
     let cause = cause.to_string();
-    match () {
-        () if !error.is_connect() => ApiError::new(Kind::ReplyLost, format!("the connection broke: {cause}")),
-        () if cause.contains(super::trust::PLACEHOLDER) => {
-            ApiError::new(Kind::DefaultCertificate, super::trust::PLACEHOLDER)
-        }
-        () if cause.contains("invalid peer certificate") => ApiError::new(Kind::UntrustedCertificate, cause),
-        () => ApiError::new(Kind::ServerDown, format!("cannot connect: {cause}")),
+    if !error.is_connect() {
+        ApiError::new(Kind::ReplyLost, format!("the connection broke: {cause}"))
+    } else if cause.contains(super::trust::PLACEHOLDER) {
+        ApiError::new(Kind::DefaultCertificate, super::trust::PLACEHOLDER)
+    } else if cause.contains("invalid peer certificate") {
+        ApiError::new(Kind::UntrustedCertificate, cause)
+    } else {
+        ApiError::new(Kind::ServerDown, format!("cannot connect: {cause}"))
     }
 }
 
@@ -187,6 +248,9 @@ mod tests {
             (401, Some(true), String::new(), Forbidden),
             (401, Some(true), steve(""), NotStarted),
             (403, None, router("User system:unauthenticated cannot get"), TokenRefused),
+            (403, Some(true), steve("webhook rancher.cattle.io.namespaces denied the request: no"), Forbidden),
+            (403, Some(true), steve("webhook policy.example.com denied the request: no"), Rejected),
+            (500, Some(true), steve("GET /v2/web: response status code 401: unauthorized"), NotStarted),
             (404, Some(true), String::new(), NoSchema),
             (404, Some(true), steve("not found"), NotFound),
             (404, Some(true), router("not found"), UnknownCluster),
@@ -212,5 +276,15 @@ mod tests {
             );
         }
         assert_eq!(classify("/v3/clusters/c", 404, None, b"404 page not found").kind, ServerDown);
+    }
+
+    #[tokio::test]
+    async fn a_secret_does_not_change_what_a_reply_means() {
+        let body = br#"{"type":"error","message":"no chart version found for web-9"}"#;
+        let error = crate::redact::scope(async {
+            crate::redact::text("version");
+            classify("/v1", 500, Some(true), body)
+        });
+        assert!(error.await.is_unknown_chart_version());
     }
 }

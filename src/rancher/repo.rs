@@ -87,6 +87,19 @@ impl Settings {
         !self.service_account.is_empty() && self.service_account_namespace != namespace
     }
 
+    /// The address, whatever the kind.
+    pub fn source(&self) -> &str {
+        if self.git_repo.is_empty() { &self.url } else { &self.git_repo }
+    }
+
+    pub fn password_in_address(&self) -> Option<String> {
+        url::Url::parse(self.source()).ok()?.password().map(str::to_owned)
+    }
+
+    pub fn has_credentials(&self) -> bool {
+        !self.client_secret.name.is_empty() || self.password_in_address().is_some()
+    }
+
     /// As a merge patch, with `null` for each unset field.
     pub fn to_patch(&self) -> Value {
         fn unset_empty(value: &mut Value) {
@@ -123,10 +136,27 @@ pub struct Status {
     pub url: String,
     pub branch: String,
     pub commit: String,
+    /// Set while Rancher backs off after a failure.
+    pub next_retry_at: Option<String>,
     pub conditions: Conditions,
 }
 
 pub type Repo = Object<Spec, Status>;
+
+impl Repo {
+    /// Whether this is a git catalog that was an OCI catalog earlier. The OCI condition stays when the kind changes.
+    pub fn may_serve_oci_index_for_git(&self) -> bool {
+        let settings = &self.spec.settings;
+        settings.enabled && !settings.git_repo.is_empty() && self.status.conditions.get("OCIDownloaded").is_some()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum IndexView {
+    /// The versions that fit the cluster and the server.
+    ForCluster,
+    All,
+}
 
 /// What a catalog resource writes.
 #[derive(Clone, Default)]
@@ -206,10 +236,23 @@ impl<'a> ClusterApi<'a> {
         self.repo_call(&seen.name).delete(seen).await
     }
 
-    /// The versions that fit this cluster, or with `unfiltered` all of them.
-    pub async fn index(self, repo: &str, unfiltered: bool) -> Result<Index, ApiError> {
+    /// Clears what earlier downloads left in the status, so that the next one builds the index whatever its commit.
+    pub async fn forget_indexed_commit(self, seen: &Repo) -> Result<(), ApiError> {
+        let metadata = json!({"resourceVersion": seen.metadata.resource_version});
+        let patch =
+            json!({"metadata": metadata, "status": {"commit": null, "conditions": null, "observedGeneration": 0}});
+        self.kube(CATALOG_API, &["clusterrepos", &seen.metadata.name, "status"])
+            .write(Method::PATCH, &patch)
+            .done()
+            .await
+    }
+
+    pub async fn index(self, repo: &str, view: IndexView) -> Result<Index, ApiError> {
         let call = self.steve(&[STEVE_TYPE, repo]).query("link", "index");
-        if unfiltered { call.query("skipFilter", "true") } else { call }.streamed_json().await
+        match view {
+            IndexView::ForCluster => call.streamed_json().await,
+            IndexView::All => call.query("skipFilter", "true").streamed_json().await,
+        }
     }
 
     /// The packed chart; see [`crate::helm::archive`].

@@ -46,6 +46,11 @@ impl ServerVersion {
         Self { text: String::new(), release: Since(6, 0) }
     }
 
+    /// Development builds hide no chart from an index.
+    pub fn filters_charts(&self) -> bool {
+        self.release.0 != u64::MAX && self.release.1 != u64::MAX
+    }
+
     pub fn has(&self, feature: Since) -> bool {
         self.release >= feature
     }

@@ -3,8 +3,19 @@
 use std::fmt;
 use std::time::Duration;
 
+use super::download::Fault;
 use crate::helm::duration;
 use crate::rancher::ApiError;
+
+/// What a wait was held up by.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Obstacle {
+    /// The server, the cluster or its agent does not answer.
+    Cluster,
+    /// The cluster answers, and refuses the token.
+    Rights,
+    Other,
+}
 
 /// Where a wait stood when it ended.
 #[derive(Clone, Debug)]
@@ -15,6 +26,8 @@ pub struct WaitReport {
     pub advice: &'static str,
     /// What to raise for more time, if anything does.
     pub setting: Option<&'static str>,
+    #[allow(dead_code)]
+    pub obstacle: Obstacle,
 }
 
 impl fmt::Display for WaitReport {
@@ -23,7 +36,7 @@ impl fmt::Display for WaitReport {
         if !self.advice.is_empty() {
             write!(out, "\n\n{}", self.advice)?;
         }
-        self.setting.map_or(Ok(()), |setting| write!(out, "\n\nMore time is given by {setting}."))
+        self.setting.map_or(Ok(()), |setting| write!(out, "\n\nTo wait longer, increase {setting}."))
     }
 }
 
@@ -48,6 +61,29 @@ pub enum Failure {
     Rejected(ApiError),
     #[error("The catalog {0:?} is disabled. Set `enabled = true` on it.")]
     RepoDisabled(String),
+    #[error("Rancher reports that the download of {repo} fails: {message}\n\n{}", fault.advice())]
+    Download { repo: String, fault: Fault, message: String },
+    #[error(
+        "The repository of the catalog {repo:?} did not send the archive of {chart:?} {version}.\n\n{}",
+        fault.advice()
+    )]
+    Archive { repo: String, chart: String, version: String, fault: Fault },
+    #[error(
+        "The index of the catalog {repo:?} cannot be read: {message}. Use a repository with fewer charts, or remove \
+         old versions from its index."
+    )]
+    IndexTooLarge { repo: String, message: String },
+    #[error(
+        "The catalog {0:?} was an OCI catalog before, so Rancher may still serve the OCI index, and the token may not \
+         reset the catalog's status. Apply with `-replace` for this catalog."
+    )]
+    IndexOfOtherKind(String),
+    #[error(
+        "The index of the catalog {repo:?} lists {listed}, but the Chart.yaml in that archive says {packed}. Helm would \
+         record {packed}, and every plan would show a change. Choose another `chart_version`, or have the \
+         repository's owner correct the index."
+    )]
+    IndexDisagrees { repo: String, listed: String, packed: String },
     #[error("The catalog {repo:?} has no chart {chart:?}{note}.{}", listing(" Near names: ", near))]
     ChartMissing { repo: String, chart: String, near: Vec<String>, note: &'static str },
     #[error(
@@ -57,6 +93,11 @@ pub enum Failure {
     VersionMissing { chart: String, wanted: String, offered: Vec<String>, note: &'static str },
     #[error("The chart {chart:?} {version} {why}.{}", listing(" This cluster can take: ", offered))]
     Incompatible { chart: String, version: String, why: String, offered: Vec<String> },
+    #[error(
+        "Rancher refused to list the clusters for this token ({0}). A token that is scoped to a cluster cannot look one \
+         up by `name`: set `cluster_id` instead. If the token has no scope, it is mistyped or has expired."
+    )]
+    MayNotListClusters(String),
     #[error("The token may not read {0}. Use one that is not scoped to a cluster, or leave this check out.")]
     OutOfScope(&'static str),
     #[error(
@@ -64,11 +105,26 @@ pub enum Failure {
     )]
     FeatureLocked { name: String, value: bool },
     #[error(
+        "The feature {0:?} is always off on this server, because it needs Rancher Prime. Set `value = false`, or \
+         remove the resource."
+    )]
+    NeedsPrime(String),
+    #[error(
         "With `embedded-cluster-api` off, Rancher {version} needs the Cluster API CRDs from elsewhere and does not \
          start again without them. Not found on the local cluster: {missing}. Install them first (Rancher Turtles \
          does), or set `force = true`."
     )]
     WouldBreakRancher { version: String, missing: String },
+}
+
+/// Something that a gate let pass, but the user should know.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Warning {
+    #[error(
+        "The latest download of the catalog {repo:?} failed: {message}\n\nRancher still serves the index that it \
+         downloaded earlier, and that one was used. It may lack newer chart versions."
+    )]
+    OldIndex { repo: String, message: String },
 }
 
 fn listing(opening: &str, items: &[String]) -> String {

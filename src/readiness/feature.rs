@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Failure, Pending, Waiter};
+use super::failure::Failure;
+use super::probe::Pending;
+use super::waiter::Waiter;
 use crate::rancher::kube::Edits;
 use crate::rancher::management::{Feature, FeatureStatus};
 use crate::rancher::server_version::{ServerVersion, Since};
@@ -19,8 +21,13 @@ const CLUSTER_API_KINDS: [&str; 4] = ["Cluster", "Machine", "MachineDeployment",
 
 /// The default of a flag for which Rancher creates no object. None of them is dynamic.
 pub fn default_without_object(name: &str, server: &ServerVersion) -> Option<bool> {
+    let between = |first, end| server.has(first) && !server.has(end);
     match name {
-        EMBEDDED_CLUSTER_API if server.has(Since(6, 0)) && !server.has(Since(14, 0)) => Some(!server.has(Since(13, 0))),
+        EMBEDDED_CLUSTER_API if between(Since(6, 0), Since(14, 0)) => Some(!server.has(Since(13, 0))),
+        "monitoringv1" if between(Since(6, 0), Since(9, 0)) => Some(true),
+        "auth" | "provisioningv2" if server.has(Since(6, 0)) => Some(true),
+        "multi-cluster-management-agent" if server.has(Since(6, 0)) => Some(false),
+        "managed-system-upgrade-controller" if server.has(Since(10, 0)) => Some(true),
         "turtles" if server.has(Since(13, 0)) => Some(true),
         _ => None,
     }
@@ -35,17 +42,19 @@ pub struct Flag {
 }
 
 pub async fn read(waiter: &Waiter, name: &str) -> Result<Flag, Failure> {
-    let listed = waiter.until("Rancher's features", || async { Ok(waiter.server.client.features().await?) }).await?;
-    let found = listed.iter().find(|feature| feature.id == name).cloned();
+    let client = &waiter.server.client;
+    let found = waiter.until(format!("feature {name}"), || async { Ok(client.feature(name).await?) }).await?;
     let has_object = found.is_some();
-    let (status, annotations) = Default::default();
-    let mut feature = found.unwrap_or(Feature { id: name.to_owned(), value: None, status, annotations });
+    let mut feature = found.unwrap_or_else(|| Feature { id: name.to_owned(), ..Feature::default() });
     let mut known_instead = None;
     // Rancher fills in the status of an object that someone else made only at its next start.
     if feature.status.description.is_empty() {
         match default_without_object(name, &waiter.settings().await?.version) {
             Some(default) => feature.status = FeatureStatus { default, dynamic: false, ..feature.status },
-            None if !has_object => known_instead = Some(listed.into_iter().map(|feature| feature.id).collect()),
+            None if !has_object => {
+                let list = || async { Ok(client.effective_features().await?) };
+                known_instead = Some(waiter.until("Rancher's features", list).await?.into_keys().collect());
+            }
             None => {}
         }
     }
@@ -64,6 +73,9 @@ pub async fn set(
     let after = Feature { value, ..before.clone() };
     if let Some(locked) = before.status.locked_value.filter(|locked| value.is_some_and(|value| value != *locked)) {
         return Err(Failure::FeatureLocked { name: before.id.clone(), value: locked });
+    }
+    if before.status.lacks_prime && value == Some(true) {
+        return Err(Failure::NeedsPrime(before.id.clone()));
     }
     let changes = after.effective() != before.effective();
     if changes && !after.effective() && after.id == EMBEDDED_CLUSTER_API && !force {
@@ -93,10 +105,10 @@ async fn guard_cluster_api(waiter: &Waiter) -> Result<(), Failure> {
     let served = waiter.until("the local cluster's API list", served).await?;
     let missing: Vec<_> =
         CLUSTER_API_KINDS.into_iter().filter(|kind| !served.iter().any(|have| have == kind)).collect();
-    match missing.is_empty() {
-        true => Ok(()),
-        false => Err(Failure::WouldBreakRancher { version: server.to_string(), missing: missing.join(", ") }),
+    if missing.is_empty() {
+        return Ok(());
     }
+    Err(Failure::WouldBreakRancher { version: server.to_string(), missing: missing.join(", ") })
 }
 
 /// The write succeeds and `/ping` still answers before Rancher exits, so the outage itself must be seen.
@@ -111,7 +123,7 @@ async fn restart(waiter: &Waiter) -> Result<(), Failure> {
     };
     waiter.until("Rancher to restart", gone_down).await?;
     let serving = || async {
-        client.features().await?;
+        client.effective_features().await?;
         Ok(waiter.api().ask_agent().await.unless(&[Kind::Forbidden]).map(drop)?)
     };
     waiter.until("Rancher to serve again", serving).await

@@ -1,20 +1,32 @@
 //! The gates that work passes through, and the one waiter that waits at them.
 
+pub mod archive;
+mod breaker;
+mod catalog_cache;
 pub mod chart;
 mod cluster;
+mod download;
+mod facts;
 mod failure;
 pub mod feature;
+mod health;
 mod pace;
 pub mod prerequisites;
 mod probe;
 pub mod repository;
 mod server;
 pub mod sync;
+mod timers;
+mod wait;
 mod waiter;
 
+pub use cluster::Facts;
+pub use download::Fault;
 #[allow(unused_imports)]
-pub use failure::{Failure, WaitReport};
+pub use failure::{Failure, Obstacle, WaitReport, Warning};
+#[allow(unused_imports)]
 pub use probe::{Hold, Pending, Probe};
-pub use server::{Facts, Server};
+pub use server::{Limits, Server};
 #[allow(unused_imports)]
-pub use waiter::{Budget, Wait, Waiter};
+pub use wait::Wait;
+pub use waiter::{Budget, Waiter};

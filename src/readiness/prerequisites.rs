@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::probe::Clock;
-use super::{Failure, Pending, Probe, Waiter, feature};
+use super::failure::Failure;
+use super::feature;
+use super::probe::{Clock, Pending, Probe};
+use super::waiter::Waiter;
 use crate::helm::record::Status;
 use crate::rancher::kube::Deployment;
 use crate::rancher::releases::Revisions;
@@ -85,25 +87,24 @@ impl Prerequisites {
     pub(super) async fn check(&self, waiter: &Waiter, unmet: &mut Unmet) -> Probe<()> {
         check_kinds(waiter, &self.api_resources, unmet).await?;
         for (namespace, name) in &self.apps {
-            unmet.check(format!("app {namespace}/{name}"), app_lack(waiter, namespace, name).await)?;
+            unmet.check(format!("app {namespace}/{name}"), why_app_is_unready(waiter, namespace, name).await)?;
         }
         for (namespace, name) in &self.deployments {
             let found = waiter.api().deployment(namespace, name).await;
-            unmet.check(format!("deployment {namespace}/{name}"), found.map(deployment_lack))?;
+            unmet.check(format!("deployment {namespace}/{name}"), found.map(why_deployment_is_unready))?;
         }
         if !self.features.is_empty() {
-            let listed = waiter.server.client.features().await.unless(&[Kind::TokenRefused])?;
+            let listed = waiter.server.client.effective_features().await.unless(&[Kind::TokenRefused])?;
             let listed = listed.ok_or(Failure::OutOfScope("features, which `wait_for` names"))?;
             for (name, wanted) in &self.features {
-                let found = listed.iter().find(|feature| feature.id == *name).map(|feature| feature.effective());
-                let found = match found {
+                let found = match listed.get(name).copied() {
                     Some(value) => Some(value),
                     None => feature::default_without_object(name, &waiter.settings().await?.version),
                 };
-                let lack = found.map_or(Some("does not exist".to_owned()), |value| {
+                let reason = found.map_or(Some("does not exist".to_owned()), |value| {
                     (value != *wanted).then(|| format!("is {value}"))
                 });
-                unmet.check(format!("feature {name}"), Ok(lack))?;
+                unmet.check(format!("feature {name}"), Ok(reason))?;
             }
         }
         Ok(())
@@ -149,7 +150,7 @@ pub async fn webhook_service(waiter: &Waiter, webhook: &str, namespace: &str, na
     waiter.until(format!("the admission webhook {webhook}"), probe).await
 }
 
-async fn app_lack(waiter: &Waiter, namespace: &str, name: &str) -> Result<Option<String>, ApiError> {
+async fn why_app_is_unready(waiter: &Waiter, namespace: &str, name: &str) -> Result<Option<String>, ApiError> {
     let newest = match waiter.api().revisions(namespace, name, Revisions::Current).await.unless(&[Kind::Forbidden])? {
         Some(mut revisions) => revisions.pop(),
         None => waiter.api().app(namespace, name).await?,
@@ -161,7 +162,7 @@ async fn app_lack(waiter: &Waiter, namespace: &str, name: &str) -> Result<Option
     })
 }
 
-fn deployment_lack(deployment: Option<Deployment>) -> Option<String> {
+fn why_deployment_is_unready(deployment: Option<Deployment>) -> Option<String> {
     let Some(Deployment { metadata, spec, status }) = deployment else { return Some("does not exist".to_owned()) };
     let wanted = spec.replicas.unwrap_or(1);
     if status.observed_generation < metadata.generation || status.updated_replicas < status.replicas.unwrap_or(0) {

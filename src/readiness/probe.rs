@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::Failure;
-use crate::rancher::{ApiError, Kind};
+use super::failure::Failure;
+use crate::rancher::{ApiError, Denied, Kind};
 
-const RIGHTS_ADVICE: &str =
-    "Check the rights of the token's user. A project member needs `project_id` for a new namespace.";
+/// How long an answer must last before it counts as final.
+pub(super) const CONFIRMATION: Duration = Duration::from_secs(2);
 
 pub type Probe<T> = Result<T, Hold>;
 
@@ -27,8 +27,8 @@ pub enum Clock {
     Provider,
     /// The resource's if Rancher has answered in this run, and else the provider's.
     Server,
-    /// For what is proven, unless it was a cache's slip: the failure stands after a few seconds.
-    Brief(Failure),
+    /// For an answer that is final unless a cache was behind: the failure stands after [`CONFIRMATION`].
+    Confirming(Failure),
 }
 
 #[derive(Clone, Debug)]
@@ -44,11 +44,40 @@ pub struct Pending {
     pub(super) cap: Duration,
     /// An exact pause, which wins over the backoff.
     pub(super) pause: Option<Duration>,
+    /// Whether the hold-up is a right that the token lacks.
+    pub(super) forbidden: bool,
+    /// What to report if time runs out, where that says more than a time-out.
+    pub(super) final_failure: Option<Failure>,
 }
 
 impl Pending {
     pub(super) fn new(clock: Clock, why: impl Into<String>) -> Self {
-        Self { why: why.into(), clock, advice: "", gate: None, outage: false, cap: Duration::from_secs(1), pause: None }
+        Self {
+            why: why.into(),
+            clock,
+            advice: "",
+            gate: None,
+            outage: false,
+            cap: Duration::from_secs(1),
+            pause: None,
+            forbidden: false,
+            final_failure: None,
+        }
+    }
+
+    /// Ends with `failure` if the same is seen for a few seconds.
+    pub(super) fn confirming(failure: Failure, why: impl Into<String>) -> Self {
+        Self::new(Clock::Confirming(failure), why)
+    }
+
+    /// Ends with `failure` instead of a time-out.
+    pub(super) fn or_failing_with(self, failure: Failure) -> Self {
+        Self { final_failure: Some(failure), ..self }
+    }
+
+    /// Puts the hold-up down to the server, the cluster or its agent.
+    pub(super) fn at_gate(self, gate: String) -> Self {
+        Self { gate: Some(gate), outage: true, ..self }
     }
 
     /// On its way: the resource's `timeouts` apply.
@@ -77,11 +106,38 @@ impl Pending {
 
     /// Whether the hold-up is a right that the token lacks.
     pub fn is_forbidden(&self) -> bool {
-        self.advice == RIGHTS_ADVICE
+        self.forbidden
     }
 
     pub fn hold<T>(self) -> Probe<T> {
         Err(self.into())
+    }
+}
+
+impl Hold {
+    pub(super) fn at_gate(self, gate: String) -> Self {
+        match self {
+            Self::Pending(pending) => pending.at_gate(gate).into(),
+            failed => failed,
+        }
+    }
+}
+
+fn advice_on_rights(denied: Denied) -> &'static str {
+    match denied {
+        Denied::Catalogs => {
+            "Only an administrator, a cluster owner or a user with a role for `clusterrepos` may manage catalogs. Use \
+             the token of such a user."
+        }
+        Denied::Namespace => {
+            "A project member may create a namespace only in a project of theirs. Set `project_id` to that project."
+        }
+        Denied::InsideNamespace => {
+            "The token's user has no rights in this namespace. For a new namespace, a project member must set \
+             `project_id`. If the namespace was deleted, the rights went with it: remove the resource with `state rm`, \
+             and apply to install it again."
+        }
+        Denied::Other => "Give the token's user this right, or use another token.",
     }
 }
 
@@ -103,22 +159,28 @@ impl From<ApiError> for Hold {
         let outage = |pending: Pending| Pending { outage: true, ..pending };
         let pending = match error.kind {
             Kind::Rejected => return Failure::Rejected(error).into(),
-            Kind::UntrustedCertificate => outage(Pending::new(Clock::Brief(Failure::Untrusted(why.clone())), why)),
-            Kind::TokenRefused => outage(Pending::new(Clock::Brief(Failure::TokenRefused(why.clone())), why)),
+            Kind::UntrustedCertificate => outage(Pending::confirming(Failure::Untrusted(why.clone()), why)),
+            Kind::TokenRefused => outage(Pending::confirming(Failure::TokenRefused(why.clone()), why)),
             Kind::ServerDown => outage(Pending::new(Clock::Server, why).slowly().advising("Check `api_url`.")),
             Kind::ReplyLost => outage(Pending::new(Clock::Server, why)),
             Kind::DefaultCertificate => outage(Pending::doubtful(why).slowly())
                 .advising("Check that Rancher's certificate gets issued, and that `api_url` is its host name."),
-            Kind::Forbidden => outage(Pending::doubtful(why)).advising(RIGHTS_ADVICE),
+            Kind::Forbidden => {
+                Pending { forbidden: true, ..outage(Pending::doubtful(why)) }.advising(advice_on_rights(error.denied()))
+            }
             Kind::NoSchema => outage(Pending::coming("the catalog types are not served yet (an empty 404)")),
             Kind::UnknownCluster | Kind::NotProvisioned | Kind::AgentDown | Kind::TunnelBroke => {
                 outage(Pending::coming(why))
             }
             Kind::NoRoute => outage(Pending::doubtful(why)),
+            // Each try sends the catalog's password again.
+            Kind::NotStarted if error.is_from_repository() => Pending::doubtful(why)
+                .after(Duration::from_secs(30))
+                .advising("The repository did not send the chart's archive. Check the catalog's credentials."),
             Kind::NotFound | Kind::NotStarted | Kind::Garbled => Pending::doubtful(why),
             Kind::Conflict | Kind::Throttled => Pending::coming(why),
             Kind::ServerError => Pending::new(Clock::Server, why),
         };
-        Pending { pause: error.retry_after.filter(|pause| !pause.is_zero()), ..pending }.into()
+        Pending { pause: error.retry_after.filter(|pause| !pause.is_zero()).or(pending.pause), ..pending }.into()
     }
 }

@@ -1,211 +1,263 @@
-//! The repository gate: open when Rancher's index is for the catalog's current spec.
+//! The catalog gate: open when Rancher serves an index for the catalog.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use time::OffsetDateTime;
-use time::format_description::well_known::Rfc3339;
-use tokio::time::Instant;
-
-use super::pace::Pace;
-use super::probe::Clock;
-use super::{Failure, Pending, Probe, Waiter};
+use super::catalog_cache::{CatalogCache, DownloadId, DownloadRetries, FetchedIndex};
+use super::download::{self, Fault, Next, Retries, force_time};
+pub use super::download::{Indexing, indexing};
+use super::failure::{Failure, Warning};
+use super::probe::{Clock, Hold, Pending, Probe};
+use super::waiter::Waiter;
 use crate::helm::index::Index;
-use crate::rancher::kube::timestamp;
-use crate::rancher::repo::Repo;
-use crate::rancher::server_version::{self, ServerVersion};
+use crate::rancher::repo::{IndexView, Repo};
+use crate::rancher::server_version::ServerVersion;
 use crate::rancher::{Kind, Optional};
-use crate::shared::lock;
 
 const ABSENT_ADVICE: &str = "If this run creates the catalog, refer to it (repo_name = rancherapps_catalog.NAME.name) so that \
      Terraform creates it first. Apps that name it by a literal string can fill every slot of -parallelism.";
+/// Rancher gives up a download after this time.
+const LONGEST_DOWNLOAD: Duration = Duration::from_secs(30);
 
-/// What a run remembers about one repository.
-#[derive(Default)]
-pub(super) struct RepoMemory {
-    /// Filtered and unfiltered.
-    indexes: [tokio::sync::Mutex<Option<Fetched>>; 2],
-    /// Whether the run's one forced refresh was permitted, once it is done.
-    refreshed: tokio::sync::OnceCell<bool>,
-    /// When a failed download may next be nudged.
-    nudges: Mutex<Option<(Instant, Pace)>>,
-    /// How many resources of this run are about to write it.
-    creators: AtomicUsize,
-}
-
-/// While one is held, the catalog is on its way, so those that wait for it do so on their own `timeouts`.
-pub struct Expected(Arc<RepoMemory>);
+/// Held while a resource writes a catalog. Apps wait for the write on their own `timeouts`, and then read it afresh.
+pub struct Expected(Arc<CatalogCache>);
 
 impl Expected {
     pub fn announce(waiter: &Waiter, name: &str) -> Self {
-        let memory = waiter.cluster.repos.get(name.to_owned());
-        memory.creators.fetch_add(1, Ordering::Relaxed);
-        Self(memory)
+        let cache = cache(waiter, name);
+        cache.begin_write();
+        Self(cache)
     }
 }
 
 impl Drop for Expected {
     fn drop(&mut self) {
-        self.0.creators.fetch_sub(1, Ordering::Relaxed);
+        self.0.end_write();
     }
 }
 
-struct Fetched {
-    /// Identifies the download that it came from.
-    download: String,
-    index: Arc<Index>,
+/// Which index opens the gate.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Accept {
+    /// The latest download must have succeeded.
+    Latest,
+    /// An earlier one will do, with a warning.
+    Served,
 }
 
-#[derive(Debug, PartialEq)]
-pub enum Indexing {
-    Current,
-    Disabled,
-    Running,
-    Failed(String),
+pub(super) fn cache(waiter: &Waiter, name: &str) -> Arc<CatalogCache> {
+    waiter.cluster.catalogs.get(name.to_owned())
 }
 
-/// Judges whether `repo` is indexed. `now` is the server's time.
-pub fn indexing(repo: &Repo, server: &ServerVersion, now: OffsetDateTime) -> Indexing {
-    let (settings, status) = (&repo.spec.settings, &repo.status);
-    if !settings.enabled && server.has(server_version::REPO_SCHEDULING) {
-        return Indexing::Disabled;
+/// Keeps the plans of apps from judging their charts by an index that the apply replaces.
+#[allow(dead_code)]
+pub fn note_planned_change(waiter: &Waiter, name: &str) {
+    cache(waiter, name).change_is_planned.store(true, Ordering::Relaxed);
+}
+
+/// Whether charts can be taken from `repo` without waiting.
+pub(super) fn is_usable(waiter: &Waiter, repo: &Repo, server: &ServerVersion) -> bool {
+    match indexing(repo, server, waiter.server.client.now()) {
+        Indexing::Current => true,
+        // A failed download writes a new address into the status, though the index is still the old address's.
+        Indexing::Failed(_) => download::serves_its_source(repo) && cache(waiter, &repo.metadata.name).changes() == 0,
+        Indexing::Disabled | Indexing::Running => false,
     }
-    let by_generation = settings.is_oci() || server.has(server_version::REPO_GENERATIONS);
-    if by_generation && status.observed_generation != repo.metadata.generation {
-        return Indexing::Running;
-    }
-    let source = if settings.git_repo.is_empty() { &settings.url } else { &settings.git_repo };
-    // Older servers act on `forceUpdate` only once their clock has passed it.
-    let forced = timestamp(&repo.spec.force_update).filter(|forced| *forced <= now + time::Duration::SECOND);
-    let same_branch = settings.git_repo.is_empty() || status.branch == settings.git_branch;
-    let caught_up =
-        by_generation || (status.url == *source && same_branch && timestamp(&status.download_time) >= forced);
-    match status.conditions.get(if settings.is_oci() { "OCIDownloaded" } else { "Downloaded" }) {
-        Some(condition) if condition.status == "False" => Indexing::Failed(condition.message.clone()),
-        Some(condition) if condition.status == "True" && caught_up && !status.index_config_map_name.is_empty() => {
-            Indexing::Current
+}
+
+/// Ready when `repo` needs no more waiting.
+pub(super) async fn probe(waiter: &Waiter, repo: &Repo, server: &ServerVersion, accept: Accept) -> Probe<()> {
+    let name = &repo.metadata.name;
+    // Rancher's messages repeat the address.
+    repo.spec.settings.password_in_address().inspect(|password| crate::redact::text(password));
+    match indexing(repo, server, waiter.server.client.now()) {
+        Indexing::Current | Indexing::Disabled => {
+            *cache(waiter, name).download_retries.lock().await = None;
+            Ok(())
         }
-        _ => Indexing::Running,
+        Indexing::Running => downloading(name),
+        Indexing::Failed(message) if accept == Accept::Served && is_usable(waiter, repo, server) => {
+            waiter.warn(Warning::OldIndex { repo: name.clone(), message });
+            Ok(())
+        }
+        Indexing::Failed(message) => retry_download(waiter, repo, server, message).await,
     }
 }
 
-/// A `forceUpdate` that every server version acts on: new, after the last download, and not in its future.
-fn force_time(repo: &Repo, now: OffsetDateTime) -> Option<String> {
-    let now = now.replace_nanosecond(0).ok()?;
-    let used = [timestamp(&repo.status.download_time), timestamp(&repo.spec.force_update)].contains(&Some(now));
-    if used { None } else { now.format(&Rfc3339).ok() }
+fn downloading<T>(name: &str) -> Probe<T> {
+    Pending::new(Clock::Retry, format!("Rancher is downloading the index of {name}")).hold()
 }
 
-/// Ready when `repo` needs no more waiting. Nudges a failed download, since Rancher would wait minutes.
-pub(super) async fn probe(waiter: &Waiter, repo: &Repo, server: &ServerVersion) -> Probe<()> {
-    let (name, now) = (&repo.metadata.name, waiter.server.client.now());
-    match indexing(repo, server, now) {
-        Indexing::Current | Indexing::Disabled => Ok(()),
-        Indexing::Running => Pending::new(Clock::Retry, format!("Rancher is downloading the index of {name}")).hold(),
-        Indexing::Failed(message) => {
-            if let Some(time) = force_time(repo, now).filter(|_| nudge_is_due(&waiter.cluster.repos.get(name.clone())))
-            {
-                waiter.api().force_update(name, &time).await.unless(&[Kind::Forbidden, Kind::NotFound])?;
+/// Asks for another download when one is due, since Rancher would wait minutes.
+async fn retry_download(waiter: &Waiter, repo: &Repo, server: &ServerVersion, message: String) -> Probe<()> {
+    let (name, fault) = (&repo.metadata.name, Fault::of(&message, repo));
+    let why = format!("the download of {name} fails: {message}");
+    let failure = Failure::Download { repo: name.clone(), fault, message };
+    let pending = held_by(fault, why, failure.clone());
+    // Any change of the spec would cancel Rancher's back-off.
+    if fault == Fault::RateLimited && repo.status.next_retry_at.is_some() {
+        return pending.hold();
+    }
+    let cache = cache(waiter, name);
+    let mut slot = cache.download_retries.lock().await;
+    slot.take_if(|earlier| earlier.retries.fault != fault || earlier.uid != repo.metadata.uid);
+    let earlier = slot.get_or_insert_with(|| DownloadRetries {
+        retries: Retries::new(fault),
+        uid: repo.metadata.uid.clone(),
+        generation: 0,
+    });
+    if repo.metadata.generation < earlier.generation {
+        return pending.hold();
+    }
+    let by_generation = download::reports_generations(repo, server);
+    // An older server retries by itself, shows the old failure meanwhile, and drops a download if the spec changes.
+    let result_delay = if by_generation { Duration::ZERO } else { LONGEST_DOWNLOAD };
+    match (earlier.retries.next(result_delay), force_time(repo, waiter.server.client.now())) {
+        (Next::GiveUp, _) => return Err(failure.into()),
+        (Next::Retry, Some(time)) => {
+            if by_generation || earlier.retries.count() == 0 {
+                let asked = waiter.api().force_update(name, &time).await.unless(&[Kind::Forbidden, Kind::NotFound])?;
+                earlier.generation = repo.metadata.generation + i64::from(asked.is_some());
             }
-            let message = message.split(". Will retry").next().unwrap_or_default();
-            Pending::doubtful(format!("the download of {name} fails: {message}"))
-                .advising("Check the catalog's address, credentials and CA, and that the cluster can reach it.")
-                .hold()
+            earlier.retries.note_retry();
         }
+        (Next::Retry, None) | (Next::Wait, _) => {}
+    }
+    pending.hold()
+}
+
+/// A rate limit ends by itself, so it is waited for on the resource's clock.
+pub(super) fn held_by(fault: Fault, why: String, failure: Failure) -> Pending {
+    let pending = if fault == Fault::RateLimited { Pending::coming(why) } else { Pending::doubtful(why) };
+    pending.or_failing_with(failure)
+}
+
+fn absent<T>(cache: &CatalogCache) -> Probe<T> {
+    if cache.is_being_written() {
+        Pending::coming("it does not exist yet, but this run is creating it").hold()
+    } else {
+        Pending::doubtful("it does not exist").advising(ABSENT_ADVICE).hold()
     }
 }
 
-fn nudge_is_due(memory: &RepoMemory) -> bool {
-    let mut nudges = lock(&memory.nudges);
-    let (next, pace) = nudges.get_or_insert_with(|| (Instant::now(), Pace::from(Duration::from_secs(1))));
-    let due = *next <= Instant::now();
-    if due {
-        *next = Instant::now() + pace.next(Duration::from_secs(10));
+/// Reads the catalog, and shares it with the run's other resources if charts can be taken from it.
+async fn read(waiter: &Waiter, name: &str, server: &ServerVersion) -> Probe<Option<Repo>> {
+    let cache = cache(waiter, name);
+    let changes = cache.changes();
+    let repo = waiter.api().repo(name).await?;
+    if let Some(usable) = repo.as_ref().filter(|repo| is_usable(waiter, repo, server)) {
+        cache.remember(usable, changes);
     }
-    due
+    Ok(repo)
 }
 
-async fn present(waiter: &Waiter, name: &str) -> Probe<Repo> {
-    let expected = waiter.cluster.repos.get(name.to_owned()).creators.load(Ordering::Relaxed) > 0;
-    match waiter.api().repo(name).await? {
-        Some(repo) => Ok(repo),
-        None if expected => Pending::coming("it does not exist yet, but this run is creating it").hold(),
-        None => Pending::doubtful("it does not exist").advising(ABSENT_ADVICE).hold(),
+/// The catalog as some resource of this run has recently read it.
+pub(super) async fn read_shared(waiter: &Waiter, name: &str, server: &ServerVersion) -> Probe<Option<Repo>> {
+    let cache = cache(waiter, name);
+    let _only_reader = cache.reading.lock().await;
+    match cache.recent() {
+        Some(repo) => Ok(Some(repo)),
+        None => read(waiter, name, server).await,
     }
 }
 
-/// Waits until the catalog exists and is indexed, or disabled.
+/// Waits until the catalog exists and its latest download has succeeded, or it is disabled.
 pub async fn settled(waiter: &Waiter, name: &str) -> Result<Repo, Failure> {
-    let server = &waiter.settings().await?.version;
+    let (server, cache) = (&waiter.settings().await?.version, cache(waiter, name));
     let look = || async {
-        let repo = present(waiter, name).await?;
-        probe(waiter, &repo, server).await.map(|()| repo)
+        let Some(repo) = read(waiter, name, server).await? else { return absent(&cache) };
+        probe(waiter, &repo, server, Accept::Latest).await?;
+        if cache.changes() > 0 && repo.may_serve_oci_index_for_git() {
+            return index_git_again(waiter, &repo).await;
+        }
+        Ok(repo)
     };
     waiter.wait_for(format!("catalog {name}")).woken_by(waiter.api().watch_repo(name)).until(look).await
 }
 
+/// Rancher indexes a commit only if it is not the one in the status, and leaves that there while it indexes OCI.
+async fn index_git_again(waiter: &Waiter, repo: &Repo) -> Probe<Repo> {
+    let name = &repo.metadata.name;
+    let Some(time) = force_time(repo, waiter.server.client.now()) else { return downloading(name) };
+    if waiter.api().forget_indexed_commit(repo).await.unless(&[Kind::Forbidden])?.is_none() {
+        return Err(Failure::IndexOfOtherKind(name.clone()).into());
+    }
+    waiter.api().force_update(name, &time).await?;
+    downloading(name)
+}
+
+/// Waits until charts can be taken from the catalog.
+pub(super) async fn usable(waiter: &Waiter, name: &str) -> Result<Repo, Failure> {
+    let (server, cache) = (&waiter.settings().await?.version, cache(waiter, name));
+    let look = || async {
+        let Some(repo) = read_shared(waiter, name, server).await? else { return absent(&cache) };
+        if cache.is_being_written() {
+            return Pending::coming("this run is changing it").hold();
+        }
+        probe(waiter, &repo, server, Accept::Served).await?;
+        enabled(waiter, repo, server).map_err(Hold::from)
+    };
+    waiter.wait_for(format!("catalog {name}")).woken_by(waiter.api().watch_repo(name)).until(look).await
+}
+
+pub(super) fn enabled(waiter: &Waiter, repo: Repo, server: &ServerVersion) -> Result<Repo, Failure> {
+    match indexing(&repo, server, waiter.server.client.now()) {
+        Indexing::Disabled => Err(Failure::RepoDisabled(repo.metadata.name)),
+        _ => Ok(repo),
+    }
+}
+
 /// Has Rancher download the index again, once in a run. `false` if the token may not ask for that.
 pub(super) async fn refresh_once(waiter: &Waiter, name: &str) -> Result<bool, Failure> {
+    let (server, cache) = (&waiter.settings().await?.version, cache(waiter, name));
     let request = || async {
-        let Some(time) = force_time(&present(waiter, name).await?, waiter.server.client.now()) else {
+        let Some(repo) = waiter.api().repo(name).await? else { return absent(&cache) };
+        let now = waiter.server.client.now();
+        // The gate decides when a failing download is tried again.
+        if matches!(indexing(&repo, server, now), Indexing::Failed(_)) {
+            return Ok(true);
+        }
+        let Some(time) = force_time(&repo, now) else {
             return Pending::coming("it was downloaded within this second").hold();
         };
         Ok(waiter.api().force_update(name, &time).await.unless(&[Kind::Forbidden])?.is_some())
     };
     let gate = format!("a fresh index of catalog {name}");
-    let memory = waiter.cluster.repos.get(name.to_owned());
-    let refresh = memory.refreshed.get_or_try_init(|| waiter.until(&gate, request));
+    let refresh = cache.refreshed.get_or_try_init(|| waiter.until(&gate, request));
     waiter.queue(&gate, "the chart or version is not in the present one", refresh).await?.copied()
 }
 
-/// The index of `repo`, fetched once for each download. `again` ignores the copy.
-pub async fn index(waiter: &Waiter, repo: &Repo, unfiltered: bool, again: bool) -> Probe<Arc<Index>> {
-    let status = &repo.status;
-    let download =
-        format!("{:?}", (&repo.metadata.uid, &status.download_time, &status.index_config_map_resource_version));
-    let memory = waiter.cluster.repos.get(repo.metadata.name.clone());
-    let mut slot = memory.indexes[usize::from(unfiltered)].lock().await;
-    if let Some(fetched) = slot.as_ref().filter(|fetched| fetched.download == download && !again) {
-        return Ok(fetched.index.clone());
+/// The index of `repo`, fetched once for each download.
+pub async fn shared_index(waiter: &Waiter, repo: &Repo, view: IndexView) -> Probe<Arc<Index>> {
+    let (name, download) = (&repo.metadata.name, DownloadId::of(repo));
+    let cache = cache(waiter, name);
+    let mut slot = cache.index(view).lock().await;
+    slot.take_if(|fetched| fetched.download != download);
+    if let Some(fetched) = slot.as_ref() {
+        return Ok(fetched.index.clone()?);
     }
-    *slot = None;
-    let index = Arc::new(waiter.api().index(&repo.metadata.name, unfiltered).await?);
-    *slot = Some(Fetched { download, index: index.clone() });
-    Ok(index)
+    let index = match waiter.api().index(name, view).await {
+        Ok(index) => Ok(Arc::new(index)),
+        Err(error) if error.is_too_large() => {
+            Err(Failure::IndexTooLarge { repo: name.clone(), message: error.message })
+        }
+        Err(error) => return Err(error.into()),
+    };
+    *slot = Some(FetchedIndex { download, index: index.clone() });
+    Ok(index?)
 }
 
-#[cfg(test)]
-mod tests {
-    use serde_json::{Value, json};
+/// For an index that seems to have come from a replica that was behind.
+pub(super) async fn forget_index(waiter: &Waiter, repo: &Repo, view: IndexView) {
+    *cache(waiter, &repo.metadata.name).index(view).lock().await = None;
+}
 
-    use super::*;
-
-    fn judged(server: &str, spec: Value, status: Value) -> Indexing {
-        let mut whole = json!({
-            "observedGeneration": 2, "indexConfigMapName": "index", "url": "https://a", "downloadTime": "2026-01-01T10:00:00Z",
-            "conditions": [{"type": "Downloaded", "status": "True"}],
-        });
-        whole.as_object_mut().unwrap().extend(status.as_object().unwrap().clone());
-        let repo =
-            serde_json::from_value(json!({"metadata": {"generation": 2}, "spec": spec, "status": whole})).unwrap();
-        indexing(&repo, &ServerVersion::parse(server), time::macros::datetime!(2026-01-01 11:00 UTC))
+/// As [`shared_index`]. `again` ignores the copy.
+pub async fn index(waiter: &Waiter, repo: &Repo, unfiltered: bool, again: bool) -> Probe<Arc<Index>> {
+    let view = if unfiltered { IndexView::All } else { IndexView::ForCluster };
+    if again {
+        forget_index(waiter, repo, view).await;
     }
-
-    #[test]
-    fn new_servers_are_judged_by_generation() {
-        assert_eq!(judged("v2.9.3", json!({"url": "https://a"}), json!({})), Indexing::Current);
-        assert_eq!(judged("v2.9.3", json!({"url": "https://a"}), json!({"observedGeneration": 1})), Indexing::Running);
-        assert_eq!(judged("v2.9.0", json!({"url": "oci://a"}), json!({})), Indexing::Running);
-        assert_eq!(judged("v2.10.0", json!({"url": "https://a", "enabled": false}), json!({})), Indexing::Disabled);
-    }
-
-    #[test]
-    fn old_servers_are_judged_by_address_and_time() {
-        let forced = |time: &str| json!({"url": "https://a", "forceUpdate": time});
-        assert_eq!(judged("v2.6.11", json!({"url": "https://a"}), json!({"observedGeneration": 1})), Indexing::Current);
-        assert_eq!(judged("v2.6.11", json!({"url": "https://b"}), json!({})), Indexing::Running);
-        assert_eq!(judged("v2.6.11", forced("2026-01-01T10:30:00Z"), json!({})), Indexing::Running);
-        assert_eq!(judged("v2.6.11", forced("2030-01-01T00:00:00Z"), json!({})), Indexing::Current);
-    }
+    shared_index(waiter, repo, view).await
 }

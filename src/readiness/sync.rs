@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
+use super::failure::Failure;
 use super::prerequisites::{Prerequisites, Unmet};
-use super::{Failure, Hold, Pending, Probe, Waiter, repository};
+use super::probe::{Hold, Pending, Probe};
+use super::repository::{self, Accept};
+use super::waiter::Waiter;
 use crate::rancher::{Kind, Optional};
 
 /// Between the checks that `state_confirm` asks for, as in rancher2.
@@ -49,14 +52,14 @@ impl Goal {
         if self.catalogs {
             let server = &waiter.settings().await?.version;
             for repo in api.repos().await? {
-                match repository::probe(waiter, &repo, server).await {
+                match repository::probe(waiter, &repo, server, Accept::Served).await {
                     Err(Hold::Pending(pending)) if !pending.outage => unmet.add(*pending),
                     other => other?,
                 }
             }
         }
         if self.fleet_agent {
-            let info = waiter.cluster.look_up(&waiter.server).await?;
+            let info = waiter.cluster.health.look_up(api.client).await?;
             let status = match api.client.fleet_status(&info).await.unless(&[Kind::TokenRefused]) {
                 Ok(None) => return Err(Failure::OutOfScope("Fleet's status, which `wait_fleet_agent` needs").into()),
                 found => found.map(Option::flatten),
@@ -67,8 +70,9 @@ impl Goal {
                 .check("Fleet's agent".to_owned(), seen.map(|seen| (!seen).then(|| "has not checked in".to_owned())))?;
         }
         if self.ready_nodes > 0 {
-            let lack = |ready| (ready < self.ready_nodes).then(|| format!("ready: {ready} of {}", self.ready_nodes));
-            unmet.check("nodes".to_owned(), api.ready_nodes().await.map(lack))?;
+            let shortfall =
+                |ready| (ready < self.ready_nodes).then(|| format!("ready: {ready} of {}", self.ready_nodes));
+            unmet.check("nodes".to_owned(), api.ready_nodes().await.map(shortfall))?;
         }
         self.prerequisites.check(waiter, &mut unmet).await?;
         unmet.verdict()

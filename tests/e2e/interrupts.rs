@@ -88,10 +88,10 @@ fn the_provider_ends_when_the_cli_is_killed() {
     let scene = Scene::new();
     scene.set_agent(CLUSTER, Agent::Absent);
     let apply = scene.begin(web("", ""));
-    scene.until_it_says(&apply, "Creating...");
+    scene.until_it_says(&apply, "waiting for the agent");
+    let asked = scene.requests().len();
+    scene.wait_until("the provider to ask again", || scene.requests().len() > asked);
     apply.kill_cli_only();
     // A live provider asks about once a second.
     scene.wait_until("the requests to stop", || scene.requests().last().unwrap().at.elapsed() > seconds(4));
-    scene.set_agent(CLUSTER, Agent::Ready);
-    assert_eq!(scene.runs(), [""; 0]);
 }

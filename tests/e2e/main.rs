@@ -1,7 +1,9 @@
 //! The provider under the real CLIs, against the sandbox. What happened is judged by Helm's own records.
 #![cfg(unix)]
 
+mod catalog_faults;
 mod catalogs;
+mod chart_metadata;
 mod companions;
 mod data_sources;
 mod docs;
@@ -13,6 +15,7 @@ mod fixtures;
 mod healing;
 mod input;
 mod interrupts;
+mod masking;
 mod migration;
 mod ownership;
 mod packaging;
@@ -22,10 +25,12 @@ mod races;
 mod records;
 mod refresh;
 mod renames;
+mod rights;
 mod routing;
 mod scale;
 mod scene;
 mod secrets;
+mod server_settings;
 mod tokens;
 mod unfinished;
 mod unknown_values;

@@ -39,7 +39,7 @@ fn wait_for_lists_exactly_what_is_unmet_and_then_passes() {
     let needs = r#"wait_for {; api_resources = ["v1/Pod", "late.example/v1"]; apps = ["shop/first"]; deployments = ["shop/first"]; features = { legacy = true, fleet = true }; }"#;
     scene.apply(app("web", &format!("{needs}; timeouts {{ create = \"3s\" }}"))).fails_with(&[
         "Last seen: API late.example/v1 is not served; app shop/first is not installed; deployment shop/first does not \
-         exist; feature legacy is false More time is given by `timeouts.create`",
+         exist; feature legacy is false To wait longer, increase `timeouts.create`",
     ]);
     scene.install_crd("late.example/v1", "Late", true);
     scene.converge(

@@ -35,9 +35,52 @@ fn a_dead_cluster_costs_one_wait_and_keeps_its_state() {
     assert!(scene.count("GET", CLUSTER) - before <= 4, "the apps that came later were not tried");
 
     scene.set_agent(CLUSTER, Agent::Absent);
-    scene.plan(provider("strict_refresh = true") + &apps).fails_with(&["strict_refresh", "failed to find Session"]);
+    scene.plan(provider("strict_refresh = true") + &apps).fails_with(&["strict_refresh", "agent is not connected"]);
     scene.tf.env("RANCHER_TOKEN_KEY", "token-expired:long-ago");
     scene.plan(&apps).fails_with(&["Token refused"]);
+}
+
+#[test]
+fn one_hung_request_is_sent_again_and_hides_no_drift() {
+    let scene = Scene::new();
+    let apps = app("a", "") + &app("b", "") + &app("c", "");
+    scene.converge(&apps);
+    for name in ["a", "b", "c"] {
+        scene.helm(&["uninstall", "-n", "shop", name]).ok();
+    }
+    scene.inject(Rule::on("GET", "/secrets").then(Fault::Hang));
+    let plan = scene.tf.run(&["plan", "-detailed-exitcode", "-parallelism=1"]);
+    plan.changed().says(&["3 to add"]).never_says(&["Could not refresh"]);
+}
+
+#[test]
+fn a_disconnected_cluster_is_named_and_a_slow_one_can_be_given_time() {
+    let scene = Scene::new();
+    scene.converge(web("", ""));
+    scene.set_agent(CLUSTER, Agent::Disconnected);
+    let plan = scene.tf.plan().unchanged().says(&["the state is kept", "Cluster agent is not connected"]);
+    plan.never_says(&["Waited 10s"]);
+
+    scene.set_agent(CLUSTER, Agent::Ready);
+    scene.helm(&["uninstall", "-n", "shop", "web"]).ok();
+    scene.inject(Rule::on("GET", "/secrets").times(100).then(Fault::Delay(seconds(2))));
+    let within = |limit: &str| provider(&format!("refresh_timeout = {limit:?}")) + &web("", "");
+    scene.plan(within("1s")).unchanged().says(&["increase the provider's `refresh_timeout`"]);
+    scene.plan(within("1m")).changed().says(&["1 to add"]);
+    scene.plan(within("soon")).fails_with(&["refresh_timeout"]);
+}
+
+#[test]
+fn destroys_on_a_dead_cluster_share_one_timeout() {
+    let scene = Scene::new();
+    let apps: String = ["a", "b", "c"].map(|name| app(name, r#"timeouts { delete = "4s" }"#)).concat();
+    scene.converge(&apps);
+    scene.set_agent(CLUSTER, Agent::Hung);
+    let before = scene.requests().len();
+    let destroy = scene.tf.run(&["destroy", "-auto-approve", "-refresh=false", "-parallelism=1"]);
+    destroy.fails_with(&["Timed out", "state rm"]);
+    let probes = scene.requests().split_off(before).iter().filter(|sent| sent.is("GET", "/v1/catalog")).count();
+    assert!(probes < 3, "each of the three waited for itself");
 }
 
 #[test]

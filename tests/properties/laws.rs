@@ -1,7 +1,7 @@
 //! What must hold for any text given to each parser. The property tests and the fuzzer share these.
 
 use super::helm::constraint::{Constraint, Requirement};
-use super::helm::values::KeyPath;
+use super::helm::values::{KeyPath, Values};
 use super::helm::version::Version;
 use super::helm::{duration, yaml};
 use super::ids;
@@ -23,13 +23,29 @@ fn values(text: &str) -> bool {
     edited.set(&KeyPath::dotted("a.added"), "yes".into());
     read.paths().last().inspect(|path| edited.remove(path));
     assert_eq!(reread(&yaml::rewrite(text, &edited)), Ok(edited), "an edited text means the edit");
+    editing_keeps_comments(&read);
     true
+}
+
+/// An edit that fails falls back on a fresh text, which has no comments.
+fn editing_keeps_comments(values: &Values) {
+    let with = |added: &str| values.clone().merged(&yaml::parse(added).unwrap());
+    let before = format!("# kept\n{}", yaml::to_text(&with("{zz-changed: 1, zz-removed: 1}")));
+    // Very long keys are written in a form that is never edited.
+    if before.len() < 1000 {
+        let target = with("{zz-changed: 2, zz-added: 1}");
+        let after = yaml::rewrite(&before, &target);
+        assert!(after.starts_with("# kept\n"), "the text was edited in place");
+        assert_eq!(yaml::parse(&after), Ok(target));
+    }
 }
 
 fn version(text: &str) -> bool {
     let Ok(read) = text.parse::<Version>() else { return false };
     assert_eq!(read.to_string().parse::<Version>().map(|again| again.to_string()), Ok(read.to_string()));
-    assert!(Requirement::exactly(text).is_met_by(text));
+    let exactly = Requirement::exactly(&read.to_string());
+    assert!(exactly.is_met_by(&format!("v{read}")), "another spelling is the same version");
+    assert!(!exactly.is_met_by(&Version::new(read.major ^ 1, read.minor, read.patch).to_string()));
     let admits = |operator: &str| format!("{operator}{read}").parse::<Constraint>().unwrap().admits(&read);
     assert_eq!(
         ["=", ">=", "<=", "~", "^", "!=", ">", "<"].map(admits),

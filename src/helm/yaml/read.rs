@@ -1,9 +1,10 @@
 //! Builds values from parser events, within limits. Errors never quote the text, which may be secret.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use base64::Engine;
-use granit_parser::{Event, Marker, Parser, ScalarStyle, Tag};
+use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, Tag};
 use serde_json::{Map, Value};
 
 use super::scalar::{self, Plain};
@@ -11,6 +12,12 @@ use crate::helm::values::Values;
 
 /// Rancher passes the values, with the chart's archive, in one Kubernetes Secret of at most this size.
 pub const MAX_VALUES_BYTES: usize = 1 << 20;
+
+const VALUES_LIMITS: Limits = Limits { bytes: MAX_VALUES_BYTES, depth: 64 };
+/// YAML allows no more before the `:` of a key that is not introduced by `?`, and JSON has no `?`.
+const MAX_JSON_KEY: usize = 1024;
+/// Each costs one more pass over the text.
+const MAX_UNSPACED_COMMENTS: usize = 64;
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -39,6 +46,13 @@ pub enum Problem {
     BadTag,
     #[error("an alias refers to the node that contains it")]
     Cycle,
+    #[error(
+        "a text holds a control character that Rancher cannot pass on to Helm (U+007F to U+009F, U+FFFE or U+FFFF); \
+         remove it, or give the text in base64 if the chart allows that"
+    )]
+    UnsendableCharacter,
+    #[error("Rancher cannot pass a key of more than {} characters on to Helm; shorten it", MAX_JSON_KEY - 2)]
+    UnsendableKey,
     #[error("nested more than {0} levels deep")]
     TooDeep(usize),
     #[error("larger than {} KiB with aliases expanded; put large data in a ConfigMap or Secret", .0 / 1024)]
@@ -55,38 +69,84 @@ pub struct YamlError {
 
 /// Reads a user's values.
 pub fn parse(text: &str) -> Result<Values, YamlError> {
-    parse_within(text, Limits { bytes: MAX_VALUES_BYTES, depth: 64 })
+    parse_within(text, VALUES_LIMITS)
+}
+
+/// As [`parse`], but refuses what would not reach Helm as it is. Rancher writes values as JSON, and Helm reads that as
+/// YAML.
+pub fn parse_for_sending(text: &str) -> Result<Values, YamlError> {
+    read(text, VALUES_LIMITS, Destination::Rancher)
 }
 
 /// Reads one document whose top level is a map, or nothing.
 pub fn parse_within(text: &str, limits: Limits) -> Result<Values, YamlError> {
-    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-    let at = |mark: &Marker, problem| YamlError { line: mark.line(), column: mark.col() + 1, problem };
+    read(text, limits, Destination::Memory)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Destination {
+    Memory,
+    Rancher,
+}
+
+/// Why one pass over a text ended early.
+struct Stop {
+    error: YamlError,
+    /// The offset of a `#` that has no space before it, as in `"text"# note`. Helm takes it for a comment.
+    unspaced_comment: Option<usize>,
+}
+
+impl From<YamlError> for Stop {
+    fn from(error: YamlError) -> Self {
+        Self { error, unspaced_comment: None }
+    }
+}
+
+fn read(text: &str, limits: Limits, destination: Destination) -> Result<Values, YamlError> {
+    let mut text = Cow::from(text.strip_prefix('\u{feff}').unwrap_or(text));
     if text.len() > limits.bytes {
         return Err(YamlError { line: 1, column: 1, problem: Problem::TooLarge(limits.bytes) });
     }
-    let mut builder = Builder { limits, open: Vec::new(), anchors: HashMap::new(), spent: 0, kept: 0, root: None };
-    let mut documents = 0;
+    let mut spaces_added = 0;
+    loop {
+        match read_once(&text, Builder::new(limits, destination)) {
+            Err(Stop { unspaced_comment: Some(offset), .. }) if spaces_added < MAX_UNSPACED_COMMENTS => {
+                text.to_mut().insert(offset, ' ');
+                spaces_added += 1;
+            }
+            result => return result.map_err(|stop| stop.error),
+        }
+    }
+}
+
+fn read_once(text: &str, mut builder: Builder) -> Result<Values, Stop> {
+    let at = |mark: &Marker, problem| YamlError { line: mark.line(), column: mark.col() + 1, problem };
     let options = granit_parser::options! { block_scalar_eof_without_line_feed: true };
     for event in Parser::new_from_str_with_options(text, options) {
         let (event, span) = event.map_err(|error| {
             let mark = error.marker();
-            tab_at(text, mark.line()).unwrap_or_else(|| at(mark, Problem::Syntax(error.info())))
-        })?;
-        documents += usize::from(matches!(event, Event::DocumentStart { .. }));
-        let blank = matches!(&event, Event::Scalar { value, .. } if scalar::resolve(value) == Plain::Null);
-        let starts_node = event.is_node() && !blank;
-        // A closing `---` with nothing after it is harmless.
-        if documents > 1 {
-            if starts_node {
-                return Err(at(&span.start, Problem::SeveralDocuments));
+            let problem = match error.kind() {
+                ErrorKind::RecursionLimitExceeded => Problem::TooDeep(builder.limits.depth),
+                _ => Problem::Syntax(error.info()),
+            };
+            let is_comment = |offset: &usize| text.as_bytes().get(*offset) == Some(&b'#');
+            let unspaced_comment = mark.byte_offset().filter(is_comment);
+            Stop {
+                error: tab_at(text, mark.line()).unwrap_or_else(|| at(mark, problem)),
+                unspaced_comment: unspaced_comment.filter(|_| matches!(error.kind(), ErrorKind::CommentNotSeparated)),
             }
-            continue;
-        }
-        if starts_node && builder.open.is_empty() {
+        })?;
+        if event.is_node() && builder.open.is_empty() {
+            // A document that is empty, or has only comments, is harmless wherever it stands.
+            if matches!(&event, Event::Scalar { value, .. } if scalar::resolve(value) == Plain::Null) {
+                continue;
+            }
+            if builder.root.is_some() {
+                return Err(at(&span.start, Problem::SeveralDocuments).into());
+            }
             tab_at(text, span.start.line()).map_or(Ok(()), Err)?;
             if !matches!(event, Event::MappingStart { .. }) {
-                return Err(at(&span.start, Problem::NotAMap));
+                return Err(at(&span.start, Problem::NotAMap).into());
             }
         }
         builder.take(event).map_err(|problem| at(&span.start, problem))?;
@@ -125,6 +185,7 @@ struct Open {
 
 struct Builder {
     limits: Limits,
+    destination: Destination,
     open: Vec<Open>,
     anchors: HashMap<usize, Node>,
     /// Weight of the document so far.
@@ -135,6 +196,23 @@ struct Builder {
 }
 
 impl Builder {
+    fn new(limits: Limits, destination: Destination) -> Self {
+        Self { limits, destination, open: Vec::new(), anchors: HashMap::new(), spent: 0, kept: 0, root: None }
+    }
+
+    fn check_sendable(&self, scalar: &str) -> Result<(), Problem> {
+        let is_key = self.open.last().is_some_and(|parent| parent.node.value.is_object() && parent.key.is_none());
+        if self.destination != Destination::Rancher {
+            Ok(())
+        } else if scalar.contains(|character| matches!(character, '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}')) {
+            Err(Problem::UnsendableCharacter)
+        } else if is_key && Value::from(scalar).to_string().chars().count() > MAX_JSON_KEY {
+            Err(Problem::UnsendableKey)
+        } else {
+            Ok(())
+        }
+    }
+
     fn take(&mut self, event: Event<'_>) -> Result<(), Problem> {
         match event {
             Event::MappingStart { anchor_id, .. } => self.begin(Value::Object(Map::new()), anchor_id),
@@ -207,6 +285,7 @@ impl Builder {
             }
             _ => (Plain::Text, text),
         };
+        self.check_sendable(text)?;
         let node = Node { value: meaning.into_value(text)?, weight, depth: 0 };
         self.remember(anchor, &node)?;
         match self.open.last_mut() {
@@ -268,6 +347,7 @@ mod tests {
     #[test]
     fn limits_hold() {
         assert_eq!(refusal(&format!("a: {}{}", "[".repeat(64), "]".repeat(64))).2, Problem::TooDeep(64));
+        assert_eq!(refusal(&format!("a: {}", "[".repeat(100_000))).2, Problem::TooDeep(64));
         assert_eq!(refusal(&format!("a: {}", "x".repeat(MAX_VALUES_BYTES))).2, Problem::TooLarge(MAX_VALUES_BYTES));
         let bomb: String = (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(9))).collect();
         assert_eq!(refusal(&format!("a0: &a0 x\n{bomb}")).2, Problem::TooLarge(MAX_VALUES_BYTES));

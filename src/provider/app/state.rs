@@ -210,7 +210,7 @@ impl App {
         }
 
         // Leading space is indentation, so these are not trimmed.
-        let mut layer = |name, text: &Text| diags.valid(name, yaml::parse(text.as_deref_option()?));
+        let mut layer = |name, text: &Text| diags.valid(name, yaml::parse_for_sending(text.as_deref_option()?));
         let plain = layer("values", &self.values).unwrap_or_default();
         let sensitive = layer("sensitive_values", &self.sensitive_values).unwrap_or_default();
         let write_only = layer("values_wo", &self.values_wo).unwrap_or_default();

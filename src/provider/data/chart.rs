@@ -9,13 +9,13 @@ use crate::helm::yaml;
 use crate::provider::ids;
 use crate::provider::input::{Check, Text, TextMap, known, text_map};
 use crate::provider::managed::Lookup;
-use crate::provider::report::Explain;
+use crate::provider::report::{self, Explain};
 use crate::provider::run::Run;
 use crate::provider::schema::{self, BOOL, STRING, cluster_id, computed, map_of, members, optional, required};
-use crate::rancher::repo::Repo;
+use crate::rancher::repo::{IndexView, Repo};
 use crate::rancher::server_version;
 use crate::readiness::chart::{self, Query};
-use crate::readiness::{Failure, Waiter, repository};
+use crate::readiness::{Failure, Waiter, archive, repository};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -51,21 +51,23 @@ impl ChartData {
     }
 }
 
-async fn versions(waiter: &Waiter, repo: &Repo, query: &Query) -> Result<Vec<Listed>, Failure> {
+async fn versions(waiter: &Waiter, repo: &Repo, resolved: &Chart) -> Result<Vec<Listed>, Failure> {
     let server = &waiter.settings().await?.version;
     let list = || async {
-        let fitting = repository::index(waiter, repo, false, false).await?;
-        let all = repository::index(waiter, repo, server.has(server_version::UNFILTERED_INDEX), false).await?;
+        let widest = if server.has(server_version::UNFILTERED_INDEX) { IndexView::All } else { IndexView::ForCluster };
+        let fitting = repository::shared_index(waiter, repo, IndexView::ForCluster).await?;
+        let all = repository::shared_index(waiter, repo, widest).await?;
         let platform = chart::platform(waiter, server).await?;
         let describe = |entry: &Chart| {
-            let compatible = fitting.versions(&query.chart).iter().any(|fit| fit.version == entry.version);
+            let entry = if entry.version == resolved.version { resolved } else { entry };
+            let compatible = fitting.versions(&resolved.name).iter().any(|fit| fit.version == entry.version);
             let reason = || entry.exclusion(&platform).unwrap_or_else(|| "hidden by Rancher".to_owned());
             let (version, app_version) = (entry.version.clone(), entry.app_version.clone());
             Listed { version, app_version, compatible, excluded_because: (!compatible).then(reason) }
         };
-        Ok(all.versions(&query.chart).iter().map(describe).collect())
+        Ok(all.versions(&resolved.name).iter().map(describe).collect())
     };
-    waiter.until(format!("the versions of chart {}", query.chart), list).await
+    waiter.until(format!("the versions of chart {}", resolved.name), list).await
 }
 
 #[async_trait]
@@ -90,7 +92,9 @@ impl Lookup for ChartData {
             computed(
                 "versions",
                 AttributeType::AttributeList(listed),
-                "All versions, newest first. Before Rancher 2.8, only the compatible ones can be listed.",
+                "All versions, newest first. Before Rancher 2.8, only the compatible ones can be listed. For an OCI \
+                 catalog, Rancher knows `app_version` and the constraints of only the newest tag; the others are listed \
+                 as compatible, and are checked when one is resolved.",
             ),
         ];
         let text = "A chart in a catalog, checked against the real cluster. Give `resolved_version` to an app to have \
@@ -106,16 +110,18 @@ impl Lookup for ChartData {
         let (cluster, query) = self.query(diags);
         let id = format!("{cluster}.{}/{}", query.repo, query.chart);
         let waiter = run.lookup(&cluster, format!("lookup of chart {id}"));
-        let (entry, repo) = chart::resolve(&waiter, &query).await.explain(diags)?;
-        let fetch = || async { Ok(waiter.api().chart_info(&query.repo, &query.chart, &entry.version).await?) };
+        let resolved = chart::resolve(&waiter, &query).await;
+        report::warn(diags, waiter.take_warnings());
+        let (entry, repo) = resolved.explain(diags)?;
+        let fetch = || archive::contents(&waiter, &repo, &entry);
         let info = waiter.until(format!("the archive of chart {}", query.chart), fetch).await.explain(diags)?;
         Some(Self {
             id: known(&id),
             resolved_version: known(&entry.version),
             app_version: known(&info.chart.app_version),
-            annotations: text_map(info.chart.annotations),
+            annotations: text_map(info.chart.annotations.clone()),
             default_values: Value::Value(yaml::to_text(&info.values)),
-            versions: Value::Value(versions(&waiter, &repo, &query).await.explain(diags)?),
+            versions: Value::Value(versions(&waiter, &repo, &entry).await.explain(diags)?),
             ..self
         })
     }

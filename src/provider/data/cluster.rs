@@ -12,7 +12,7 @@ use crate::provider::run::Run;
 use crate::provider::schema::{self, BOOL, NUMBER, STRING, computed, defaulted, list_of, map_of, members};
 use crate::rancher::management::FleetStatus;
 use crate::rancher::{Kind, Optional};
-use crate::readiness::{Budget, Waiter};
+use crate::readiness::{Budget, Failure, Waiter};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -55,7 +55,11 @@ impl From<FleetStatus> for Fleet {
 async fn id_of(run: &Run, diags: &mut Diagnostics, name: &str) -> Option<String> {
     let waiter = Waiter::on_server(&run.server, format!("lookup of cluster {name}"), Budget::of_provider(&run.server));
     let search = || async { Ok(run.server.client.cluster_ids_named(name).await?) };
-    let ids = waiter.until("the list of clusters", search).await.explain(diags)?;
+    let ids = match waiter.until("the list of clusters", search).await {
+        Err(Failure::TokenRefused(reply)) => Err(Failure::MayNotListClusters(reply)),
+        found => found,
+    };
+    let ids = ids.explain(diags)?;
     let detail = match ids.as_slice() {
         [id] => return Some(id.clone()),
         [] => format!("The token sees no cluster with the display name or provisioning name {name:?}."),
@@ -80,7 +84,8 @@ impl Lookup for ClusterData {
             schema::optional(
                 "name",
                 STRING,
-                "The display name, or the provisioning name: `NAME` in `fleet-default`, or `WORKSPACE/NAME`.",
+                "The display name, or the provisioning name: `NAME` in `fleet-default`, or `WORKSPACE/NAME`. A \
+                 token that is scoped to a cluster must use `cluster_id` instead.",
             ),
             computed("id", STRING, "The cluster's id."),
             computed("display_name", STRING, "The name that Rancher shows."),

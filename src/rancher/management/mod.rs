@@ -1,18 +1,18 @@
 //! Rancher's own objects: clusters, settings, projects, features and Fleet's view of a cluster.
 
-use reqwest::Method;
+mod features;
+
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::kube::{Conditions, Edits, Metadata, Object, Strings};
+pub use self::features::{Feature, FeatureStatus};
+use super::kube::{Conditions, Object, Strings};
 use super::server_version::ServerVersion;
 use super::{ApiError, Client, Kind, Optional};
 use crate::helm::or_default;
 
-const MANAGEMENT_API: &str = "management.cattle.io/v3";
 const PROVISIONING_TYPE: &str = "provisioning.cattle.io.clusters";
-const FEATURE_TYPE: &str = "management.cattle.io.features";
 /// Errors that mean a lookup on the side is not open to this token or this server.
 const UNAVAILABLE: [Kind; 5] = [Kind::Forbidden, Kind::TokenRefused, Kind::NotFound, Kind::NoSchema, Kind::NoRoute];
 
@@ -63,6 +63,14 @@ pub struct Registry {
 }
 
 impl ClusterInfo {
+    /// Rancher's reason, if it holds that the agent of a provisioned cluster is not connected.
+    pub fn disconnection(&self) -> Option<&str> {
+        let ready = self.conditions.get("Ready").filter(|ready| ready.status == "False");
+        let reason = ready.map(|ready| ready.message.as_str()).filter(|message| message.contains("not connected"));
+        let is_disconnected = self.conditions.is("Connected", "False") && self.state == "unavailable";
+        reason.or(is_disconnected.then_some("its agent is not connected"))
+    }
+
     fn workspace(&self) -> &str {
         match self.fleet_workspace_name.as_str() {
             "" if self.id == "local" => "fleet-local",
@@ -80,6 +88,22 @@ pub struct Settings {
     pub registry: Option<String>,
 }
 
+/// The settings as far as they could be read.
+pub struct SettingsRead {
+    pub settings: Settings,
+    /// Rancher refused one or more of them to the token.
+    pub refused: bool,
+}
+
+/// What Rancher tells anyone about itself, from 2.7.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct PublicVersion {
+    version: String,
+    #[serde(default)]
+    rancher_prime: String,
+}
+
 /// Full ids, `CLUSTER:PROJECT`, of the projects that the token can see.
 #[derive(Clone, Debug, Default)]
 pub struct Projects {
@@ -91,32 +115,6 @@ pub struct Projects {
 #[derive(Deserialize)]
 struct Collection<T> {
     data: Vec<T>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct FeatureStatus {
-    pub default: bool,
-    pub dynamic: bool,
-    pub description: String,
-    pub locked_value: Option<bool>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-pub struct Feature {
-    pub id: String,
-    #[serde(default)]
-    pub value: Option<bool>,
-    #[serde(default, deserialize_with = "or_default")]
-    pub status: FeatureStatus,
-    #[serde(default, deserialize_with = "or_default")]
-    pub annotations: Strings,
-}
-
-impl Feature {
-    pub fn effective(&self) -> bool {
-        self.status.locked_value.or(self.value).unwrap_or(self.status.default)
-    }
 }
 
 /// Only fields that every Fleet version has; node counts left the status in Fleet 0.10.
@@ -165,6 +163,15 @@ struct ProvisioningSpec {
 
 type Provisioning = Object<ProvisioningSpec, ProvisioningStatus>;
 
+/// The global setting wins, and a setting for some machines only, such as Windows nodes, does not count.
+fn provisioned_registry(rke_config: &Value) -> Option<&str> {
+    let entries = rke_config["machineSelectorConfig"].as_array().into_iter().flatten();
+    let for_all_machines =
+        entries.filter(|entry| entry["machineLabelSelector"].is_null()).map(|entry| &entry["config"]);
+    let mut configs = std::iter::once(&rke_config["machineGlobalConfig"]).chain(for_all_machines);
+    configs.find_map(|config| config["system-default-registry"].as_str()).filter(|registry| !registry.is_empty())
+}
+
 impl Client {
     pub async fn ping(&self) -> Result<(), ApiError> {
         self.get(&["ping"]).done().await
@@ -202,10 +209,7 @@ impl Client {
         let Some(name) = Some(&cluster.name).filter(|name| !name.is_empty()) else { return Ok(None) };
         let found = self.provisioning(cluster.workspace(), name).await?;
         let Some(found) = found.filter(|found| found.status.cluster_name == cluster.id) else { return Ok(None) };
-        let config = &found.spec.rke_config;
-        let selected = config["machineSelectorConfig"].as_array().into_iter().flatten().map(|entry| &entry["config"]);
-        let mut named = selected.chain([&config["machineGlobalConfig"]]).map(|each| &each["system-default-registry"]);
-        Ok(named.find_map(|registry| registry.as_str().filter(|text| !text.is_empty())).map(str::to_owned))
+        Ok(provisioned_registry(&found.spec.rke_config).map(str::to_owned))
     }
 
     async fn setting(&self, name: &str) -> Result<Option<String>, ApiError> {
@@ -220,28 +224,26 @@ impl Client {
         Ok(found.map(|setting| if setting.value.is_empty() { setting.default } else { setting.value }))
     }
 
-    pub async fn settings(&self) -> Result<Settings, ApiError> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "PascalCase")]
-        struct Public {
-            version: String,
-        }
+    async fn public_version(&self) -> Result<Option<PublicVersion>, ApiError> {
+        // Before 2.7 this path is a 404, or the web interface's page.
+        let body = self.get(&["rancherversion"]).text().await.unless(&UNAVAILABLE)?;
+        Ok(body.and_then(|body| serde_json::from_str(&body).ok()))
+    }
+
+    pub async fn settings(&self) -> Result<SettingsRead, ApiError> {
         let (version, url, registry) = tokio::try_join!(
             self.setting("server-version"),
             self.setting("server-url"),
             self.setting("system-default-registry"),
         )?;
+        let refused = version.is_none() || url.is_none() || registry.is_none();
         let version = match version {
-            Some(version) => ServerVersion::parse(&version),
-            None => {
-                // Before 2.7 this path is a 404, or the web interface's page.
-                let body = self.get(&["rancherversion"]).text().await.unless(&UNAVAILABLE)?;
-                let public = body.and_then(|body| serde_json::from_str::<Public>(&body).ok());
-                public.map_or_else(ServerVersion::hidden, |public| ServerVersion::parse(&public.version))
-            }
+            Some(version) => Some(version),
+            None => self.public_version().await?.map(|public| public.version),
         };
+        let version = version.map_or_else(ServerVersion::hidden, |version| ServerVersion::parse(&version));
         let url = url.filter(|url| !url.is_empty()).unwrap_or_else(|| self.url().to_owned());
-        Ok(Settings { version, url, registry })
+        Ok(SettingsRead { settings: Settings { version, url, registry }, refused })
     }
 
     pub async fn projects(&self, cluster: &str) -> Result<Projects, ApiError> {
@@ -281,50 +283,23 @@ impl Client {
         };
         Ok(found.map(|found| found.status))
     }
+}
 
-    /// A list, so that an absent feature is told from a server that has not learned the type yet.
-    pub async fn features(&self) -> Result<Vec<Feature>, ApiError> {
-        Ok(self.get(&["v3", "features"]).json::<Collection<Feature>>().await?.data)
-    }
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
 
-    /// Writes `feature`'s value, creating its object if there is none.
-    ///
-    /// Fails with a conflict if someone else has changed one of `annotations` since `feature` was read.
-    pub async fn write_feature(&self, feature: &Feature, annotations: &Edits) -> Result<(), ApiError> {
-        let local = self.cluster("local");
-        let call = local.steve(&[FEATURE_TYPE, &feature.id]);
-        // The whole object goes back: there is no status subresource, so a missing status would be erased.
-        let stored = call.clone().json::<Value>().await.optional()?.filter(Value::is_object);
-        let FeatureStatus { default, dynamic, description, .. } = &feature.status;
-        let status = json!({"default": default, "dynamic": dynamic, "description": description});
-        let fresh = json!({"apiVersion": MANAGEMENT_API, "kind": "Feature", "metadata": {"name": feature.id}, "status": status});
-        let mut object = stored.clone().filter(|stored| stored["metadata"].is_object()).unwrap_or(fresh);
-        let mut kept: Strings = serde_json::from_value(object["metadata"]["annotations"].take()).unwrap_or_default();
-        let is_foreign = |(key, new): (&String, &Option<String>)| {
-            ![feature.annotations.get(key), new.as_ref()].contains(&kept.get(key))
-        };
-        if annotations.iter().any(is_foreign) {
-            return Err(ApiError::new(Kind::Conflict, "the feature has changed since it was read"));
-        }
-        kept.retain(|key, _| !annotations.contains_key(key));
-        kept.extend(annotations.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))));
-        object["metadata"]["annotations"] = json!(kept);
-        object["spec"] = json!({"value": feature.value});
-        match stored {
-            Some(_) => call.write(Method::PUT, &object).done().await,
-            None => local.kube(MANAGEMENT_API, &["features"]).write(Method::POST, &object).done().await,
-        }
-    }
+    use super::*;
 
-    pub async fn delete_feature(&self, name: &str) -> Result<(), ApiError> {
-        #[derive(Deserialize)]
-        struct Stored {
-            metadata: Metadata,
-        }
-        let call = self.cluster("local").kube(MANAGEMENT_API, &["features", name]);
-        match call.clone().json::<Stored>().await.optional()? {
-            Some(stored) => call.delete(&stored.metadata).await,
-            None => Ok(()),
-        }
+    #[test]
+    fn a_registry_for_some_machines_is_not_the_clusters() {
+        let config = |registry: &str| json!({"system-default-registry": registry});
+        let windows = json!({"config": config("windows"), "machineLabelSelector": {"matchLabels": {"os": "windows"}}});
+        let mut rke = json!({"machineSelectorConfig": [windows]});
+        assert_eq!(provisioned_registry(&rke), None);
+        rke["machineSelectorConfig"] = json!([windows, {"config": config("all")}]);
+        assert_eq!(provisioned_registry(&rke), Some("all"));
+        rke["machineGlobalConfig"] = config("global");
+        assert_eq!(provisioned_registry(&rke), Some("global"));
     }
 }

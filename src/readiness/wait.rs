@@ -1,0 +1,328 @@
+//! The one wait loop. It owns pauses, cancellation and progress logging.
+
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use tokio::sync::SemaphorePermit;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::failure::{Failure, Obstacle, WaitReport};
+use super::pace::Pace;
+use super::probe::{Clock, Hold, Pending, Probe};
+use super::timers::Timers;
+use super::waiter::{Mode, PROVIDER_TIMEOUT, Waiter};
+use crate::rancher::Watch;
+
+impl Waiter {
+    /// Starts a wait whose probes keep state; see [`Wait::step`].
+    pub fn wait_for(&self, gate: impl Into<String>) -> Wait<'_> {
+        Wait {
+            waiter: self,
+            gate: gate.into(),
+            started: Instant::now(),
+            seen: None,
+            timers: Timers::default(),
+            pace: Pace::default(),
+            watch: None,
+            poll_interval: None,
+        }
+    }
+
+    /// Repeats `probe` until it is ready.
+    pub async fn until<T, F: Future<Output = Probe<T>>>(
+        &self,
+        gate: impl Into<String>,
+        probe: impl FnMut() -> F,
+    ) -> Result<T, Failure> {
+        self.wait_for(gate).until(probe).await
+    }
+
+    /// Waits for something inside this process, such as a lock.
+    pub async fn queue<T>(&self, gate: &str, why: &str, turn: impl Future<Output = T>) -> Result<T, Failure> {
+        let mut turn = std::pin::pin!(turn);
+        if let std::task::Poll::Ready(value) = futures::poll!(&mut turn) {
+            return Ok(value);
+        }
+        let mut wait = self.wait_for(gate);
+        wait.note(Pending::coming(why));
+        wait.bounded(turn).await
+    }
+
+    /// Lets time pass for a reason that no probe can watch.
+    pub async fn pause(&self, gate: &str, why: &str, length: Duration) -> Result<(), Failure> {
+        self.queue(gate, why, sleep(length)).await
+    }
+
+    /// One of the cluster's `max_operations_per_cluster` places.
+    pub async fn operation_slot(&self) -> Result<Option<SemaphorePermit<'_>>, Failure> {
+        let why = "`max_operations_per_cluster` are running";
+        self.queue("its turn to run Helm", why, async { self.cluster.operations.acquire().await.ok() }).await
+    }
+}
+
+/// A wait at one gate.
+pub struct Wait<'a> {
+    waiter: &'a Waiter,
+    gate: String,
+    started: Instant,
+    seen: Option<Pending>,
+    timers: Timers,
+    pace: Pace,
+    watch: Option<Watch<'a>>,
+    poll_interval: Option<Duration>,
+}
+
+impl<'a> Wait<'a> {
+    /// Ends pauses early when `watch` sees a change.
+    pub fn woken_by(self, watch: Watch<'a>) -> Self {
+        Self { watch: Some(watch), ..self }
+    }
+
+    /// Probes only this often while the watch is open, which covers a proxy that silently stalls it.
+    #[allow(dead_code)]
+    pub fn polling_every(self, interval: Duration) -> Self {
+        Self { poll_interval: Some(interval), ..self }
+    }
+
+    pub async fn until<T, F: Future<Output = Probe<T>>>(mut self, mut probe: impl FnMut() -> F) -> Result<T, Failure> {
+        let waiter = self.waiter;
+        loop {
+            let first = Box::pin(probe());
+            let attempt = async {
+                let second = async {
+                    waiter.time_to_repeat().await;
+                    Box::pin(probe()).await
+                };
+                tokio::select! {
+                    biased;
+                    result = first => result,
+                    result = second => result,
+                }
+            };
+            if let Some(value) = self.step(attempt).await? {
+                return Ok(value);
+            }
+        }
+    }
+
+    /// Runs `probe` if the earlier gates are open. If anything is pending, pauses and returns `None`.
+    pub async fn step<T>(&mut self, probe: impl Future<Output = Probe<T>>) -> Result<Option<T>, Failure> {
+        if self.waiter.mode == Mode::Plan {
+            return self.try_once(probe).await.map(Some);
+        }
+        let started = Instant::now();
+        let had_time = started < self.waiter.deadline();
+        let result = self.probe_and_pause(probe, started).await;
+        if had_time && matches!(result, Err(Failure::TimedOut(_))) {
+            self.waiter.note_timeout(started);
+        }
+        result
+    }
+
+    async fn probe_and_pause<T>(
+        &mut self,
+        probe: impl Future<Output = Probe<T>>,
+        started: Instant,
+    ) -> Result<Option<T>, Failure> {
+        let server = &self.waiter.server;
+        let pending = match self.bounded(Box::pin(self.waiter.behind_gates(probe))).await? {
+            Ok(value) => return Ok(Some(value)),
+            Err(Hold::Failed(failure)) => return Err(failure),
+            Err(Hold::Pending(pending)) => *pending,
+        };
+        if let Some(breaker) = self.waiter.breaker().filter(|_| pending.outage && pending.gate.is_none()) {
+            breaker.trip(started, &pending);
+        }
+        self.note(pending.clone());
+        let limit = self.timers.limit(&pending, server.timeout, server.client.has_answered());
+        if limit.is_some_and(|limit| limit <= Instant::now()) {
+            return Err(match pending.clock {
+                Clock::Confirming(failure) => failure,
+                _ => pending.final_failure.unwrap_or_else(|| self.timed_out(PROVIDER_TIMEOUT)),
+            });
+        }
+        self.pause_after(&pending, limit).await?;
+        if pending.outage && limit.is_none() {
+            self.timers.discount(started.elapsed());
+        }
+        Ok(None)
+    }
+
+    async fn pause_after(&mut self, pending: &Pending, limit: Option<Instant>) -> Result<(), Failure> {
+        if let Some(exact) = pending.pause {
+            return self.bounded(sleep(exact)).await;
+        }
+        let after = |pause| limit.map_or(Instant::now() + pause, |limit| limit.min(Instant::now() + pause));
+        let usual = after(self.pace.next(pending.cap));
+        let Some(mut watch) = self.watch.take_if(|_| !pending.outage) else {
+            return self.bounded(sleep_until(usual)).await;
+        };
+        let latest = self.poll_interval.map_or(usual, after);
+        self.bounded(Box::pin(watch_until(&mut watch, usual, latest))).await?;
+        self.watch = Some(watch);
+        Ok(())
+    }
+
+    /// After one try that gets no prompt answer, the cluster's other plans do without their checks.
+    async fn try_once<T>(&self, probe: impl Future<Output = Probe<T>>) -> Result<T, Failure> {
+        let cluster = &self.waiter.cluster;
+        let is_down = cluster.health.kubernetes.outage().is_some_and(|outage| outage.timed_out);
+        if is_down || cluster.too_slow_for_plans.load(Ordering::Relaxed) {
+            return Err(self.timed_out(""));
+        }
+        let answered = match self.bounded(Box::pin(probe)).await.ok() {
+            Some(Ok(value)) => return Ok(value),
+            Some(Err(Hold::Failed(failure))) => return Err(failure),
+            Some(Err(Hold::Pending(pending))) => !pending.outage || pending.forbidden,
+            None => false,
+        };
+        cluster.too_slow_for_plans.fetch_or(!answered, Ordering::Relaxed);
+        Err(self.timed_out(""))
+    }
+
+    /// Runs `work` until the deadline or an interrupt.
+    async fn bounded<T>(&self, work: impl Future<Output = T>) -> Result<T, Failure> {
+        let waiter = self.waiter;
+        tokio::select! {
+            biased;
+            () = waiter.server.stop.cancelled(), if !waiter.is_cleanup => Err(Failure::Interrupted(self.report(""))),
+            () = waiter.deadline_passed() => Err(self.out_of_time()),
+            value = work => Ok(value),
+        }
+    }
+
+    /// A short allowance must not turn a clear answer, such as a refused token, into a time-out.
+    fn out_of_time(&self) -> Failure {
+        let clear_answer = self.last_seen().and_then(|pending| match pending.clock {
+            // This one removes resources from the state, so it needs its whole confirmation.
+            Clock::Confirming(Failure::UnknownCluster(_)) => None,
+            Clock::Confirming(failure) => Some(failure),
+            _ => pending.final_failure,
+        });
+        let settled = || self.waiter.breaker()?.failure();
+        clear_answer.or_else(settled).unwrap_or_else(|| self.timed_out(self.waiter.budget.setting))
+    }
+
+    fn note(&mut self, pending: Pending) {
+        if self.seen.as_ref().is_none_or(|seen| (&seen.gate, &seen.why) != (&pending.gate, &pending.why)) {
+            let gate = pending.gate.as_ref().unwrap_or(&self.gate);
+            log::info!("{}: waiting for {gate}: {}", self.waiter.subject, pending.why);
+        }
+        self.seen = Some(pending);
+    }
+
+    fn last_seen(&self) -> Option<Pending> {
+        match self.waiter.outage() {
+            Some(outage) if outage.disconnected || self.seen.is_none() => Some(outage.cause),
+            _ => self.seen.clone(),
+        }
+    }
+
+    fn timed_out(&self, setting: &'static str) -> Failure {
+        Failure::TimedOut(self.report(setting))
+    }
+
+    fn report(&self, setting: &'static str) -> Box<WaitReport> {
+        let seen = self.last_seen().unwrap_or_else(|| Pending::coming("no reply yet"));
+        let shared = self.waiter.outage().filter(|outage| outage.timed_out);
+        let obstacle = match seen.gate {
+            Some(_) => Obstacle::Cluster,
+            None if seen.forbidden => Obstacle::Rights,
+            None => Obstacle::Other,
+        };
+        Box::new(WaitReport {
+            gate: seen.gate.unwrap_or_else(|| self.gate.clone()),
+            seen: seen.why,
+            waited: shared.map_or(self.started, |outage| outage.since.min(self.started)).elapsed(),
+            advice: seen.advice,
+            setting: Some(setting).filter(|setting| !setting.is_empty() && obstacle != Obstacle::Rights),
+            obstacle,
+        })
+    }
+}
+
+/// Returns at a change, or else at `usual`, or as late as `latest` for as long as the watch is open.
+async fn watch_until(watch: &mut Watch<'_>, usual: Instant, latest: Instant) {
+    let mut next = usual.min(latest);
+    while tokio::time::timeout_at(next, watch.changed()).await.is_err() && watch.is_open() && next < latest {
+        next = latest.min(next + Duration::from_millis(200));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rancher::{ApiError, Client, Connection, Kind};
+    use crate::readiness::server::{Limits, Server};
+    use crate::readiness::waiter::Budget;
+    use std::sync::Arc;
+    use tokio_util::sync::CancellationToken;
+
+    const MINUTE: Duration = Duration::from_secs(60);
+
+    /// Runs a wait on a paused clock, with 1 minute of `timeout` and 10 of `timeouts`.
+    async fn wait_out(probe: impl Fn(Duration) -> Hold) -> (Failure, u64, u32) {
+        let url = "https://127.0.0.1:1".parse().unwrap();
+        let connection = Connection {
+            url,
+            token: String::new(),
+            authorities: Vec::new(),
+            insecure: true,
+            user_agent: String::new(),
+            timeout: MINUTE,
+        };
+        let limits = Limits { timeout: MINUTE, refresh_timeout: MINUTE, operations_per_cluster: 1 };
+        let server = Arc::new(Server::new(Client::new(connection).unwrap(), limits, CancellationToken::new()));
+        let budget = Budget { length: 10 * MINUTE, setting: "`timeouts.create`", explicit: false };
+        let (waiter, started, mut probes) = (Waiter::on_server(&server, "test".into(), budget), Instant::now(), 0);
+        let counted = || {
+            probes += 1;
+            std::future::ready(Err::<(), _>(probe(started.elapsed())))
+        };
+        (waiter.until("the thing", counted).await.unwrap_err(), started.elapsed().as_secs(), probes)
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn each_clock_ends_its_own_wait() {
+        let (failure, seconds, _) = wait_out(|_| Pending::coming("slow").into()).await;
+        assert_eq!(
+            failure.to_string(),
+            "Waited 10m for the thing.\nLast seen: slow\n\nTo wait longer, increase `timeouts.create`."
+        );
+        assert_eq!(seconds, 600);
+        let (failure, seconds, _) = wait_out(|_| ApiError::new(Kind::ServerDown, "refused").into()).await;
+        assert!(failure.to_string().ends_with("the provider's `timeout`."));
+        assert_eq!(seconds, 60);
+        let (failure, seconds, _) = wait_out(|_| ApiError::new(Kind::TokenRefused, "401").into()).await;
+        assert!(matches!(failure, Failure::TokenRefused(_)));
+        assert_eq!(seconds, 2);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_outage_stops_the_providers_clock() {
+        let probe = |at: Duration| match at.as_secs() {
+            10..110 => ApiError::new(Kind::AgentDown, "gone").into(),
+            _ => Pending::doubtful("absent").into(),
+        };
+        assert!((158..=162).contains(&wait_out(probe).await.1));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn progress_resets_the_providers_clock_but_a_retry_does_not() {
+        let now_and_then = |between: Clock| {
+            move |at: Duration| match at.as_secs() % 100 {
+                0..3 => Pending::doubtful("failing").into(),
+                _ => Pending::new(between.clone(), "running").into(),
+            }
+        };
+        assert_eq!(wait_out(now_and_then(Clock::Resource)).await.1, 600);
+        assert!((100..=102).contains(&wait_out(now_and_then(Clock::Retry)).await.1));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn retry_after_wins_over_the_backoff() {
+        let throttled =
+            ApiError { retry_after: Some(Duration::from_secs(250)), ..ApiError::new(Kind::Throttled, "429") };
+        assert_eq!(wait_out(|_| throttled.clone().into()).await.2, 3);
+    }
+}

@@ -1,0 +1,74 @@
+//! Keeps secret inputs out of diagnostics and logs.
+//!
+//! The plugin passes all outgoing text through [`scrub`], so no single message has to remember to. A resource's secrets
+//! count only within the request that registered them: a secret such as `1` must not garble other resources' messages.
+
+mod secrets;
+mod unescape;
+
+use std::sync::{LazyLock, Mutex};
+
+use serde_json::Value;
+
+use self::secrets::Secrets;
+use crate::shared::lock;
+
+static OF_PROCESS: LazyLock<Mutex<Secrets>> = LazyLock::new(Mutex::default);
+
+tokio::task_local! {
+    static OF_REQUEST: Mutex<Secrets>;
+}
+
+/// Runs `work`, and forgets the secrets that it registers when it ends.
+pub fn scope<F: Future>(work: F) -> impl Future<Output = F::Output> {
+    OF_REQUEST.scope(Mutex::default(), work)
+}
+
+/// Registers a secret of the provider itself, which any message could repeat.
+pub fn everywhere(secret: &str) {
+    lock(&OF_PROCESS).add(secret);
+}
+
+/// Registers one secret text for the present [`scope`], or for the process outside one.
+pub fn text(secret: &str) {
+    if OF_REQUEST.try_with(|secrets| lock(secrets).add(secret)).is_err() {
+        everywhere(secret);
+    }
+}
+
+/// Registers every string and number inside `value`.
+pub fn value(value: &Value) {
+    match value {
+        Value::String(secret) => text(secret),
+        Value::Number(number) => text(&number.to_string()),
+        Value::Array(items) => items.iter().for_each(self::value),
+        Value::Object(members) => members.values().for_each(self::value),
+        Value::Bool(_) | Value::Null => {}
+    }
+}
+
+/// `message` with every registered secret masked.
+pub fn scrub(message: &str) -> String {
+    let of_process = lock(&OF_PROCESS);
+    let in_scope = OF_REQUEST.try_with(|of_request| secrets::mask(message, &[&of_process, &lock(of_request)]));
+    in_scope.unwrap_or_else(|_| secrets::mask(message, &[&of_process]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn only_the_token_is_masked_outside_the_request_that_registered_it() {
+        let message = "chart of-first-app at token-of-the-test";
+        let first = scope(async {
+            everywhere("token-of-the-test");
+            text("of-first-app");
+            tokio::task::yield_now().await;
+            scrub(message)
+        });
+        let (first, second) = tokio::join!(biased; first, scope(async { scrub(message) }));
+        assert_eq!(first, "chart (sensitive) at (sensitive)");
+        assert_eq!(second, "chart of-first-app at (sensitive)");
+    }
+}
