@@ -15,7 +15,7 @@ use super::succession::{Successor, Target, Ticket};
 use crate::objects::ownership::held::Disposal;
 use crate::objects::ownership::{Notice, Relation};
 use crate::plugin::{AnyResource, Change, Report, Stored, codec};
-use crate::readiness::Failure;
+use crate::readiness::{Failure, Obstacle};
 
 /// The version of every resource's state. A change that adding attributes cannot express raises it.
 const STATE_VERSION: i64 = 0;
@@ -263,12 +263,17 @@ impl<M: Managed> AnyResource for AsResource<M> {
             Ok(read) => store(diags, read, refreshed),
             Err(Failure::UnknownCluster(_)) => store::<M>(diags, None, private),
             Err(Failure::TimedOut(report)) => {
-                let advice = "If the cluster is gone for good but this token cannot prove it, remove the resource \
-                     with `state rm`.";
+                let advice = match report.obstacle {
+                    Obstacle::Cluster => {
+                        "\n\nIf the cluster is gone for good but this token cannot prove it, remove the resource with \
+                         `state rm`."
+                    }
+                    Obstacle::Rights | Obstacle::Other => "",
+                };
                 if run.strict_refresh {
-                    diags.fail("", "Could not refresh", format!("{report}\n\n`strict_refresh` is set. {advice}"));
+                    diags.fail("", "Could not refresh", format!("{report}{advice}\n\n`strict_refresh` is set."));
                 } else {
-                    diags.warn("", "Could not refresh; the state is kept", format!("{report}\n\n{advice}"));
+                    diags.warn("", "Could not refresh; the state is kept", format!("{report}{advice}"));
                 }
                 store(diags, state, private)
             }

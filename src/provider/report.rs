@@ -6,7 +6,7 @@ use tf_provider::Diagnostics;
 
 use crate::objects::ownership::{self, Refusal, held};
 use crate::plugin::Report;
-use crate::readiness::{Failure, Fault, Warning};
+use crate::readiness::{Failure, Fault, Obstacle, Warning};
 use crate::release::{Error, Notice};
 
 pub trait Headline: std::fmt::Display {
@@ -33,9 +33,9 @@ pub fn warn(diags: &mut Diagnostics, warnings: impl IntoIterator<Item = impl Hea
 pub fn destroyed(diags: &mut Diagnostics, result: Result<(), Error>) -> Option<()> {
     match result {
         Err(Error::Wait(Failure::UnknownCluster(_))) => Some(()),
-        Err(Error::Wait(Failure::TimedOut(standstill))) => {
+        Err(Error::Wait(Failure::TimedOut(report))) if report.obstacle == Obstacle::Cluster => {
             let advice = "If the cluster is gone for good, remove the resource with `state rm`.";
-            diags.fail("", "Timed out", format!("{standstill}\n\n{advice}"));
+            diags.fail("", "Timed out", format!("{report}\n\n{advice}"));
             None
         }
         other => other.explain(diags),
@@ -45,6 +45,7 @@ pub fn destroyed(diags: &mut Diagnostics, result: Result<(), Error>) -> Option<(
 impl Headline for Failure {
     fn headline(&self) -> (&'static str, Cow<'static, str>) {
         let (attribute, summary) = match self {
+            Self::TimedOut(report) if report.obstacle == Obstacle::Rights => ("", "Permission denied"),
             Self::TimedOut(_) => ("", "Timed out"),
             Self::Interrupted(_) => ("", "Interrupted"),
             Self::TokenRefused(_) => ("", "Token refused"),

@@ -188,6 +188,13 @@ impl Call<'_> {
         })
     }
 
+    pub fn with_trailing_slash(self) -> Self {
+        self.edit(|draft| {
+            draft.url.set_path(&format!("{}/", draft.url.path()));
+            Ok(())
+        })
+    }
+
     pub fn query(mut self, name: &str, value: &str) -> Self {
         if let Ok(draft) = &mut self.request {
             draft.url.query_pairs_mut().append_pair(name, value);

@@ -192,7 +192,8 @@ impl ClusterApi<'_> {
         struct Served {
             group_version: String,
         }
-        let groups = self.raw(&["apis"]).json::<Groups>().await?.groups;
+        // Without the slash, Rancher 2.15 redirects out of the `local` cluster's path, where a scoped token is refused.
+        let groups = self.raw(&["apis"]).with_trailing_slash().json::<Groups>().await?.groups;
         let served = groups.into_iter().flat_map(|group| group.versions).map(|served| served.group_version);
         let mut all: Vec<_> = served.chain(["v1".to_owned()]).collect();
         all.sort();

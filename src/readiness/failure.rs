@@ -26,7 +26,6 @@ pub struct WaitReport {
     pub advice: &'static str,
     /// What to raise for more time, if anything does.
     pub setting: Option<&'static str>,
-    #[allow(dead_code)]
     pub obstacle: Obstacle,
 }
 

@@ -22,11 +22,7 @@ mod waiter;
 
 pub use cluster::Facts;
 pub use download::Fault;
-#[allow(unused_imports)]
-pub use failure::{Failure, Obstacle, WaitReport, Warning};
-#[allow(unused_imports)]
-pub use probe::{Hold, Pending, Probe};
+pub use failure::{Failure, Obstacle, Warning};
+pub use probe::{Pending, Probe};
 pub use server::{Limits, Server};
-#[allow(unused_imports)]
-pub use wait::Wait;
 pub use waiter::{Budget, Waiter};

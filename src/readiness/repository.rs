@@ -9,6 +9,7 @@ use super::download::{self, Fault, Next, Retries, force_time};
 pub use super::download::{Indexing, indexing};
 use super::failure::{Failure, Warning};
 use super::probe::{Clock, Hold, Pending, Probe};
+use super::server::Server;
 use super::waiter::Waiter;
 use crate::helm::index::Index;
 use crate::rancher::repo::{IndexView, Repo};
@@ -51,9 +52,8 @@ pub(super) fn cache(waiter: &Waiter, name: &str) -> Arc<CatalogCache> {
 }
 
 /// Keeps the plans of apps from judging their charts by an index that the apply replaces.
-#[allow(dead_code)]
-pub fn note_planned_change(waiter: &Waiter, name: &str) {
-    cache(waiter, name).change_is_planned.store(true, Ordering::Relaxed);
+pub fn note_planned_change(server: &Server, cluster: &str, name: &str) {
+    server.cluster(cluster).catalogs.get(name.to_owned()).change_is_planned.store(true, Ordering::Relaxed);
 }
 
 /// Whether charts can be taken from `repo` without waiting.
@@ -251,13 +251,4 @@ pub async fn shared_index(waiter: &Waiter, repo: &Repo, view: IndexView) -> Prob
 /// For an index that seems to have come from a replica that was behind.
 pub(super) async fn forget_index(waiter: &Waiter, repo: &Repo, view: IndexView) {
     *cache(waiter, &repo.metadata.name).index(view).lock().await = None;
-}
-
-/// As [`shared_index`]. `again` ignores the copy.
-pub async fn index(waiter: &Waiter, repo: &Repo, unfiltered: bool, again: bool) -> Probe<Arc<Index>> {
-    let view = if unfiltered { IndexView::All } else { IndexView::ForCluster };
-    if again {
-        forget_index(waiter, repo, view).await;
-    }
-    shared_index(waiter, repo, view).await
 }

@@ -79,7 +79,6 @@ impl<'a> Wait<'a> {
     }
 
     /// Probes only this often while the watch is open, which covers a proxy that silently stalls it.
-    #[allow(dead_code)]
     pub fn polling_every(self, interval: Duration) -> Self {
         Self { poll_interval: Some(interval), ..self }
     }
@@ -134,7 +133,7 @@ impl<'a> Wait<'a> {
             breaker.trip(started, &pending);
         }
         self.note(pending.clone());
-        let limit = self.timers.limit(&pending, server.timeout, server.client.has_answered());
+        let limit = self.timers.limit(&pending, self.waiter.provider_timeout(&pending), server.client.has_answered());
         if limit.is_some_and(|limit| limit <= Instant::now()) {
             return Err(match pending.clock {
                 Clock::Confirming(failure) => failure,

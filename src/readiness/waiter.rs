@@ -9,11 +9,13 @@ use super::breaker::{CircuitBreaker, Outage};
 use super::cluster::Cluster;
 use super::failure::Warning;
 use super::health::RefreshTimes;
-use super::probe::Probe;
+use super::probe::{Pending, Probe};
 use super::server::Server;
 use crate::rancher::ClusterApi;
 use crate::shared::lock;
 
+/// Long enough for a refusal that comes from a restart of Rancher's caches.
+const PASSING_REFUSAL: Duration = Duration::from_secs(10);
 const PLAN_CHECK: Duration = Duration::from_secs(2);
 pub(super) const PROVIDER_TIMEOUT: &str = "the provider's `timeout`";
 
@@ -65,6 +67,7 @@ pub struct Waiter {
     started: Instant,
     pub(super) mode: Mode,
     pub(super) is_cleanup: bool,
+    expects_new_rights: bool,
     warnings: Mutex<Vec<Warning>>,
 }
 
@@ -78,6 +81,7 @@ impl Waiter {
             started: Instant::now(),
             mode,
             is_cleanup: false,
+            expects_new_rights: true,
             warnings: Mutex::default(),
         }
     }
@@ -103,14 +107,23 @@ impl Waiter {
     }
 
     /// For undoing a step: it has `length` from now, and goes on after an interrupt.
-    #[allow(dead_code)]
     pub fn for_cleanup(&self, length: Duration) -> Self {
         let waiter = Self::with(self.mode, &self.server, &self.cluster.id, self.subject.clone(), Budget::fixed(length));
         Self { is_cleanup: true, ..waiter }
     }
 
+    /// For a destroy. A right that a create has to wait for was granted long ago, or is gone.
+    pub fn expect_no_new_rights(&mut self) {
+        self.expects_new_rights = false;
+    }
+
+    /// The provider's `timeout`, as far as it applies to `pending`.
+    pub(super) fn provider_timeout(&self, pending: &Pending) -> Duration {
+        let is_lost_right = pending.forbidden && pending.gate.is_none() && !self.expects_new_rights;
+        if is_lost_right { self.server.timeout.min(PASSING_REFUSAL) } else { self.server.timeout }
+    }
+
     /// Whether the CLI has asked the provider to stop.
-    #[allow(dead_code)]
     pub fn is_interrupted(&self) -> bool {
         self.server.stop.is_cancelled()
     }

@@ -1,6 +1,6 @@
 //! Catalogs that fail in ordinary ways: refused passwords, missing branches, rate limits and outages.
 
-use sandbox::{Chart, Cli, RateLimit, Version};
+use sandbox::{Chart, Cli, Fault, RateLimit, Version};
 use serde_json::json;
 
 use crate::scene::*;
@@ -98,4 +98,28 @@ fn git_then_oci_then_the_same_commit_serves_the_git_index() {
         scene.converge(as_git + &from_mine(r#"chart_version = "4.0.0""#));
         assert_eq!(scene.release("shop", "web").unwrap().version, "4.0.0");
     }
+}
+
+#[test]
+fn an_index_over_the_limit_is_refused_once_by_name() {
+    let scene = Scene::new();
+    scene.tf.write(app("a", "") + &app("b", "")).run(&["plan", "-out=plan"]).ok();
+    // An error's body has a lower limit than an index, and is refused in the same way without being parsed.
+    let huge = || Fault::Reply { status: 500, content_type: "text/plain".into(), body: " ".repeat(33 << 20) };
+    scene.on_request(move |sent| sent.is("GET", "link=index").then(huge));
+    let before = scene.count("GET", "link=index");
+    let apply = scene.tf.run(&["apply", "-parallelism=1", "plan"]).fails_with(&["\"stable\"", "larger than the limit"]);
+    assert_eq!(apply.flat().matches("Error: Catalog index is too large").count(), 2);
+    // A plan's check that runs out of time leaves the download to the create.
+    assert!(scene.count("GET", "link=index") - before <= 2);
+}
+
+#[test]
+fn a_plan_that_changes_a_catalog_does_not_judge_charts_by_its_old_index() {
+    let scene = Scene::bare(Version::V2_9, Cli::Tofu);
+    let (old, new) = (scene.repo("old"), scene.repo("new"));
+    new.publish(Chart::new("web", "4.0.0"));
+    scene.apply(catalog_at("mine", &old.url(), "")).ok();
+    let apply = scene.apply(catalog_at("mine", &new.url(), "") + &from_mine(r#"chart_version = "4.0.0""#));
+    apply.ok().never_says(&["Warning"]);
 }

@@ -35,4 +35,24 @@ fn a_scoped_token_finds_its_cluster_by_id() {
     let lookup = |body: &str| format!("data \"rancherapps_cluster\" \"c\" {{\n{body}\n}}\n");
     scene.plan(lookup(r#"name = "staging""#)).fails_with(&["scoped to a cluster", "set `cluster_id` instead"]);
     scene.apply(lookup(&format!("cluster_id = {CLUSTER:?}"))).ok();
+
+    // A token scoped to `local` is refused wherever a redirect from that cluster's path leads.
+    scene.tf.env("RANCHER_TOKEN_KEY", scene.token(Token::Admin));
+    scene.apply(lookup(r#"cluster_id = "local""#)).ok();
+    assert!(scene.requests().iter().all(|sent| sent.status != Some(307)));
+}
+
+#[test]
+fn a_member_whose_namespace_was_deleted_gets_the_cause_and_a_way_out() {
+    let scene = Scene::new();
+    scene.tf.env("RANCHER_TOKEN_KEY", scene.token(Token::Member));
+    scene.apply(web("", r#"project_id = "p-default""#)).ok();
+    scene.delete_namespace("shop");
+    let cause = ["If the namespace was deleted", "state rm"];
+    scene.tf.plan().says(&cause).never_says(&["gone for good"]);
+    let destroy = scene.tf.run(&["destroy", "-auto-approve", "-refresh=false"]).fails_with(&["Permission denied"]);
+    destroy.says(&cause).never_says(&["gone for good"]);
+    scene.tf.run(&["state", "rm", WEB]).ok();
+    scene.tf.apply().ok();
+    assert_eq!(scene.statuses("web"), ["deployed"]);
 }

@@ -24,6 +24,7 @@ pub async fn create(planned: App, run: &Run, diags: &mut Diagnostics, config: &A
     let me = holding::for_create(&planned.adopt_existing);
     let facts = session.waiter.facts().await.explain(diags)?;
     let created = release::create(&session, typed, wanted, &me).await;
+    report::warn(diags, session.waiter.take_warnings());
     report::warn(diags, session.take_notices());
     let (at, deployed) = created.explain(diags)?;
     let history = match deployed {
@@ -85,6 +86,7 @@ pub async fn update(
     redact_stored_secrets(prior);
     let me = holding::for_update(&prior.owner_id, &planned.adopt_existing, &prior.adopt_existing);
     let result = release::update(&session, &at, wanted, &me).await;
+    report::warn(diags, session.waiter.take_warnings());
     report::warn(diags, session.take_notices());
     let history = match result {
         Ok(history) => history,
@@ -171,7 +173,8 @@ pub async fn destroy(
     disposal: Disposal,
 ) -> Option<()> {
     let at = app.real_location();
-    let session = run.session(&at.cluster, format!("app {at}"), timeouts::budgets(diags, &app.timeouts).delete);
+    let mut session = run.session(&at.cluster, format!("app {at}"), timeouts::budgets(diags, &app.timeouts).delete);
+    session.waiter.expect_no_new_rights();
     redact_stored_secrets(app);
     let removal = Removal {
         force: is_on(&app.force_destroy),

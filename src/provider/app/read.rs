@@ -17,6 +17,7 @@ use crate::provider::run::Run;
 use crate::provider::{holding, ids};
 use crate::rancher::Optional;
 use crate::rancher::releases::{Revision, Revisions};
+use crate::rancher::repo::IndexView;
 use crate::readiness::{Failure, Waiter, repository};
 use crate::release::marks::{self, Secrets};
 use crate::release::{self, Error, History, Location, Notice, WITHHELD, globals};
@@ -230,7 +231,7 @@ async fn find_repo(waiter: &Waiter, revision: &Revision) -> Result<Option<String
         let mut holders = Vec::new();
         for repo in waiter.api().repos().await.if_permitted()?.unwrap_or_default() {
             if !repo.status.index_config_map_name.is_empty() {
-                let index = repository::index(waiter, &repo, false, false).await?;
+                let index = repository::shared_index(waiter, &repo, IndexView::ForCluster).await?;
                 let has_it =
                     index.versions(&revision.chart.name).iter().any(|chart| chart.version == revision.chart.version);
                 holders.extend(has_it.then_some(repo.metadata.name));

@@ -122,6 +122,15 @@ impl Managed for Catalog {
         (Self { fields: next, owner_id, ..self.clone() }, replace)
     }
 
+    async fn check_plan(&self, run: &Run, _: &mut Diagnostics, _: &Self) {
+        let fields = &self.fields;
+        if let (Some(cluster), Some(name)) = (text(&fields.cluster_id), text(&fields.name))
+            && fields.resource_version.is_unknown()
+        {
+            repository::note_planned_change(&run.server, cluster, name);
+        }
+    }
+
     async fn read(&self, run: &Run, diags: &mut Diagnostics, private: &mut Private) -> Result<Option<Self>, Failure> {
         let mut fields = self.fields.clone();
         let (name, stored) = (string(&fields.name), fields.checked_settings());

@@ -8,7 +8,7 @@ use tf_provider::value::Value::{self, Unknown};
 
 use super::input::{Check, Flag, Number, Text, Texts, default_to, fill, is_on, known, string, unless_errors};
 use super::managed::Managed;
-use super::report::Explain;
+use super::report::{self, Explain};
 use super::run::Run;
 use super::schema::{self, BOOL, NUMBER, STRING, cluster_id, computed, defaulted, list_of, optional};
 use super::timeouts::{self, Budgets, Timeouts};
@@ -78,6 +78,7 @@ impl ClusterSync {
         let (goal, budgets) = self.goal(diags)?;
         let waiter = Waiter::new(&run.server, &string(&self.cluster_id), self.subject(), budget(budgets));
         goal.wait(&waiter).await.explain(diags)?;
+        report::warn(diags, waiter.take_warnings());
         let seen = self.observed(&waiter).await.explain(diags)?;
         fill(&mut self.default_project_id, seen.default_project_id.clone());
         fill(&mut self.system_project_id, seen.system_project_id.clone());
