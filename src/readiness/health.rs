@@ -4,6 +4,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::breaker::CircuitBreaker;
@@ -85,13 +87,13 @@ impl ClusterHealth {
                 Err(error) => Err(error),
             }
         };
-        self.agent.pass(self.probe(client, &self.agent, ask)).await
+        self.agent.pass(self.probe(client, &self.agent, ask.boxed()).boxed()).await
     }
 
     async fn pass_kubernetes(&self, client: &Client) -> Probe<()> {
         // A refusal is an answer too.
         let ask = async { client.cluster(&self.id).ask_kubernetes().await.unless(&[Kind::Forbidden]).map(drop) };
-        self.kubernetes.pass(self.probe(client, &self.kubernetes, ask)).await
+        self.kubernetes.pass(self.probe(client, &self.kubernetes, ask.boxed()).boxed()).await
     }
 
     /// Runs one `read` of a refresh. If it is silent, a probe tells a slow request from a cluster that is down.
@@ -166,7 +168,7 @@ impl ClusterHealth {
         &self,
         client: &Client,
         breaker: &CircuitBreaker,
-        ask: impl Future<Output = Result<(), ApiError>>,
+        ask: BoxFuture<'_, Result<(), ApiError>>,
     ) -> Probe<()> {
         let info = self.look_up(client).await.inspect_err(|hold| {
             if let (Some(since), Hold::Pending(cause)) = (*lock(&self.server.down_since), hold) {

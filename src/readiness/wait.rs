@@ -1,8 +1,12 @@
 //! The one wait loop. It owns pauses, cancellation and progress logging.
+//!
+//! Probes and waits are boxed. They nest, and proving nested generic futures `Send` takes the compiler minutes.
 
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use tokio::sync::SemaphorePermit;
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -29,12 +33,12 @@ impl Waiter {
     }
 
     /// Repeats `probe` until it is ready.
-    pub async fn until<T, F: Future<Output = Probe<T>>>(
-        &self,
+    pub fn until<'a, T: Send + 'a, F: Future<Output = Probe<T>> + Send + 'a>(
+        &'a self,
         gate: impl Into<String>,
-        probe: impl FnMut() -> F,
-    ) -> Result<T, Failure> {
-        self.wait_for(gate).until(probe).await
+        probe: impl FnMut() -> F + Send + 'a,
+    ) -> BoxFuture<'a, Result<T, Failure>> {
+        self.wait_for(gate).until(probe)
     }
 
     /// Waits for something inside this process, such as a lock.
@@ -83,14 +87,24 @@ impl<'a> Wait<'a> {
         Self { poll_interval: Some(interval), ..self }
     }
 
-    pub async fn until<T, F: Future<Output = Probe<T>>>(mut self, mut probe: impl FnMut() -> F) -> Result<T, Failure> {
+    pub fn until<T: Send + 'a, F: Future<Output = Probe<T>> + Send + 'a>(
+        self,
+        mut probe: impl FnMut() -> F + Send + 'a,
+    ) -> BoxFuture<'a, Result<T, Failure>> {
+        self.repeat(Box::new(move || probe().boxed())).boxed()
+    }
+
+    async fn repeat<T: Send>(
+        mut self,
+        mut probe: Box<dyn FnMut() -> BoxFuture<'a, Probe<T>> + Send + 'a>,
+    ) -> Result<T, Failure> {
         let waiter = self.waiter;
         loop {
-            let first = Box::pin(probe());
+            let first = probe();
             let attempt = async {
                 let second = async {
                     waiter.time_to_repeat().await;
-                    Box::pin(probe()).await
+                    probe().await
                 };
                 tokio::select! {
                     biased;
@@ -105,7 +119,14 @@ impl<'a> Wait<'a> {
     }
 
     /// Runs `probe` if the earlier gates are open. If anything is pending, pauses and returns `None`.
-    pub async fn step<T>(&mut self, probe: impl Future<Output = Probe<T>>) -> Result<Option<T>, Failure> {
+    pub fn step<'b, T: Send + 'b>(
+        &'b mut self,
+        probe: impl Future<Output = Probe<T>> + Send + 'b,
+    ) -> BoxFuture<'b, Result<Option<T>, Failure>> {
+        self.attempt(probe.boxed()).boxed()
+    }
+
+    async fn attempt<T: Send>(&mut self, probe: BoxFuture<'_, Probe<T>>) -> Result<Option<T>, Failure> {
         if self.waiter.mode == Mode::Plan {
             return self.try_once(probe).await.map(Some);
         }
@@ -118,13 +139,13 @@ impl<'a> Wait<'a> {
         result
     }
 
-    async fn probe_and_pause<T>(
+    async fn probe_and_pause<T: Send>(
         &mut self,
-        probe: impl Future<Output = Probe<T>>,
+        probe: BoxFuture<'_, Probe<T>>,
         started: Instant,
     ) -> Result<Option<T>, Failure> {
         let server = &self.waiter.server;
-        let pending = match self.bounded(Box::pin(self.waiter.behind_gates(probe))).await? {
+        let pending = match self.bounded(self.waiter.behind_gates(probe).boxed()).await? {
             Ok(value) => return Ok(Some(value)),
             Err(Hold::Failed(failure)) => return Err(failure),
             Err(Hold::Pending(pending)) => *pending,
@@ -157,19 +178,19 @@ impl<'a> Wait<'a> {
             return self.bounded(sleep_until(usual)).await;
         };
         let latest = self.poll_interval.map_or(usual, after);
-        self.bounded(Box::pin(watch_until(&mut watch, usual, latest))).await?;
+        self.bounded(watch_until(&mut watch, usual, latest).boxed()).await?;
         self.watch = Some(watch);
         Ok(())
     }
 
     /// After one try that gets no prompt answer, the cluster's other plans do without their checks.
-    async fn try_once<T>(&self, probe: impl Future<Output = Probe<T>>) -> Result<T, Failure> {
+    async fn try_once<T>(&self, probe: BoxFuture<'_, Probe<T>>) -> Result<T, Failure> {
         let cluster = &self.waiter.cluster;
         let is_down = cluster.health.kubernetes.outage().is_some_and(|outage| outage.timed_out);
         if is_down || cluster.too_slow_for_plans.load(Ordering::Relaxed) {
             return Err(self.timed_out(""));
         }
-        let answered = match self.bounded(Box::pin(probe)).await.ok() {
+        let answered = match self.bounded(probe).await.ok() {
             Some(Ok(value)) => return Ok(value),
             Some(Err(Hold::Failed(failure))) => return Err(failure),
             Some(Err(Hold::Pending(pending))) => !pending.outage || pending.forbidden,
@@ -260,7 +281,7 @@ mod tests {
     const MINUTE: Duration = Duration::from_secs(60);
 
     /// Runs a wait on a paused clock, with 1 minute of `timeout` and 10 of `timeouts`.
-    async fn wait_out(probe: impl Fn(Duration) -> Hold) -> (Failure, u64, u32) {
+    async fn wait_out(probe: impl Fn(Duration) -> Hold + Sync) -> (Failure, u64, u32) {
         let url = "https://127.0.0.1:1".parse().unwrap();
         let connection = Connection {
             url,

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::breaker::{CircuitBreaker, Outage};
@@ -194,9 +195,8 @@ impl Waiter {
     }
 
     /// Runs `probe` once the gates before it are open.
-    pub(super) async fn behind_gates<T>(&self, probe: impl Future<Output = Probe<T>>) -> Probe<T> {
+    pub(super) async fn behind_gates<T>(&self, probe: BoxFuture<'_, Probe<T>>) -> Probe<T> {
         let (health, client) = (&self.cluster.health, &self.server.client);
-        let probe = Box::pin(probe);
         match self.mode {
             Mode::Refresh => return health.refresh(client, self.refresh_times(), probe).await,
             Mode::Gated => health.pass_agent(client).await?,

@@ -11,9 +11,9 @@ use crate::readiness::{Failure, Pending, Waiter};
 const GATE: &str = "the repair of Helm's records";
 
 /// Repeats `write` through passing faults. It must be conditional on what was observed.
-async fn conditionally<F: Future<Output = Result<(), ApiError>>>(
+async fn conditionally<F: Future<Output = Result<(), ApiError>> + Send>(
     waiter: &Waiter,
-    write: impl Fn() -> F,
+    write: impl Fn() -> F + Sync,
 ) -> Result<Written, Failure> {
     waiter.until(GATE, || async { Ok(write().await.unless(&[Kind::Conflict, Kind::NotFound])?.into()) }).await
 }
@@ -62,7 +62,7 @@ async fn await_app(
     waiter: &Waiter,
     at: &Location,
     newest: &Revision,
-    is_current: impl Fn(&Revision) -> bool,
+    is_current: impl Fn(&Revision) -> bool + Sync,
 ) -> Result<(), Failure> {
     let look = || async {
         match waiter.api().app(&at.namespace, &at.name).await? {
