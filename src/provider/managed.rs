@@ -11,7 +11,7 @@ use tf_provider::{AttributePath, DataSource, Diagnostics};
 
 use super::report::{self, Explain};
 use super::run::{Context, Run};
-use super::succession::{Successor, Target, Ticket};
+use super::succession::{Successor, Target};
 use crate::objects::ownership::held::Disposal;
 use crate::objects::ownership::{Notice, Relation};
 use crate::plugin::{AnyResource, Change, Report, Stored, codec};
@@ -94,13 +94,13 @@ struct Private<Own> {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     successor: Option<Successor>,
     /// For the second call of a replacement's plan, in which the CLI has it planned as a create.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    replaces: Option<Ticket>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_replacement: bool,
 }
 
 impl<Own> From<Own> for Private<Own> {
     fn from(own: Own) -> Self {
-        Self { own, successor: None, replaces: None }
+        Self { own, successor: None, is_replacement: false }
     }
 }
 
@@ -148,15 +148,11 @@ impl<M: Managed> AsResource<M> {
 
     async fn plan_create(&self, diags: &mut Diagnostics, config: M, private: Private<M::Private>) -> Option<Stored> {
         let (planned, _) = config.plan(None);
-        if let Some(target) = config.target(None) {
-            self.0.succession.will_create(diags, target, private.replaces);
+        if !private.is_replacement {
+            config.target(None).into_iter().for_each(|target| self.0.succession.will_create(diags, target, None));
+            self.check_plan(diags, &planned, &config).await;
         }
-        self.check_plan(diags, &planned, &config).await;
-        let successor = match private.replaces {
-            Some(ticket) => self.0.succession.settle(ticket).await,
-            None => None,
-        };
-        store(diags, Some(planned), Private { successor, ..Private::from(private.own) })
+        store(diags, Some(planned), Private { is_replacement: false, ..private })
     }
 
     async fn plan_update(
@@ -172,7 +168,14 @@ impl<M: Managed> AsResource<M> {
             target.into_iter().for_each(|target| self.0.succession.will_keep(diags, target));
             self.check_plan(diags, &planned, &config).await;
         } else {
-            private.replaces = target.map(|target| self.0.succession.will_destroy(diags, target));
+            // Both halves are checked here, because the CLIs drop the warnings of the second call.
+            let ticket = target.map(|target| self.0.succession.will_destroy(diags, target));
+            config.target(None).into_iter().for_each(|target| self.0.succession.will_create(diags, target, ticket));
+            self.check_plan(diags, &config.plan(None).0, &config).await;
+            private.is_replacement = true;
+            if let Some(ticket) = ticket {
+                private.successor = self.0.succession.settle(ticket).await;
+            }
         }
         Some((store(diags, Some(planned), private)?, replace.into_iter().map(AttributePath::new).collect()))
     }

@@ -90,7 +90,7 @@ pub enum Successor {
 }
 
 /// A planned destroy, by its place in the list.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Ticket(usize);
 
 struct Destroy {

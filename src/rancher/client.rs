@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use futures::future::BoxFuture;
 use futures::{Stream, TryStreamExt};
 use reqwest::header::{self, HeaderMap, HeaderValue};
 use reqwest::{Method, Response, redirect};
@@ -170,7 +171,7 @@ pub(super) struct Call<'a> {
     silence: Duration,
 }
 
-impl Call<'_> {
+impl<'a> Call<'a> {
     fn edit(mut self, change: impl FnOnce(&mut Draft) -> Result<(), String>) -> Self {
         self.request = self.request.and_then(|mut draft| {
             change(&mut draft).map(|()| draft).map_err(|message| ApiError::new(Kind::Rejected, message))
@@ -248,7 +249,12 @@ impl Call<'_> {
     }
 
     /// Sends the request, and returns a successful reply with its body unread.
-    pub async fn send(self) -> Result<Body, ApiError> {
+    pub fn send(self) -> BoxFuture<'a, Result<Body, ApiError>> {
+        // Boxed, so that the compiler need not look into the HTTP client for each caller.
+        Box::pin(self.exchange())
+    }
+
+    async fn exchange(self) -> Result<Body, ApiError> {
         let Draft { method, url, accept, content_type, body } = self.request?;
         let line = format!("{method} {}", &url[url::Position::BeforePath..]);
         let mut request = self.http.request(method, url).header(header::ACCEPT, accept);
@@ -347,11 +353,11 @@ impl Body {
         })
     }
 
-    async fn bytes(self) -> Result<Vec<u8>, ApiError> {
+    fn bytes(self) -> BoxFuture<'static, Result<Vec<u8>, ApiError>> {
         let append = |mut all: Vec<u8>, chunk: bytes::Bytes| {
             all.extend_from_slice(&chunk);
             std::future::ready(Ok(all))
         };
-        self.chunks(MAX_REPLY_BYTES).try_fold(Vec::new(), append).await
+        Box::pin(self.chunks(MAX_REPLY_BYTES).try_fold(Vec::new(), append))
     }
 }

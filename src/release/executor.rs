@@ -1,7 +1,10 @@
 //! The one loop: observe, ask the engine, perform its step, and note in the journal how that went.
+//!
+//! Its larger futures are boxed: the loop runs inside itself for a CRD chart, which would overflow the stack.
 
 use std::time::Duration;
 
+use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::sync::{OwnedMutexGuard, SemaphorePermit};
 
@@ -85,7 +88,7 @@ pub async fn execute(
     task: Task<'_>,
 ) -> Result<Finished, Box<Failed>> {
     let mut execution = Execution { session, at, goal, task, turn: None, snapshot: None, memory: Memory::default() };
-    match execution.run(&session.waiter).await {
+    match execution.run(&session.waiter).boxed().await {
         Ok(End::Finished(outcome)) => Ok(Finished {
             outcome,
             history: execution.snapshot.map(|snapshot| snapshot.history).unwrap_or_default(),
@@ -93,7 +96,7 @@ pub async fn execute(
             removed: execution.memory.removed,
         }),
         Ok(End::Undone(_)) => Err(Error::Internal.into()),
-        Err(error) => Err(Box::new(execution.wind_up(error).await)),
+        Err(error) => Err(Box::new(execution.wind_up(error).boxed().await)),
     }
 }
 
@@ -144,7 +147,7 @@ impl Execution<'_, '_> {
                 Step::Finish(outcome) => End::Finished(outcome),
                 Step::EndUndo(undone) => End::Undone(undone),
                 step => {
-                    self.snapshot = self.perform(waiter, step, snapshot).await?;
+                    self.snapshot = self.perform(waiter, step, snapshot).boxed().await?;
                     continue;
                 }
             };
@@ -219,7 +222,7 @@ impl Execution<'_, '_> {
     async fn perform(&mut self, waiter: &Waiter, step: Step, mut seen: Snapshot) -> Result<Option<Snapshot>, Error> {
         let at = self.at;
         match (step, seen.history.newest()) {
-            (Step::Helm(helm, holders), _) => return self.run_helm(waiter, helm, holders, seen).await,
+            (Step::Helm(helm, holders), _) => return self.run_helm(waiter, helm, holders, seen).boxed().await,
             (Step::WriteMarks(holders), _) => return self.write_marks(waiter, holders, seen).await,
             (Step::DeleteMarks, _) => {
                 records::delete_marks(waiter, &mut seen.history).await?;

@@ -120,7 +120,8 @@ fn catalogs_and_flags_follow_the_same_rules() {
     assert_eq!(live(), before);
 
     other.write(config("second", false, "adopt_existing = true")).apply().ok();
-    scene.tf.destroy().ok().says(&["Catalog is no longer held", "Feature flag left in place"]);
+    scene.tf.plan().says(&["Catalog is no longer held", "Feature flag is no longer held"]);
+    scene.tf.destroy().ok().says(&["Catalog left in place", "Feature flag left in place"]);
     assert_eq!(live(), (Some(json!(scene.repo("second").url())), json!(false)));
     other.destroy().ok();
     assert_eq!(live(), (None, json!(null)));
