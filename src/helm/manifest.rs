@@ -106,6 +106,36 @@ pub fn read_with<Kept>(
     Ok(kept)
 }
 
+/// What becomes of one object when a manifest is rewritten.
+#[derive(Debug, PartialEq)]
+pub enum Rewrite {
+    Keep,
+    ApiVersion(String),
+    Drop,
+}
+
+/// A release's manifest with `decide` applied to each object. Documents without a change keep their text.
+pub fn rewrite(manifest: &str, decide: impl Fn(&ObjectRef) -> Rewrite) -> String {
+    let mut rewritten = String::new();
+    for text in documents(manifest) {
+        let objects = read(text, RELEASE_LIMITS).unwrap_or_default();
+        if objects.iter().all(|object| decide(&object.reference) == Rewrite::Keep) {
+            rewritten.extend(["---", if text.starts_with(['\r', '\n', ' ']) { "" } else { "\n" }, text]);
+            continue;
+        }
+        for Declared { reference, mut body } in objects {
+            match decide(&reference) {
+                Rewrite::Keep => {}
+                Rewrite::ApiVersion(api_version) => body["apiVersion"] = api_version.into(),
+                Rewrite::Drop => continue,
+            }
+            // Helm's reader takes a stream that starts with a brace for JSON throughout, so a comment goes first.
+            rewritten += &format!("---\n# {reference}\n{body}\n");
+        }
+    }
+    rewritten
+}
+
 /// The texts between `---` lines. Each keeps its last line break, which is part of a block of text that ends there.
 fn documents(manifest: &str) -> impl Iterator<Item = &str> {
     let mut rest = Some(manifest.strip_prefix("---").unwrap_or(manifest));
@@ -144,6 +174,20 @@ mod tests {
     use super::*;
 
     const POD: &str = "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\n";
+
+    #[test]
+    fn rewrites_only_the_documents_that_change() {
+        let old = |kind| format!("apiVersion: old/v1\nkind: {kind}\nmetadata: {{name: a}}\n");
+        let manifest = format!("---\n{}---\n# kept\n{POD}---\n{}", old("Moved"), old("Gone"));
+        let rewritten = rewrite(&manifest, |object| match object.kind.as_str() {
+            "Moved" => Rewrite::ApiVersion("new/v1".to_owned()),
+            "Gone" => Rewrite::Drop,
+            _ => Rewrite::Keep,
+        });
+        let versions: Vec<_> = objects(&rewritten).unwrap().into_iter().map(|object| object.api_version).collect();
+        assert_eq!(versions, ["new/v1", "v1"]);
+        assert!(rewritten.ends_with(&format!("---\n# kept\n{POD}")), "{rewritten}");
+    }
 
     #[test]
     fn lists_objects_through_lists_and_empty_documents() {

@@ -2,6 +2,7 @@
 
 pub mod archive;
 pub mod chart;
+pub mod closed_keys;
 pub mod constraint;
 pub mod duration;
 pub mod index;

@@ -156,8 +156,9 @@ impl<'a> ClusterApi<'a> {
                     body["historyMax"] = json!(flags.max_history);
                     let adopt = if server.has(server_version::TAKE_OWNERSHIP) { "takeOwnership" } else { "forceAdopt" };
                     body[adopt] = json!(flags.take_ownership);
-                    if flags.force && server.has(server_version::HELM_4) {
-                        // Helm 4 refuses to replace objects under server-side apply, its default.
+                    if !flags.take_ownership && server.has(server_version::HELM_4) {
+                        // Under server-side apply, its default, Helm 4 fails on a field that someone else has changed,
+                        // and cannot replace objects. `takeOwnership` needs that mode, and forces its way through.
                         body["serverSide"] = json!(false);
                     }
                     "upgrade"

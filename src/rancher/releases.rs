@@ -307,6 +307,15 @@ impl<'a> ClusterApi<'a> {
         self.amend(revision, Status::Failed, change).await
     }
 
+    pub async fn change_manifest(self, revision: &Revision, rewrite: impl Fn(&str) -> String) -> Result<(), ApiError> {
+        let change = |record: &mut Map<String, Value>| {
+            if let Some(Value::String(manifest)) = record.get_mut("manifest") {
+                *manifest = rewrite(manifest);
+            }
+        };
+        self.amend(revision, revision.status(), change).await
+    }
+
     pub async fn remove_chart_annotation(self, revision: &Revision, key: &str) -> Result<(), ApiError> {
         let change = |record: &mut Map<String, Value>| {
             let annotations = record.get_mut("chart").and_then(|chart| chart.pointer_mut("/metadata/annotations"));

@@ -95,6 +95,11 @@ impl ApiError {
         self.kind == Kind::Rejected && self.message.starts_with("the reply is larger than")
     }
 
+    /// Whether a Helm action was beyond Rancher's limit for a request, or for the Secret that its pod gets.
+    pub fn is_request_too_large(&self) -> bool {
+        self.kind == Kind::Rejected && self.says(&["data: Too long", "request body too large"])
+    }
+
     fn says(&self, signs: &[&str]) -> bool {
         signs.iter().any(|sign| self.message.contains(sign))
     }

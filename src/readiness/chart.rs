@@ -53,7 +53,6 @@ pub async fn resolve(waiter: &Waiter, query: &Query) -> Result<(Chart, Repo), Fa
 }
 
 /// As [`resolve`], but if the query's catalog lacks the chart, takes it from the first other catalog that has it.
-#[allow(dead_code)]
 pub async fn resolve_in_any_catalog(waiter: &Waiter, query: &Query) -> Result<(Chart, Repo), Failure> {
     let miss = match resolve(waiter, query).await {
         Err(miss @ (Failure::ChartMissing { .. } | Failure::VersionMissing { .. })) => miss,

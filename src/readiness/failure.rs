@@ -54,6 +54,8 @@ pub enum Failure {
     Untrusted(String),
     #[error("Rancher has no cluster with the id {0:?}. Ids look like \"local\", \"c-abcde\" or \"c-m-abcdefgh\".")]
     UnknownCluster(String),
+    #[error("The token sees no project with the id {id:?}. Set `project_id` to one of these: {}.", known.join(", "))]
+    UnknownProject { id: String, known: Vec<String> },
     #[error("{name:?} is a cluster's name, not its id. Use cluster_id = {id:?}.")]
     ClusterName { name: String, id: String },
     #[error("{0}")]

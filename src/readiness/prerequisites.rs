@@ -111,6 +111,21 @@ impl Prerequisites {
     }
 }
 
+/// Without Rancher's admission webhook, a namespace can be put in a project that does not exist.
+pub async fn project(waiter: &Waiter, id: &str) -> Probe<()> {
+    let projects = waiter.server.client.projects(waiter.api().id).await?;
+    if projects.ids.is_empty() || projects.ids.contains(id) {
+        return Ok(());
+    }
+    let known = projects.by_name.iter().map(|(name, id)| format!("{id} ({name})")).collect();
+    let unknown = Failure::UnknownProject { id: id.to_owned(), known };
+    // A token that sees the System project sees them all. Any other may only lack a right that is on its way.
+    match projects.system {
+        Some(_) => Pending::confirming(unknown, "Rancher does not list the project").hold(),
+        None => Pending::doubtful("the token cannot see the project").or_failing_with(unknown).hold(),
+    }
+}
+
 async fn check_kinds(waiter: &Waiter, wanted: &[ApiResource], unmet: &mut Unmet) -> Probe<()> {
     for ApiResource { api_version, kind } in wanted {
         // An aggregated API is listed, and answers 503, until its server is up.

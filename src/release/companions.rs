@@ -2,7 +2,7 @@
 
 use super::history::{History, is_companion};
 use super::location::Location;
-use super::wanted::Wanted;
+use super::wanted::{Wanted, is_newer};
 use crate::helm::chart::{Chart, Companion};
 use crate::helm::constraint::Requirement;
 use crate::rancher::releases::Revisions;
@@ -10,22 +10,48 @@ use crate::rancher::{ApiError, ClusterApi, Kind, Optional};
 use crate::readiness::chart::{self, Query};
 use crate::readiness::{Failure, Waiter};
 
-/// Where the `companion` of an app's `chart` belongs, and what it should be.
+/// Where the `companion` of an app's `chart` belongs, and what it should be. `None` if no catalog has it, but a
+/// release of it that will do is installed.
 pub async fn plan(
     waiter: &Waiter,
     app: &Location,
     wanted: &Wanted,
     chart: &Chart,
     companion: Companion,
-) -> Result<(Location, Wanted), Failure> {
+) -> Result<Option<(Location, Wanted)>, Failure> {
     let query = Query { repo: wanted.query.repo.clone(), chart: companion.chart, version: companion.version };
-    let (entry, _) = chart::resolve(waiter, &query).await?;
+    let (entry, repo) = match chart::resolve_in_any_catalog(waiter, &query).await {
+        Err(miss @ (Failure::ChartMissing { .. } | Failure::VersionMissing { .. })) => {
+            let look = || async { Ok(is_installed(waiter.api(), app, &query).await?) };
+            return if waiter.until(format!("a release of chart {}", query.chart), look).await? {
+                Ok(None)
+            } else {
+                Err(miss)
+            };
+        }
+        found => found?,
+    };
     // Rancher's interface uses the companion's `release-name`, and rancher2 its chart's name.
     let names = [entry.catalog_annotation("release-name").unwrap_or(&entry.name), &entry.name];
     let find = || async { Ok(locate(waiter.api(), app, &entry.name, &names).await?) };
     let found = waiter.until(format!("release {}", names[0]), find).await?;
     let at = found.unwrap_or_else(|| Location { name: names[0].to_owned(), ..app.clone() });
-    Ok((at, wanted.for_companion(Query { version: Requirement::exactly(&entry.version), ..query }, chart)))
+    let query = Query { repo: repo.metadata.name, version: Requirement::exactly(&entry.version), ..query };
+    Ok(Some((at, wanted.for_companion(query, chart))))
+}
+
+/// Whether the chart of `query` is installed at the version that it asks for, or a newer one.
+async fn is_installed(api: ClusterApi<'_>, app: &Location, query: &Query) -> Result<bool, ApiError> {
+    let charts = match api.installed_charts().await.unless(&[Kind::Forbidden])? {
+        Some(all) => all.into_iter().map(|(_, chart)| chart).collect(),
+        None => {
+            let beside = Location { name: query.chart.clone(), ..app.clone() };
+            let history = History::read(api, &beside, Revisions::Current).await?;
+            Vec::from_iter(history.installed().map(|newest| newest.chart.clone()))
+        }
+    };
+    let will_do = |version: &str| query.version.is_met_by(version) || is_newer(version, query.version.text());
+    Ok(charts.iter().any(|chart| chart.name == query.chart && will_do(&chart.version)))
 }
 
 /// An existing release of `chart` under one of `names`: beside the app, or anywhere that the token can see.

@@ -3,7 +3,6 @@
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
-use super::companions;
 use super::engine::{Goal, Role};
 use super::error::{Error, Notice};
 use super::executor::{Failed, Finished, Task, execute};
@@ -11,11 +10,14 @@ use super::history::History;
 use super::location::Location;
 use super::session::{CrdChart, Session};
 use super::wanted::{Source, Wanted};
+use super::{companions, globals};
+use crate::helm::archive::Archive;
 use crate::helm::chart::Chart;
+use crate::helm::values::KeyPaths;
 use crate::objects::ownership::{self, Adoption, Claimant, Relation};
 use crate::rancher::releases::Revisions;
 use crate::rancher::{Kind, Optional, server_version};
-use crate::readiness::{Facts, Failure, chart, prerequisites};
+use crate::readiness::{Facts, Failure, Waiter, chart, prerequisites};
 
 /// Where the chart of `wanted` goes when it is asked for at `typed`, and how installing it there went.
 pub async fn create(
@@ -86,9 +88,12 @@ fn use_crd_charts(session: &Session<'_>, at: &Location, chart: &Chart) {
 /// Makes the namespace in `project`, where a project member then has rights. An existing one is not moved.
 pub async fn place_in_project(session: &Session<'_>, at: &Location, project: Option<&str>) -> Result<(), Failure> {
     let Some(wanted) = project else { return Ok(()) };
-    let api = session.waiter.api();
+    let (api, facts) = (session.waiter.api(), session.waiter.facts().await?);
     let look = || async {
         let found = api.namespace_project(&at.namespace).await.unless(&[Kind::Forbidden])?.flatten();
+        if found.is_none() && !facts.projects.ids.contains(wanted) {
+            prerequisites::project(&session.waiter, wanted).await?;
+        }
         if found.is_none() && api.create_namespace(&at.namespace, project).await.unless(&[Kind::Forbidden])?.is_none() {
             // A token may have rights in a namespace that it can neither read nor create. If not, they may yet come.
             History::read(api, at, Revisions::Current).await?;
@@ -103,13 +108,40 @@ pub async fn place_in_project(session: &Session<'_>, at: &Location, project: Opt
     Ok(())
 }
 
-async fn resolve(session: &Session<'_>, at: &Location, wanted: &Wanted, history: &History) -> Result<Source, Error> {
+async fn resolve(
+    session: &Session<'_>,
+    at: &Location,
+    wanted: &Wanted,
+    facts: &Facts,
+    history: &History,
+) -> Result<Source, Error> {
     let (chart, repo) = chart::resolve(&session.waiter, &wanted.query_for(history)).await?;
     let fixed = at.for_chart(&chart);
     if fixed != *at && history.installed().is_some_and(|newest| newest.chart.name != chart.name) {
         return Err(Error::FixedElsewhere { at: at.clone(), chart: chart.name, fixed });
     }
-    Ok(Source { chart, foreign_account: repo.spec.settings.has_account_outside(&at.namespace) })
+    let keeps_nulls =
+        null_satisfies_schema(&session.waiter, wanted, &chart, &wanted.injected(history, facts).paths()).await?;
+    let registry = wanted.registry(history, facts).address;
+    if keeps_nulls && !registry.is_empty() {
+        session.notice(Notice::RegistryNotSent(at.clone(), registry.to_owned()));
+    }
+    Ok(Source { chart, foreign_account: repo.spec.settings.has_account_outside(&at.namespace), keeps_nulls })
+}
+
+/// `global: null` may be a section whose lines are all commented out, or a way past a strict schema. The chart tells.
+async fn null_satisfies_schema(
+    waiter: &Waiter,
+    wanted: &Wanted,
+    chart: &Chart,
+    injected: &KeyPaths,
+) -> Result<bool, Failure> {
+    if !injected.iter().any(|path| globals::is_nulled_above(&wanted.values, path)) {
+        return Ok(false);
+    }
+    let fetch = || async { Ok(waiter.api().chart_archive(&wanted.query.repo, &chart.name, &chart.version).await?) };
+    let packed = waiter.until(format!("the archive of chart {}", chart.name), fetch).await?;
+    Ok(Archive::unpack(&packed).is_ok_and(|archive| globals::null_satisfies_schema(&wanted.values, injected, &archive)))
 }
 
 /// Resolves the chart, waits for its prerequisites, and installs its CRD charts.
@@ -124,11 +156,11 @@ async fn prepare_app(
     if wanted.flags.force && wanted.flags.take_ownership && server.has(server_version::HELM_4) {
         return Err(Error::ForceAndOwnership(server.to_string()));
     }
-    let source = resolve(session, at, wanted, history).await?;
+    let source = resolve(session, at, wanted, facts, history).await?;
     let chart = &source.chart;
     use_crd_charts(session, at, chart);
     wanted.ignored_by(server).into_iter().for_each(|notice| session.notice(notice));
-    if wanted.registry.is_none() && facts.registry.is_none() {
+    if wanted.inject_globals && facts.registry.is_none() && wanted.registry(history, facts).address.is_empty() {
         session.notice(Notice::NoRegistry);
     }
     wanted.prerequisites.wait(waiter).await?;
@@ -150,8 +182,11 @@ fn install_companions<'a>(
         for companion in chart.companions() {
             let crds = CrdChart { cluster: app.cluster.clone(), chart: companion.chart.clone() };
             let _turn = session.lock_crd_chart(&crds).await?;
-            let (at, wanted) = &companions::plan(&session.waiter, app, app_wanted, chart, companion).await?;
-            let prepare = |history: History| async move { resolve(session, at, wanted, &history).await }.boxed();
+            let Some((at, wanted)) = &companions::plan(&session.waiter, app, app_wanted, chart, companion).await?
+            else {
+                continue;
+            };
+            let prepare = |history: History| async move { resolve(session, at, wanted, facts, &history).await }.boxed();
             let goal = goal(Role::Companion, &Claimant::new(Adoption::Never), wanted, facts);
             let task = Task::Deploy { wanted, facts, prepare: &prepare };
             let finished = execute(session, at, goal, task).await.map_err(|failed| failed.error)?;

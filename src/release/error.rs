@@ -5,6 +5,13 @@ use crate::objects::ownership::{self, Refusal};
 use crate::rancher::server_version::{ServerVersion, Since};
 use crate::readiness::Failure;
 
+/// In bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Sizes {
+    pub chart: usize,
+    pub values: usize,
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -27,6 +34,14 @@ pub enum Error {
     MissingPrerequisite { at: Location, wait: String, log: String },
     #[error("Helm was started {attempts} times for {at} and never ran to its end. The last time, {why}.")]
     NeverRan { at: Location, attempts: u32, why: &'static str },
+    #[error(
+        "Rancher passes the chart and its values to Helm in one Secret, whose limit is 1024 KiB. For {at}, the chart's \
+         archive has {} KiB and the values have {} KiB. Nothing was changed.\n\nLeave out values that only repeat the \
+         chart's defaults, and move large files into a ConfigMap. If the archive alone is too large, publish the chart \
+         without the subcharts, CRDs or files that you do not need.",
+        sizes.chart.div_ceil(1024), sizes.values.div_ceil(1024)
+    )]
+    TooLarge { at: Location, sizes: Sizes },
     #[error("No earlier revision that worked can be read.")]
     NoGoodRevision,
     #[error(
@@ -81,6 +96,17 @@ pub enum Notice {
          it. The next apply waits for that work, and then brings the release to the configuration."
     )]
     Unfinished(Location),
+    #[error(
+        "The values of {0} set `global` to null, and the chart's schema refuses the values that Rancher adds there. So \
+         the chart was not told of the registry {1}. Set the chart's own value for the registry, and use \
+         `inject_globals = false` in place of the null."
+    )]
+    RegistryNotSent(Location, String),
+    #[error(
+        "Helm's record of {0} had kinds that this cluster no longer serves, so Helm could neither upgrade nor uninstall \
+         it. The record was corrected: {1}. No object was changed by this."
+    )]
+    RemovedKinds(Location, String),
     #[error("An operation on {0} was cancelled before Helm ran, because {1}.")]
     Cancelled(Location, String),
     #[error(

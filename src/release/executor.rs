@@ -22,6 +22,7 @@ use super::operation::{self, HelmFailure, HelmRequest, Share};
 use super::records::{self, MarksWritten};
 use super::session::Session;
 use super::wanted::{Removal, Source, Wanted};
+use super::{advice, removed_kinds};
 use crate::helm::record::Status;
 use crate::objects::ownership::held::{CLEANUP_TIME, RIVAL_GRACE, Written};
 use crate::objects::ownership::{Holders, Match, Refusal};
@@ -260,6 +261,11 @@ impl Execution<'_, '_> {
                 self.memory.purged = None;
                 self.memory.journal.owes_record = false;
             }
+            (Step::MapRemovedKinds, _) => {
+                removed_kinds::repair(waiter, &seen.history, &seen.removed_kinds).await?;
+                let kinds: Vec<_> = seen.removed_kinds.iter().map(ToString::to_string).collect();
+                self.session.notice(Notice::RemovedKinds(at.clone(), kinds.join(", ")));
+            }
             (Step::RepublishApp, Some(newest)) => {
                 records::republish_app(waiter, at, newest).await?;
                 self.memory.journal.last_run = None;
@@ -416,7 +422,12 @@ impl Execution<'_, '_> {
                 after = Some(Snapshot::of(*history));
                 Ending::Succeeded
             }
-            operation::Outcome::Failed(failure) => {
+            operation::Outcome::TooLarge(sizes) => return Err(Error::TooLarge { at: at.clone(), sizes }),
+            operation::Outcome::Failed(mut failure) => {
+                if let Task::Deploy { wanted, .. } = self.task {
+                    failure.log += &advice::for_failure(wanted, &failure.log, failure.missing.as_ref());
+                }
+                failure.missing.take_if(|missing| !advice::missing_built_in_kinds(Some(missing)).is_empty());
                 let ending = if failure.missing.is_some() { Ending::MissingPrerequisite } else { Ending::Failed };
                 self.memory.failure = failure;
                 ending

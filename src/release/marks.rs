@@ -19,6 +19,12 @@ use crate::rancher::releases::Revision;
 pub const REQUEST: &str = "rancherapps/request";
 /// The chart that this one was installed for.
 pub const COMPANION_OF: &str = "rancherapps/companion-of";
+/// The registry that was injected. An App shows no values.
+pub(super) const REGISTRY: &str = "rancherapps/registry";
+/// The release got that registry outside this provider.
+pub(super) const REGISTRY_IS_INHERITED: &str = "rancherapps/registry-inherited";
+/// The revision was made with `inject_globals = false`.
+pub const NO_GLOBALS: &str = "rancherapps/no-globals";
 const SECRET_PATHS: &str = "rancherapps/secret-paths";
 const WRITE_ONLY: &str = "rancherapps/write-only";
 /// With this annotation, Rancher uninstalls a release as its catalog's service account.

@@ -3,6 +3,7 @@
 //! All policy is in one pure function, `engine::next`. `observe` gathers what it needs, and `executor` is the one loop
 //! that performs its steps. `deploy` and `destroy` are the ways in.
 
+mod advice;
 mod companions;
 mod deploy;
 mod destroy;
@@ -18,6 +19,8 @@ mod missing;
 mod observe;
 mod operation;
 mod records;
+mod registry;
+mod removed_kinds;
 mod session;
 mod wanted;
 

@@ -10,6 +10,7 @@ use super::history::{History, is_rollback};
 use super::liveness::{self, Activity};
 use super::location::Location;
 use super::marks::{self, Secrets};
+use super::removed_kinds::{self, RemovedKind};
 use crate::helm::manifest::ObjectRef;
 use crate::objects::ownership::{Claimant, Match};
 use crate::rancher::action::Operation;
@@ -59,6 +60,8 @@ pub struct Snapshot {
     pub history: History,
     pub operation: Option<LiveOperation>,
     pub taken: Instant,
+    /// Empty where the token cannot correct them.
+    pub removed_kinds: Vec<RemovedKind>,
     /// Proven never to have served, and to have none of its objects.
     is_empty: bool,
     maybe_running: bool,
@@ -122,6 +125,9 @@ impl Observer<'_> {
         if snapshot.operation.is_none() && !snapshot.maybe_running {
             snapshot.is_empty = !history.has_served() && has_no_objects(api, at, newest).await?;
             snapshot.names_absent_account = self.for_uninstall && names_absent_account(api, at, newest).await?;
+            if !history.is_app_only() {
+                snapshot.removed_kinds = removed_kinds::find(api, history).await?;
+            }
         }
         Ok(snapshot)
     }
@@ -159,6 +165,7 @@ impl Snapshot {
             history,
             operation: None,
             taken: Instant::now(),
+            removed_kinds: Vec::new(),
             is_empty: false,
             maybe_running: false,
             objects_remain: false,
@@ -199,6 +206,7 @@ impl Snapshot {
             content: comparison.content,
             can_roll_back: history.last_good().is_some_and(|good| good.values.is_some()),
             names_absent_account: self.names_absent_account,
+            has_removed_kinds: !self.removed_kinds.is_empty(),
         });
         let operation = self
             .operation

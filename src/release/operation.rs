@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::error::Sizes;
 use super::history::History;
 use super::liveness;
 use super::location::Location;
@@ -63,6 +64,8 @@ pub enum Outcome {
     /// Helm gave no verdict of its own. Observing again shows what is left to do.
     NoVerdict(&'static str),
     AppMissing,
+    /// Rancher cannot pass the chart and the values to Helm.
+    TooLarge(Sizes),
     /// Nothing was sent, because another run has written the marks since they were read.
     Outdated,
 }
@@ -203,6 +206,12 @@ impl HelmRequest<'_> {
             Err(error) => error,
         };
         requests.open = None;
+        if let Verb::Install { content, .. } | Verb::Upgrade { content } = &self.verb
+            && error.is_request_too_large()
+        {
+            let archive = self.waiter.api().chart_archive(&content.repo, &content.chart_name, &content.version).await?;
+            return Ok(Sent::Ended(Outcome::TooLarge(Sizes { chart: archive.len(), values: content.values.size() })));
+        }
         if self.uninstalls() && matches!(error.kind, Kind::NotFound | Kind::NotStarted) {
             let app = self.waiter.api().app(&self.at.namespace, &self.at.name).await?;
             return app.map_or(Ok(Sent::Ended(Outcome::AppMissing)), |_| Err(error.into()));
@@ -305,6 +314,9 @@ impl HelmRequest<'_> {
             _ if ran_for + Duration::from_secs(120) >= OPERATION_LIFETIME => {
                 "Helm ran for an hour, after which Rancher deletes its pod. Make the chart's hooks shorter.".to_owned()
             }
+            _ if self.has_pod(operation).await? => {
+                return Ok(Outcome::NoVerdict("its pod failed before Helm could start"));
+            }
             _ => return Ok(Outcome::NoVerdict("its pod was deleted")),
         };
         let number = |history: &History| history.newest().map(|newest| newest.number);
@@ -314,6 +326,11 @@ impl HelmRequest<'_> {
         // Masked before it is cut, or half a secret could stay.
         let missing = log::missing_prerequisite(&log);
         Ok(Outcome::Failed(HelmFailure { log: log::tail(&crate::redact::scrub(&log)), missing }))
+    }
+
+    async fn has_pod(&self, operation: Option<&Operation>) -> Result<bool, ApiError> {
+        let Some(operation) = operation else { return Ok(false) };
+        Ok(self.waiter.api().operation_pod(&operation.status).await.unless(&[Kind::Forbidden])?.flatten().is_some())
     }
 
     async fn log(&self, operation: &Operation, attempts: &mut u32) -> Result<Option<String>, ApiError> {

@@ -8,6 +8,7 @@ use super::history::{History, is_companion};
 use super::location::Location;
 use super::marks::{self, Secrets};
 use super::observe::Comparison;
+use super::registry::Registry;
 use crate::helm::chart::{Annotations, Chart};
 use crate::helm::constraint::Requirement;
 use crate::helm::manifest::ObjectRef;
@@ -38,6 +39,7 @@ pub struct Wanted {
     pub dropped_annotations: BTreeSet<String>,
     /// `None` takes the cluster's.
     pub registry: Option<String>,
+    pub inject_globals: bool,
     pub project: Option<String>,
     pub flags: Flags,
     pub prerequisites: Prerequisites,
@@ -67,15 +69,33 @@ pub(super) struct Source {
     pub chart: Chart,
     /// Its catalog has a service account outside the release's namespace.
     pub foreign_account: bool,
+    /// The user's `global: null` is what gets the values past the chart's schema, so nothing is injected below it.
+    pub keeps_nulls: bool,
 }
 
-fn is_newer(a: &str, b: &str) -> bool {
+pub(super) fn is_newer(a: &str, b: &str) -> bool {
     matches!((a.parse::<Version>(), b.parse::<Version>()), (Ok(a), Ok(b)) if a > b)
 }
 
 impl Wanted {
-    pub fn registry<'a>(&'a self, facts: &'a Facts) -> &'a str {
-        self.registry.as_deref().or(facts.registry.as_deref()).unwrap_or_default()
+    pub fn registry<'a>(&'a self, history: &'a History, facts: &'a Facts) -> Registry<'a> {
+        Registry::choose(self.registry.as_deref(), history.installed(), facts.registry.as_deref())
+    }
+
+    /// The values that the provider adds.
+    pub(super) fn injected(&self, history: &History, facts: &Facts) -> Values {
+        if self.inject_globals {
+            globals::for_cluster(facts, self.registry(history, facts).address)
+        } else {
+            Values::default()
+        }
+    }
+
+    /// The values that Helm gets, unless a chart's schema needs the user's nulls to stay.
+    pub fn all_values(&self, history: &History, facts: &Facts) -> Values {
+        let injected = self.injected(history, facts);
+        let user = globals::without_blanks(&self.user_values(history), &injected.paths());
+        injected.merged(&user)
     }
 
     /// What the CRD chart of `app_chart` should be. It gets the app's `global` values and no others.
@@ -159,19 +179,22 @@ impl Wanted {
             && newest.repo().is_none_or(|repo| repo == self.query.repo)
             && self.annotations.iter().all(|(key, value)| annotations.get(key) == Some(value))
             && !self.dropped_annotations.iter().any(|key| annotations.contains_key(key))
-            && self.secrets.paths.is_subset(&history.secrets().paths);
+            && self.secrets.paths.is_subset(&history.secrets().paths)
+            && !(self.inject_globals && marks::get(newest, marks::NO_GLOBALS).is_some());
         if !same {
             return Some(false);
         }
-        // Other clients inject other globals, so of those only the registry is worth an upgrade.
         let (live, user) = (newest.values.as_ref()?, self.user_values(history));
-        let sent = globals::for_cluster(facts, self.registry(facts)).merged(&user);
+        let injected = self.injected(history, facts);
+        if !self.inject_globals && marks::get(newest, marks::NO_GLOBALS).is_none() {
+            return Some(*live == user);
+        }
+        // Other clients inject other globals, so of those only the registry is worth an upgrade.
+        let user = globals::without_filled_blanks(&user, live, &globals::paths(newest));
+        let sent = injected.merged(&user);
         let registry = KeyPath::dotted(globals::REGISTRY);
-        let same_registry = match live.get(&registry) {
-            None => self.registry.is_none(),
-            Some(_) if self.registry.is_none() && facts.registry.is_none() => true,
-            found => found == sent.get(&registry),
-        };
+        let same_registry =
+            live.get(&registry) == sent.get(&registry) || (live.get(&registry).is_none() && self.registry.is_none());
         Some(same_registry && globals::without(live.clone(), newest, &user) == globals::without(sent, newest, &user))
     }
 
@@ -186,7 +209,11 @@ impl Wanted {
         // Upgrading a CRD chart that something else installed does not make it ours to delete.
         let installed_as_such = history.installed().is_none_or(is_companion);
         let companion_of = self.companion_of.clone().filter(|_| owner.is_none() && installed_as_such);
+        let registry = Some(self.registry(history, facts)).filter(|it| self.inject_globals && !it.address.is_empty());
         let marks = [
+            (marks::REGISTRY, registry.map(|registry| registry.address.to_owned())),
+            (marks::REGISTRY_IS_INHERITED, registry.filter(|registry| registry.is_inherited).map(|_| true.to_string())),
+            (marks::NO_GLOBALS, (!self.inject_globals).then(|| true.to_string())),
             (OWNER, owner),
             (marks::COMPANION_OF, companion_of),
             (marks::SOURCE_TYPE, names_account.then(|| "cluster".to_owned())),
@@ -197,7 +224,11 @@ impl Wanted {
             repo: self.query.repo.clone(),
             chart_name: chart.name.clone(),
             version: chart.version.clone(),
-            values: globals::for_cluster(facts, self.registry(facts)).merged(&self.user_values(history)),
+            values: if source.keeps_nulls {
+                self.injected(history, facts).merged(&self.user_values(history))
+            } else {
+                self.all_values(history, facts)
+            },
             annotations,
         }
     }

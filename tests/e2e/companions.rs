@@ -98,3 +98,18 @@ fn a_crd_chart_stays_for_an_app_that_the_same_run_installs() {
     scene.apply(gadgets("new", "1.0.0", "")).ok();
     assert_eq!(crd().map(|crd| crd["metadata"]["uid"].clone()), Some(uid));
 }
+
+#[test]
+fn a_crd_chart_may_be_in_another_catalog_or_already_installed() {
+    for version in [Version::V2_9, Version::V2_15] {
+        let scene = Scene::bare(version, Cli::Tofu);
+        let (alone, other) = (scene.repo("alone"), scene.repo("other"));
+        alone.withdraw("widgets-crd", "1.0.0");
+        scene.create_catalog("stable", &alone.url());
+        scene.create_catalog("other", &other.url());
+        scene.apply(gadgets("a", "1.0.0", "")).ok();
+        scene.kube().delete(&format!("{REPOS}/other"));
+        scene.converge(gadgets("a", "1.0.0", "") + &gadgets("b", "1.0.0", r#"namespace = "two""#));
+        assert_eq!(scene.runs(), ["install widgets-crd", "install a", "install b"]);
+    }
+}

@@ -137,7 +137,7 @@ fn settled(
     private.write_only = wanted.secrets.write_only;
     private.annotation_keys = wanted.annotations.keys().cloned().collect();
     private.registry_configured = wanted.registry.is_some();
-    let basis = App { system_default_registry: known(wanted.registry(facts)), ..planned.clone() };
+    let basis = App { system_default_registry: known(wanted.registry(history, facts).address), ..planned.clone() };
     let seen = reflect(basis, private, at, history, &KeyPaths::new())?;
     let outputs = [
         (&mut planned.id, seen.id),

@@ -6,7 +6,7 @@
 use serde_json::Value;
 
 use crate::helm::values::{KeyPath, KeyPaths, Values};
-use crate::release::WITHHELD;
+use crate::release::{WITHHELD, globals};
 
 /// The state's two values arguments.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,6 +20,7 @@ impl Stored {
     /// of them that cannot be compared here.
     pub fn reflecting(&self, live: &Values, secret: &KeyPaths, unseen: &KeyPaths, injected: &KeyPaths) -> Self {
         let holds = |path: &KeyPath, value: &Value| match live.get(path) {
+            _ if globals::is_blank(path, value, injected) => true,
             // An empty map may have been filled by a later layer.
             Some(found) => found == value || (value.is_object() && found.is_object()),
             None => false,
@@ -79,6 +80,14 @@ mod tests {
         let state = stored("{a: 1, db: {user: u, password: default}, global: {}}", "{db: {password: p}}");
         let live = "{a: 1.0, db: {user: u, password: p}, key: k, global: {cattle: {clusterId: c}}}";
         assert_eq!(reflect(&state, live, &["db.password", "key"], &["key"]), state);
+    }
+
+    #[test]
+    fn a_blank_that_was_filled_in_is_no_drift() {
+        for blank in ["global:", "global: {cattle: null}", "global: {cattle: {clusterId: ''}}"] {
+            let state = stored(blank, "");
+            assert_eq!(reflect(&state, "{global: {cattle: {clusterId: c}}}", &[], &[]), state);
+        }
     }
 
     #[test]

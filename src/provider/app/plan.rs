@@ -81,6 +81,8 @@ pub fn update(config: &App, prior: &App, private: &Private) -> (App, Vec<&'stati
         && same_sensitive
         && same_registry
         && !new_annotations
+        && !config.inject_globals.is_unknown()
+        && config.injects_globals() == prior.injects_globals()
         && !holding::begins_adopting(&config.adopt_existing, &prior.adopt_existing)
         && (prior.repo_name.is_null() || config.repo_name == prior.repo_name)
         && config.values_wo_version == prior.values_wo_version

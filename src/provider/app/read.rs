@@ -118,9 +118,12 @@ pub fn reflect(
     rewrite(&mut app.sensitive_values, &before.sensitive, &now.sensitive);
 
     // Built from the state's own values, so that a secret copied to another key outside Terraform cannot get in.
+    let mut user = now.plain.clone().merged(&now.sensitive);
+    if let Some(live) = &newest.values {
+        user = globals::without_filled_blanks(&user, live, &injected);
+    }
     let injected =
         newest.values.as_ref().map(|live| live.filtered(|path| injected.contains(path) && !path.overlaps(secret)));
-    let user = now.plain.clone().merged(&now.sensitive);
     let registry = KeyPath::dotted(globals::REGISTRY);
     if let Some(injected) =
         injected.as_ref().filter(|_| !registry.overlaps(&user.data_paths()) && !registry.overlaps(secret))
@@ -211,6 +214,7 @@ pub async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(App
         repo_name: repo.into(),
         values: if plain.is_empty() { Value::Null } else { Value::Value(yaml::to_text(&plain)) },
         annotations: chart_annotations(newest),
+        inject_globals: marks::get(newest, marks::NO_GLOBALS).map(|_| false).into(),
         labels: text_map([]),
         cluster_name: known(&waiter.facts().await.explain(diags)?.cluster.name),
         ..App::default().with_defaults()

@@ -32,7 +32,7 @@ pub fn block() -> Block {
         optional(
             "values",
             STRING,
-            "Chart values as YAML or JSON, compared by meaning. They override the injected `global.*` values.",
+            "Chart values as YAML or JSON, compared by meaning. They override the injected `global.*` values, unless they are empty.",
         ),
         sensitive(optional(
             "sensitive_values",
@@ -48,7 +48,14 @@ pub fn block() -> Block {
         defaulted(
             "system_default_registry",
             STRING,
-            "The registry for the chart's images. Default: the cluster's, or else Rancher's.",
+            "The registry for the chart's images. Default: the one that the release got outside this provider, or else \
+             the cluster's, or else Rancher's.",
+        ),
+        optional(
+            "inject_globals",
+            BOOL,
+            "Add the values under `global` that Rancher's interface adds, such as the registry and the cluster's id. Set \
+             it to `false` for a chart whose schema refuses them. Default `true`.",
         ),
         defaulted("annotations", map_of(STRING), "Annotations added to the chart's metadata in the release."),
         deprecated(defaulted("labels", map_of(STRING), "Has no effect; accepted because rancher2 accepts it.")),
@@ -63,7 +70,11 @@ pub fn block() -> Block {
             "atomic",
             "Undo a failure: go back to the last good revision, or remove a failed first install. The apply still fails.",
         ),
-        flag("take_ownership", "Let Helm take over existing objects that the chart declares. Needs Rancher 2.6."),
+        flag(
+            "take_ownership",
+            "Let Helm take over existing objects that the chart declares. On Rancher 2.15 it also takes over their fields \
+             with server-side apply. Needs Rancher 2.6.",
+        ),
         flag(
             "delete_crd_charts",
             "On destroy, also uninstall the chart's CRD charts, if no release needs them and no object of their kinds remains.",

@@ -36,6 +36,7 @@ pub struct App {
     pub values_wo: Text,
     pub values_wo_version: Number,
     pub system_default_registry: Text,
+    pub inject_globals: Flag,
     pub annotations: TextMap,
     pub labels: TextMap,
     pub wait: Flag,
@@ -159,6 +160,10 @@ impl App {
         Some(format!("{}:{project}", string(&self.cluster_id)))
     }
 
+    pub fn injects_globals(&self) -> bool {
+        self.inject_globals != Value::Value(false)
+    }
+
     pub fn has_write_only_values(&self) -> bool {
         self.values_wo.is_unknown() || text(&self.values_wo).is_some()
     }
@@ -204,6 +209,10 @@ impl App {
                 format!("it is in cluster {cluster:?}, but `cluster_id` is {:?}", location.cluster),
             );
         }
+        if !self.injects_globals() && text(&self.system_default_registry).is_some() {
+            let why = "with `inject_globals = false` it cannot reach the chart; set the registry in `values` instead";
+            diags.refuse("system_default_registry", why);
+        }
         let annotations = entries(&self.annotations);
         if let Some(key) = annotations.keys().find(|key| key.starts_with(ANNOTATION_PREFIX)) {
             diags.refuse("annotations", format!("{key:?} has a prefix that the provider keeps for itself"));
@@ -241,6 +250,7 @@ impl App {
             annotations,
             dropped_annotations: BTreeSet::new(),
             registry: text(&self.system_default_registry).map(str::to_owned),
+            inject_globals: self.injects_globals(),
             project: self.project(),
             flags,
             prerequisites: wait_for::prerequisites(diags, &self.wait_for),

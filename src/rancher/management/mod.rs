@@ -2,6 +2,8 @@
 
 mod features;
 
+use std::collections::BTreeSet;
+
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -110,6 +112,8 @@ pub struct Projects {
     pub default: Option<String>,
     pub system: Option<String>,
     pub by_name: Strings,
+    /// Names need not be unique.
+    pub ids: BTreeSet<String>,
 }
 
 #[derive(Deserialize)]
@@ -264,7 +268,8 @@ impl Client {
             labelled.or_else(|| listed.iter().find(|project| project.name == name)).map(|project| project.id.clone())
         };
         let by_name = listed.iter().map(|project| (project.name.clone(), project.id.clone())).collect();
-        Ok(Projects { default: special("default", "Default"), system: special("system", "System"), by_name })
+        let ids = listed.iter().map(|project| project.id.clone()).collect();
+        Ok(Projects { ids, default: special("default", "Default"), system: special("system", "System"), by_name })
     }
 
     /// `None` while Fleet does not know the cluster.

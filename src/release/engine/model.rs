@@ -104,6 +104,8 @@ pub struct Found {
     pub can_roll_back: bool,
     /// Rancher would uninstall it as a service account that does not exist.
     pub names_absent_account: bool,
+    /// Its manifest has a kind that the cluster no longer serves.
+    pub has_removed_kinds: bool,
 }
 
 /// What this run has done.
@@ -184,6 +186,8 @@ pub enum Step {
     /// Delete Helm's records and no object, so that install hooks run again.
     PurgeRecords,
     RestoreRecord,
+    /// Correct the kinds in the records that the cluster no longer serves.
+    MapRemovedKinds,
     /// Have Rancher publish the release's App again.
     RepublishApp,
     /// Make Rancher uninstall the release with the token's own rights.

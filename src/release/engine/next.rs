@@ -199,6 +199,7 @@ impl Case<'_> {
             Some(_) if self.observed.view == View::App => Step::Fail(Reason::CannotRepair),
             _ if !self.journal.prepared => Step::Prepare,
             Some(step) => step,
+            None if found.has_removed_kinds => Step::MapRemovedKinds,
             None => Step::Helm(Helm::Upgrade, self.working_holders(&self.observed.holders)),
         }
     }
@@ -257,6 +258,9 @@ impl Case<'_> {
         }
         if found.names_absent_account && self.observed.view == View::Records {
             return Step::DropServiceAccount;
+        }
+        if found.has_removed_kinds {
+            return Step::MapRemovedKinds;
         }
         // Hooks that run on deletion often guard data.
         let may_skip = self.goal.force_destroy || found.life == Life::Empty;

@@ -99,6 +99,7 @@ impl Case {
             content: Match::Differs,
             can_roll_back: true,
             names_absent_account: false,
+            has_removed_kinds: false,
         };
         let observed = Observed {
             operation: None,
@@ -380,6 +381,15 @@ fn each_status_has_its_repair() {
     ];
     for (status, life, step) in rows {
         assert_eq!(Case::new(Role::Update).found(|found| (found.status, found.life) = (status, life)).step(), step);
+    }
+}
+
+#[test]
+fn removed_kinds_are_corrected_only_by_who_may_run_helm() {
+    for role in [Role::Update, Role::Destroy(Disposal::Delete)] {
+        let case = Case::new(role).found(|found| found.has_removed_kinds = true);
+        assert_eq!(case.step(), Step::MapRemovedKinds);
+        assert_ne!(case.with(|case| case.held = HeldBy::Other).step(), Step::MapRemovedKinds);
     }
 }
 
