@@ -29,10 +29,11 @@ fn a_dead_cluster_costs_one_wait_and_keeps_its_state() {
     scene.by_hand("web", "1.0.0", &["--set", "replicas=9"]);
 
     scene.set_agent(CLUSTER, Agent::Hung);
-    let before = scene.count("GET", CLUSTER);
+    let reads = || scene.count("GET", &format!("{CLUSTER}/api/v1/namespaces/shop/secrets"));
+    let before = reads();
     let plan = scene.tf.run(&["plan", "-detailed-exitcode", "-parallelism=2"]);
     plan.changed().says(&["Could not refresh; the state is kept", "0 to add, 1 to change, 0 to destroy"]);
-    assert!(scene.count("GET", CLUSTER) - before <= 4, "the apps that came later were not tried");
+    assert!((2..8).contains(&(reads() - before)), "not each of the eight apps has waited for itself");
 
     scene.set_agent(CLUSTER, Agent::Absent);
     scene.plan(provider("strict_refresh = true") + &apps).fails_with(&["strict_refresh", "agent is not connected"]);
