@@ -23,8 +23,8 @@ impl Daemon {
             .args(args)
             .current_dir(dir)
             .env_clear()
-            // Memory is cheaper here than collecting it.
-            .envs([("GOGC", "400"), ("GOMAXPROCS", "2")])
+            // Memory is cheaper here than collecting it, and one thread than waking another.
+            .envs([("GOGC", "400"), ("GOMAXPROCS", "1")])
             .envs(cfg!(target_arch = "aarch64").then_some(("ETCD_UNSUPPORTED_ARCH", "arm64")))
             .process_group(0)
             .stdin(Stdio::piped())

@@ -221,6 +221,7 @@ pub(crate) fn helm_command(world: &World, helm: &Path, kube: &Client, home: &Pat
         .env("TMPDIR", home)
         .env("KUBECONFIG", config)
         .env("GOGC", "400")
+        .env("GOMAXPROCS", "1")
         .stdin(Stdio::null());
     Ok(command)
 }

@@ -28,7 +28,7 @@ const UNUSED_APIS: [&str; 9] = [
 ];
 
 const ETCD_FLAGS: &str = "--data-dir=etcd --unsafe-no-fsync --enable-grpc-gateway=false --logger=zap \
-    --log-level=error --heartbeat-interval=20 --election-timeout=100";
+    --log-level=error --heartbeat-interval=200 --election-timeout=1000";
 
 /// Aggregator routing by endpoints keeps the server from ever dialling a cluster IP.
 const APISERVER_FLAGS: &str = "--bind-address=127.0.0.1 --advertise-address=127.0.0.1 \
