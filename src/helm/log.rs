@@ -33,6 +33,17 @@ fn is_routine(line: &str) -> bool {
         || is_command(line)
         || line.starts_with("Waiting for Kubernetes API")
         || (line.starts_with("level=WARN") && line.contains("is deprecated"))
+        || repeats_the_error(line)
+}
+
+/// Helm 4 logs the error of a failed upgrade before it prints it.
+fn repeats_the_error(line: &str) -> bool {
+    line.starts_with("level=WARN msg=\"upgrade failed\"")
+}
+
+/// Whether Helm 4's server-side apply met a field that another manager has changed.
+pub fn is_field_conflict(error: &str) -> bool {
+    error.contains("Apply failed with") && error.contains("conflict")
 }
 
 /// The last lines, which hold Helm's verdict, without the command that ran.

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::chart::Chart;
+use super::manifest::{self, ObjectRef};
 use super::values::Values;
 
 /// A record is at most 1 MiB packed; real ones unpack to about ten times that.
@@ -87,6 +88,14 @@ pub struct Hook {
     #[serde(deserialize_with = "super::or_default")]
     pub events: Vec<String>,
     pub last_run: HookRun,
+    pub manifest: String,
+}
+
+impl Hook {
+    /// `None` if its manifest cannot be read, or leaves the name to the server.
+    pub fn object(&self) -> Option<ObjectRef> {
+        manifest::objects(&self.manifest)?.pop()
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -24,7 +24,7 @@ pub enum Lookup {
 /// What the cluster holds for each of `declared`, in the same order.
 pub async fn fetch(
     api: ClusterApi<'_>,
-    declared: &[Declared],
+    declared: &[&Declared],
     default_namespace: &str,
 ) -> Vec<Result<Lookup, ApiError>> {
     let mut groups: BTreeMap<_, Vec<usize>> = BTreeMap::new();
@@ -34,7 +34,7 @@ pub async fn fetch(
     }
     let mut reads = Vec::new();
     for ((api_version, kind, namespace), positions) in groups {
-        let members: Vec<_> = positions.iter().map(|position| &declared[*position]).collect();
+        let members: Vec<_> = positions.iter().map(|position| declared[*position]).collect();
         reads.push(async move {
             let lookups = match api.collection(api_version, kind, namespace).await {
                 Ok(Some(collection)) => fetch_members(api, &collection, &members).await,

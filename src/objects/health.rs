@@ -44,6 +44,13 @@ pub fn is_always_ready(object: &ObjectRef) -> bool {
     }
 }
 
+/// Whether this is a custom resource with no status. That counts as ready, but its controller may be about to write one.
+pub fn may_yet_report(object: &AnyObject) -> bool {
+    let reference = object.reference();
+    let is_custom = reference.group().contains('.') && !is_always_ready(&reference);
+    is_custom && object.json["status"].as_object().is_none_or(|status| status.is_empty())
+}
+
 pub fn health(object: &AnyObject) -> Health {
     if object.metadata.deletion_timestamp.is_some() {
         return pending("it is being deleted");

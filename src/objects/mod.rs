@@ -5,5 +5,6 @@ pub mod drift;
 pub mod fetch;
 pub mod health;
 pub mod ownership;
+pub mod wait;
 
 pub use diagnosis::{Diagnosis, Monitor, diagnose};

@@ -52,6 +52,9 @@ pub trait Managed: Serialize + DeserializeOwned + Clone + Send + Sync + 'static 
     /// Warns about a planned create or update, `self`. Never waits or writes.
     async fn check_plan(&self, _run: &Run, _diags: &mut Diagnostics, _config: &Self) {}
 
+    /// Warns about what a planned update, `self`, will do that its attributes do not show. Never writes.
+    async fn check_update(&self, _run: &Run, _diags: &mut Diagnostics, _prior: &Self) {}
+
     /// `None` only on proof that the object is gone.
     async fn read(
         &self,
@@ -167,6 +170,10 @@ impl<M: Managed> AsResource<M> {
         if replace.is_empty() {
             target.into_iter().for_each(|target| self.0.succession.will_keep(diags, target));
             self.check_plan(diags, &planned, &config).await;
+            if let Some(run) = self.0.get() {
+                let _call = self.0.succession.call();
+                planned.check_update(&run, diags, &prior).await;
+            }
         } else {
             // Both halves are checked here, because the CLIs drop the warnings of the second call.
             let ticket = target.map(|target| self.0.succession.will_destroy(diags, target));

@@ -4,6 +4,7 @@ mod app;
 mod catalog;
 mod cluster_sync;
 mod data;
+mod drift_ignore;
 mod feature;
 mod holding;
 pub mod ids;

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use tf_provider::Diagnostics;
 
 use crate::objects::ownership::{self, Refusal, held};
+use crate::objects::wait::Unhealthy;
 use crate::plugin::Report;
 use crate::readiness::{Failure, Fault, Obstacle, Warning};
 use crate::release::{Error, Notice};
@@ -94,6 +95,12 @@ impl Headline for Error {
         let (attribute, summary) = match self {
             Self::Wait(failure) | Self::Unfinished { failure, .. } => return failure.headline(),
             Self::Refused(refusal) => return refusal.headline(),
+            Self::Unhealthy(unhealthy) => return unhealthy.headline(),
+            Self::UnreadableManifest { .. } => ("wait_for_objects", "Manifest cannot be read"),
+            Self::NotRestored { .. } => ("", "Objects not restored"),
+            Self::ChangedSincePlan { .. } => ("", "Release changed since the plan"),
+            Self::MissingOwnCrd { .. } => ("", "Upgrade needs a new CRD"),
+            Self::CrdRefused { .. } | Self::Archive { .. } => ("upgrade_crds", "CRD not applied"),
             Self::TooLate { .. } => ("", "Timed out"),
             Self::TooLarge { .. } => ("", "Chart and values are too large"),
             Self::AppMissing { .. } => ("", "Release has no App"),
@@ -109,6 +116,15 @@ impl Headline for Error {
     }
 }
 
+impl Headline for Unhealthy {
+    fn headline(&self) -> (&'static str, Cow<'static, str>) {
+        match self {
+            Self::Failed { .. } => ("", "Objects are not ready".into()),
+            Self::Wait { failure, .. } => failure.headline(),
+        }
+    }
+}
+
 impl Headline for Notice {
     fn headline(&self) -> (&'static str, Cow<'static, str>) {
         let (attribute, summary) = match self {
@@ -120,6 +136,7 @@ impl Headline for Notice {
             Self::RemovedKinds(..) => ("", "Removed kinds corrected"),
             Self::NotMoved(_) => ("name", "Release keeps its names"),
             Self::Unfinished(_) => ("", "Operation not finished"),
+            Self::DriftNotChecked(..) => ("repair_drift", "Drift not checked"),
             Self::Cancelled(..) => ("", "Operation cancelled"),
             Self::MarksRefused(_) => ("", "Holders not recorded"),
             Self::CompanionUpgraded(..) => ("", "CRD chart upgraded"),

@@ -11,7 +11,7 @@ use super::kube::{Metadata, Object};
 use super::repo::CATALOG_API;
 use super::{ApiError, ClusterApi, Kind, Optional, protobuf};
 use crate::helm::chart::Chart;
-use crate::helm::manifest::{self, ObjectRef};
+use crate::helm::manifest::{self, Declared, ManifestError, ObjectRef};
 use crate::helm::or_default;
 use crate::helm::record::{self, Hook, HookPhase, Info, Packaged, Record, RecordError, Status};
 use crate::helm::values::Values;
@@ -61,6 +61,20 @@ impl Revision {
             Inventory::Manifest(text) => manifest::objects(text),
             Inventory::Listed(objects) => Some(objects.clone()),
         }
+    }
+
+    /// Those objects with their bodies, or `None` where an App hides them.
+    pub fn declared(&self) -> Option<Result<Vec<Declared>, ManifestError>> {
+        match &self.inventory {
+            Inventory::Manifest(text) => Some(manifest::read(text, manifest::RELEASE_LIMITS)),
+            Inventory::Listed(_) => None,
+        }
+    }
+
+    /// The objects of the hooks that run on any of `events`.
+    pub fn hook_objects(&self, events: &[&str]) -> Vec<ObjectRef> {
+        let runs = |hook: &&Hook| hook.events.iter().any(|event| events.contains(&event.as_str()));
+        self.hooks.iter().flatten().filter(runs).filter_map(Hook::object).collect()
     }
 
     pub fn running_hook(&self) -> Option<&Hook> {

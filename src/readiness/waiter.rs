@@ -134,6 +134,11 @@ impl Waiter {
         matches!(self.mode, Mode::Refresh | Mode::ServerRefresh | Mode::Plan)
     }
 
+    /// The resource, as the log names it.
+    pub fn subject(&self) -> &str {
+        &self.subject
+    }
+
     pub fn api(&self) -> ClusterApi<'_> {
         self.server.client.cluster(&self.cluster.id)
     }

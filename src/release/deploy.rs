@@ -3,7 +3,7 @@
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
-use super::engine::{Goal, Role};
+use super::engine::{Goal, ObjectGoal, Role};
 use super::error::{Error, Notice};
 use super::executor::{Failed, Finished, Task, execute};
 use super::history::History;
@@ -46,6 +46,20 @@ pub async fn update(
     deploy(session, at, wanted, Role::Update, me).await
 }
 
+/// Restores the objects of a deployed release and waits for them, as far as `wanted` asks. It never runs Helm.
+pub async fn update_objects(
+    session: &Session<'_>,
+    at: &Location,
+    wanted: &Wanted,
+    me: &Claimant,
+) -> Result<(), Box<Failed>> {
+    let facts = session.waiter.facts().await?;
+    let mut goal = goal(Role::Update, me, wanted, facts);
+    goal.objects.without_helm = true;
+    let prepare = |_: History| std::future::ready(Err(Error::Internal)).boxed();
+    execute(session, at, goal, Task::Deploy { wanted, facts, prepare: &prepare }).await.map(drop)
+}
+
 async fn deploy(
     session: &Session<'_>,
     at: &Location,
@@ -76,6 +90,13 @@ fn goal(role: Role, me: &Claimant, wanted: &Wanted, facts: &Facts) -> Goal {
         force_destroy: wanted.force_destroy,
         take_ownership: wanted.flags.take_ownership,
         upgrades_uninstalled: facts.settings.version.has(server_version::UPGRADE_AFTER_UNINSTALL),
+        objects: ObjectGoal {
+            upgrade_crds: wanted.objects.upgrade_crds,
+            repair_drift: wanted.objects.repair_drift,
+            wait_for_objects: wanted.objects.wait_for_objects,
+            is_server_side: facts.settings.version.has(server_version::HELM_4),
+            without_helm: false,
+        },
     }
 }
 

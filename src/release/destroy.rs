@@ -1,7 +1,7 @@
 //! Uninstalling an app, and then the CRD charts that nothing needs any more.
 
 use super::companions::{self, Survey};
-use super::engine::{Goal, Outcome, Role};
+use super::engine::{Goal, ObjectGoal, Outcome, Role};
 use super::error::{Error, Notice};
 use super::executor::{Failed, Finished, Task, execute};
 use super::location::Location;
@@ -41,6 +41,7 @@ async fn remove(
         force_destroy: removal.force,
         take_ownership: false,
         upgrades_uninstalled: false,
+        objects: ObjectGoal::default(),
     };
     execute(session, at, goal, Task::Remove(removal)).await
 }

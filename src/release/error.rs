@@ -1,7 +1,10 @@
 //! What can go wrong with a release, and what the user should hear of even when nothing did.
 
 use super::location::Location;
+use crate::helm::archive::ArchiveError;
+use crate::objects::drift::Refused;
 use crate::objects::ownership::{self, Refusal};
+use crate::objects::wait::Unhealthy;
 use crate::rancher::server_version::{ServerVersion, Since};
 use crate::readiness::Failure;
 
@@ -28,8 +31,30 @@ pub enum Error {
          again, or increase {setting}."
     )]
     TooLate { at: Location, setting: &'static str },
-    #[error("Helm failed on {at}:\n\n{log}")]
+    #[error("Helm failed on {at}:\n\n{log}{}", conflict_advice(log))]
     Helm { at: Location, log: String },
+    #[error(transparent)]
+    Unhealthy(#[from] Box<Unhealthy>),
+    #[error("The manifest of {at} cannot be read, so its objects cannot be waited for. Remove `wait_for_objects`.")]
+    UnreadableManifest { at: Location },
+    #[error(
+        "The cluster refused to restore these objects of {at}:\n{}\n\nIf a field cannot be changed back, put its new \
+         value in `values`, name it in `drift_ignore`, or delete the object and apply again.",
+        refused.iter().map(|refused| format!("\n  {refused}")).collect::<String>()
+    )]
+    NotRestored { at: Location, refused: Vec<Refused> },
+    #[error("{at} was deployed when the plan was made, and is not now. Nothing was changed. Plan and apply again.")]
+    ChangedSincePlan { at: Location },
+    #[error(
+        "The upgrade of {at} needs {} from the chart's `crds/` folder, which Helm reads only for a first install. Set \
+         `upgrade_crds = true`, and the provider applies that folder before each upgrade.",
+        crds.join(", ")
+    )]
+    MissingOwnCrd { at: Location, crds: Vec<String> },
+    #[error("The cluster refused a file of the chart's `crds/` folder, so {at} was not upgraded.\n\n{refused}")]
+    CrdRefused { at: Location, refused: Box<Refused> },
+    #[error("`upgrade_crds` cannot read the chart {chart}: {error}.")]
+    Archive { chart: String, error: ArchiveError },
     #[error("{wait}\n\nHelm's last run on {at} said:\n\n{log}")]
     MissingPrerequisite { at: Location, wait: String, log: String },
     #[error("Helm was started {attempts} times for {at} and never ran to its end. The last time, {why}.")]
@@ -75,6 +100,14 @@ pub enum Error {
     Internal,
 }
 
+fn conflict_advice(log: &str) -> &'static str {
+    if !crate::helm::log::is_field_conflict(log) {
+        return "";
+    }
+    "\n\nSomething other than Helm has changed that field. Set `repair_drift = true` to give it back to Helm. If an \
+     autoscaler or `drift_ignore` is meant to control the field, change the values so that the chart leaves it out."
+}
+
 fn hook_advice(hook: &str) -> String {
     format!(
         "\n\nThe hook {hook} did not pass, and hooks that run on deletion often guard data. To skip them, apply \
@@ -107,6 +140,8 @@ pub enum Notice {
          it. The record was corrected: {1}. No object was changed by this."
     )]
     RemovedKinds(Location, String),
+    #[error("Objects of {0} could not be compared with the release, so their drift is neither shown nor repaired. {1}")]
+    DriftNotChecked(Location, String),
     #[error("An operation on {0} was cancelled before Helm ran, because {1}.")]
     Cancelled(Location, String),
     #[error(

@@ -9,8 +9,8 @@ use futures::future::BoxFuture;
 use tokio::sync::{OwnedMutexGuard, SemaphorePermit};
 
 use super::engine::{
-    self, Author, Ending, Goal, Helm, HelmRun, Hooks, Journal, Leftover, Obstacle, Outcome, Pause, Phase, Progress,
-    Reason, Role, Step, Undone,
+    self, Author, Ending, Goal, Helm, HelmRun, Hooks, Journal, Leftover, ObjectStep, Obstacle, Outcome, Pause, Phase,
+    Progress, Reason, Role, Step, Undone,
 };
 use super::error::{Error, Notice};
 use super::history::{APP_LAG, History};
@@ -22,8 +22,10 @@ use super::operation::{self, HelmFailure, HelmRequest, Share};
 use super::records::{self, MarksWritten};
 use super::session::Session;
 use super::wanted::{Removal, Source, Wanted};
-use super::{advice, removed_kinds};
+use super::{advice, crds, objects, removed_kinds};
+use crate::helm::log::MissingPrerequisite;
 use crate::helm::record::Status;
+use crate::objects::diagnose;
 use crate::objects::ownership::held::{CLEANUP_TIME, RIVAL_GRACE, Written};
 use crate::objects::ownership::{Holders, Match, Refusal};
 use crate::rancher::action::{Flags, Verb};
@@ -122,6 +124,8 @@ struct Memory {
     failure: HelmFailure,
     no_verdict: &'static str,
     missing: Missing,
+    /// The definitions in the chart's `crds/` that the last upgrade lacked.
+    own_crds: Vec<String>,
     purged: Option<RecordCopy>,
     removed: Option<Revision>,
     marks_refused: bool,
@@ -243,12 +247,13 @@ impl Execution<'_, '_> {
             (Step::Pause(pause), _) => self.pause(waiter, pause).await?,
             (Step::AwaitPrerequisite, _) => {
                 self.turn = None;
-                let HelmFailure { log, missing } = self.memory.failure.clone();
+                let HelmFailure { log, missing, .. } = self.memory.failure.clone();
                 self.memory.missing.wait(waiter, at, missing.ok_or(Error::Internal)?, log).await?;
                 // Something may have removed a CRD chart since it was installed.
                 self.memory.journal.prepared = false;
                 self.memory.journal.last_run = None;
             }
+            (Step::Objects(step), Some(newest)) => self.work_on_objects(step, &seen.history, newest).await?,
             (Step::CancelOperation, _) => self.cancel_operation(waiter, &seen).await?,
             (Step::MarkFailed, Some(newest)) => {
                 if records::mark_failed(waiter, newest).await? == Written::Done {
@@ -275,6 +280,40 @@ impl Execution<'_, '_> {
             (Step::Wait(_) | Step::EndUndo(_) | Step::Finish(_), _) | (_, None) => return Err(Error::Internal),
         }
         Ok(None)
+    }
+
+    async fn work_on_objects(&mut self, step: ObjectStep, history: &History, newest: &Revision) -> Result<(), Error> {
+        let Task::Deploy { wanted, facts, .. } = self.task else { return Err(Error::Internal) };
+        let (session, at) = (self.session, self.at);
+        self.memory.journal.objects.last_step = Some(step);
+        match step {
+            ObjectStep::ReclaimFields => objects::reclaim_fields(&session.waiter, at, newest, &wanted.objects).await,
+            ObjectStep::ApplyCrds => {
+                let content = wanted.content(self.memory.source.as_ref().ok_or(Error::Internal)?, history, facts, None);
+                crds::apply(&session.waiter, at, &content).await
+            }
+            ObjectStep::Repair => {
+                let restored = objects::repair(session, at, newest, &wanted.objects).await?;
+                self.end_turn();
+                objects::finish_repair(&session.waiter, at, restored, wanted.flags.wait).await
+            }
+            ObjectStep::AwaitHealth => {
+                self.end_turn();
+                let result = objects::await_all(&session.waiter, at, newest).await;
+                self.memory.journal.objects.are_unhealthy = result.is_err() && !session.waiter.is_interrupted();
+                if result.is_err() && self.goal.atomic && !self.memory.requests.markers.is_empty() {
+                    let why = "Helm itself succeeded, and the wait of `wait_for_objects` comes after it.";
+                    session.notice(Notice::NotUndone(at.clone(), why.to_owned()));
+                }
+                result
+            }
+        }
+    }
+
+    /// Before a long wait that needs neither the release nor a place among the cluster's operations.
+    fn end_turn(&mut self) {
+        self.turn = None;
+        self.memory.journal.prepared = false;
     }
 
     async fn pause(&mut self, waiter: &Waiter, pause: Pause) -> Result<(), Failure> {
@@ -405,6 +444,14 @@ impl Execution<'_, '_> {
         }
         let needs_second_run =
             helm == Helm::Uninstall(Hooks::Tried) || (self.goal.atomic && self.memory.journal.phase == Phase::Pursuing);
+        // With `upgrade_crds` the chart's own kinds have been applied, so a missing one is only late.
+        let upgrade = match &verb {
+            Verb::Upgrade { content } if history.installed().is_some() && !self.goal.objects.upgrade_crds => {
+                Some(content.clone())
+            }
+            _ => None,
+        };
+        self.memory.journal.objects.note_helm_run();
         let request = HelmRequest {
             waiter,
             at,
@@ -428,7 +475,14 @@ impl Execution<'_, '_> {
                     failure.log += &advice::for_failure(wanted, &failure.log, failure.missing.as_ref());
                 }
                 failure.missing.take_if(|missing| !advice::missing_built_in_kinds(Some(missing)).is_empty());
-                let ending = if failure.missing.is_some() { Ending::MissingPrerequisite } else { Ending::Failed };
+                if let (Some(MissingPrerequisite::Kinds(kinds)), Some(content)) = (&failure.missing, &upgrade) {
+                    self.memory.own_crds = crds::providing(waiter, content, kinds).await;
+                }
+                let ending = match failure.missing {
+                    None => Ending::Failed,
+                    Some(_) if self.memory.own_crds.is_empty() => Ending::MissingPrerequisite,
+                    Some(_) => Ending::MissingOwnCrd,
+                };
                 self.memory.failure = failure;
                 ending
             }
@@ -479,6 +533,8 @@ impl Execution<'_, '_> {
                 Error::Uninstall { at, log, hook }
             }
             Reason::HelmFailed => Error::Helm { at, log },
+            Reason::MissingOwnCrd => Error::MissingOwnCrd { at, crds: self.memory.own_crds.clone() },
+            Reason::ChangedSincePlan => Error::ChangedSincePlan { at },
             Reason::NoVerdict => Error::NeverRan { at, attempts: engine::MAX_RESTARTS, why: self.memory.no_verdict },
             Reason::NoGoodRevision => Error::NoGoodRevision,
         }
@@ -553,9 +609,9 @@ fn status(seen: &Snapshot) -> &'static str {
 
 /// A paragraph for an error, or nothing if it cannot be told.
 async fn what_helm_waits_for(waiter: &Waiter, at: &Location, newest: &Revision) -> String {
-    if let Some(hook) = newest.running_hook() {
-        return format!("\n\nHelm is waiting for the hook {hook}.");
-    }
-    let diagnosis = crate::objects::diagnose(waiter, &newest.objects().unwrap_or_default(), &at.namespace).await;
-    if diagnosis.is_empty() { String::new() } else { format!("\n\n{diagnosis}") }
+    let Some(hook) = newest.running_hook() else {
+        return diagnose(waiter, &newest.objects().unwrap_or_default(), &at.namespace).await.paragraph();
+    };
+    let diagnosis = diagnose(waiter, hook.object().as_slice(), &at.namespace).await;
+    format!("\n\nHelm is waiting for the hook {hook}.{}", diagnosis.paragraph())
 }

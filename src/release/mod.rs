@@ -5,6 +5,7 @@
 
 mod advice;
 mod companions;
+mod crds;
 mod deploy;
 mod destroy;
 mod engine;
@@ -16,6 +17,7 @@ mod liveness;
 mod location;
 pub mod marks;
 mod missing;
+mod objects;
 mod observe;
 mod operation;
 mod records;
@@ -24,12 +26,13 @@ mod removed_kinds;
 mod session;
 mod wanted;
 
-pub use deploy::{create, place_in_project, update};
+pub use deploy::{create, place_in_project, update, update_objects};
 pub use destroy::destroy;
 pub use error::{Error, Notice};
 pub use executor::Failed;
 pub use history::History;
 pub use location::Location;
+pub use objects::{ObjectOptions, check_drift};
 pub use observe::{has_unfinished_work, objects_remain};
 pub use session::{Session, Shared};
 pub use wanted::{Removal, WITHHELD, Wanted};

@@ -12,7 +12,9 @@ use super::marks::{self, Marks, Request};
 use super::observe::{DESCRIPTION_PREFIX, OPERATION_LIFETIME, REQUEST_DELAY, Requests};
 use super::records::{self, MarksWritten};
 use crate::helm::log::{self, Ending, MissingPrerequisite};
+use crate::helm::manifest::ObjectRef;
 use crate::helm::record::Status;
+use crate::objects::Monitor;
 use crate::objects::ownership::fresh_id;
 use crate::rancher::action::{Action, Flags, Operation, Verb};
 use crate::rancher::releases::{Revision, Revisions};
@@ -72,8 +74,10 @@ pub enum Outcome {
 
 #[derive(Clone, Default)]
 pub struct HelmFailure {
-    /// The end of Helm's output, masked.
+    /// The end of Helm's output, masked, and then what the provider can add about the cause.
     pub log: String,
+    /// What Helm may have been waiting for.
+    objects: Vec<ObjectRef>,
     pub missing: Option<MissingPrerequisite>,
 }
 
@@ -139,18 +143,47 @@ impl HelmRequest<'_> {
             wait.step(async { refusal }).await?;
         };
         let began = Instant::now();
-        let operation = match started {
-            Started::Operation(name) => self.follow(&name).await?,
-            Started::Stray => self.follow_stray(marker).await.map(|()| None)?,
+        let follow = async {
+            match started {
+                Started::Operation(name) => self.follow(&name).await,
+                Started::Stray => self.follow_stray(marker).await.map(|()| None),
+            }
         };
+        let monitor = Monitor::new(&self.at.namespace);
+        let operation = monitor.during(waiter, follow, Some(self.timeout()), || self.read_awaited(marker)).await?;
         let mut wait = waiter.wait_for(format!("the result of {}", self.title()));
         let (ran_for, mut log_attempts) = (began.elapsed(), 0);
-        loop {
+        let mut outcome = loop {
             if let Some(outcome) = wait.step(self.judge(marker, operation.as_ref(), ran_for, &mut log_attempts)).await?
             {
-                return Ok(outcome);
+                break outcome;
             }
+        };
+        if let Outcome::Failed(failure) = &mut outcome
+            && failure.missing.is_none()
+        {
+            failure.log += &monitor.conclude(waiter, &failure.objects).await.paragraph();
         }
+        Ok(outcome)
+    }
+
+    /// The objects that this run of Helm may wait for. `ours` is its revision, if it has stored one.
+    fn awaited(&self, ours: Option<&Revision>) -> Vec<ObjectRef> {
+        if self.uninstalls() {
+            return self
+                .before
+                .newest()
+                .map(|newest| newest.hook_objects(&["pre-delete", "post-delete"]))
+                .unwrap_or_default();
+        }
+        let Some(ours) = ours else { return Vec::new() };
+        let events = ["pre-install", "post-install", "pre-upgrade", "post-upgrade"];
+        [ours.hook_objects(&events), ours.objects().unwrap_or_default()].concat()
+    }
+
+    async fn read_awaited(&self, marker: &str) -> Vec<ObjectRef> {
+        let history = if self.uninstalls() { History::default() } else { self.history().await.unwrap_or_default() };
+        self.awaited(marked(&history, marker))
     }
 
     fn uninstalls(&self) -> bool {
@@ -325,7 +358,11 @@ impl HelmRequest<'_> {
         }
         // Masked before it is cut, or half a secret could stay.
         let missing = log::missing_prerequisite(&log);
-        Ok(Outcome::Failed(HelmFailure { log: log::tail(&crate::redact::scrub(&log)), missing }))
+        Ok(Outcome::Failed(HelmFailure {
+            log: log::tail(&crate::redact::scrub(&log)),
+            objects: self.awaited(ours),
+            missing,
+        }))
     }
 
     async fn has_pod(&self, operation: Option<&Operation>) -> Result<bool, ApiError> {

@@ -7,6 +7,7 @@ use super::globals;
 use super::history::{History, is_companion};
 use super::location::Location;
 use super::marks::{self, Secrets};
+use super::objects::ObjectOptions;
 use super::observe::Comparison;
 use super::registry::Registry;
 use crate::helm::chart::{Annotations, Chart};
@@ -43,6 +44,7 @@ pub struct Wanted {
     pub project: Option<String>,
     pub flags: Flags,
     pub prerequisites: Prerequisites,
+    pub objects: ObjectOptions,
     pub atomic: bool,
     pub force_destroy: bool,
     /// Objects that the release had when it was last seen through its App.
@@ -111,6 +113,7 @@ impl Wanted {
             annotations: Annotations::new(),
             dropped_annotations: BTreeSet::new(),
             flags: Flags { wait: true, force: false, ..self.flags.clone() },
+            objects: ObjectOptions::default(),
             atomic: false,
             force_destroy: false,
             known_objects: Vec::new(),

@@ -37,6 +37,13 @@ impl Scene {
         scene
     }
 
+    /// With the catalog `stable`, in a cluster where pods exist.
+    pub fn with_pods(version: Version) -> Self {
+        let sandbox = Sandbox::start_with_pods(version);
+        sandbox.create_catalog("stable", &sandbox.repo("stable").url());
+        Self { tf: sandbox.workspace(Cli::Tofu, PROVIDER), sandbox }
+    }
+
     pub fn new() -> Self {
         Self::on(Version::V2_15, Cli::Tofu)
     }
@@ -154,6 +161,11 @@ pub fn app(label: &str, body: &str) -> String {
 /// The app `web` at 1.0.0 with these values, given as the members of an HCL object.
 pub fn web(values: &str, body: &str) -> String {
     app("web", &format!("chart_version = \"1.0.0\"; values = yamlencode({{{values}}}); {body}"))
+}
+
+/// The chart `workload` with these values, given as the members of an HCL object.
+pub fn workload(label: &str, values: &str, body: &str) -> String {
+    app(label, &format!("chart_name = \"workload\"; values = yamlencode({{{values}}}); {body}"))
 }
 
 pub fn catalog(label: &str, body: &str) -> String {

@@ -148,11 +148,11 @@ impl Snapshot {
             }
         }
         let own = match &suspect.refusal {
-            Some(refusal) => Some(format!("Its pods cannot be created: {refusal}")),
+            Some(refusal) => Some(refused(refusal)),
             None if causes.is_empty() => self.own_event(suspect),
             None => None,
         };
-        causes.extend(own.map(|message| Cause { message, ..Cause::default() }));
+        causes.extend(own);
         causes
     }
 
@@ -161,16 +161,18 @@ impl Snapshot {
         relevant.max_by_key(|event| (event.is_warning(), event.time()))
     }
 
-    fn own_event(&self, suspect: &Suspect) -> Option<String> {
+    fn own_event(&self, suspect: &Suspect) -> Option<Cause> {
         let is_its = |about: &Related| about.namespace == suspect.object.namespace && suspect.covers(about);
         let event = self.latest(|event| is_its(&event.involved_object) && !suspect.state.contains(&event.reason))?;
         Some(match event.reason.as_str() {
             // A Deployment that was read would have said so itself, so the Event is about an earlier rollout.
             "FailedCreate" if suspect.object.kind == "Deployment" && suspect.uid.is_some() => return None,
-            "FailedCreate" => {
-                format!("Its pods cannot be created: {}", event.message.trim_start_matches("Error creating: "))
-            }
-            reason => format!("{reason}: {}", event.message),
+            "FailedCreate" => refused(&event.message),
+            reason => Cause {
+                category: reason.to_owned(),
+                message: format!("{reason}: {}", event.message),
+                ..Cause::default()
+            },
         })
     }
 
@@ -205,13 +207,16 @@ impl Snapshot {
             // The scheduler goes on to say that evicting other pods would not help.
             let why = unscheduled.message.split(" preemption:").next().unwrap_or_default();
             let claim = self.unbound_claim(pod).filter(|_| why.contains(CLAIM)).unwrap_or_default();
-            return Some(cause(pod, "Unschedulable", format!("it cannot be scheduled: {why}{claim}")));
+            let category = if claim.is_empty() { "Unschedulable" } else { "UnboundClaim" };
+            return Some(cause(pod, category, format!("it cannot be scheduled: {why}{claim}")));
         }
         if !status.reason.is_empty() {
             return Some(cause(pod, &status.reason, format!("{}: {}", status.reason, status.message)));
         }
         let has_started = containers(pod).any(|container| container.state.waiting.is_none());
-        let event = self.pod_event(pod, |event| !has_started && event.reason != "FailedScheduling")?;
+        let event = self.pod_event(pod, |event| {
+            !has_started && event.involved_object.field_path.is_empty() && event.reason != "FailedScheduling"
+        })?;
         Some(cause(pod, &event.reason, format!("{}: {}", event.reason, event.message)))
     }
 
@@ -259,6 +264,15 @@ impl Snapshot {
 
 fn cause(pod: &Pod, category: &str, message: String) -> Cause {
     Cause { pods: vec![pod.metadata.name.clone()], category: category.to_owned(), message, ..Cause::default() }
+}
+
+fn refused(message: &str) -> Cause {
+    let why = message.split_once("Error creating: ").map_or(message, |(_, why)| why);
+    Cause {
+        category: "FailedCreate".to_owned(),
+        message: format!("Its pods cannot be created: {why}"),
+        ..Cause::default()
+    }
 }
 
 /// The containers that are not ready, in the order in which they start.

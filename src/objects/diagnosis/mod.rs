@@ -50,19 +50,38 @@ struct Cause {
     log: Vec<String>,
 }
 
+/// Stays the same while pods come and go with one problem.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct CauseKey {
+    object: ObjectRef,
+    container: Option<String>,
+    category: String,
+}
+
 impl Diagnosis {
     pub fn is_empty(&self) -> bool {
         self.findings.is_empty()
     }
 
-    /// The first object and its first cause on one line, for the log.
-    pub fn summary(&self) -> Option<String> {
-        let first = self.ordered().next()?;
-        let why = first.causes.first().map_or_else(|| one_line(&first.state, MESSAGE_WIDTH), Cause::to_string);
-        Some(match self.findings.len() - 1 {
-            0 => format!("{}: {why}", first.object),
-            others => format!("{}: {why} (other objects that are not ready: {others})", first.object),
-        })
+    /// For the end of a message: a blank line and the text, or nothing.
+    pub fn paragraph(&self) -> String {
+        if self.is_empty() { String::new() } else { format!("\n\n{self}") }
+    }
+
+    /// Each cause on one line, for the log.
+    fn reasons(&self) -> Vec<(CauseKey, String)> {
+        let mut reasons = Vec::new();
+        for Finding { object, causes, .. } in &self.findings {
+            for cause in causes {
+                let key = CauseKey {
+                    object: object.clone(),
+                    container: cause.container.clone(),
+                    category: cause.category.clone(),
+                };
+                reasons.push((key, format!("{object}: {cause}")));
+            }
+        }
+        reasons
     }
 
     /// Objects with a known cause come first.

@@ -2,6 +2,7 @@
 //!
 //! A short wait costs no request. A long one costs two watches, and more only once they show a problem.
 
+use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -12,25 +13,27 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::Diagnosis;
 use super::causes::Suspect;
 use super::collect::{look, read_logs};
-use super::evidence::Evidence;
+use super::evidence::{Evidence, Look};
 use crate::helm::manifest::ObjectRef;
 use crate::rancher::kube::timestamp;
 use crate::rancher::pods::{Event, Pod};
 use crate::rancher::{ApiError, Change, ClusterApi, Kind};
+use crate::readiness::Waiter;
 use crate::shared::lock;
 
 /// Pods are watched early, since a hook's pod can be deleted within seconds of its failure.
 const PODS_AFTER: Duration = Duration::from_secs(5);
 /// Events outlast their objects, so until the end they serve only the log.
 const EVENTS_AFTER: Duration = Duration::from_secs(20);
-/// The least time between two openings of a watch, and between two attempts to learn the objects.
-const RETRY: Duration = Duration::from_secs(45);
+/// The least time between two openings of a watch.
+const REOPEN: Duration = Duration::from_secs(45);
+/// The pause before the objects are asked for a second time. It doubles.
+const ASK_AGAIN: Duration = Duration::from_secs(1);
 /// How long before the other party's time-out every object is read.
 const LAST_LOOK: Duration = Duration::from_secs(5);
 
-pub struct Monitor<'a> {
-    api: ClusterApi<'a>,
-    namespace: &'a str,
+pub struct Monitor {
+    namespace: String,
     evidence: Mutex<Evidence>,
 }
 
@@ -40,23 +43,24 @@ enum Sighting {
     TimeIsNearlyUp,
 }
 
-impl<'a> Monitor<'a> {
+impl Monitor {
     /// Watches `namespace`, which is also that of the objects that name none.
-    pub fn new(api: ClusterApi<'a>, namespace: &'a str) -> Self {
-        Self { api, namespace, evidence: Mutex::default() }
+    pub fn new(namespace: &str) -> Self {
+        Self { namespace: namespace.to_owned(), evidence: Mutex::default() }
     }
 
-    /// Runs `work`, and meanwhile passes each new reason to `report`. `objects` is asked for the objects that are
-    /// waited for when they are first needed, and again later if it gave none.
+    /// Runs `work`, and meanwhile logs each new reason why an object is not ready. `objects` is asked for the objects
+    /// that are waited for when they are first needed, and again later if it gave none.
     pub async fn during<T, Objects: Future<Output = Vec<ObjectRef>>>(
         &self,
+        waiter: &Waiter,
         work: impl Future<Output = T>,
         time_out: Option<Duration>,
         objects: impl Fn() -> Objects,
-        report: impl Fn(&str),
     ) -> T {
+        *lock(&self.evidence) = Evidence::default();
         let follow = async {
-            self.follow(time_out, objects, report).await;
+            self.follow(waiter, time_out, objects).await;
             std::future::pending().await
         };
         tokio::select! {
@@ -66,35 +70,39 @@ impl<'a> Monitor<'a> {
         }
     }
 
-    /// Looks at every object once more, and adds what was seen of those that are gone. Never fails.
-    pub async fn conclude(&self, objects: &[ObjectRef]) -> Diagnosis {
-        let found = look(self.api, objects, self.namespace).await;
+    /// Looks at every object once more, and adds what was seen of those that are gone. It never fails, and after an
+    /// interrupt it asks the cluster nothing.
+    pub async fn conclude(&self, waiter: &Waiter, objects: &[ObjectRef]) -> Diagnosis {
+        let found =
+            if waiter.is_interrupted() { Look::default() } else { look(waiter.api(), objects, &self.namespace).await };
         lock(&self.evidence).complete(found)
     }
 
     async fn follow<Objects: Future<Output = Vec<ObjectRef>>>(
         &self,
+        waiter: &Waiter,
         time_out: Option<Duration>,
         read_objects: impl Fn() -> Objects,
-        report: impl Fn(&str),
     ) {
-        let mut sightings = self.sightings(time_out).ready_chunks(256);
+        let mut sightings = sightings(waiter.api(), &self.namespace, time_out).ready_chunks(256);
         let mut objects = Vec::new();
-        let mut next_attempt = Instant::now();
-        let mut reported = None;
+        let mut pause = Duration::ZERO;
+        let mut logged = BTreeSet::new();
         while let Some(batch) = sightings.next().await {
             let is_nearly_up = batch.iter().any(|sighting| matches!(sighting, Sighting::TimeIsNearlyUp));
             let has_problem = self.record(batch);
-            if objects.is_empty() && (is_nearly_up || (has_problem && Instant::now() >= next_attempt)) {
-                next_attempt = Instant::now() + RETRY;
+            while objects.is_empty() && (has_problem || is_nearly_up) {
+                sleep(pause).await;
+                pause = (2 * pause).max(ASK_AGAIN);
                 objects = read_objects().await;
-                lock(&self.evidence).suspects = Suspect::unread(&objects, self.namespace);
+                lock(&self.evidence).suspects = Suspect::unread(&objects, &self.namespace);
             }
-            let diagnosis = if is_nearly_up { self.conclude(&objects).await } else { self.explain().await };
-            let summary = diagnosis.summary();
-            if let Some(reason) = summary.as_ref().filter(|_| summary != reported) {
-                report(reason);
-                reported = summary;
+            let diagnosis =
+                if is_nearly_up { self.conclude(waiter, &objects).await } else { self.explain(waiter.api()).await };
+            for (key, reason) in diagnosis.reasons() {
+                if logged.insert(key) {
+                    log::info!("{}: waiting for {reason}", waiter.subject());
+                }
             }
         }
     }
@@ -112,32 +120,34 @@ impl<'a> Monitor<'a> {
         evidence.snapshot.shows_a_problem()
     }
 
-    async fn explain(&self) -> Diagnosis {
+    async fn explain(&self, api: ClusterApi<'_>) -> Diagnosis {
         let requests = {
             let evidence = lock(&self.evidence);
             evidence.snapshot.missing_logs(&evidence.suspects)
         };
-        let logs = read_logs(self.api, requests).await;
+        let logs = read_logs(api, requests).await;
         let mut evidence = lock(&self.evidence);
         evidence.snapshot.logs.extend(logs);
         evidence.explain()
     }
+}
 
-    fn sightings(&self, time_out: Option<Duration>) -> stream::BoxStream<'a, Sighting> {
-        let Self { api, namespace, .. } = *self;
-        // Events have whole seconds.
-        let since = api.client.now() - time::Duration::SECOND;
-        let pods = reopened(PODS_AFTER, move || api.pod_changes(namespace));
-        let events = reopened(EVENTS_AFTER, move || api.warning_changes(namespace));
-        let last_look =
-            stream::iter(time_out).then(|time_out| sleep(time_out.saturating_sub(LAST_LOOK).max(PODS_AFTER)));
-        stream::select_all([
-            pods.map(|change| Sighting::Pod(Box::new(change))).boxed(),
-            events.filter_map(move |change| std::future::ready(recent(change, since))).boxed(),
-            last_look.map(|()| Sighting::TimeIsNearlyUp).boxed(),
-        ])
-        .boxed()
-    }
+fn sightings<'a>(
+    api: ClusterApi<'a>,
+    namespace: &'a str,
+    time_out: Option<Duration>,
+) -> stream::BoxStream<'a, Sighting> {
+    // Events have whole seconds.
+    let since = api.client.now() - time::Duration::SECOND;
+    let pods = reopened(PODS_AFTER, move || api.pod_changes(namespace));
+    let events = reopened(EVENTS_AFTER, move || api.warning_changes(namespace));
+    let last_look = stream::iter(time_out).then(|time_out| sleep(time_out.saturating_sub(LAST_LOOK).max(PODS_AFTER)));
+    stream::select_all([
+        pods.map(|change| Sighting::Pod(Box::new(change))).boxed(),
+        events.filter_map(move |change| std::future::ready(recent(change, since))).boxed(),
+        last_look.map(|()| Sighting::TimeIsNearlyUp).boxed(),
+    ])
+    .boxed()
 }
 
 fn recent(change: Change<Event>, since: OffsetDateTime) -> Option<Sighting> {
@@ -157,7 +167,7 @@ fn reopened<Items: Stream, Opening: Future<Output = Result<Items, ApiError>>>(
             Err(error) if error.kind == Kind::Forbidden => return None,
             other => other.ok(),
         };
-        Some((stream::iter(opened).flatten(), Instant::now() + RETRY))
+        Some((stream::iter(opened).flatten(), Instant::now() + REOPEN))
     });
     watches.flatten()
 }

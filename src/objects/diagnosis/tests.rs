@@ -146,7 +146,7 @@ fn many_objects_fit_on_a_screen_with_the_explained_ones_first() {
     let text = diagnosis.to_string();
     assert_eq!(text.lines().count(), 25);
     assert!(text.lines().nth(1).unwrap().contains("web59") && text.ends_with("web40, and 18 more"), "{text}");
-    assert!(diagnosis.summary().unwrap().starts_with("Deployment shop/web59: Pod web59-5d-a, container app: Crash"));
+    assert!(diagnosis.reasons()[0].1.starts_with("Deployment shop/web59: Pod web59-5d-a, container app: Crash"));
 }
 
 fn job_pod(name: &str, phase: &str, exit_code: i64) -> Pod {

@@ -4,12 +4,15 @@
 //! decides, so that only the server's own idea of a change counts.
 
 pub mod compare;
+mod repair;
 
 use std::fmt;
 
 use futures::future::join_all;
 use serde_json::Value;
 use tokio::sync::OnceCell;
+
+pub use repair::{Refused, Repair, without_secret_data};
 
 use super::fetch::{Lookup, fetch};
 use crate::helm::manifest::{Declared, ObjectRef};
@@ -59,6 +62,15 @@ pub struct Drift {
     pub difference: Difference,
     /// What restores the object. It may hold a Secret's data.
     body: Value,
+    managers_after_repair: Option<FieldManagers>,
+}
+
+/// Who owns which fields of an object.
+#[derive(Clone, Debug)]
+struct FieldManagers {
+    /// Of the object that they were worked out for.
+    resource_version: String,
+    entries: Value,
 }
 
 /// Names fields and never their values: a secret can be in any kind of object, and a refresh does not know them all.
@@ -94,7 +106,7 @@ pub struct Report {
 
 enum Verdict {
     InSync,
-    Drifted(Difference, Value),
+    Drifted { difference: Difference, body: Value, managers_after_repair: Option<FieldManagers> },
     Unchecked(String),
 }
 
@@ -112,15 +124,15 @@ pub struct Comparison<'a> {
 
 impl Comparison<'_> {
     /// Changes nothing in the cluster. Fails only with errors that are not about one object, such as an outage.
-    pub async fn detect(self, mut declared: Vec<Declared>) -> Result<Report, ApiError> {
+    pub async fn detect(self, declared: &[Declared]) -> Result<Report, ApiError> {
         let is_ignored =
             |object: &ObjectRef| self.ignore.iter().any(|rule| rule.matches(object) && rule.paths.is_empty());
-        declared.retain(|object| !is_ignored(&object.reference));
+        let declared: Vec<_> = declared.iter().filter(|object| !is_ignored(&object.reference)).collect();
         let lookups = fetch(self.api, &declared, self.default_namespace).await;
         let targets = ScaleTargets::default();
         let mut objects = Vec::new();
         let mut checks = Vec::new();
-        for (declared, lookup) in declared.iter().zip(lookups) {
+        for (declared, lookup) in declared.into_iter().zip(lookups) {
             objects.push(match &lookup {
                 Ok(Lookup::Found(location, _) | Lookup::Missing(location)) => location.reference(),
                 _ => declared.reference.or_in(self.default_namespace),
@@ -131,7 +143,9 @@ impl Comparison<'_> {
         for (object, verdict) in objects.into_iter().zip(join_all(checks).await) {
             match verdict.or_else(uncheckable)? {
                 Verdict::InSync => {}
-                Verdict::Drifted(difference, body) => report.drifted.push(Drift { object, difference, body }),
+                Verdict::Drifted { difference, body, managers_after_repair } => {
+                    report.drifted.push(Drift { object, difference, body, managers_after_repair });
+                }
                 Verdict::Unchecked(why) => report.unchecked.push(Unchecked { object, why }),
             }
         }
@@ -146,7 +160,9 @@ impl Comparison<'_> {
     ) -> Result<Verdict, ApiError> {
         let removes_itself =
             declared.reference.is("batch", "Job") && !declared.body["spec"]["ttlSecondsAfterFinished"].is_null();
-        let whole = |difference| Ok(Verdict::Drifted(difference, compare::normalise(declared, "")));
+        let whole = |difference| {
+            Ok(Verdict::Drifted { difference, body: compare::normalise(declared, ""), managers_after_repair: None })
+        };
         match lookup? {
             Lookup::Missing(_) if removes_itself => Ok(Verdict::InSync),
             Lookup::Missing(_) => whole(Difference::Missing),
@@ -185,14 +201,23 @@ impl Comparison<'_> {
             return Ok(Verdict::InSync);
         }
         let how = Apply { field_manager: self.field_manager, force: true, dry_run: true };
+        let mut managers_after_repair = None;
         let mut fields = match self.api.apply_object(location, &wanted, how).await {
-            Ok(dry_run) => compare::differences(&wanted, &live.json, &dry_run.json),
+            Ok(dry_run) => {
+                let entries = dry_run.json["metadata"]["managedFields"].clone();
+                managers_after_repair =
+                    Some(FieldManagers { resource_version: dry_run.metadata.resource_version, entries });
+                compare::differences(&wanted, &live.json, &dry_run.json)
+            }
             // The object has changed in a way that cannot be undone in place, as when a volume was enlarged.
             Err(error) if error.kind == Kind::Rejected && error.message.contains(" is invalid: ") => literal,
             Err(error) => return Err(error),
         };
         fields.retain(|field| !ignored.iter().any(|ancestor| compare::is_within(field, ancestor)));
-        Ok(if fields.is_empty() { Verdict::InSync } else { Verdict::Drifted(Difference::Fields(fields), wanted) })
+        if fields.is_empty() {
+            return Ok(Verdict::InSync);
+        }
+        Ok(Verdict::Drifted { difference: Difference::Fields(fields), body: wanted, managers_after_repair })
     }
 
     async fn is_autoscaled(self, location: &Location, targets: &ScaleTargets) -> Result<bool, ApiError> {
@@ -205,20 +230,6 @@ impl Comparison<'_> {
         let targets = targets.get(namespace.clone());
         let targets = targets.get_or_try_init(list).await?;
         Ok(targets.iter().any(|target| target.kind == location.collection.kind && target.name == location.name))
-    }
-
-    /// Applies the object as its manifest has it, taking back the fields that others changed. `Ok(false)` if that has
-    /// to wait, because its kind is not served or it is still being deleted.
-    pub async fn repair(self, drift: &Drift) -> Result<bool, ApiError> {
-        let Some(location) = self.api.locate(&drift.object, self.default_namespace).await? else { return Ok(false) };
-        if drift.difference == Difference::BeingDeleted {
-            return Ok(false);
-        }
-        let how = Apply { field_manager: self.field_manager, force: true, dry_run: false };
-        match self.api.apply_object(&location, &drift.body, how).await {
-            Ok(_) => Ok(true),
-            Err(error) => Err(without_secret_data(&drift.object, error)),
-        }
     }
 }
 
@@ -248,19 +259,6 @@ fn uncheckable(error: ApiError) -> Result<Verdict, ApiError> {
     Ok(Verdict::Unchecked(why.to_owned()))
 }
 
-/// A refusal can quote the values that were sent.
-pub fn without_secret_data(object: &ObjectRef, error: ApiError) -> ApiError {
-    if !object.is("", "Secret") || !matches!(error.kind, Kind::Rejected | Kind::ServerError) {
-        return error;
-    }
-    let message = if error.message.contains("immutable") {
-        "the Secret, or the field that differs, is immutable"
-    } else {
-        "the cluster refused the Secret; its answer is not shown, because it can quote the data"
-    };
-    ApiError { message: message.to_owned(), ..error }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -272,7 +270,12 @@ mod tests {
     #[test]
     fn lines_and_errors_never_show_a_value() {
         let difference = Difference::Fields((0..10).map(|n| format!("/data/{n}")).collect());
-        let line = Drift { object: secret(), difference, body: serde_json::json!({"data": {"0": "aHVudGVyMg=="}}) };
+        let line = Drift {
+            object: secret(),
+            difference,
+            body: serde_json::json!({"data": {"0": "aHVudGVyMg=="}}),
+            managers_after_repair: None,
+        };
         assert_eq!(
             line.to_string(),
             "Secret shop/db differs in /data/0, /data/1, /data/2, /data/3, /data/4, /data/5, /data/6, /data/7 and 2 more"

@@ -3,6 +3,7 @@
 use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
+use super::objects;
 use super::read::reflect;
 use super::state::{App, Inputs, Private, parsed_values};
 use crate::helm::constraint::Requirement;
@@ -15,7 +16,7 @@ use crate::provider::run::Run;
 use crate::provider::{holding, timeouts};
 use crate::readiness::Facts;
 use crate::release::marks::Secrets;
-use crate::release::{self, Failed, History, Location, Notice, Removal};
+use crate::release::{self, Error, Failed, History, Location, Notice, Removal};
 
 pub async fn create(planned: App, run: &Run, diags: &mut Diagnostics, config: &App) -> Option<(App, Private)> {
     let inputs = planned.arguments(config).inputs(diags)?;
@@ -66,7 +67,14 @@ pub async fn update(
         release::place_in_project(&session, &at, inputs.wanted.project.as_deref()).await.explain(diags)?;
     }
     if !planned.revision.is_unknown() {
+        let mut result = Ok(());
+        if objects::has_work(&planned, prior) {
+            result = release::update_objects(&session, &at, &inputs.wanted, &holding::in_state(&prior.owner_id)).await;
+        }
         report::warn(diags, session.take_notices());
+        if let Err(failed) = result {
+            return Some(after_failed_update(planned, prior, private, diags, *failed));
+        }
         private.annotation_keys = inputs.wanted.annotations.into_keys().collect();
         private.registry_configured = text(&config.system_default_registry).is_some();
         private.inherited &= planned.labels != config.labels;
@@ -110,11 +118,16 @@ fn after_failed_update(
     diags: &mut Diagnostics,
     failed: Failed,
 ) -> App {
+    let owes_wait = matches!(failed.error, Error::Unhealthy(_)) && is_on(&prior.wait_for_objects);
     Err::<(), _>(failed.error).explain(diags);
     private.unfinished |= failed.is_unfinished;
     // What a destroy needs is kept, or a release that cannot be upgraded could never be given `force_destroy`.
     let App { force_destroy, delete_crd_charts, operation_tolerations, timeouts, .. } = planned;
     let mut app = App { force_destroy, delete_crd_charts, operation_tolerations, timeouts, ..prior.clone() };
+    if owes_wait {
+        // Helm has succeeded, so nothing else would keep the wait in the next plan.
+        app.wait_for_objects = Value::Null;
+    }
     if let Some(newest) = failed.history.as_ref().and_then(History::installed) {
         app.revision = Value::Value(newest.number.into());
         app.status = known(newest.status().as_str());

@@ -2,6 +2,7 @@
 
 mod apply;
 mod drift;
+mod objects;
 mod plan;
 mod read;
 mod schema;
@@ -57,6 +58,10 @@ impl Managed for App {
 
     async fn check_plan(&self, run: &Run, diags: &mut Diagnostics, config: &Self) {
         plan::check(self, run, diags, config).await;
+    }
+
+    async fn check_update(&self, run: &Run, diags: &mut Diagnostics, prior: &Self) {
+        objects::warn_of_repairs(self, run, diags, prior).await;
     }
 
     async fn read(&self, run: &Run, diags: &mut Diagnostics, private: &mut Private) -> Result<Option<Self>, Failure> {

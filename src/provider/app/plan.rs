@@ -3,6 +3,7 @@
 use tf_provider::Diagnostics;
 use tf_provider::value::Value::{self, Unknown};
 
+use super::objects::planned_drift;
 use super::state::{App, Private, parsed_values};
 use crate::helm::constraint::Requirement;
 use crate::helm::record::Status;
@@ -22,7 +23,7 @@ fn if_unset(value: &mut Text, planned: &Text) {
 }
 
 pub fn create(config: &App) -> App {
-    let mut next = config.clone().with_defaults();
+    let mut next = App { drifted_objects: planned_drift(config), ..config.clone().with_defaults() };
     // The names depend on the chart, which may not be resolvable yet.
     [next.id, next.owner_id, next.cluster_name, next.release_name, next.release_namespace] = [const { Unknown }; 5];
     expect_helm(&mut next);
@@ -54,6 +55,7 @@ pub fn update(config: &App, prior: &App, private: &Private) -> (App, Vec<&'stati
         status: prior.status.clone(),
         notes: prior.notes.clone(),
         deployment_values: prior.deployment_values.clone(),
+        drifted_objects: planned_drift(config),
         ..config.clone().with_defaults()
     };
     let same = |config: &Text, prior: &Text| {

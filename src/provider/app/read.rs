@@ -4,6 +4,7 @@ use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
 use super::drift::Stored;
+use super::objects;
 use super::state::{App, Private, parsed_values};
 use crate::helm::constraint::Requirement;
 use crate::helm::record::Status;
@@ -11,7 +12,9 @@ use crate::helm::values::{KeyPath, KeyPaths, Values};
 use crate::helm::yaml;
 use crate::objects::ownership::{self, ANNOTATION_PREFIX, Relation};
 use crate::plugin::Report;
-use crate::provider::input::{Check, Text, TextMap, known, non_empty, refresh_map, string, text, text_map};
+use crate::provider::input::{
+    Check, Text, TextMap, is_on, known, non_empty, refresh_map, string, text, text_map, texts,
+};
 use crate::provider::report::{self, Explain, Headline};
 use crate::provider::run::Run;
 use crate::provider::{holding, ids};
@@ -32,6 +35,9 @@ pub async fn refresh(
     private: &mut Private,
 ) -> Result<Option<App>, Failure> {
     let at = stored.real_location();
+    // Reading the release then counts against the same limit as reading its objects.
+    let api = run.server.client.cluster(&at.cluster);
+    let slot = if is_on(&stored.repair_drift) { api.request_slot().await } else { None };
     let waiter = Waiter::for_refresh(&run.server, &at.cluster, format!("app {at}"));
     let read = |which| History::wait(&waiter, &at, which);
     let mut history = read(Revisions::Current).await?;
@@ -72,6 +78,12 @@ pub async fn refresh(
     }
     if is_just_moved {
         app.annotations = chart_annotations(newest);
+    }
+    drop(slot);
+    if is_on(&app.repair_drift)
+        && let Some(lines) = objects::find_drift(&app, run, diags, newest).await
+    {
+        app.drifted_objects = texts(lines);
     }
     Ok(reflect(app, private, &at, &history, &changed))
 }

@@ -1,7 +1,7 @@
 use tf_provider::schema::{AttributeType, Block};
 
 use crate::provider::schema::*;
-use crate::provider::{holding, timeouts, wait_for};
+use crate::provider::{drift_ignore, holding, timeouts, wait_for};
 
 pub fn block() -> Block {
     let flag = |name, text: &str| defaulted(name, BOOL, &format!("{text} Default `false`."));
@@ -80,6 +80,24 @@ pub fn block() -> Block {
             "On destroy, also uninstall the chart's CRD charts, if no release needs them and no object of their kinds remains.",
         ),
         flag("force_destroy", "On destroy, skip hooks that fail. It must have been applied before the destroy."),
+        optional(
+            "upgrade_crds",
+            BOOL,
+            "Apply the chart's `crds/` folder before each upgrade, which Helm does not do. No CRD is ever deleted, and \
+             `atomic` does not take a change to one back. Default `false`.",
+        ),
+        optional(
+            "wait_for_objects",
+            BOOL,
+            "After Helm, wait until every object is healthy, Jobs and custom resources included. Default `false`.",
+        ),
+        optional(
+            "repair_drift",
+            BOOL,
+            "Compare the live objects with the release at each refresh, and restore them at apply without running Helm. \
+             See [Drift](../guides/drift.md). Default `false`.",
+        ),
+        drift_ignore::field(),
         optional("max_history", NUMBER, "Revisions that an upgrade keeps. Rancher's default is 5."),
         optional(
             "operation_tolerations",
@@ -93,6 +111,11 @@ pub fn block() -> Block {
         computed("release_namespace", STRING, "The release's real namespace."),
         computed("resolved_version", STRING, "The chart version of the newest revision."),
         computed("app_version", STRING, "The chart's `appVersion`."),
+        computed(
+            "drifted_objects",
+            list_of(STRING),
+            "With `repair_drift`, one line for each object that is missing or differs. The plan shows it becoming empty.",
+        ),
         computed("revision", NUMBER, "Helm's newest revision."),
         computed("status", STRING, "Helm's status of that revision. Anything but `deployed` plans a repair."),
         sensitive(computed(

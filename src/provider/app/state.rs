@@ -10,8 +10,9 @@ use crate::helm::manifest::ObjectRef;
 use crate::helm::values::{KeyPaths, Values};
 use crate::helm::yaml;
 use crate::objects::ownership::ANNOTATION_PREFIX;
+use crate::provider::drift_ignore::DriftIgnore;
 use crate::provider::input::{
-    Check, Flag, Number, Text, TextMap, configured_in, default_to, entries, is_on, string, text, unless_errors,
+    Check, Flag, Number, Text, TextMap, Texts, configured_in, default_to, entries, is_on, string, text, unless_errors,
 };
 use crate::provider::timeouts::{self, Budgets, Timeouts};
 use crate::provider::{ids, wait_for};
@@ -50,6 +51,10 @@ pub struct App {
     pub take_ownership: Flag,
     pub delete_crd_charts: Flag,
     pub force_destroy: Flag,
+    pub upgrade_crds: Flag,
+    pub wait_for_objects: Flag,
+    pub repair_drift: Flag,
+    pub drift_ignore: DriftIgnore,
     pub max_history: Number,
     pub operation_tolerations: Value<Vec<Value<TolerationInput>>>,
     pub wait_for: Value<wait_for::WaitFor>,
@@ -66,6 +71,7 @@ pub struct App {
     pub status: Text,
     pub notes: Text,
     pub deployment_values: Text,
+    pub drifted_objects: Texts,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -254,6 +260,7 @@ impl App {
             project: self.project(),
             flags,
             prerequisites: wait_for::prerequisites(diags, &self.wait_for),
+            objects: super::objects::options(self, diags),
             atomic: is_on(&self.atomic),
             force_destroy: is_on(&self.force_destroy),
             known_objects: Vec::new(),

@@ -28,6 +28,8 @@ fn samples(name: &str) -> &'static [&'static str] {
         "create" | "update" | "delete" => &["5m", "300s"],
         "api_resources" => &["apps/v1"],
         "apps" | "deployments" => &["shop/web"],
+        "kind" => &["Deployment"],
+        "paths" => &["/spec/replicas"],
         "operator" => &["Exists"],
         "effect" => &["NoSchedule"],
         _ => &["one", "one ", "two", ""],

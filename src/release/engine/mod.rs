@@ -4,8 +4,10 @@
 
 mod model;
 mod next;
+mod objects;
 #[cfg(test)]
 mod tests;
 
 pub use model::*;
 pub use next::{MAX_RESTARTS, next};
+pub use objects::{ObjectGoal, ObjectStep};

@@ -1,5 +1,6 @@
 //! The inputs and the output of the decision.
 
+use super::objects::{ObjectGoal, ObjectJournal, ObjectStep};
 use crate::helm::record::Status;
 use crate::objects::ownership::held::Disposal;
 use crate::objects::ownership::{Claimant, Holders, Match, Relation, Rival};
@@ -26,6 +27,7 @@ pub struct Goal {
     pub take_ownership: bool,
     /// The server's Helm can upgrade over an `uninstalled` record.
     pub upgrades_uninstalled: bool,
+    pub objects: ObjectGoal,
 }
 
 /// What was observed.
@@ -126,6 +128,7 @@ pub struct Journal {
     pub owes_record: bool,
     /// The token may not delete an operation's pod.
     pub cannot_cancel: bool,
+    pub objects: ObjectJournal,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -167,6 +170,8 @@ pub enum Ending {
     Failed,
     /// It failed for want of a kind or an admission webhook, which may still come.
     MissingPrerequisite,
+    /// An upgrade failed for want of a kind from the chart's own `crds/`, which Helm reads only for an install.
+    MissingOwnCrd,
     /// Rancher cannot uninstall the release, because it has no App for it.
     AppMissing,
     /// Helm did not run to its end.
@@ -194,6 +199,7 @@ pub enum Step {
     DropServiceAccount,
     /// Record the request with these holders, and run Helm.
     Helm(Helm, Holders),
+    Objects(ObjectStep),
     WriteMarks(Holders),
     DeleteMarks,
     Fail(Reason),
@@ -225,6 +231,9 @@ pub enum Reason {
     CannotRepair,
     AppMissing,
     HelmFailed,
+    MissingOwnCrd,
+    /// The release needs Helm, which the plan did not allow for.
+    ChangedSincePlan,
     NoVerdict,
     NoGoodRevision,
 }

@@ -20,6 +20,7 @@ pub fn next(observed: &Observed, goal: &Goal, journal: &Journal) -> Step {
     match (journal.phase, goal.role) {
         (Phase::Undoing, _) => case.undo(),
         (_, Role::Destroy(disposal)) => case.destroy(disposal),
+        _ if goal.objects.without_helm => case.objects_only(),
         _ => case.deploy(),
     }
 }
@@ -48,7 +49,7 @@ impl Case<'_> {
     fn is_own_failed_install(self, found: Found) -> bool {
         self.goal.role == Role::Create
             && found.installed_by_this_run
-            && found.life != Life::Served
+            && (found.life != Life::Served || self.journal.objects.are_unhealthy)
             && !self.goal.take_ownership
             && !self.journal.found_workload
             && self.observed.holders.relation(&self.goal.me).may_delete()
@@ -66,6 +67,7 @@ impl Case<'_> {
             }
             (Ending::AppMissing, _) if self.observed.view == View::Records => Step::RepublishApp,
             (Ending::NoVerdict | Ending::AppMissing, _) => Step::Pause(Pause::BeforeRestart),
+            (Ending::MissingOwnCrd, _) => Step::Fail(Reason::MissingOwnCrd),
             (Ending::MissingPrerequisite, Helm::Install | Helm::Upgrade) => Step::AwaitPrerequisite,
             (_, Helm::Uninstall(Hooks::Tried)) => return None,
             _ if self.has_uninstalled() => return None,
@@ -133,11 +135,11 @@ impl Case<'_> {
             Access::Refused(_) if may_pause => return Step::Pause(Pause::ForRival),
             Access::Refused(_) if self.goal.role == Role::Update => return Step::Fail(Reason::HeldByAnother),
             Access::Refused(rival) => return Step::Fail(Reason::Exists(rival)),
-            Access::Share => return self.record(self.final_holders(), Outcome::Deployed),
+            Access::Share => return self.conclude(found),
             Access::Change => {}
         }
         if is_done && (found.author == Author::ThisRun || !self.must_stamp()) {
-            return self.record(self.final_holders(), Outcome::Deployed);
+            return self.conclude(found);
         }
         if is_create && self.observed.holders.has_other_create(&self.goal.me) && found.status == Status::Deployed {
             if may_pause {
@@ -149,6 +151,28 @@ impl Case<'_> {
             }
         }
         self.change(found)
+    }
+
+    /// The holders are confirmed last, so that the next apply can finish a create that fails on its objects.
+    fn conclude(self, found: Found) -> Step {
+        match self.goal.objects.once_deployed(found, self.journal.objects) {
+            Some(step) => Step::Objects(step),
+            None => self.record(self.final_holders(), Outcome::Deployed),
+        }
+    }
+
+    /// An update that leaves the release itself as it is.
+    fn objects_only(self) -> Step {
+        let Some(found) = self.installed().filter(|found| found.status == Status::Deployed) else {
+            return Step::Fail(Reason::ChangedSincePlan);
+        };
+        if matches!(self.access(found), Access::Refused(_)) {
+            return Step::Fail(Reason::HeldByAnother);
+        }
+        self.goal
+            .objects
+            .once_deployed(found, self.journal.objects)
+            .map_or(Step::Finish(Outcome::Deployed), Step::Objects)
     }
 
     /// Whether only a new revision can record this resource as the holder.
@@ -200,7 +224,10 @@ impl Case<'_> {
             _ if !self.journal.prepared => Step::Prepare,
             Some(step) => step,
             None if found.has_removed_kinds => Step::MapRemovedKinds,
-            None => Step::Helm(Helm::Upgrade, self.working_holders(&self.observed.holders)),
+            None => match self.goal.objects.before_upgrade(found, self.journal.objects) {
+                Some(step) => Step::Objects(step),
+                None => Step::Helm(Helm::Upgrade, self.working_holders(&self.observed.holders)),
+            },
         }
     }
 

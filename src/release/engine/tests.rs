@@ -110,8 +110,15 @@ impl Case {
             objects_remain: false,
         };
         let me = resource("me", Adoption::Never);
-        let goal =
-            Goal { role, me, atomic: false, force_destroy: false, take_ownership: false, upgrades_uninstalled: true };
+        let goal = Goal {
+            role,
+            me,
+            atomic: false,
+            force_destroy: false,
+            take_ownership: false,
+            upgrades_uninstalled: true,
+            objects: ObjectGoal::default(),
+        };
         Self {
             held: HeldBy::Me,
             observed,
@@ -455,4 +462,85 @@ fn a_failure_is_undone_and_put_in_order() {
     let pending = first.found(|found| found.status = Status::PendingInstall);
     assert_eq!(pending.step(), keep);
     assert_eq!(pending.with(|case| case.journal.phase = Phase::Stopping { timed_out: true }).step(), taint);
+}
+
+const ALL_OBJECT_WORK: ObjectGoal = ObjectGoal {
+    upgrade_crds: true,
+    repair_drift: true,
+    wait_for_objects: true,
+    is_server_side: true,
+    without_helm: false,
+};
+
+/// The steps on objects from `case` on, and the first other step.
+fn object_steps(mut case: Case) -> (Vec<ObjectStep>, Step) {
+    let mut taken = Vec::new();
+    loop {
+        match case.step() {
+            Step::Objects(step) => taken.push(step),
+            other => return (taken, other),
+        }
+        case.journal.objects.last_step = taken.last().copied();
+    }
+}
+
+#[test]
+fn objects_are_prepared_before_an_upgrade_and_seen_to_after_it() {
+    use ObjectStep::*;
+    let update = Case::new(Role::Update).with(|case| case.goal.objects = ALL_OBJECT_WORK);
+    let (upgrade, finish) = (Step::Helm(Helm::Upgrade, HeldBy::Me.holders()), Step::Finish(Outcome::Deployed));
+    assert_eq!(object_steps(update.clone()), (vec![ReclaimFields, ApplyCrds], upgrade.clone()));
+    assert_eq!(
+        object_steps(update.clone().with(|case| case.goal.objects.is_server_side = false)),
+        (vec![ApplyCrds], upgrade)
+    );
+    assert_eq!(update.clone().after(Helm::Upgrade, Ending::MissingOwnCrd).step(), Step::Fail(Reason::MissingOwnCrd));
+
+    let upgraded = update.clone().found(|found| found.author = Author::ThisRun);
+    assert_eq!(object_steps(upgraded.clone()), (vec![Repair, AwaitHealth], finish.clone()));
+    assert_eq!(
+        object_steps(upgraded.found(|found| found.installed_by_this_run = true)),
+        (vec![AwaitHealth], finish.clone())
+    );
+
+    let without_helm = update.with(|case| case.goal.objects.without_helm = true);
+    assert_eq!(object_steps(without_helm.clone()), (vec![Repair, AwaitHealth], finish));
+    assert_eq!(without_helm.clone().with(|case| case.held = HeldBy::Other).step(), Step::Fail(Reason::HeldByAnother));
+    assert_eq!(without_helm.found(|found| found.status = Status::Failed).step(), Step::Fail(Reason::ChangedSincePlan));
+}
+
+#[test]
+fn objects_are_never_touched_beside_helm_or_against_their_holder() {
+    let mut touched = 0;
+    for_every_case(|case, _| {
+        let Case { held, observed, goal, journal } = case;
+        if observed.marks != MarksState::Current || !matches!(goal.role, Role::Create | Role::Update) {
+            return;
+        }
+        for without_helm in BOTH {
+            let goal = Goal { objects: ObjectGoal { without_helm, ..ALL_OBJECT_WORK }, ..goal.clone() };
+            let step = next(observed, &goal, journal);
+            if matches!(step, Step::Objects(_)) {
+                let found = case.installed().unwrap();
+                let may_touch =
+                    !held.other_came_first() || goal.me.adoption != Adoption::Never || found.content == Match::Exact;
+                let is_quiet = observed.operation.is_none() && !found.status.is_pending();
+                assert!(may_touch && is_quiet && journal.phase == Phase::Pursuing, "{step:?} in {case:#?}");
+                touched += 1;
+            }
+            assert!(!(without_helm && journal.phase == Phase::Pursuing && matches!(step, Step::Helm(..))), "{case:#?}");
+        }
+    });
+    assert!(touched > 0);
+}
+
+#[test]
+fn unhealthy_objects_taint_only_a_first_install() {
+    let stopped = Case::new(Role::Create).found(|found| found.author = Author::ThisRun).with(|case| {
+        case.journal.phase = Phase::Stopping { timed_out: false };
+        case.journal.objects.are_unhealthy = true;
+    });
+    assert_eq!(stopped.step(), Step::Finish(Outcome::Stopped(Leftover::Keep)));
+    let first = stopped.found(|found| found.installed_by_this_run = true);
+    assert_eq!(first.step(), Step::Finish(Outcome::Stopped(Leftover::Taint)));
 }

@@ -3,6 +3,7 @@
 //! `cargo bench -- WORD` runs only the scenarios with that word in their name. `--only-ours` leaves rancher2
 //! out, and `--binary PATH` measures another build. Memory and CPU come from Linux's `/proc`.
 
+mod drift;
 mod fleet;
 mod meter;
 mod operations;
@@ -111,13 +112,14 @@ fn binary_size() {
 }
 
 fn main() {
-    let scenarios: [(&str, fn()); 8] = [
+    let scenarios: [(&str, fn()); 9] = [
         ("lifecycle", speed::lifecycle),
         ("app-requests", operations::app_requests),
         ("operation-end", operations::operation_end),
         ("agent-ready", speed::agent_ready),
         ("absent-agent", fleet::absent_agent),
         ("plan", fleet::plan),
+        ("drift", drift::plan),
         ("large-index", fleet::large_index),
         ("binary", binary_size),
     ];

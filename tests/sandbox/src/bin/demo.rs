@@ -1,5 +1,7 @@
-//! `cargo demo`: one real `tofu apply` of `examples/one-apply` through the four races.
+//! `cargo demo`: one real `tofu apply` of `examples/one-apply` through the four races, then a failure that
+//! explains itself, and a repaired object.
 
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
@@ -18,7 +20,7 @@ fn main() -> Result<ExitCode> {
     let example = std::fs::read_to_string(sandbox::checkout().join("examples/one-apply/main.tf"))?;
     println!("Starting a stand-in Rancher, with a real Kubernetes API server and real Helm behind it.");
     let sandbox = Sandbox::start(Version::V2_9);
-    let workspace = sandbox.workspace(Cli::Tofu, provider);
+    let workspace = sandbox.workspace(Cli::Tofu, &provider);
     let repositories = ["shop", "platform", "tools", "network"].map(|name| (name, sandbox.repo(name).url()));
     let repositories = serde_json::to_string(&std::collections::BTreeMap::from(repositories))?;
     workspace.env("TF_VAR_cluster_id", CLUSTER).env("TF_VAR_repositories", repositories);
@@ -30,8 +32,7 @@ fn main() -> Result<ExitCode> {
     sandbox.clear_faults();
     sandbox.set_agent(CLUSTER, Agent::Ready);
     if apply.code != 0 {
-        let errors = apply.text.find("\nError:").map_or(apply.text.as_str(), |start| &apply.text[start..]);
-        println!("{errors}\nThe apply failed after {:.0?}.", apply.elapsed);
+        println!("{}\nThe apply failed after {:.0?}.", errors(&apply), apply.elapsed);
         return Ok(ExitCode::FAILURE);
     }
     let runs: Vec<_> = sandbox.helm_runs().into_iter().map(|run| run.release).collect();
@@ -39,7 +40,61 @@ fn main() -> Result<ExitCode> {
     let plan = workspace.plan().unchanged();
     println!("{}", plan.text.lines().find(|line| line.starts_with("No changes")).unwrap_or_default());
     narrate(&workspace, "destroy", false).ok();
+    if !rancher2 {
+        show_the_workload(&provider);
+    }
     Ok(ExitCode::SUCCESS)
+}
+
+fn show_the_workload(provider: &Path) {
+    println!("\nStarting another stand-in, with Kubernetes' own controllers and scheduler, so that pods exist.");
+    let sandbox = Sandbox::start_with_pods(Version::V2_15);
+    sandbox.create_catalog("stable", &sandbox.repo("stable").url());
+    let workspace = sandbox.workspace(Cli::Tofu, provider);
+    let app = |image: &str, time: &str| {
+        format!(
+            r#"resource "rancherapps_app" "web" {{
+              cluster_id   = "{CLUSTER}"
+              name         = "web"
+              namespace    = "shop"
+              repo_name    = "stable"
+              chart_name   = "workload"
+              values       = yamlencode({{ image = "{image}", replicas = 3 }})
+              repair_drift = true
+              timeouts {{
+                create = "{time}"
+              }}
+            }}"#
+        )
+    };
+
+    println!("\nAn app names an image that does not exist, and has 20 seconds.");
+    workspace.write(app("sandbox/missing:1.2", "20s"));
+    let failed = narrate(&workspace, "apply", true).fails_with(&["ImagePullBackOff"]);
+    errors(&failed).lines().filter(|line| !line.contains("[INFO]")).for_each(|line| println!("{line}"));
+
+    println!("\nThe image is corrected.");
+    workspace.write(app("sandbox/run:1.2", "5m"));
+    narrate(&workspace, "apply", false).ok();
+
+    println!("\nSomeone deletes the Deployment by hand.\n\n$ tofu plan");
+    let deployment = "/apis/apps/v1/namespaces/shop/deployments/web";
+    sandbox.kube().delete(deployment);
+    let plan = workspace.plan().changed();
+    let change = plan.text.lines().skip_while(|line| !line.contains("will be updated in-place"));
+    change.take_while(|line| !line.is_empty()).for_each(|line| println!("{line}"));
+    let helm_runs = sandbox.helm_runs().len();
+    narrate(&workspace, "apply", false).ok();
+    let restored = sandbox.kube().get(deployment).unwrap_or_default();
+    println!(
+        "\nThe Deployment is back, with {} replicas available. Helm runs for the repair: {}.",
+        restored["status"]["availableReplicas"],
+        sandbox.helm_runs().len() - helm_runs
+    );
+}
+
+fn errors(run: &Run) -> &str {
+    run.text.find("\nError:").map_or(run.text.as_str(), |start| &run.text[start..])
 }
 
 fn script_races(sandbox: &Sandbox) {

@@ -1,0 +1,104 @@
+//! Restoring the objects that have drifted.
+
+use std::sync::Mutex;
+
+use serde_json::json;
+
+use super::{Comparison, Difference, Drift, Unchecked};
+use crate::helm::manifest::{Declared, ObjectRef};
+use crate::rancher::objects::Apply;
+use crate::rancher::{ApiError, Kind, Optional};
+use crate::readiness::{Failure, Pending, Probe, Waiter};
+use crate::shared::lock;
+
+#[derive(Default)]
+pub struct Repair {
+    pub restored: Vec<ObjectRef>,
+    pub refused: Vec<Refused>,
+    pub unchecked: Vec<Unchecked>,
+}
+
+/// An object that the cluster would not take.
+#[derive(Debug, thiserror::Error)]
+#[error("{object}: {error}")]
+pub struct Refused {
+    pub object: ObjectRef,
+    pub error: ApiError,
+}
+
+impl Comparison<'_> {
+    /// Applies each object that has drifted, in the order of the manifest, and takes back the fields that others changed.
+    pub async fn repair(self, waiter: &Waiter, declared: &[Declared]) -> Result<Repair, Failure> {
+        let restored = Mutex::new(Vec::new());
+        waiter.until("the repair of its objects", || self.repair_once(declared, &restored)).await
+    }
+
+    /// An object that must wait does not hold up the later ones: one of those may be the webhook that it waits for.
+    async fn repair_once(self, declared: &[Declared], restored: &Mutex<Vec<ObjectRef>>) -> Probe<Repair> {
+        let report = self.detect(declared).await?;
+        let mut refused = Vec::new();
+        let mut held_up = None;
+        for drift in &report.drifted {
+            let object = drift.object.clone();
+            match self.restore(drift).await.map_err(|error| without_secret_data(&object, error)) {
+                Ok(true) => {
+                    log::info!("restored: {drift}");
+                    lock(restored).push(object);
+                }
+                Ok(false) => held_up = Some(drift.to_string()),
+                Err(error) if matches!(error.kind, Kind::Rejected | Kind::Forbidden) => {
+                    refused.push(Refused { object, error })
+                }
+                Err(error) if matches!(error.kind, Kind::ServerError | Kind::NotFound | Kind::NoRoute) => {
+                    held_up = Some(format!("{object}: {error}"));
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+        match held_up {
+            Some(why) if refused.is_empty() => Pending::doubtful(why).slowly().hold(),
+            _ => Ok(Repair { restored: lock(restored).clone(), refused, unchecked: report.unchecked }),
+        }
+    }
+
+    /// `false` if it has to wait, because the object's kind is not served or it is still being deleted.
+    async fn restore(self, drift: &Drift) -> Result<bool, ApiError> {
+        let Some(location) = self.api.locate(&drift.object, self.default_namespace).await? else { return Ok(false) };
+        if drift.difference == Difference::BeingDeleted {
+            return Ok(false);
+        }
+        let how = Apply { field_manager: self.field_manager, force: true, dry_run: false };
+        self.api.apply_object(&location, &drift.body, how).await.map(|_| true)
+    }
+
+    /// Takes back the fields that others changed, and leaves their values, so that the manager's next apply does not
+    /// conflict. A repair would first roll the workload back to values that this apply may be about to replace.
+    ///
+    /// Objects that refuse are skipped: the next apply will say what is wrong with them.
+    pub async fn reclaim_fields(self, waiter: &Waiter, declared: &[Declared]) -> Result<(), Failure> {
+        let reclaim = || async {
+            for drift in self.detect(declared).await?.drifted {
+                let Some(managers) = drift.managers_after_repair else { continue };
+                let Some(location) = self.api.locate(&drift.object, self.default_namespace).await? else { continue };
+                let metadata = json!({"resourceVersion": managers.resource_version, "managedFields": managers.entries});
+                let patched = self.api.patch_object(&location, &json!({"metadata": metadata})).await;
+                patched.unless(&[Kind::Rejected, Kind::Forbidden, Kind::NotFound, Kind::ServerError])?;
+            }
+            Ok(())
+        };
+        waiter.until("the fields that were changed by hand", reclaim).await
+    }
+}
+
+/// A refusal can quote the values that were sent.
+pub fn without_secret_data(object: &ObjectRef, error: ApiError) -> ApiError {
+    if !object.is("", "Secret") || !matches!(error.kind, Kind::Rejected | Kind::ServerError) {
+        return error;
+    }
+    let message = if error.message.contains("immutable") {
+        "the Secret, or the field that differs, is immutable"
+    } else {
+        "the cluster refused the Secret; its answer is not shown, because it can quote the data"
+    };
+    ApiError { message: message.to_owned(), ..error }
+}
