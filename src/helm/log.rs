@@ -41,11 +41,6 @@ fn repeats_the_error(line: &str) -> bool {
     line.starts_with("level=WARN msg=\"upgrade failed\"")
 }
 
-/// Whether Helm 4's server-side apply met a field that another manager has changed.
-pub fn is_field_conflict(error: &str) -> bool {
-    error.contains("Apply failed with") && error.contains("conflict")
-}
-
 /// The last lines, which hold Helm's verdict, without the command that ran.
 pub fn tail(log: &str) -> String {
     const LINES: usize = 30;

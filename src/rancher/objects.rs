@@ -233,12 +233,6 @@ impl<'a> ClusterApi<'a> {
         self.in_turn(&at.collection, call.apply(body).json()).await
     }
 
-    /// A JSON merge patch. With `metadata.resourceVersion` in it, it fails with a conflict if the object has changed.
-    pub async fn patch_object(self, at: &Location, patch: &Value) -> Result<AnyObject, ApiError> {
-        let call = self.call(&at.collection, Some(&at.name)).write(Method::PATCH, patch);
-        self.in_turn(&at.collection, call.json()).await
-    }
-
     /// Deletes the object, and what it owns, only if it is still the one that `seen` describes. It may linger.
     pub async fn delete_object(self, at: &Location, seen: &Metadata) -> Result<(), ApiError> {
         let options = json!({

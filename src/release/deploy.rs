@@ -94,7 +94,6 @@ fn goal(role: Role, me: &Claimant, wanted: &Wanted, facts: &Facts) -> Goal {
             upgrade_crds: wanted.objects.upgrade_crds,
             repair_drift: wanted.objects.repair_drift,
             wait_for_objects: wanted.objects.wait_for_objects,
-            is_server_side: facts.settings.version.has(server_version::HELM_4),
             without_helm: false,
         },
     }

@@ -31,7 +31,7 @@ pub enum Error {
          again, or increase {setting}."
     )]
     TooLate { at: Location, setting: &'static str },
-    #[error("Helm failed on {at}:\n\n{log}{}", conflict_advice(log))]
+    #[error("Helm failed on {at}:\n\n{log}")]
     Helm { at: Location, log: String },
     #[error(transparent)]
     Unhealthy(#[from] Box<Unhealthy>),
@@ -98,14 +98,6 @@ pub enum Error {
     ForceAndOwnership(String),
     #[error("A step did not fit the state of the release. This is a bug in the rancherapps provider.")]
     Internal,
-}
-
-fn conflict_advice(log: &str) -> &'static str {
-    if !crate::helm::log::is_field_conflict(log) {
-        return "";
-    }
-    "\n\nSomething other than Helm has changed that field. Set `repair_drift = true` to give it back to Helm. If an \
-     autoscaler or `drift_ignore` is meant to control the field, change the values so that the chart leaves it out."
 }
 
 fn hook_advice(hook: &str) -> String {

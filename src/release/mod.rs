@@ -11,6 +11,7 @@ mod destroy;
 mod engine;
 mod error;
 mod executor;
+mod follower;
 pub mod globals;
 mod history;
 mod liveness;
@@ -24,6 +25,7 @@ mod records;
 mod registry;
 mod removed_kinds;
 mod session;
+mod timeout;
 mod wanted;
 
 pub use deploy::{create, place_in_project, update, update_objects};

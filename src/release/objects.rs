@@ -96,18 +96,6 @@ async fn detect(waiter: &Waiter, at: &Location, revision: &Revision, ignore: &[I
     }
 }
 
-/// Keeps a change by hand from making the upgrade of `revision` conflict.
-pub(super) async fn reclaim_fields(
-    waiter: &Waiter,
-    at: &Location,
-    revision: &Revision,
-    options: &ObjectOptions,
-) -> Result<(), Error> {
-    // The repair that follows the upgrade reports a manifest that cannot be read.
-    let objects = declared(at, revision).unwrap_or_default();
-    Ok(comparison(waiter, at, &options.drift_ignore).reclaim_fields(waiter, &objects).await?)
-}
-
 /// Restores the objects of `revision` without Helm.
 pub(super) async fn repair(
     session: &Session<'_>,

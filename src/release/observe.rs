@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::engine::{self, Author, Found, Life, MarksState, Observed};
-use super::history::{History, is_rollback};
+use super::history::{History, is_companion, is_rollback};
 use super::liveness::{self, Activity};
 use super::location::Location;
 use super::marks::{self, Secrets};
@@ -203,6 +203,7 @@ impl Snapshot {
             installed_by_this_run: self.is_installed_by(requests),
             maybe_running: self.maybe_running,
             same_chart: comparison.same_chart,
+            is_companion: is_companion(newest),
             content: comparison.content,
             can_roll_back: history.last_good().is_some_and(|good| good.values.is_some()),
             names_absent_account: self.names_absent_account,

@@ -6,11 +6,12 @@ use tokio::time::Instant;
 
 use super::error::Sizes;
 use super::history::History;
-use super::liveness;
 use super::location::Location;
 use super::marks::{self, Marks, Request};
 use super::observe::{DESCRIPTION_PREFIX, OPERATION_LIFETIME, REQUEST_DELAY, Requests};
 use super::records::{self, MarksWritten};
+use super::timeout::{Share, helm_timeout};
+use super::{follower, liveness};
 use crate::helm::log::{self, Ending, MissingPrerequisite};
 use crate::helm::manifest::ObjectRef;
 use crate::helm::record::Status;
@@ -18,46 +19,12 @@ use crate::objects::Monitor;
 use crate::objects::ownership::fresh_id;
 use crate::rancher::action::{Action, Flags, Operation, Verb};
 use crate::rancher::releases::{Revision, Revisions};
-use crate::rancher::{ApiError, Event, Kind, Optional, Watch};
-use crate::readiness::{Budget, Failure, Pending, Probe, Waiter};
+use crate::rancher::{ApiError, Kind, Optional};
+use crate::readiness::{Failure, Pending, Probe, Waiter};
 
 /// How long Rancher can work on a request whose reply was lost: 30 s for the chart, 30 s for roles, and the pod.
 const REQUEST_LIFETIME: Duration = Duration::from_secs(90);
 const LOG_ATTEMPTS: u32 = 5;
-/// A watch shows the end of an operation at once. These polls are for a proxy that silently stalls the watch, and for
-/// a pod that cannot start, which the Operation does not show.
-const FIRST_POLL: Duration = Duration::from_secs(2);
-const SLOWEST_POLL: Duration = Duration::from_secs(15);
-
-/// How much of the remaining time one Helm run may use.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Share {
-    All,
-    /// The rest is for a second run, such as a rollback.
-    Half,
-}
-
-/// Helm's `--timeout`. It ends a little before the resource's time, so that Helm's own error is what the user sees.
-///
-/// Time spent waiting does not cut it below a minute, since that would fail a healthy release. It is never so long that
-/// Rancher would kill the pod first.
-fn helm_timeout(budget: Budget, remaining: Duration, share: Share) -> Duration {
-    const DEFAULT: Duration = Duration::from_secs(600);
-    const LONGEST: Duration = Duration::from_secs(55 * 60);
-    const SHORTEST: Duration = Duration::from_secs(5);
-    const MINUTE: Duration = Duration::from_secs(60);
-    let within = |time: Duration| {
-        let time = if share == Share::Half { time / 2 } else { time };
-        time.saturating_sub((time / 10).clamp(Duration::from_secs(3), MINUTE))
-    };
-    let floor = within(budget.length).clamp(SHORTEST, MINUTE);
-    within(remaining).clamp(floor, if budget.explicit { LONGEST } else { DEFAULT })
-}
-
-/// Whether waiting has used up so much time that the provider would not see a Helm run end.
-pub fn is_too_late(waiter: &Waiter) -> bool {
-    waiter.remaining() < (waiter.budget.length / 4).min(Duration::from_secs(30))
-}
 
 pub enum Outcome {
     /// Confirmed against the release.
@@ -145,7 +112,7 @@ impl HelmRequest<'_> {
         let began = Instant::now();
         let follow = async {
             match started {
-                Started::Operation(name) => self.follow(&name).await,
+                Started::Operation(name) => follower::follow(waiter, &self.at.namespace, &name, self.title()).await,
                 Started::Stray => self.follow_stray(marker).await.map(|()| None),
             }
         };
@@ -279,23 +246,6 @@ impl HelmRequest<'_> {
         self.waiter.until(self.title(), look).await
     }
 
-    /// Waits for the operation to end, and returns it unless it is gone.
-    async fn follow(&self, name: &str) -> Result<Option<Operation>, Failure> {
-        let mut follower = Follower {
-            request: self,
-            name,
-            watch: self.waiter.api().watch_operation(&self.at.namespace, name),
-            began: Instant::now(),
-            is_running: false,
-        };
-        let mut wait = self.waiter.wait_for(self.title());
-        loop {
-            if let Some(ended) = wait.step(follower.look()).await? {
-                return Ok(ended);
-            }
-        }
-    }
-
     /// With no pod to look at, a pending revision is alive until Helm's own timeout must have struck.
     async fn follow_stray(&self, marker: &str) -> Result<(), Failure> {
         let overdue = Instant::now() + self.timeout();
@@ -381,48 +331,6 @@ impl HelmRequest<'_> {
     }
 }
 
-/// Follows one operation by its watch, and polls only when that has been silent.
-struct Follower<'a> {
-    request: &'a HelmRequest<'a>,
-    name: &'a str,
-    watch: Watch<'a>,
-    began: Instant,
-    is_running: bool,
-}
-
-impl Follower<'_> {
-    async fn look(&mut self) -> Probe<Option<Operation>> {
-        let api = self.request.waiter.api();
-        let patience =
-            if self.is_running { SLOWEST_POLL } else { self.began.elapsed().clamp(FIRST_POLL, SLOWEST_POLL) };
-        let event = self.watch.next_within::<Operation>(patience).await;
-        let was_polled = event.is_none();
-        let operation = match event {
-            Some(Event::Applied(operation)) => Some(operation),
-            Some(Event::Deleted) => None,
-            None => api.operation(&self.request.at.namespace, self.name).await?,
-        };
-        let Some(operation) = operation else { return Ok(None) };
-        let status = &operation.status;
-        self.is_running = status.pod_created;
-        let activity = if liveness::has_ended(status) {
-            None
-        } else if status.pod_created {
-            Some(liveness::RUNNING.to_owned())
-        } else if was_polled || status.conditions.is("Reconciling", "False") {
-            liveness::activity(api, &operation).await?.map(|activity| activity.description)
-        } else {
-            Some(liveness::STARTING.to_owned())
-        };
-        match activity {
-            None => Ok(Some(operation)),
-            // The next look begins by waiting on the watch.
-            Some(activity) if self.watch.is_open() => Pending::coming(activity).after(Duration::ZERO).hold(),
-            Some(activity) => Pending::coming(activity).hold(),
-        }
-    }
-}
-
 /// Helm keeps a description only on success, but the Operation's command always shows it.
 fn description(marker: &str) -> String {
     format!("{DESCRIPTION_PREFIX}{marker}")
@@ -430,29 +338,4 @@ fn description(marker: &str) -> String {
 
 fn marked<'a>(history: &'a History, marker: &str) -> Option<&'a Revision> {
     history.newest().filter(|newest| marks::get(newest, marks::REQUEST) == Some(marker))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn seconds(length: u64, explicit: bool, remaining: u64, share: Share) -> u64 {
-        let budget = Budget { length: Duration::from_secs(length), setting: "", explicit };
-        helm_timeout(budget, Duration::from_secs(remaining), share).as_secs()
-    }
-
-    #[test]
-    fn helms_timeout_ends_before_the_resources() {
-        assert_eq!(seconds(1800, false, 1800, Share::All), 600);
-        assert_eq!(seconds(1200, true, 1200, Share::All), 1140);
-        assert_eq!(seconds(1200, true, 1200, Share::Half), 540);
-    }
-
-    #[test]
-    fn helms_timeout_is_never_hopeless_or_past_the_pods_hour() {
-        assert_eq!(seconds(1200, false, 2, Share::All), 60);
-        assert_eq!(seconds(20, true, 1, Share::All), 17);
-        assert_eq!(seconds(1, true, 1, Share::Half), 5);
-        assert_eq!(seconds(4 * 3600, true, 4 * 3600, Share::All), 3300);
-    }
 }

@@ -110,7 +110,6 @@ fn it_is_off_by_default_and_says_what_it_cannot_do() {
     let turning_on = scene.plan(config("first", "repair_drift = true")).changed();
     turning_on.says(&["Objects will be restored", "Deployment shop/web differs in /spec/replicas"]);
 
-    scene.apply(config("second", "")).fails_with(&["conflict with", "Set `repair_drift = true`"]);
     scene.converge(config("second", "repair_drift = true"));
     assert_eq!(field(&scene, DEPLOYMENT, "/spec/replicas"), 1);
 

@@ -62,15 +62,6 @@ pub struct Drift {
     pub difference: Difference,
     /// What restores the object. It may hold a Secret's data.
     body: Value,
-    managers_after_repair: Option<FieldManagers>,
-}
-
-/// Who owns which fields of an object.
-#[derive(Clone, Debug)]
-struct FieldManagers {
-    /// Of the object that they were worked out for.
-    resource_version: String,
-    entries: Value,
 }
 
 /// Names fields and never their values: a secret can be in any kind of object, and a refresh does not know them all.
@@ -106,7 +97,7 @@ pub struct Report {
 
 enum Verdict {
     InSync,
-    Drifted { difference: Difference, body: Value, managers_after_repair: Option<FieldManagers> },
+    Drifted { difference: Difference, body: Value },
     Unchecked(String),
 }
 
@@ -143,8 +134,8 @@ impl Comparison<'_> {
         for (object, verdict) in objects.into_iter().zip(join_all(checks).await) {
             match verdict.or_else(uncheckable)? {
                 Verdict::InSync => {}
-                Verdict::Drifted { difference, body, managers_after_repair } => {
-                    report.drifted.push(Drift { object, difference, body, managers_after_repair });
+                Verdict::Drifted { difference, body } => {
+                    report.drifted.push(Drift { object, difference, body });
                 }
                 Verdict::Unchecked(why) => report.unchecked.push(Unchecked { object, why }),
             }
@@ -160,9 +151,7 @@ impl Comparison<'_> {
     ) -> Result<Verdict, ApiError> {
         let removes_itself =
             declared.reference.is("batch", "Job") && !declared.body["spec"]["ttlSecondsAfterFinished"].is_null();
-        let whole = |difference| {
-            Ok(Verdict::Drifted { difference, body: compare::normalise(declared, ""), managers_after_repair: None })
-        };
+        let whole = |difference| Ok(Verdict::Drifted { difference, body: compare::normalise(declared, "") });
         match lookup? {
             Lookup::Missing(_) if removes_itself => Ok(Verdict::InSync),
             Lookup::Missing(_) => whole(Difference::Missing),
@@ -201,14 +190,8 @@ impl Comparison<'_> {
             return Ok(Verdict::InSync);
         }
         let how = Apply { field_manager: self.field_manager, force: true, dry_run: true };
-        let mut managers_after_repair = None;
         let mut fields = match self.api.apply_object(location, &wanted, how).await {
-            Ok(dry_run) => {
-                let entries = dry_run.json["metadata"]["managedFields"].clone();
-                managers_after_repair =
-                    Some(FieldManagers { resource_version: dry_run.metadata.resource_version, entries });
-                compare::differences(&wanted, &live.json, &dry_run.json)
-            }
+            Ok(dry_run) => compare::differences(&wanted, &live.json, &dry_run.json),
             // The object has changed in a way that cannot be undone in place, as when a volume was enlarged.
             Err(error) if error.kind == Kind::Rejected && error.message.contains(" is invalid: ") => literal,
             Err(error) => return Err(error),
@@ -217,7 +200,7 @@ impl Comparison<'_> {
         if fields.is_empty() {
             return Ok(Verdict::InSync);
         }
-        Ok(Verdict::Drifted { difference: Difference::Fields(fields), body: wanted, managers_after_repair })
+        Ok(Verdict::Drifted { difference: Difference::Fields(fields), body: wanted })
     }
 
     async fn is_autoscaled(self, location: &Location, targets: &ScaleTargets) -> Result<bool, ApiError> {
@@ -270,12 +253,7 @@ mod tests {
     #[test]
     fn lines_and_errors_never_show_a_value() {
         let difference = Difference::Fields((0..10).map(|n| format!("/data/{n}")).collect());
-        let line = Drift {
-            object: secret(),
-            difference,
-            body: serde_json::json!({"data": {"0": "aHVudGVyMg=="}}),
-            managers_after_repair: None,
-        };
+        let line = Drift { object: secret(), difference, body: serde_json::json!({"data": {"0": "aHVudGVyMg=="}}) };
         assert_eq!(
             line.to_string(),
             "Secret shop/db differs in /data/0, /data/1, /data/2, /data/3, /data/4, /data/5, /data/6, /data/7 and 2 more"

@@ -2,12 +2,10 @@
 
 use std::sync::Mutex;
 
-use serde_json::json;
-
 use super::{Comparison, Difference, Drift, Unchecked};
 use crate::helm::manifest::{Declared, ObjectRef};
 use crate::rancher::objects::Apply;
-use crate::rancher::{ApiError, Kind, Optional};
+use crate::rancher::{ApiError, Kind};
 use crate::readiness::{Failure, Pending, Probe, Waiter};
 use crate::shared::lock;
 
@@ -69,24 +67,6 @@ impl Comparison<'_> {
         }
         let how = Apply { field_manager: self.field_manager, force: true, dry_run: false };
         self.api.apply_object(&location, &drift.body, how).await.map(|_| true)
-    }
-
-    /// Takes back the fields that others changed, and leaves their values, so that the manager's next apply does not
-    /// conflict. A repair would first roll the workload back to values that this apply may be about to replace.
-    ///
-    /// Objects that refuse are skipped: the next apply will say what is wrong with them.
-    pub async fn reclaim_fields(self, waiter: &Waiter, declared: &[Declared]) -> Result<(), Failure> {
-        let reclaim = || async {
-            for drift in self.detect(declared).await?.drifted {
-                let Some(managers) = drift.managers_after_repair else { continue };
-                let Some(location) = self.api.locate(&drift.object, self.default_namespace).await? else { continue };
-                let metadata = json!({"resourceVersion": managers.resource_version, "managedFields": managers.entries});
-                let patched = self.api.patch_object(&location, &json!({"metadata": metadata})).await;
-                patched.unless(&[Kind::Rejected, Kind::Forbidden, Kind::NotFound, Kind::ServerError])?;
-            }
-            Ok(())
-        };
-        waiter.until("the fields that were changed by hand", reclaim).await
     }
 }
 

@@ -101,6 +101,8 @@ pub struct Found {
     /// The newest revision is pending, and may belong to a Helm that no operation shows.
     pub maybe_running: bool,
     pub same_chart: bool,
+    /// It was installed as the CRD chart of an app.
+    pub is_companion: bool,
     pub content: Match,
     /// A good revision can be read, values included.
     pub can_roll_back: bool,

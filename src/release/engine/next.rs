@@ -1,6 +1,7 @@
 //! The rules. In each function, the first that applies decides.
 
 use super::model::*;
+use super::objects::ObjectGoal;
 use crate::helm::record::Status;
 use crate::objects::ownership::held::Disposal;
 use crate::objects::ownership::{Access, Adoption, Holders, Match, Rival};
@@ -107,12 +108,13 @@ impl Case<'_> {
         // A release of another tool is never shared: that tool would not know.
         let is_shareable = found.status == Status::Deployed && holders.has_confirmed_resource();
         let content = if is_shareable { found.content } else { Match::Differs };
+        let is_handed_over = !found.is_companion && holders.without(me) == Holders::nobody() && holders.is_recorded();
         match self.goal.role {
             Role::Create => match holders.access_for_create(me, content) {
                 // What is left of an install that made nothing is no one's work.
                 Access::Refused(Rival::Tool) if found.life == Life::Empty && found.same_chart => Access::Change,
-                // An upgrade to another chart would delete the workload.
-                Access::Change if !found.same_chart && me.adoption == Adoption::Never => {
+                // An upgrade to another chart deletes the workload. Only a resource that handed it over has agreed.
+                Access::Change if !found.same_chart && me.adoption == Adoption::Never && !is_handed_over => {
                     Access::Refused(Rival::Resource)
                 }
                 access => access,
@@ -135,11 +137,15 @@ impl Case<'_> {
             Access::Refused(_) if may_pause => return Step::Pause(Pause::ForRival),
             Access::Refused(_) if self.goal.role == Role::Update => return Step::Fail(Reason::HeldByAnother),
             Access::Refused(rival) => return Step::Fail(Reason::Exists(rival)),
-            Access::Share => return self.conclude(found),
+            // A create changes nothing of a release that it only shares, not even its drift.
+            Access::Share if is_create => {
+                return self.conclude(found, ObjectGoal { repair_drift: false, ..self.goal.objects });
+            }
+            Access::Share => return self.conclude(found, self.goal.objects),
             Access::Change => {}
         }
         if is_done && (found.author == Author::ThisRun || !self.must_stamp()) {
-            return self.conclude(found);
+            return self.conclude(found, self.goal.objects);
         }
         if is_create && self.observed.holders.has_other_create(&self.goal.me) && found.status == Status::Deployed {
             if may_pause {
@@ -154,8 +160,8 @@ impl Case<'_> {
     }
 
     /// The holders are confirmed last, so that the next apply can finish a create that fails on its objects.
-    fn conclude(self, found: Found) -> Step {
-        match self.goal.objects.once_deployed(found, self.journal.objects) {
+    fn conclude(self, found: Found, objects: ObjectGoal) -> Step {
+        match objects.once_deployed(found, self.journal.objects) {
             Some(step) => Step::Objects(step),
             None => self.record(self.final_holders(), Outcome::Deployed),
         }
@@ -224,7 +230,7 @@ impl Case<'_> {
             _ if !self.journal.prepared => Step::Prepare,
             Some(step) => step,
             None if found.has_removed_kinds => Step::MapRemovedKinds,
-            None => match self.goal.objects.before_upgrade(found, self.journal.objects) {
+            None => match self.goal.objects.before_upgrade(self.journal.objects) {
                 Some(step) => Step::Objects(step),
                 None => Step::Helm(Helm::Upgrade, self.working_holders(&self.observed.holders)),
             },

@@ -1,12 +1,10 @@
 //! The rules for work on a release's objects, before and after Helm.
 
-use super::model::{Found, Life};
+use super::model::Found;
 
-/// In the order in which they are taken. The first two come before an upgrade.
+/// In the order in which they are taken. The first comes before an upgrade.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ObjectStep {
-    /// Give the fields that were changed by hand back to Helm, so that its server-side apply does not conflict.
-    ReclaimFields,
     ApplyCrds,
     Repair,
     AwaitHealth,
@@ -17,8 +15,6 @@ pub struct ObjectGoal {
     pub upgrade_crds: bool,
     pub repair_drift: bool,
     pub wait_for_objects: bool,
-    /// The server's Helm applies objects server-side.
-    pub is_server_side: bool,
     /// The plan has promised that Helm does not run.
     pub without_helm: bool,
 }
@@ -37,21 +33,17 @@ impl ObjectJournal {
         self.last_step = self.last_step.min(Some(ObjectStep::ApplyCrds));
     }
 
-    fn first_due(self, steps: [Option<ObjectStep>; 2]) -> Option<ObjectStep> {
+    fn first_due(self, steps: impl IntoIterator<Item = Option<ObjectStep>>) -> Option<ObjectStep> {
         steps.into_iter().flatten().find(|step| Some(*step) > self.last_step)
     }
 }
 
 impl ObjectGoal {
-    pub(super) fn before_upgrade(self, found: Found, journal: ObjectJournal) -> Option<ObjectStep> {
-        let may_conflict = self.repair_drift && self.is_server_side && found.life != Life::Empty;
-        journal.first_due([
-            may_conflict.then_some(ObjectStep::ReclaimFields),
-            self.upgrade_crds.then_some(ObjectStep::ApplyCrds),
-        ])
+    pub(super) fn before_upgrade(self, journal: ObjectJournal) -> Option<ObjectStep> {
+        journal.first_due([self.upgrade_crds.then_some(ObjectStep::ApplyCrds)])
     }
 
-    /// An upgrade does not make a repair needless: Helm 3 leaves changes to custom resources as they are.
+    /// An upgrade does not make a repair needless: Helm leaves changes to custom resources as they are.
     pub(super) fn once_deployed(self, found: Found, journal: ObjectJournal) -> Option<ObjectStep> {
         let may_have_drifted = self.repair_drift && !found.installed_by_this_run;
         journal.first_due([

@@ -96,6 +96,7 @@ impl Case {
             installed_by_this_run: false,
             maybe_running: false,
             same_chart: true,
+            is_companion: false,
             content: Match::Differs,
             can_roll_back: true,
             names_absent_account: false,
@@ -375,6 +376,16 @@ fn a_create_shares_what_is_exactly_right_and_refuses_the_rest() {
 }
 
 #[test]
+fn another_chart_replaces_only_a_release_that_was_handed_over() {
+    let other_chart =
+        |held| Case::new(Role::Create).found(|found| found.same_chart = false).with(|case| case.held = held);
+    let refusal = Step::Fail(Reason::Exists(Rival::Resource));
+    assert_eq!(other_chart(HeldBy::Nobody).step(), Step::Helm(Helm::Upgrade, HeldBy::MeUnconfirmed.holders()));
+    assert_eq!(other_chart(HeldBy::Nobody).found(|found| found.is_companion = true).step(), refusal);
+    assert_eq!(other_chart(HeldBy::KilledCreate).step(), refusal);
+}
+
+#[test]
 fn each_status_has_its_repair() {
     let upgrade = Step::Helm(Helm::Upgrade, HeldBy::Me.holders());
     let rows = [
@@ -464,13 +475,8 @@ fn a_failure_is_undone_and_put_in_order() {
     assert_eq!(pending.with(|case| case.journal.phase = Phase::Stopping { timed_out: true }).step(), taint);
 }
 
-const ALL_OBJECT_WORK: ObjectGoal = ObjectGoal {
-    upgrade_crds: true,
-    repair_drift: true,
-    wait_for_objects: true,
-    is_server_side: true,
-    without_helm: false,
-};
+const ALL_OBJECT_WORK: ObjectGoal =
+    ObjectGoal { upgrade_crds: true, repair_drift: true, wait_for_objects: true, without_helm: false };
 
 /// The steps on objects from `case` on, and the first other step.
 fn object_steps(mut case: Case) -> (Vec<ObjectStep>, Step) {
@@ -489,11 +495,7 @@ fn objects_are_prepared_before_an_upgrade_and_seen_to_after_it() {
     use ObjectStep::*;
     let update = Case::new(Role::Update).with(|case| case.goal.objects = ALL_OBJECT_WORK);
     let (upgrade, finish) = (Step::Helm(Helm::Upgrade, HeldBy::Me.holders()), Step::Finish(Outcome::Deployed));
-    assert_eq!(object_steps(update.clone()), (vec![ReclaimFields, ApplyCrds], upgrade.clone()));
-    assert_eq!(
-        object_steps(update.clone().with(|case| case.goal.objects.is_server_side = false)),
-        (vec![ApplyCrds], upgrade)
-    );
+    assert_eq!(object_steps(update.clone()), (vec![ApplyCrds], upgrade));
     assert_eq!(update.clone().after(Helm::Upgrade, Ending::MissingOwnCrd).step(), Step::Fail(Reason::MissingOwnCrd));
 
     let upgraded = update.clone().found(|found| found.author = Author::ThisRun);

@@ -2,6 +2,9 @@
 //!
 //! Its larger futures are boxed: the loop runs inside itself for a CRD chart, which would overflow the stack.
 
+mod helm;
+mod wind_up;
+
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -9,8 +12,7 @@ use futures::future::BoxFuture;
 use tokio::sync::{OwnedMutexGuard, SemaphorePermit};
 
 use super::engine::{
-    self, Author, Ending, Goal, Helm, HelmRun, Hooks, Journal, Leftover, ObjectStep, Obstacle, Outcome, Pause, Phase,
-    Progress, Reason, Role, Step, Undone,
+    self, Goal, Helm, Journal, ObjectStep, Obstacle, Outcome, Pause, Phase, Progress, Reason, Step, Undone,
 };
 use super::error::{Error, Notice};
 use super::history::{APP_LAG, History};
@@ -18,17 +20,14 @@ use super::location::Location;
 use super::marks::Secrets;
 use super::missing::Missing;
 use super::observe::{Comparison, Observer, Requests, Snapshot};
-use super::operation::{self, HelmFailure, HelmRequest, Share};
+use super::operation::HelmFailure;
 use super::records::{self, MarksWritten};
 use super::session::Session;
 use super::wanted::{Removal, Source, Wanted};
-use super::{advice, crds, objects, removed_kinds};
-use crate::helm::log::MissingPrerequisite;
+use super::{crds, objects, removed_kinds};
 use crate::helm::record::Status;
-use crate::objects::diagnose;
-use crate::objects::ownership::held::{CLEANUP_TIME, RIVAL_GRACE, Written};
+use crate::objects::ownership::held::{RIVAL_GRACE, Written};
 use crate::objects::ownership::{Holders, Match, Refusal};
-use crate::rancher::action::{Flags, Verb};
 use crate::rancher::releases::{RecordCopy, Revision};
 use crate::rancher::{Kind, Optional};
 use crate::readiness::{Facts, Failure, Pending, Probe, Waiter};
@@ -287,7 +286,6 @@ impl Execution<'_, '_> {
         let (session, at) = (self.session, self.at);
         self.memory.journal.objects.last_step = Some(step);
         match step {
-            ObjectStep::ReclaimFields => objects::reclaim_fields(&session.waiter, at, newest, &wanted.objects).await,
             ObjectStep::ApplyCrds => {
                 let content = wanted.content(self.memory.source.as_ref().ok_or(Error::Internal)?, history, facts, None);
                 crds::apply(&session.waiter, at, &content).await
@@ -390,131 +388,6 @@ impl Execution<'_, '_> {
         Ok(Some(seen).filter(|_| written != MarksWritten::Outdated))
     }
 
-    fn request(&self, helm: Helm, holders: &Holders, history: &History) -> Option<(Verb, Flags)> {
-        let (wanted, facts) = match (self.task, helm) {
-            (task, Helm::Uninstall(hooks)) => {
-                let tolerations = match task {
-                    Task::Deploy { wanted, .. } => wanted.flags.tolerations.clone(),
-                    Task::Remove(removal) => removal.tolerations.clone(),
-                };
-                let flags = Flags { no_hooks: hooks == Hooks::Skipped, tolerations, ..Flags::default() };
-                return Some((Verb::Uninstall, flags));
-            }
-            (Task::Deploy { wanted, facts, .. }, _) => (wanted, facts),
-            (Task::Remove(_), _) => return None,
-        };
-        let stamp = if self.goal.role == Role::Companion || helm == Helm::Rollback {
-            holders.id_for_import()
-        } else {
-            Some(self.goal.me.id().to_owned())
-        };
-        let content = if helm == Helm::Rollback {
-            wanted.last_good_content(history, stamp)?
-        } else {
-            wanted.content(self.memory.source.as_ref()?, history, facts, stamp)
-        };
-        let verb = match helm {
-            Helm::Install => Verb::Install { content, project: wanted.project.clone() },
-            _ => Verb::Upgrade { content },
-        };
-        Some((verb, wanted.flags.clone()))
-    }
-
-    async fn run_helm(
-        &mut self,
-        waiter: &Waiter,
-        helm: Helm,
-        holders: Holders,
-        seen: Snapshot,
-    ) -> Result<Option<Snapshot>, Error> {
-        let (at, history) = (self.at, seen.history);
-        if self.memory.requests.markers.is_empty() && operation::is_too_late(waiter) {
-            return Err(Error::TooLate { at: at.clone(), setting: waiter.budget.setting });
-        }
-        let (verb, flags) = self.request(helm, &holders, &history).ok_or(Error::Internal)?;
-        if let Task::Deploy { wanted, .. } = self.task
-            && history.newest().is_none()
-            && !history.has_marks()
-        {
-            wanted.create_namespace(waiter, at).await?;
-        }
-        let is_uninstall = matches!(helm, Helm::Uninstall(_));
-        if is_uninstall {
-            self.memory.removed = history.newest().cloned();
-        }
-        let needs_second_run =
-            helm == Helm::Uninstall(Hooks::Tried) || (self.goal.atomic && self.memory.journal.phase == Phase::Pursuing);
-        // With `upgrade_crds` the chart's own kinds have been applied, so a missing one is only late.
-        let upgrade = match &verb {
-            Verb::Upgrade { content } if history.installed().is_some() && !self.goal.objects.upgrade_crds => {
-                Some(content.clone())
-            }
-            _ => None,
-        };
-        self.memory.journal.objects.note_helm_run();
-        let request = HelmRequest {
-            waiter,
-            at,
-            verb,
-            flags: &flags,
-            share: if needs_second_run { Share::Half } else { Share::All },
-            marks: (!history.is_app_only()).then(|| history.marks_for(holders, self.task.secrets(), None)),
-            before: history,
-            holder: self.goal.me.id(),
-        };
-        let mut after = None;
-        let ending = match request.perform(&mut self.memory.requests).await? {
-            operation::Outcome::Outdated => return Ok(None),
-            operation::Outcome::Succeeded(history) => {
-                after = Some(Snapshot::of(*history));
-                Ending::Succeeded
-            }
-            operation::Outcome::TooLarge(sizes) => return Err(Error::TooLarge { at: at.clone(), sizes }),
-            operation::Outcome::Failed(mut failure) => {
-                if let Task::Deploy { wanted, .. } = self.task {
-                    failure.log += &advice::for_failure(wanted, &failure.log, failure.missing.as_ref());
-                }
-                failure.missing.take_if(|missing| !advice::missing_built_in_kinds(Some(missing)).is_empty());
-                if let (Some(MissingPrerequisite::Kinds(kinds)), Some(content)) = (&failure.missing, &upgrade) {
-                    self.memory.own_crds = crds::providing(waiter, content, kinds).await;
-                }
-                let ending = match failure.missing {
-                    None => Ending::Failed,
-                    Some(_) if self.memory.own_crds.is_empty() => Ending::MissingPrerequisite,
-                    Some(_) => Ending::MissingOwnCrd,
-                };
-                self.memory.failure = failure;
-                ending
-            }
-            operation::Outcome::NoVerdict(why) => self.count_restart(why, Ending::NoVerdict),
-            operation::Outcome::AppMissing => self.count_restart("Rancher had no App for it", Ending::AppMissing),
-        };
-        self.memory.journal.last_run = Some(HelmRun { helm, ending });
-        match ending {
-            Ending::Succeeded if flags.no_hooks && is_uninstall => {
-                self.session.notice(Notice::HooksSkipped(at.clone()))
-            }
-            Ending::Failed if is_uninstall => after = self.note_failed_uninstall(waiter).await?,
-            _ => {}
-        }
-        Ok(after)
-    }
-
-    fn count_restart(&mut self, why: &'static str, ending: Ending) -> Ending {
-        self.memory.no_verdict = why;
-        self.memory.journal.restarts += 1;
-        ending
-    }
-
-    /// Helm purges the release even when a post-delete hook fails.
-    async fn note_failed_uninstall(&mut self, waiter: &Waiter) -> Result<Option<Snapshot>, Failure> {
-        let (snapshot, _) = self.decide(waiter).await?;
-        if snapshot.history.installed().is_none() {
-            self.session.notice(Notice::UninstalledWithErrors(self.at.clone(), self.memory.failure.log.clone()));
-        }
-        Ok(Some(snapshot))
-    }
-
     fn error(&self, reason: Reason, seen: &Snapshot) -> Error {
         let (at, log) = (self.at.clone(), self.memory.failure.log.clone());
         let was_uninstall = self.memory.journal.last_run.is_some_and(|run| matches!(run.helm, Helm::Uninstall(_)));
@@ -539,79 +412,8 @@ impl Execution<'_, '_> {
             Reason::NoGoodRevision => Error::NoGoodRevision,
         }
     }
-
-    fn enter(&mut self, phase: Phase) {
-        self.snapshot = None;
-        self.memory.journal = Journal { phase, last_run: None, restarts: 0, ..self.memory.journal };
-    }
-
-    /// Takes back what can be taken back after `error`, and says what could not be.
-    async fn wind_up(mut self, error: Error) -> Failed {
-        let (session, at) = (self.session, self.at);
-        if self.memory.requests.markers.is_empty() && self.memory.purged.is_none() {
-            return *Box::<Failed>::from(error);
-        }
-        let timed_out = matches!(error, Error::Wait(Failure::TimedOut(_)));
-        let can_undo = !session.waiter.is_interrupted() && !session.waiter.remaining().is_zero();
-        if self.goal.atomic && can_undo {
-            self.undo().await;
-        }
-        self.enter(Phase::Stopping { timed_out });
-        let waiter = session.waiter.for_cleanup(CLEANUP_TIME);
-        let end = self.run(&waiter).await;
-        if self.memory.journal.owes_record && self.snapshot.as_ref().is_none_or(|seen| seen.history.newest().is_none())
-        {
-            session.notice(Notice::MayBeUntracked(at.clone()));
-        }
-        let snapshot = self.snapshot.filter(|_| end.is_ok());
-        let is_unfinished = match &snapshot {
-            Some(seen) => seen.operation.as_ref().is_some_and(|live| live.author == Author::ThisRun),
-            None => self.memory.requests.open.is_some(),
-        };
-        let history = snapshot.map(|seen| seen.history);
-        let newest = history.as_ref().and_then(History::installed);
-        let is_in_order = history.is_some() && newest.is_none_or(|newest| newest.status() == Status::Deployed);
-        if self.goal.atomic && !can_undo && (is_unfinished || !is_in_order) {
-            let why = "The apply was interrupted, or its time ran out, before Helm could be run again.";
-            session.notice(Notice::NotUndone(at.clone(), why.to_owned()));
-        }
-        let error = match error {
-            Error::Wait(failure) if is_unfinished => {
-                let waiting_for = match newest.filter(|_| timed_out) {
-                    Some(newest) => what_helm_waits_for(&waiter, at, newest).await,
-                    None => String::new(),
-                };
-                Error::Unfinished { failure, waiting_for }
-            }
-            other => other,
-        };
-        let is_tainted = matches!(end, Ok(End::Finished(Outcome::Stopped(Leftover::Taint))));
-        Failed { error, history, is_tainted, is_unfinished }
-    }
-
-    /// The apply fails either way, so the result is only a notice.
-    async fn undo(&mut self) {
-        let at = self.at.clone();
-        self.enter(Phase::Undoing);
-        let notice = match self.run(&self.session.waiter).await {
-            Ok(End::Undone(Undone::RolledBack)) => Notice::RolledBack(at),
-            Ok(End::Undone(Undone::Removed)) => Notice::Removed(at),
-            Ok(End::Undone(Undone::NothingToUndo) | End::Finished(_)) => return,
-            Err(error) => Notice::NotUndone(at, error.to_string()),
-        };
-        self.session.notice(notice);
-    }
 }
 
 fn status(seen: &Snapshot) -> &'static str {
     seen.history.newest().map(Revision::status).unwrap_or_default().as_str()
-}
-
-/// A paragraph for an error, or nothing if it cannot be told.
-async fn what_helm_waits_for(waiter: &Waiter, at: &Location, newest: &Revision) -> String {
-    let Some(hook) = newest.running_hook() else {
-        return diagnose(waiter, &newest.objects().unwrap_or_default(), &at.namespace).await.paragraph();
-    };
-    let diagnosis = diagnose(waiter, hook.object().as_slice(), &at.namespace).await;
-    format!("\n\nHelm is waiting for the hook {hook}.{}", diagnosis.paragraph())
 }
