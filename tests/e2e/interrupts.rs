@@ -39,20 +39,23 @@ fn sigterm_under_terraform() {
     interrupted(Cli::Terraform, Child::terminate);
 }
 
-/// Kills the CLI at each request of a create, an update and a destroy in turn.
+/// Kills the CLI at several points of a create, an update and a destroy. `cargo chaos` covers the points between.
 #[test]
-fn kill_9_at_any_point() {
+fn kill_9_at_several_points() {
     let scene = Scene::on(Version::V2_9, Cli::Tofu);
     let config = |replicas: usize| web(&format!("replicas = {replicas}"), "");
     let cut = |hcl: String, after: usize| {
         let before = scene.requests().len();
-        let child = scene.tf.write(hcl).spawn(&["apply", "-auto-approve"]);
+        let child = scene.tf.write(&hcl).spawn(&["apply", "-auto-approve"]);
         // Counted from the look at earlier operations, before which nothing is written.
         let sent = || scene.requests().split_off(before).iter().skip_while(|r| !r.is("GET", "/operations")).count();
         scene.wait_until("the moment", || sent() > after || !child.is_running());
         child.kill();
         child.wait();
-        scene.tf.apply().ok();
+        // Killed after the create had returned but before the state was saved, it leaves a holder that does not exist.
+        if scene.tf.apply().ok().text.contains("Release is shared") {
+            scene.apply(hcl.replacen('{', "{\nadopt_existing = true", 1)).ok().never_says(&["Warning"]);
+        }
     };
     for after in [0, 2, 4, 5, 7, 10] {
         let runs = scene.runs().len();

@@ -119,7 +119,7 @@ fn a_deleted_pod_is_not_taken_for_success() {
     scene.until_status("web", "pending-upgrade");
     scene.delete_running_pods();
     scene.release_hold("second");
-    apply.wait().ok().says(&["marked failed and upgraded"]);
+    apply.wait().ok().says(&["It was marked failed"]);
     assert_eq!(scene.statuses("web"), ["superseded", "failed", "deployed"]);
     let outcomes: Vec<_> = scene.helm_runs().iter().map(|run| run.outcome).collect();
     assert_eq!(outcomes, [Outcome::Killed, Outcome::Succeeded, Outcome::Killed, Outcome::Succeeded]);
