@@ -69,6 +69,7 @@ pub struct Waiter {
     pub(super) mode: Mode,
     pub(super) is_cleanup: bool,
     expects_new_rights: bool,
+    is_import: bool,
     warnings: Mutex<Vec<Warning>>,
 }
 
@@ -83,6 +84,7 @@ impl Waiter {
             mode,
             is_cleanup: false,
             expects_new_rights: true,
+            is_import: false,
             warnings: Mutex::default(),
         }
     }
@@ -93,6 +95,10 @@ impl Waiter {
 
     pub fn on_server(server: &Arc<Server>, subject: String, budget: Budget) -> Self {
         Self::with(Mode::Direct, server, "local", subject, budget)
+    }
+
+    pub fn for_import(server: &Arc<Server>, cluster: &str, subject: String) -> Self {
+        Self { is_import: true, ..Self::new(server, cluster, subject, Budget::of_provider(server)) }
     }
 
     pub fn for_refresh(server: &Arc<Server>, cluster: &str, subject: String) -> Self {
@@ -210,12 +216,13 @@ impl Waiter {
         probe.await
     }
 
-    /// Returns when a refresh should send a silent read a second time, since the cluster answers otherwise.
+    /// Returns when a refresh or an import should send a silent read a second time, since the cluster answers otherwise.
     pub(super) async fn time_to_repeat(&self) {
-        if !matches!(self.mode, Mode::Refresh | Mode::ServerRefresh) {
-            return std::future::pending().await;
+        match self.mode {
+            Mode::Refresh | Mode::ServerRefresh => sleep(self.refresh_times().short()).await,
+            _ if self.is_import => sleep(self.budget.length / 4).await,
+            _ => std::future::pending().await,
         }
-        sleep(self.refresh_times().short()).await;
         while self.outage().is_some() {
             sleep(Duration::from_millis(100)).await;
         }

@@ -1,6 +1,6 @@
 //! Ctrl-C, a cancelled job and `kill -9`: nothing is lost, and the next apply needs no manual step.
 
-use sandbox::{Agent, CLUSTER, Child, Cli, Version};
+use sandbox::{Agent, CLUSTER, Child, Cli, Fault, Rule, Version};
 
 use crate::scene::*;
 
@@ -37,6 +37,23 @@ fn ctrl_c_under_tofu() {
 #[test]
 fn sigterm_under_terraform() {
     interrupted(Cli::Terraform, Child::terminate);
+}
+
+#[test]
+fn a_copy_that_is_interrupted_after_its_last_write_holds_nothing() {
+    let scene = Scene::new();
+    scene.converge(web("", ""));
+    let (other, before) = (scene.workspace(Cli::Tofu, PROVIDER), scene.requests().len());
+    scene.inject(Rule::on("PATCH", "marks.v1.web").times(1).then(Fault::LoseReply));
+    scene.inject(Rule::on("PATCH", "marks.v1.web").times(1).then(Fault::Hang));
+    let apply = other.write(web("", "")).spawn(&["apply", "-auto-approve"]);
+    let writes = || scene.requests()[before..].iter().filter(|request| request.is("PATCH", "marks.v1.web")).count();
+    scene.wait_until("the second try of the write", || writes() == 2);
+    apply.interrupt();
+    apply.wait().fails_with(&["Interrupted"]);
+
+    scene.tf.destroy().ok();
+    assert_eq!(scene.release("shop", "web"), None);
 }
 
 /// Kills the CLI at several points of a create, an update and a destroy. `cargo chaos` covers the points between.

@@ -188,13 +188,11 @@ async fn withdraw<H: Held>(held: &H, waiter: &Waiter, me: &Claimant, progress: &
     loop {
         let Some(stored) = held.read(waiter).await? else { return Ok(false) };
         let holders = held.holders(&stored, me);
-        if !holders.is_unconfirmed(me.id()) {
+        let rest = holders.after_failed_create(me);
+        if rest == holders {
             return Ok(holders.contains(me.id()) && progress.making);
         }
-        if holders.relation(me) == Relation::Only {
-            return Ok(progress.making);
-        }
-        held.write_holders(waiter, &stored, &holders.without(me)).await?;
+        held.write_holders(waiter, &stored, &rest).await?;
     }
 }
 

@@ -263,6 +263,15 @@ impl Holders {
         }
     }
 
+    /// A create that fails records nothing, so its id must not stay confirmed, even if its last write got through.
+    pub fn after_failed_create(&self, me: &Claimant) -> Self {
+        if !self.contains(me.id()) {
+            return self.clone();
+        }
+        let rest = self.without(me);
+        if self.relation(me).may_delete() { rest.during_create(me) } else { rest }
+    }
+
     /// The holders during and after an update that has access.
     pub fn for_update(&self, me: &Claimant) -> Self {
         let takes_over = match me.adoption {
@@ -293,6 +302,16 @@ mod tests {
 
     fn adopter(id: &str, adoption: Adoption) -> Claimant {
         Claimant::in_state(Some(id), adoption)
+    }
+
+    #[test]
+    fn a_failed_create_leaves_no_confirmed_id() {
+        let (a, b) = (resource("a"), resource("b"));
+        let first = Holders::nobody().after_create(&a);
+        assert_eq!(first.after_failed_create(&a), Holders::nobody().during_create(&a));
+        assert_eq!(first.after_create(&b).after_failed_create(&b), first);
+        assert_eq!(first.during_create(&b).after_failed_create(&b), first);
+        assert_eq!(first.after_failed_create(&b), first);
     }
 
     #[test]

@@ -181,7 +181,7 @@ pub fn reflect(
 pub async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(App, Private)> {
     let (cluster, namespace, name) = diags.valid("id", ids::app(id))?;
     let at = Location { cluster, namespace, name };
-    let waiter = run.lookup(&at.cluster, format!("import of app {at}"));
+    let waiter = Waiter::for_import(&run.server, &at.cluster, format!("import of app {at}"));
     let history = History::wait(&waiter, &at, Revisions::All).await.explain(diags)?;
     let Some(newest) = history.installed() else {
         let detail =

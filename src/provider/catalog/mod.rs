@@ -176,7 +176,7 @@ impl Managed for Catalog {
 
     async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Self, Private)> {
         let (cluster, name) = diags.valid("id", ids::catalog(id))?;
-        let waiter = run.lookup(&cluster, format!("import of catalog {id}"));
+        let waiter = Waiter::for_import(&run.server, &cluster, format!("import of catalog {id}"));
         let found =
             waiter.until("the catalog", || async { Ok(waiter.api().repo(&name).await?) }).await.explain(diags)?;
         let Some(repo) = found else {

@@ -359,8 +359,7 @@ impl Case<'_> {
         if self.installed().is_none() || !holders.is_recorded() {
             return self.forget(outcome);
         }
-        let is_failed_adoption = holders.is_unconfirmed(me.id()) && !holders.relation(me).may_delete();
-        let withdraws = self.goal.role == Role::Create && is_failed_adoption;
-        self.record(if withdraws { holders.without(me) } else { holders.clone() }, outcome)
+        let is_create = self.goal.role == Role::Create;
+        self.record(if is_create { holders.after_failed_create(me) } else { holders.clone() }, outcome)
     }
 }

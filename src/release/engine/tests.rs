@@ -463,7 +463,11 @@ fn a_failure_is_undone_and_put_in_order() {
         assert_eq!(purged.step(), Step::RestoreRecord);
     }
 
+    let confirmed_too_late = failed(Role::Create, stopping).with(|case| case.held = HeldBy::OtherThenMe);
+    assert_eq!(confirmed_too_late.step(), Step::WriteMarks(HeldBy::Other.holders()));
+
     let first = failed(Role::Create, stopping)
+        .with(|case| case.held = HeldBy::MeUnconfirmed)
         .found(|found| (found.life, found.installed_by_this_run) = (Life::NeverServed, true));
     let (taint, keep) =
         (Step::Finish(Outcome::Stopped(Leftover::Taint)), Step::Finish(Outcome::Stopped(Leftover::Keep)));
@@ -541,6 +545,7 @@ fn unhealthy_objects_taint_only_a_first_install() {
     let stopped = Case::new(Role::Create).found(|found| found.author = Author::ThisRun).with(|case| {
         case.journal.phase = Phase::Stopping { timed_out: false };
         case.journal.objects.are_unhealthy = true;
+        case.held = HeldBy::MeUnconfirmed;
     });
     assert_eq!(stopped.step(), Step::Finish(Outcome::Stopped(Leftover::Keep)));
     let first = stopped.found(|found| found.installed_by_this_run = true);

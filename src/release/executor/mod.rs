@@ -128,6 +128,8 @@ struct Memory {
     purged: Option<RecordCopy>,
     removed: Option<Revision>,
     marks_refused: bool,
+    /// A write of the marks was sent, whatever came of it.
+    marks_sent: bool,
 }
 
 struct Execution<'a, 'task> {
@@ -373,6 +375,7 @@ impl Execution<'_, '_> {
         mut seen: Snapshot,
     ) -> Result<Option<Snapshot>, Error> {
         let marks = seen.history.marks_for(holders, self.task.secrets(), None);
+        self.memory.marks_sent = true;
         let mut wait = waiter.wait_for("the provider's Secret for the release");
         let written = loop {
             let write =

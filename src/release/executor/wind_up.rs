@@ -20,7 +20,7 @@ impl Execution<'_, '_> {
     /// Takes back what can be taken back after `error`, and says what could not be.
     pub(super) async fn wind_up(mut self, error: Error) -> Failed {
         let (session, at) = (self.session, self.at);
-        if self.memory.requests.markers.is_empty() && self.memory.purged.is_none() {
+        if self.memory.requests.markers.is_empty() && self.memory.purged.is_none() && !self.memory.marks_sent {
             return *Box::<Failed>::from(error);
         }
         let timed_out = matches!(error, Error::Wait(Failure::TimedOut(_)));
