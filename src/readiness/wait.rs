@@ -100,16 +100,22 @@ impl<'a> Wait<'a> {
     ) -> Result<T, Failure> {
         let waiter = self.waiter;
         loop {
-            let first = probe();
+            let mut first = probe();
             let attempt = async {
-                let second = async {
-                    waiter.time_to_repeat().await;
-                    probe().await
-                };
+                tokio::select! {
+                    biased;
+                    result = &mut first => return result,
+                    () = waiter.time_to_repeat() => {}
+                }
+                if waiter.is_import {
+                    // Imports share their lookups, so a second try would only queue behind the first.
+                    drop(first);
+                    return probe().await;
+                }
                 tokio::select! {
                     biased;
                     result = first => result,
-                    result = second => result,
+                    result = probe() => result,
                 }
             };
             if let Some(value) = self.step(attempt).await? {

@@ -69,7 +69,7 @@ pub struct Waiter {
     pub(super) mode: Mode,
     pub(super) is_cleanup: bool,
     expects_new_rights: bool,
-    is_import: bool,
+    pub(super) is_import: bool,
     warnings: Mutex<Vec<Warning>>,
 }
 

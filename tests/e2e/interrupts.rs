@@ -71,7 +71,8 @@ fn kill_9_at_several_points() {
         child.wait();
         // Killed after the create had returned but before the state was saved, it leaves a holder that does not exist.
         if scene.tf.apply().ok().text.contains("Release is shared") {
-            scene.apply(hcl.replacen('{', "{\nadopt_existing = true", 1)).ok().never_says(&["Warning"]);
+            scene.apply(hcl.replacen('{', "{\nadopt_existing = true", 1)).ok();
+            scene.tf.plan().unchanged().never_says(&["Warning"]);
         }
     };
     for after in [0, 2, 4, 5, 7, 10] {

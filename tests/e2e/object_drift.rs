@@ -143,7 +143,7 @@ fn a_refresh_of_many_apps_keeps_to_eight_requests_at_a_time() {
         .ok();
 
     let before = scene.requests().len();
-    scene.inject(Rule::on("GET", "/").then(Fault::Delay(seconds(1))));
+    scene.inject(Rule::on("GET", "/").times(usize::MAX).then(Fault::Delay(seconds(1))));
     scene.tf.plan().unchanged();
     let mut times: Vec<_> = scene.requests()[before..]
         .iter()

@@ -24,7 +24,13 @@ fn apps_share_lookups_and_keep_to_the_operation_limit() {
 
     let before = scene.requests().len();
     scene.tf.plan().unchanged();
-    assert_eq!(scene.requests().len() - before, 8, "one request for each app");
+    let sent = scene.requests().split_off(before);
+    // On a busy machine a slow reply makes the provider check that the cluster answers.
+    let is_health_check =
+        |request: &&sandbox::Request| request.is("GET", "clusterrepos") || request.is("GET", "/v3/clusters/");
+    let (checks, reads): (Vec<_>, Vec<_>) = sent.iter().partition(is_health_check);
+    assert_eq!(reads.len(), 8, "one request for each app");
+    assert!(checks.len() < reads.len(), "the apps share their checks");
 }
 
 #[test]

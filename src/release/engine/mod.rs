@@ -10,4 +10,3 @@ mod tests;
 
 pub use model::*;
 pub use next::{MAX_RESTARTS, next};
-pub use objects::{ObjectGoal, ObjectStep};

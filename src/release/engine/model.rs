@@ -1,6 +1,5 @@
 //! The inputs and the output of the decision.
 
-use super::objects::{ObjectGoal, ObjectJournal, ObjectStep};
 use crate::helm::record::Status;
 use crate::objects::ownership::held::Disposal;
 use crate::objects::ownership::{Claimant, Holders, Match, Relation, Rival};
@@ -263,4 +262,29 @@ pub enum Leftover {
     Keep,
     /// A release that this create installed from nothing, and that has never worked.
     Taint,
+}
+
+/// In the order in which they are taken. The first comes before an upgrade.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ObjectStep {
+    ApplyCrds,
+    Repair,
+    AwaitHealth,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ObjectGoal {
+    pub upgrade_crds: bool,
+    pub repair_drift: bool,
+    pub wait_for_objects: bool,
+    /// The plan has promised that Helm does not run.
+    pub without_helm: bool,
+}
+
+/// What this run has done for the objects.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ObjectJournal {
+    pub last_step: Option<ObjectStep>,
+    /// The wait for their health has failed, and not because of an interrupt.
+    pub are_unhealthy: bool,
 }

@@ -1,7 +1,6 @@
 //! The rules. In each function, the first that applies decides.
 
 use super::model::*;
-use super::objects::ObjectGoal;
 use crate::helm::record::Status;
 use crate::objects::ownership::held::Disposal;
 use crate::objects::ownership::{Access, Adoption, Holders, Match, Rival};

@@ -1,31 +1,6 @@
 //! The rules for work on a release's objects, before and after Helm.
 
-use super::model::Found;
-
-/// In the order in which they are taken. The first comes before an upgrade.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum ObjectStep {
-    ApplyCrds,
-    Repair,
-    AwaitHealth,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct ObjectGoal {
-    pub upgrade_crds: bool,
-    pub repair_drift: bool,
-    pub wait_for_objects: bool,
-    /// The plan has promised that Helm does not run.
-    pub without_helm: bool,
-}
-
-/// What this run has done for the objects.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct ObjectJournal {
-    pub last_step: Option<ObjectStep>,
-    /// The wait for their health has failed, and not because of an interrupt.
-    pub are_unhealthy: bool,
-}
+use super::model::{Found, ObjectGoal, ObjectJournal, ObjectStep};
 
 impl ObjectJournal {
     /// What is to be done after Helm is to be done after each run of it.

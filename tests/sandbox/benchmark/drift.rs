@@ -28,7 +28,7 @@ fn requests_in_plan(sandbox: &Sandbox, workspace: &Workspace) -> f64 {
 fn most_in_flight(sandbox: &Sandbox, workspace: &Workspace) -> usize {
     let before = sandbox.requests().len();
     for method in ["GET", "PATCH"] {
-        sandbox.inject(Rule::on(method, "/").then(Fault::Delay(LATENCY)));
+        sandbox.inject(Rule::on(method, "/").times(usize::MAX).then(Fault::Delay(LATENCY)));
     }
     measure(workspace, &PLAN);
     sandbox.clear_faults();
