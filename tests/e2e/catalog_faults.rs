@@ -1,6 +1,6 @@
 //! Catalogs that fail in ordinary ways: refused passwords, missing branches, rate limits and outages.
 
-use sandbox::{Chart, Cli, Fault, RateLimit, Version};
+use sandbox::{Chart, Cli, Fault, RateLimit, Rule, Version};
 use serde_json::json;
 
 use crate::scene::*;
@@ -86,6 +86,42 @@ fn a_rate_limit_is_waited_out_without_cancelling_the_back_off() {
 }
 
 #[test]
+fn a_rate_limit_that_outlasts_the_timeout_needs_only_more_time() {
+    let scene = Scene::bare(Version::V2_15, Cli::Tofu);
+    let registry = scene.oci_repo();
+    scene.add_basic_auth_secret("default", "login", &registry.username, &registry.password);
+    registry.set_rate_limit(Some(RateLimit { requests: 1, window: seconds(3), is_announced: true }));
+    let mine = |time: &str| {
+        let body = format!("{LOGIN}; insecure_plain_http = true; timeouts {{ create = {time:?} }}");
+        catalog_at("mine", &registry.url(), &body)
+    };
+    scene.apply(mine("8s")).fails_with(&["increase the resource's `timeouts`", "`untaint` it"]);
+    let uid = scene.catalog("mine").unwrap()["metadata"]["uid"].clone();
+
+    scene.tf.run(&["untaint", "rancherapps_catalog.mine"]).ok();
+    registry.set_rate_limit(None);
+    scene.converge(mine("5m") + &from_mine(""));
+    assert_eq!(scene.catalog("mine").unwrap()["metadata"]["uid"], uid);
+}
+
+#[test]
+fn a_catalog_that_cannot_drop_its_oci_index_is_replaced() {
+    let scene = Scene::bare(Version::V2_15, Cli::Tofu);
+    let (git, registry) = (scene.git_repo("charts"), scene.oci_repo());
+    git.publish(Chart::new("web", "4.0.0"));
+    scene.add_basic_auth_secret("default", "login", &registry.username, &registry.password);
+    let as_git = catalog("mine", &format!("git_repo = {:?}", git.url()));
+    scene.apply(&as_git).ok();
+    scene.apply(catalog_at("mine", &registry.url(), &format!("{LOGIN}; insecure_plain_http = true"))).ok();
+    scene.inject(Rule::on("PATCH", "clusterrepos/mine/status").times(usize::MAX).then(Fault::Forbidden));
+    scene.apply(&as_git).fails_with(&["Catalog keeps its old index", "-replace"]);
+
+    scene.tf.write(as_git + &from_mine(r#"chart_version = "4.0.0""#));
+    scene.tf.run(&["apply", "-auto-approve", "-replace=rancherapps_catalog.mine"]).ok();
+    assert_eq!(scene.release("shop", "web").unwrap().version, "4.0.0");
+}
+
+#[test]
 fn git_then_oci_then_the_same_commit_serves_the_git_index() {
     for version in [Version::V2_9, Version::V2_15] {
         let scene = Scene::bare(version, Cli::Tofu);
@@ -112,6 +148,10 @@ fn an_index_over_the_limit_is_refused_once_by_name() {
     assert_eq!(apply.flat().matches("Error: Catalog index is too large").count(), 2);
     // A plan's check that runs out of time leaves the download to the create.
     assert!(scene.count("GET", "link=index") - before <= 2);
+
+    // The repository has been made smaller.
+    scene.clear_faults();
+    scene.tf.apply().ok();
 }
 
 #[test]
