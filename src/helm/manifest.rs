@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::yaml::{self, Limits, YamlError};
 
@@ -34,6 +34,26 @@ impl ObjectRef {
 
     pub fn is(&self, group: &str, kind: &str) -> bool {
         self.group() == group && self.kind == kind
+    }
+
+    /// Whether both name one object, in any API version. An empty namespace stands for a kind that has none.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let is_in_same_place =
+            self.namespace == other.namespace || self.namespace.is_empty() || other.namespace.is_empty();
+        self.name == other.name && self.is(other.group(), &other.kind) && is_in_same_place
+    }
+
+    pub fn is_namespace(&self) -> bool {
+        self.is("", "Namespace")
+    }
+
+    pub fn is_crd(&self) -> bool {
+        self.is("apiextensions.k8s.io", "CustomResourceDefinition")
+    }
+
+    /// Whether other objects need it to exist, and are deleted with it.
+    pub fn contains_others(&self) -> bool {
+        self.is_namespace() || self.is_crd()
     }
 }
 
@@ -81,29 +101,60 @@ pub fn read_with<Kept>(
     limits: Limits,
     mut keep: impl FnMut(Declared) -> Kept,
 ) -> Result<Vec<Kept>, ManifestError> {
+    let mut kept = Vec::new();
+    visit(manifest, limits, |declared, _| {
+        kept.push(keep(declared));
+        Ok(())
+    })?;
+    Ok(kept)
+}
+
+/// Where a document starts in its manifest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub document: usize,
+    pub line: usize,
+}
+
+/// Passes each object to `take` as it is read, until that fails.
+pub fn visit<E: From<ManifestError>>(
+    manifest: &str,
+    limits: Limits,
+    mut take: impl FnMut(Declared, Place) -> Result<(), E>,
+) -> Result<(), E> {
     if manifest.len() > limits.bytes {
-        return Err(ManifestError::TooLarge(limits.bytes));
+        return Err(ManifestError::TooLarge(limits.bytes).into());
     }
     let manifest = manifest.strip_prefix('\u{feff}').unwrap_or(manifest);
-    let mut kept = Vec::new();
     let mut line = 1;
     let mut document = 0;
     for (position, text) in documents(manifest).enumerate() {
-        let parsed = yaml::parse_within(text, limits).map_err(|error| ManifestError::Yaml {
+        let bodies = parse_document(text, limits).map_err(|error| ManifestError::Yaml {
             document: document + 1,
             error: YamlError { line: line + error.line - 1, ..error },
         })?;
         // Comments above the first `---` are not a document.
-        document += usize::from(position > 0 || !parsed.is_empty() || manifest.starts_with("---"));
-        if !parsed.is_empty() {
+        document += usize::from(position > 0 || !bodies.is_empty() || manifest.starts_with("---"));
+        for body in bodies {
             let mut found = Vec::new();
-            collect(Value::Object(parsed.members().clone()), &mut found)
-                .map_err(|field| ManifestError::Incomplete { document, line, field })?;
-            kept.extend(found.into_iter().map(&mut keep));
+            collect(Value::Object(body), &mut found).map_err(|field| ManifestError::Incomplete {
+                document,
+                line,
+                field,
+            })?;
+            found.into_iter().try_for_each(|declared| take(declared, Place { document, line }))?;
         }
         line += text.matches('\n').count();
     }
-    Ok(kept)
+    Ok(())
+}
+
+/// One object in YAML, none, or any number in JSON, which needs no `---` between them.
+fn parse_document(text: &str, limits: Limits) -> Result<Vec<Map<String, Value>>, YamlError> {
+    let as_json = serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<_>, _>>();
+    let mut bodies = as_json.or_else(|_| yaml::parse_object(text, limits).map(|body| vec![body]))?;
+    bodies.retain(|body| !body.is_empty());
+    Ok(bodies)
 }
 
 /// What becomes of one object when a manifest is rewritten.
@@ -205,6 +256,14 @@ mod tests {
         let found = read(&clean, RELEASE_LIMITS).unwrap();
         assert_eq!(found[1].body["data"]["text"], "one\ntwo\n");
         assert_eq!(read(&saved, RELEASE_LIMITS).unwrap(), found);
+    }
+
+    #[test]
+    fn reads_streams_of_json_and_keeps_large_integers() {
+        let json = "{\n\t\"apiVersion\": \"v1\", \"kind\": \"Pod\", \"metadata\": {\"name\": \"a\"}, \"id\": 9007199254740993}";
+        let found = read(&format!("{json}\n{json}\n---\n{POD}id: 9007199254740993\n"), RELEASE_LIMITS).unwrap();
+        assert_eq!(found, vec![found[2].clone(); 3]);
+        assert_eq!(found[2].body["id"], 9_007_199_254_740_993_i64);
     }
 
     #[test]

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 
 use super::client::Call;
-use super::kube::{Conditions, Metadata, ServedKind};
+use super::kube::{Conditions, Edits, Metadata, ServedKind};
 use super::{ApiError, ClusterApi, Kind, Optional, Watch};
 use crate::helm::manifest::ObjectRef;
 use crate::helm::or_default;
@@ -165,6 +165,27 @@ impl<'a> ClusterApi<'a> {
         Ok(collection.map(|collection| collection.member(&object.name)))
     }
 
+    /// As [`Self::locate`], but falls back on any other version of the object's group that serves its kind.
+    pub async fn locate_in_any_version(
+        self,
+        object: &ObjectRef,
+        namespace: &str,
+    ) -> Result<Option<Location>, ApiError> {
+        if let Some(location) = self.locate(object, namespace).await? {
+            return Ok(Some(location));
+        }
+        for api_version in self.api_versions().await? {
+            let other = ObjectRef { api_version, ..object.clone() };
+            if other != *object
+                && other.group() == object.group()
+                && let Some(location) = self.locate(&other, namespace).await?
+            {
+                return Ok(Some(location));
+            }
+        }
+        Ok(None)
+    }
+
     fn call(self, collection: &Collection, name: Option<&str>) -> Call<'a> {
         let mut path = match collection.namespace.as_str() {
             "" => vec![collection.plural.as_str()],
@@ -231,6 +252,13 @@ impl<'a> ClusterApi<'a> {
             call = call.query("dryRun", "All");
         }
         self.in_turn(&at.collection, call.apply(body).json()).await
+    }
+
+    /// Changes annotations only. Fails with a conflict if the object has changed since `seen`.
+    pub async fn annotate_object(self, at: &Location, seen: &Metadata, edits: &Edits) -> Result<AnyObject, ApiError> {
+        let patch = json!({"metadata": {"resourceVersion": seen.resource_version, "annotations": edits}});
+        let call = self.call(&at.collection, Some(&at.name)).write(Method::PATCH, &patch);
+        self.in_turn(&at.collection, call.json()).await
     }
 
     /// Deletes the object, and what it owns, only if it is still the one that `seen` describes. It may linger.

@@ -100,6 +100,24 @@ impl ApiError {
         self.kind == Kind::Rejected && self.says(&["data: Too long", "request body too large"])
     }
 
+    /// Whether a write failed because an admission or conversion webhook could not be reached.
+    pub fn is_webhook_down(&self) -> bool {
+        self.kind == Kind::ServerError && self.says(&["failed calling webhook", "conversion webhook for"])
+    }
+
+    /// Whether a write was forbidden for what the object is, as by a quota or a policy, and not for who sent it.
+    pub fn is_refused_by_admission(&self) -> bool {
+        let lacks_a_right = self.says(&["User \"", "user \""]) || self.says(&NAMESPACE_WEBHOOK);
+        self.kind == Kind::Forbidden && self.says(&["is forbidden: "]) && !lacks_a_right
+    }
+
+    /// Whether a write was refused for want of another object, or until one has gone.
+    pub fn awaits_another_object(&self) -> bool {
+        const SIGNS: [&str; 5] =
+            ["being terminated", "is terminating", "not found", "no PriorityClass", "status unknown for quota"];
+        self.is_refused_by_admission() && self.says(&SIGNS)
+    }
+
     fn says(&self, signs: &[&str]) -> bool {
         signs.iter().any(|sign| self.message.contains(sign))
     }
@@ -153,7 +171,8 @@ const FROM_REPOSITORY: [&str; 8] = [
 ];
 /// Rancher's webhook denies a namespace until the user's right to the project has reached the cluster.
 const NAMESPACE_WEBHOOK: [&str; 2] = ["rancher.cattle.io.namespaces", "manage-namespaces"];
-const FOR_GOOD: [&str; 4] = ["improper constraint", "Too long", "too large", "denied the request"];
+const FOR_GOOD: [&str; 5] =
+    ["improper constraint", "Too long", "too large", "denied the request", "failed to create typed patch object"];
 const AGENT_NOT_REACHED: [&str; 4] =
     ["failed to find Session", "connection refused", "agent to connect", "unable to create impersonator"];
 const NO_BACKEND: [&str; 3] = ["Service Temporarily Unavailable", "no available server", "no healthy upstream"];

@@ -75,18 +75,24 @@ pub fn parse(text: &str) -> Result<Values, YamlError> {
 /// As [`parse`], but refuses what would not reach Helm as it is. Rancher writes values as JSON, and Helm reads that as
 /// YAML.
 pub fn parse_for_sending(text: &str) -> Result<Values, YamlError> {
-    read(text, VALUES_LIMITS, Destination::Rancher)
+    read(text, VALUES_LIMITS, Destination::Rancher).map(Values::from)
 }
 
 /// Reads one document whose top level is a map, or nothing.
 pub fn parse_within(text: &str, limits: Limits) -> Result<Values, YamlError> {
-    read(text, limits, Destination::Memory)
+    read(text, limits, Destination::Memory).map(Values::from)
+}
+
+/// As [`parse_within`], for a Kubernetes object. Its integers are exact, where Helm's values pass through a float.
+pub fn parse_object(text: &str, limits: Limits) -> Result<Map<String, Value>, YamlError> {
+    read(text, limits, Destination::Kubernetes)
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Destination {
     Memory,
     Rancher,
+    Kubernetes,
 }
 
 /// Why one pass over a text ended early.
@@ -102,7 +108,7 @@ impl From<YamlError> for Stop {
     }
 }
 
-fn read(text: &str, limits: Limits, destination: Destination) -> Result<Values, YamlError> {
+fn read(text: &str, limits: Limits, destination: Destination) -> Result<Map<String, Value>, YamlError> {
     let mut text = Cow::from(text.strip_prefix('\u{feff}').unwrap_or(text));
     if text.len() > limits.bytes {
         return Err(YamlError { line: 1, column: 1, problem: Problem::TooLarge(limits.bytes) });
@@ -119,7 +125,7 @@ fn read(text: &str, limits: Limits, destination: Destination) -> Result<Values, 
     }
 }
 
-fn read_once(text: &str, mut builder: Builder) -> Result<Values, Stop> {
+fn read_once(text: &str, mut builder: Builder) -> Result<Map<String, Value>, Stop> {
     let at = |mark: &Marker, problem| YamlError { line: mark.line(), column: mark.col() + 1, problem };
     let options = granit_parser::options! { block_scalar_eof_without_line_feed: true };
     for event in Parser::new_from_str_with_options(text, options) {
@@ -152,8 +158,8 @@ fn read_once(text: &str, mut builder: Builder) -> Result<Values, Stop> {
         builder.take(event).map_err(|problem| at(&span.start, problem))?;
     }
     Ok(match builder.root {
-        Some(Value::Object(members)) => members.into(),
-        _ => Values::default(),
+        Some(Value::Object(members)) => members,
+        _ => Map::new(),
     })
 }
 
@@ -286,7 +292,12 @@ impl Builder {
             _ => (Plain::Text, text),
         };
         self.check_sendable(text)?;
-        let node = Node { value: meaning.into_value(text)?, weight, depth: 0 };
+        let exact = match meaning {
+            Plain::Integer(integer) if self.destination == Destination::Kubernetes => i64::try_from(integer).ok(),
+            _ => None,
+        };
+        let value = exact.map_or_else(|| meaning.into_value(text), |integer| Ok(integer.into()))?;
+        let node = Node { value, weight, depth: 0 };
         self.remember(anchor, &node)?;
         match self.open.last_mut() {
             Some(parent) if parent.node.value.is_object() && parent.key.is_none() => {

@@ -5,6 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
 use crate::helm::manifest::Declared;
+use crate::objects::ownership::HOLDERS;
 
 pub const REPLICAS: &str = "/spec/replicas";
 
@@ -41,11 +42,15 @@ pub fn remove_server_fields(body: &mut Value) {
     }
 }
 
-/// Fields that a manifest leaves empty for a controller to fill in.
+/// The field in which an object's holders are recorded.
+pub fn holders_pointer() -> String {
+    child("/metadata/annotations", HOLDERS)
+}
+
+/// Fields that a manifest leaves empty for a controller to fill in, or for the record of its holders.
 pub fn placeholders(wanted: &Value) -> Vec<String> {
-    let mut candidates = Vec::new();
+    let mut candidates = vec![holders_pointer()];
     match wanted["kind"].as_str().unwrap_or_default() {
-        "ClusterRole" if wanted["aggregationRule"].is_object() => return vec!["/rules".to_owned()],
         "APIService" => candidates.push("/spec/caBundle".to_owned()),
         "CustomResourceDefinition" => candidates.push("/spec/conversion/webhook/clientConfig/caBundle".to_owned()),
         "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => {
@@ -62,6 +67,9 @@ pub fn placeholders(wanted: &Value) -> Vec<String> {
     }
     // `Cg==` is one line break, from the time when Kubernetes refused an empty `caBundle`.
     candidates.retain(|pointer| wanted.pointer(pointer).is_some_and(|value| value == "" || value == "Cg=="));
+    if wanted["kind"] == "ClusterRole" && wanted["aggregationRule"].is_object() {
+        candidates.push("/rules".to_owned());
+    }
     candidates
 }
 
@@ -155,6 +163,26 @@ pub fn has_other_writers(live: &Value, field_manager: &str) -> bool {
     sections.any(|section| section != "f:metadata" && section != "f:status")
 }
 
+/// The fields outside the metadata that still have the values which `field_manager` applied. Kubernetes passes a field
+/// to whoever changes it. A list counts as one field, because the record of its items holds values.
+pub fn fields_applied_by(live: &Value, field_manager: &str) -> Vec<String> {
+    fn collect(fields: &Value, pointer: &str, found: &mut Vec<String>) {
+        let members = fields.as_object().into_iter().flatten();
+        let named: Vec<_> = members.filter_map(|(key, below)| Some((key.strip_prefix("f:")?, below))).collect();
+        if named.is_empty() {
+            found.push(pointer.to_owned());
+        }
+        named.into_iter().for_each(|(name, below)| collect(below, &child(pointer, name), found));
+    }
+    let mut found = Vec::new();
+    let entries = live["metadata"]["managedFields"].as_array().into_iter().flatten();
+    for entry in entries.filter(|entry| entry["manager"] == field_manager && entry["operation"] == "Apply") {
+        collect(&entry["fieldsV1"], "", &mut found);
+    }
+    found.retain(|pointer| !pointer.is_empty() && !is_within(pointer, "/metadata"));
+    found
+}
+
 /// The fields that an apply of `wanted` would change, given what its dry run returned.
 ///
 /// Both sides have passed through the server, so defaults and spellings are alike. What the dry run adds outside the
@@ -232,6 +260,16 @@ mod tests {
         assert_eq!(literal_differences(&yaml("spec: {ports: [{port: 80}], ips: [], a: null}"), &untouched), [""; 0]);
         assert!(!has_other_writers(&untouched, "helm"));
         assert!(has_other_writers(&live("{'f:spec': {}}"), "helm"));
+    }
+
+    #[test]
+    fn lists_the_fields_of_one_manager_without_any_value() {
+        let ours = r#"{'f:metadata': {'f:labels': {}}, 'f:data': {'f:a/b': {}}, 'f:list': {'v:"hush"': {}}}"#;
+        let entries = format!(
+            "[{{manager: us, operation: Apply, fieldsV1: {ours}}}, {{manager: them, fieldsV1: {{'f:type': {{}}}}}}]"
+        );
+        let live = yaml(&format!("metadata: {{managedFields: {entries}}}"));
+        assert_eq!(fields_applied_by(&live, "us"), ["/data/a~1b", "/list"]);
     }
 
     #[test]

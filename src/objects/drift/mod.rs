@@ -64,21 +64,31 @@ pub struct Drift {
     body: Value,
 }
 
-/// Names fields and never their values: a secret can be in any kind of object, and a refresh does not know them all.
 impl fmt::Display for Drift {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{} ", self.object)?;
-        match &self.difference {
-            Difference::Missing => out.write_str("is missing"),
-            Difference::KindNotServed => out.write_str("is missing, and the cluster does not serve its kind"),
-            Difference::BeingDeleted => out.write_str("is being deleted"),
-            Difference::Fields(fields) => {
-                let (shown, others) = fields.split_at(fields.len().min(MAX_FIELDS_SHOWN));
-                write!(out, "differs in {}", shown.join(", "))?;
-                if others.is_empty() { Ok(()) } else { write!(out, " and {} more", others.len()) }
-            }
+        write!(out, "{} {}", self.object, self.difference)
+    }
+}
+
+/// Names fields and never their values: a secret can be in any kind of object, and a refresh does not know them all.
+impl fmt::Display for Difference {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Missing => out.write_str("is missing"),
+            Self::KindNotServed => out.write_str("is missing, and the cluster does not serve its kind"),
+            Self::BeingDeleted => out.write_str("is being deleted"),
+            Self::Fields(fields) => write!(out, "differs in {}", first_fields(fields).join(", ")),
         }
     }
+}
+
+/// As many of `fields` as a message should show. The last says how many are left out.
+pub fn first_fields(fields: &[String]) -> Vec<String> {
+    let mut shown: Vec<_> = fields.iter().take(MAX_FIELDS_SHOWN).cloned().collect();
+    if let Some(last) = shown.last_mut().filter(|_| fields.len() > MAX_FIELDS_SHOWN) {
+        *last += &format!(" and {} more", fields.len() - MAX_FIELDS_SHOWN);
+    }
+    shown
 }
 
 /// An object about which nothing is known.
@@ -102,7 +112,29 @@ enum Verdict {
 }
 
 /// By namespace: the kind and name of each object that an autoscaler targets.
-type ScaleTargets = PerKey<String, OnceCell<Vec<ObjectRef>>>;
+#[derive(Default)]
+pub struct ScaleTargets(PerKey<String, OnceCell<Vec<ObjectRef>>>);
+
+/// An object's manifest, and the one before it if the object is being changed.
+#[derive(Clone, Copy)]
+pub struct Revision<'a> {
+    pub now: &'a Declared,
+    pub before: Option<&'a Declared>,
+}
+
+impl<'a> Revision<'a> {
+    fn unchanged(now: &'a Declared) -> Self {
+        Self { now, before: None }
+    }
+}
+
+/// The body to apply over a live object.
+#[derive(Clone, Debug)]
+pub struct Wanted {
+    pub body: Value,
+    /// The fields that keep their live values.
+    ignored: Vec<String>,
+}
 
 #[derive(Clone, Copy)]
 pub struct Comparison<'a> {
@@ -116,14 +148,34 @@ pub struct Comparison<'a> {
 impl Comparison<'_> {
     /// Changes nothing in the cluster. Fails only with errors that are not about one object, such as an outage.
     pub async fn detect(self, declared: &[Declared]) -> Result<Report, ApiError> {
-        let is_ignored =
-            |object: &ObjectRef| self.ignore.iter().any(|rule| rule.matches(object) && rule.paths.is_empty());
-        let declared: Vec<_> = declared.iter().filter(|object| !is_ignored(&object.reference)).collect();
+        let declared: Vec<_> = declared.iter().filter(|object| !self.ignores(&object.reference)).collect();
         let lookups = fetch(self.api, &declared, self.default_namespace).await;
+        self.judge(declared.into_iter().zip(lookups).collect()).await
+    }
+
+    /// Whether `drift_ignore` names the whole object.
+    pub fn ignores(self, object: &ObjectRef) -> bool {
+        self.ignore.iter().any(|rule| rule.matches(object) && rule.paths.is_empty())
+    }
+
+    /// The JSON pointers that `drift_ignore` names in the object.
+    pub fn ignored_fields(self, object: &ObjectRef) -> Vec<String> {
+        self.ignore.iter().filter(|rule| rule.matches(object)).flat_map(|rule| rule.paths.clone()).collect()
+    }
+
+    /// Whether it is no drift that the object does not exist.
+    pub fn may_be_missing(self, declared: &Declared) -> bool {
+        let Declared { reference, body } = declared;
+        let removes_itself = reference.is("batch", "Job") && !body["spec"]["ttlSecondsAfterFinished"].is_null();
+        removes_itself || self.ignores(reference)
+    }
+
+    /// As [`Self::detect`], for objects that have been fetched already.
+    pub async fn judge(self, fetched: Vec<(&Declared, Result<Lookup, ApiError>)>) -> Result<Report, ApiError> {
         let targets = ScaleTargets::default();
         let mut objects = Vec::new();
         let mut checks = Vec::new();
-        for (declared, lookup) in declared.into_iter().zip(lookups) {
+        for (declared, lookup) in fetched {
             objects.push(match &lookup {
                 Ok(Lookup::Found(location, _) | Lookup::Missing(location)) => location.reference(),
                 _ => declared.reference.or_in(self.default_namespace),
@@ -149,11 +201,9 @@ impl Comparison<'_> {
         lookup: Result<Lookup, ApiError>,
         targets: &ScaleTargets,
     ) -> Result<Verdict, ApiError> {
-        let removes_itself =
-            declared.reference.is("batch", "Job") && !declared.body["spec"]["ttlSecondsAfterFinished"].is_null();
         let whole = |difference| Ok(Verdict::Drifted { difference, body: compare::normalise(declared, "") });
         match lookup? {
-            Lookup::Missing(_) if removes_itself => Ok(Verdict::InSync),
+            Lookup::Missing(_) if self.may_be_missing(declared) => Ok(Verdict::InSync),
             Lookup::Missing(_) => whole(Difference::Missing),
             Lookup::KindNotServed => whole(Difference::KindNotServed),
             Lookup::Found(_, live) if live.metadata.deletion_timestamp.is_some() => whole(Difference::BeingDeleted),
@@ -168,39 +218,76 @@ impl Comparison<'_> {
         live: &AnyObject,
         targets: &ScaleTargets,
     ) -> Result<Verdict, ApiError> {
-        let mut wanted = compare::normalise(declared, &location.collection.namespace);
-        if let Some(release) = other_release(&wanted, live) {
+        if let Some(release) = other_release(&declared.body, live) {
             return Ok(Verdict::Unchecked(format!("it now belongs to the Helm release {release}")));
         }
-        let rules = self.ignore.iter().filter(|rule| rule.matches(&declared.reference));
-        let mut ignored: Vec<_> = rules.flat_map(|rule| rule.paths.clone()).collect();
-        ignored.extend(compare::placeholders(&wanted));
-        for pointer in &ignored {
-            compare::keep_live_value(&mut wanted, &live.json, pointer);
-        }
-        compare::remove_server_fields(&mut wanted);
-        let is_scaled = wanted.pointer(compare::REPLICAS).is_some_and(|count| *count != live.json["spec"]["replicas"]);
-        if is_scaled && self.is_autoscaled(location, targets).await? {
-            compare::keep_live_value(&mut wanted, &live.json, compare::REPLICAS);
-            ignored.push(compare::REPLICAS.to_owned());
-        }
-
-        let literal = compare::literal_differences(&wanted, &live.json);
-        if literal.is_empty() && !compare::has_other_writers(&live.json, self.field_manager) {
-            return Ok(Verdict::InSync);
-        }
-        let how = Apply { field_manager: self.field_manager, force: true, dry_run: true };
-        let mut fields = match self.api.apply_object(location, &wanted, how).await {
-            Ok(dry_run) => compare::differences(&wanted, &live.json, &dry_run.json),
-            // The object has changed in a way that cannot be undone in place, as when a volume was enlarged.
-            Err(error) if error.kind == Kind::Rejected && error.message.contains(" is invalid: ") => literal,
-            Err(error) => return Err(error),
-        };
-        fields.retain(|field| !ignored.iter().any(|ancestor| compare::is_within(field, ancestor)));
+        let wanted = self.wanted(Revision::unchanged(declared), location, live, targets).await?;
+        let fields = self.drifted_fields(&wanted, location, live).await?;
         if fields.is_empty() {
             return Ok(Verdict::InSync);
         }
-        Ok(Verdict::Drifted { difference: Difference::Fields(fields), body: wanted })
+        Ok(Verdict::Drifted { difference: Difference::Fields(fields), body: wanted.body })
+    }
+
+    /// What to apply over `live`. Ignored fields keep their live values, unless the manifest itself changes them.
+    pub async fn wanted(
+        self,
+        revision: Revision<'_>,
+        location: &Location,
+        live: &AnyObject,
+        targets: &ScaleTargets,
+    ) -> Result<Wanted, ApiError> {
+        let namespace = &location.collection.namespace;
+        let mut body = compare::normalise(revision.now, namespace);
+        let mut ignored = self.ignored_fields(&revision.now.reference);
+        ignored.extend(compare::placeholders(&body));
+        let is_scaled = body.pointer(compare::REPLICAS).is_some_and(|count| *count != live.json["spec"]["replicas"]);
+        let is_decided = ignored.iter().any(|ancestor| compare::is_within(compare::REPLICAS, ancestor));
+        if is_scaled && !is_decided && self.is_autoscaled(location, targets).await? {
+            ignored.push(compare::REPLICAS.to_owned());
+        }
+        if let Some(before) = revision.before.map(|before| compare::normalise(before, namespace)) {
+            ignored.retain(|pointer| before.pointer(pointer) == body.pointer(pointer));
+        }
+        for pointer in &ignored {
+            compare::keep_live_value(&mut body, &live.json, pointer);
+        }
+        compare::remove_server_fields(&mut body);
+        Ok(Wanted { body, ignored })
+    }
+
+    /// The fields that differ, given that `wanted` is what was last applied.
+    pub async fn drifted_fields(
+        self,
+        wanted: &Wanted,
+        at: &Location,
+        live: &AnyObject,
+    ) -> Result<Vec<String>, ApiError> {
+        let is_as_written = compare::literal_differences(&wanted.body, &live.json).is_empty();
+        if is_as_written && !compare::has_other_writers(&live.json, self.field_manager) {
+            return Ok(Vec::new());
+        }
+        self.changing_fields(wanted, at, live).await
+    }
+
+    /// The fields that an apply of `wanted` would change or remove, by a dry run.
+    pub async fn changing_fields(
+        self,
+        wanted: &Wanted,
+        at: &Location,
+        live: &AnyObject,
+    ) -> Result<Vec<String>, ApiError> {
+        let how = Apply { field_manager: self.field_manager, force: true, dry_run: true };
+        let mut fields = match self.api.apply_object(at, &wanted.body, how).await {
+            Ok(dry_run) => compare::differences(&wanted.body, &live.json, &dry_run.json),
+            // The object has changed in a way that cannot be undone in place, as when a volume was enlarged.
+            Err(error) if error.kind == Kind::Rejected && error.message.contains(" is invalid: ") => {
+                compare::literal_differences(&wanted.body, &live.json)
+            }
+            Err(error) => return Err(error),
+        };
+        fields.retain(|field| !wanted.ignored.iter().any(|ancestor| compare::is_within(field, ancestor)));
+        Ok(fields)
     }
 
     async fn is_autoscaled(self, location: &Location, targets: &ScaleTargets) -> Result<bool, ApiError> {
@@ -210,7 +297,7 @@ impl Comparison<'_> {
             let Some(autoscalers) = autoscalers else { return Ok(Vec::new()) };
             self.api.objects(&autoscalers, "", scale_target).await
         };
-        let targets = targets.get(namespace.clone());
+        let targets = targets.0.get(namespace.clone());
         let targets = targets.get_or_try_init(list).await?;
         Ok(targets.iter().any(|target| target.kind == location.collection.kind && target.name == location.name))
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::holders::{Access, Claimant, Holders, Match, Relation};
+use super::holders::{Access, Claimant, Holders, Match, Relation, Rival};
 use super::messages::{Notice, Refusal, Subject};
 use crate::readiness::{Failure, Waiter};
 
@@ -45,6 +45,8 @@ pub trait Held: Sync {
     fn subject(&self) -> Subject;
     /// `None` only on proof that it does not exist.
     async fn read(&self, waiter: &Waiter) -> Result<Option<Self::Stored>, Failure>;
+    /// For a `read` that may answer from memory: the next one must ask the cluster.
+    fn forget(&self) {}
     fn holders(&self, stored: &Self::Stored, me: &Claimant) -> Holders;
     /// The arguments in which it differs from what is wanted.
     fn differences(&self, stored: &Self::Stored, holders: &Holders) -> Vec<String>;
@@ -97,80 +99,147 @@ struct Progress {
     claiming: bool,
     is_ready: bool,
     has_paused: bool,
+    was_there: bool,
 }
 
 pub async fn create<H: Held>(held: &H, waiter: &Waiter, me: &Claimant) -> Result<Applied<H::Stored>, CreateFailure> {
-    let mut progress = Progress::default();
-    let error = match pursue_create(held, waiter, me, &mut progress).await {
+    let mut creation = Creation::new(held, me);
+    let error = match creation.confirm(waiter).await {
         Ok(applied) => return Ok(applied),
         Err(error) => error,
     };
-    let mut made_it = false;
-    if progress.claiming {
-        // If this fails too, the id stays unconfirmed, and the next create replaces it.
-        made_it = withdraw(held, &waiter.for_cleanup(CLEANUP_TIME), me, &progress).await.unwrap_or(false);
-    }
+    // If this fails too, the id stays unconfirmed, and the next create replaces it.
+    let made_it = creation.withdraw(&waiter.for_cleanup(CLEANUP_TIME)).await.unwrap_or(false);
     Err(CreateFailure { error, made_it })
 }
 
-async fn pursue_create<H: Held>(
-    held: &H,
-    waiter: &Waiter,
-    me: &Claimant,
-    progress: &mut Progress,
-) -> Result<Applied<H::Stored>, Error> {
-    let subject = held.subject();
-    let mut was_there = false;
-    loop {
-        let Some(stored) = held.read(waiter).await? else {
-            *progress = Progress { making: true, claiming: true, ..Progress::default() };
-            if held.write(waiter, None, &Holders::nobody().during_create(me)).await? == Written::Done {
-                held.ready(waiter).await?;
-                progress.is_ready = true;
+/// A create in stages, so that a resource with several objects can take them all through one stage before the next.
+/// Each stage includes the earlier ones.
+pub struct Creation<'a, H> {
+    held: &'a H,
+    me: &'a Claimant,
+    progress: Progress,
+}
+
+/// An object that a create may go on with.
+struct Admitted<Stored> {
+    stored: Stored,
+    holders: Holders,
+    access: Access,
+}
+
+impl<'a, H: Held> Creation<'a, H> {
+    pub fn new(held: &'a H, me: &'a Claimant) -> Self {
+        Self { held, me, progress: Progress::default() }
+    }
+
+    /// Fails if another holder stands in the way. Writes nothing.
+    pub async fn check(&mut self, waiter: &Waiter) -> Result<(), Error> {
+        self.admit(waiter).await.map(drop)
+    }
+
+    /// Writes the object with an unconfirmed id, and waits until it is healthy.
+    pub async fn claim(&mut self, waiter: &Waiter) -> Result<(), Error> {
+        while !self.progress.is_ready {
+            self.step(waiter).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn confirm(&mut self, waiter: &Waiter) -> Result<Applied<H::Stored>, Error> {
+        loop {
+            if let Some(applied) = self.step(waiter).await? {
+                return Ok(applied);
             }
-            continue;
-        };
-        let holders = held.holders(&stored, me);
-        let differences = held.differences(&stored, &holders);
-        let found = match_of(&differences);
-        let access = holders.access_for_create(me, found);
-        if !progress.claiming {
-            was_there = found == Match::Exact && (holders.is_recorded() || access == Access::Share);
         }
-        let is_contested = found == Match::Differs && holders.has_other_create(me);
-        if (is_contested || matches!(access, Access::Refused(_))) && !progress.has_paused {
-            progress.has_paused = true;
-            waiter.pause(&subject.to_string(), "another resource may be about to let go of it", RIVAL_GRACE).await?;
-            continue;
-        }
-        let refusal = |rival| {
+    }
+
+    /// `None` if the object does not exist.
+    async fn admit(&mut self, waiter: &Waiter) -> Result<Option<Admitted<H::Stored>>, Error> {
+        let Self { held, me, progress } = self;
+        let subject = held.subject();
+        loop {
+            let Some(stored) = held.read(waiter).await? else { return Ok(None) };
+            let holders = held.holders(&stored, me);
+            let differences = held.differences(&stored, &holders);
+            let found = match_of(&differences);
+            let access = holders.access_for_create(me, found);
+            if !progress.claiming {
+                progress.was_there = found == Match::Exact && (holders.is_recorded() || access == Access::Share);
+            }
+            let is_contested = found == Match::Differs && holders.has_other_create(me);
+            if (is_contested || matches!(access, Access::Refused(_))) && !progress.has_paused {
+                progress.has_paused = true;
+                let why = "another resource may be about to let go of it";
+                waiter.pause(&subject.to_string(), why, RIVAL_GRACE).await?;
+                held.forget();
+                continue;
+            }
+            let rival = match access {
+                Access::Refused(rival) => rival,
+                // Two creates that both overwrite would never end.
+                _ if is_contested && progress.is_ready => Rival::Resource,
+                _ => return Ok(Some(Admitted { stored, holders, access })),
+            };
             let found = format!("with other settings: {}", differences.join(", "));
-            Refusal::Exists { subject: subject.clone(), rival, found }
-        };
-        match access {
-            Access::Refused(rival) => return Err(refusal(rival).into()),
-            // Two creates that both overwrite would never end.
-            _ if is_contested && progress.is_ready => return Err(refusal(super::holders::Rival::Resource).into()),
-            _ if progress.is_ready => {
+            return Err(Refusal::Exists { subject, rival, found }.into());
+        }
+    }
+
+    /// Reads the object and makes the next write. `Some` when none is left to make.
+    async fn step(&mut self, waiter: &Waiter) -> Result<Option<Applied<H::Stored>>, Error> {
+        let admitted = self.admit(waiter).await?;
+        let Self { held, me, progress } = self;
+        let written = match admitted {
+            None => {
+                *progress = Progress { making: true, claiming: true, ..Progress::default() };
+                held.write(waiter, None, &Holders::nobody().during_create(me)).await?
+            }
+            Some(Admitted { stored, holders, .. }) if progress.is_ready => {
                 let confirmed = holders.after_create(me);
                 if confirmed == holders {
-                    let notice = notice_for_create(subject, holders.relation(me), was_there);
-                    return Ok(Applied { stored, notice });
+                    let notice = notice_for_create(held.subject(), holders.relation(me), progress.was_there);
+                    return Ok(Some(Applied { stored, notice }));
                 }
                 held.write_holders(waiter, &stored, &confirmed).await?;
+                return Ok(None);
             }
-            Access::Change | Access::Share => {
+            Some(Admitted { stored, holders, access }) => {
                 progress.claiming = true;
                 let claimed = holders.during_create(me);
-                let written = match claimed.relation(me) {
+                match claimed.relation(me) {
                     Relation::Later if access == Access::Share => held.write_holders(waiter, &stored, &claimed).await?,
                     _ => held.write(waiter, Some(&stored), &claimed).await?,
-                };
-                if written == Written::Done {
-                    held.ready(waiter).await?;
-                    progress.is_ready = true;
                 }
             }
+        };
+        if written == Written::Done {
+            held.ready(waiter).await?;
+            progress.is_ready = true;
+        }
+        Ok(None)
+    }
+
+    /// Whether it has sent a request that records its id.
+    pub fn has_begun(&self) -> bool {
+        self.progress.claiming
+    }
+
+    /// Takes the id of a failed create off an object that others hold. Tells whether the object is the create's own work.
+    pub async fn withdraw(&self, waiter: &Waiter) -> Result<bool, Failure> {
+        let Self { held, me, progress } = self;
+        if !progress.claiming {
+            return Ok(false);
+        }
+        held.forget();
+        loop {
+            let Some(stored) = held.read(waiter).await? else { return Ok(false) };
+            let holders = held.holders(&stored, me);
+            let rest = holders.after_failed_create(me);
+            if rest == holders {
+                return Ok(holders.contains(me.id()) && progress.making);
+            }
+            held.write_holders(waiter, &stored, &rest).await?;
         }
     }
 }
@@ -183,16 +252,13 @@ fn notice_for_create(subject: Subject, relation: Relation, was_there: bool) -> O
     }
 }
 
-/// Takes the id of a failed create off an object that others hold. Tells whether the object is the create's own work.
-async fn withdraw<H: Held>(held: &H, waiter: &Waiter, me: &Claimant, progress: &Progress) -> Result<bool, Failure> {
-    loop {
-        let Some(stored) = held.read(waiter).await? else { return Ok(false) };
-        let holders = held.holders(&stored, me);
-        let rest = holders.after_failed_create(me);
-        if rest == holders {
-            return Ok(holders.contains(me.id()) && progress.making);
-        }
-        held.write_holders(waiter, &stored, &rest).await?;
+/// Fails if [`update`] would be refused. Writes nothing.
+pub async fn check_update<H: Held>(held: &H, waiter: &Waiter, me: &Claimant) -> Result<(), Error> {
+    let Some(stored) = held.read(waiter).await? else { return Ok(()) };
+    let holders = held.holders(&stored, me);
+    match holders.access_for_update(me, match_of(&held.differences(&stored, &holders))) {
+        Access::Refused(_) => Err(Refusal::HeldByAnother(held.subject()).into()),
+        Access::Change | Access::Share => Ok(()),
     }
 }
 

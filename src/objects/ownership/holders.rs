@@ -10,7 +10,7 @@ use crate::rancher::kube::{Edits, Strings};
 /// Starts every annotation that the provider keeps for itself.
 pub const ANNOTATION_PREFIX: &str = "rancherapps/";
 /// The annotation with the list of holders, as JSON.
-const HOLDERS: &str = "rancherapps/holders";
+pub const HOLDERS: &str = "rancherapps/holders";
 /// The annotation with a single id. Version 0.1.0 wrote only this, and each revision of a release still carries it.
 pub const OWNER: &str = "rancherapps/owner";
 
@@ -142,6 +142,18 @@ impl Holders {
         Self(Some(vec![Holder::confirmed(id)]))
     }
 
+    /// An object that another tool made, and that a resource in the state must not take for its own.
+    pub fn another_tool() -> Self {
+        Self::only(EXTERNAL)
+    }
+
+    /// For a resource that has imported the object under an id of its own. It takes the place of the other tool.
+    pub fn imported_by(mut self, me: &Claimant) -> Self {
+        let tools = self.0.iter_mut().flatten().filter(|holder| !holder.is_resource());
+        tools.for_each(|holder| holder.id = me.id.clone());
+        self
+    }
+
     /// The holders that an object's annotations name, as `me` should see them.
     pub fn from_annotations(annotations: &Strings, me: &Claimant) -> Self {
         if let Some(json) = annotations.get(HOLDERS) {
@@ -180,6 +192,11 @@ impl Holders {
     /// Whether a create other than `me` has begun and not finished. It may still be running.
     pub fn has_other_create(&self, me: &Claimant) -> bool {
         self.list().iter().any(|holder| holder.id != me.id && !holder.confirmed)
+    }
+
+    /// Whether `me` has nobody to reckon with: the object is its own, or was handed over.
+    pub fn has_no_other(&self, me: &Claimant) -> bool {
+        self.is_recorded() && self.list().iter().all(|holder| holder.id == me.id)
     }
 
     pub fn has_confirmed_resource(&self) -> bool {

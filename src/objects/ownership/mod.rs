@@ -4,5 +4,7 @@ pub mod held;
 mod holders;
 mod messages;
 
-pub use holders::{ANNOTATION_PREFIX, Access, Adoption, Claimant, Holders, Match, OWNER, Relation, Rival, fresh_id};
+pub use holders::{
+    ANNOTATION_PREFIX, Access, Adoption, Claimant, HOLDERS, Holders, Match, OWNER, Relation, Rival, fresh_id,
+};
 pub use messages::{Notice, Refusal, Subject};
