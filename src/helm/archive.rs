@@ -64,13 +64,29 @@ struct Dependency {
     condition: Option<String>,
     #[serde(deserialize_with = "or_default")]
     tags: Vec<String>,
+    #[serde(rename = "import-values", deserialize_with = "or_default")]
+    imports: Vec<Import>,
+}
+
+/// Values that a chart copies from a subchart.
+#[derive(Debug, Deserialize)]
+#[serde(untagged)]
+pub enum Import {
+    /// A key under the subchart's `exports`.
+    Exported(String),
+    Mapped {
+        child: String,
+        parent: String,
+    },
 }
 
 /// A subchart that Helm would install.
+#[derive(Clone, Copy)]
 pub struct Subchart<'a> {
     /// The key of its values in those of its parent: its alias, or else its name.
     pub key: &'a str,
     pub archive: &'a Archive,
+    pub imports: &'a [Import],
 }
 
 impl Archive {
@@ -125,11 +141,11 @@ impl Archive {
     }
 
     /// `given` over the defaults of this chart and of all its subcharts, as far as conditions need them.
-    fn coalesce(&self, given: &Value) -> Result<Value, ArchiveError> {
+    pub(super) fn switches(&self, given: &Value) -> Result<Value, ArchiveError> {
         let mut values = Value::Object(self.default_values()?.members().clone());
         overlay(&mut values, given);
         for (subchart, _) in self.uses() {
-            values[subchart.key] = subchart.archive.coalesce(&values[subchart.key])?;
+            values[subchart.key] = subchart.archive.switches(&values[subchart.key])?;
         }
         Ok(values)
     }
@@ -140,11 +156,12 @@ impl Archive {
         for archive in &self.subcharts {
             let mut listed = self.dependencies.iter().filter(|dependency| dependency.name == archive.name).peekable();
             if listed.peek().is_none() {
-                uses.push((Subchart { key: &archive.name, archive }, None));
+                uses.push((Subchart { key: &archive.name, archive, imports: &[] }, None));
             }
             for dependency in listed {
                 let alias = dependency.alias.as_deref().filter(|alias| !alias.is_empty());
-                uses.push((Subchart { key: alias.unwrap_or(&archive.name), archive }, Some(dependency)));
+                let key = alias.unwrap_or(&archive.name);
+                uses.push((Subchart { key, archive, imports: &dependency.imports }, Some(dependency)));
             }
         }
         uses
@@ -159,7 +176,7 @@ impl Archive {
 
     /// What `helm install` with these values would take from `crds/`, in this chart and its enabled subcharts.
     pub fn crds(&self, given: &Values) -> Result<Vec<Declared>, ArchiveError> {
-        let values = self.coalesce(&Value::Object(given.members().clone()))?;
+        let values = self.switches(&Value::Object(given.members().clone()))?;
         let mut found = Vec::new();
         self.collect_crds(&values, &values["tags"], &mut found)?;
         Ok(found)
@@ -177,7 +194,7 @@ impl Archive {
                 }
             }
         }
-        for Subchart { key, archive } in self.enabled_subcharts(values, tags) {
+        for Subchart { key, archive, .. } in self.enabled_subcharts(values, tags) {
             archive.collect_crds(&values[key], tags, found)?;
         }
         Ok(())
@@ -243,8 +260,14 @@ fn regular_files(archive: &mut tar::Archive<impl Read>) -> std::io::Result<Files
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use super::*;
+
+    /// The chart `top`, unless `files` has another `Chart.yaml`.
+    pub fn chart(files: &[(&str, &str)]) -> Archive {
+        let files = [("Chart.yaml", "name: top")].iter().chain(files).map(|(path, text)| (*path, text.as_bytes()));
+        Archive::unpack(&pack(&files.collect::<Vec<_>>())).unwrap()
+    }
 
     fn pack(files: &[(&str, &[u8])]) -> Vec<u8> {
         let mut builder = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));

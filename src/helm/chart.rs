@@ -23,6 +23,8 @@ pub struct Chart {
     pub app_version: String,
     #[serde(deserialize_with = "text")]
     pub kube_version: String,
+    #[serde(deserialize_with = "super::or_default")]
+    pub deprecated: bool,
     #[serde(deserialize_with = "texts")]
     pub annotations: Annotations,
 }

@@ -74,6 +74,14 @@ pub struct Declared {
     pub body: Value,
 }
 
+impl Declared {
+    /// Whether Helm leaves it in the cluster when it leaves the release.
+    pub fn is_kept(&self) -> bool {
+        let policy = self.body["metadata"]["annotations"]["helm.sh/resource-policy"].as_str();
+        policy.is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
+    }
+}
+
 /// Never quotes the text, which may be secret. Documents and lines count from 1, in the whole manifest.
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
 pub enum ManifestError {

@@ -1,14 +1,19 @@
-//! Helm's formats and rules: values, versions, constraints, charts and release records. Nothing here does I/O.
+//! Helm's formats and rules: values, versions, constraints, charts and release records. Only `preview` does I/O.
 
 pub mod archive;
 pub mod chart;
 pub mod closed_keys;
+pub mod coalesce;
 pub mod constraint;
 pub mod duration;
 pub mod index;
 pub mod log;
 pub mod manifest;
+pub mod preview;
 pub mod record;
+pub mod schema;
+pub mod templates;
+pub mod typos;
 pub mod values;
 pub mod version;
 pub mod yaml;

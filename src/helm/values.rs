@@ -18,6 +18,10 @@ impl KeyPath {
         Self(text.split('.').map(str::to_owned).collect())
     }
 
+    pub fn child(&self, key: &str) -> Self {
+        Self(self.0.iter().cloned().chain([key.to_owned()]).collect())
+    }
+
     /// Whether this is one of `paths`, or lies above or below one.
     pub fn overlaps(&self, paths: &KeyPaths) -> bool {
         let below = (1..self.0.len()).any(|length| paths.contains(&Self(self.0[..length].to_vec())));

@@ -87,6 +87,8 @@ impl<D: for<'a> DataSource<ProviderMetaState<'a> = ()>> AnyDataSource for D {
 pub trait AnyResource: Send + Sync {
     fn schema(&self, diags: &mut Diagnostics) -> Option<Schema>;
     fn write_only(&self) -> &'static [&'static str];
+    /// Attributes whose planned value the apply may correct.
+    fn estimated(&self) -> &'static [&'static str];
     fn upgrade(&self, diags: &mut Diagnostics, version: i64, json: &[u8]) -> Option<Stored>;
     fn moved(&self, diags: &mut Diagnostics, source_type: &str, json: &[u8]) -> Option<Stored>;
     async fn validate(&self, diags: &mut Diagnostics, config: &[u8], write_only_allowed: bool) -> Option<()>;

@@ -175,7 +175,9 @@ impl wire::provider_server::Provider for Service {
         let (stored, diagnostics) =
             handle!(|diags| named(&self.plugin.resources, &type_name, diags)?.apply(diags, &change).await);
         let Stored { state, private } = stored.unwrap_or(Stored { state: change.prior, private: change.private });
-        Ok(Response::new(wire::ApplyReply { state: packed(state), private, diagnostics }))
+        let estimated = self.plugin.resources.get(type_name.as_str()).map_or(&[][..], |resource| resource.estimated());
+        let legacy_type_system = unknowns::departs_from_plan(&change.next, &state, estimated);
+        Ok(Response::new(wire::ApplyReply { state: packed(state), private, diagnostics, legacy_type_system }))
     }
 
     async fn validate_data_resource_config(

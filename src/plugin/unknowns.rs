@@ -2,7 +2,7 @@
 //!
 //! A plan must hold either the configured value or the prior one, and the CLI plans again during the apply and demands
 //! the same choice. When that choice depends on a value that is not known yet, neither is safe. Only "unknown" is, and
-//! the CLIs accept it for a configured value only from a reply that sets `legacy_type_system`. No other reply sets it.
+//! the CLIs accept it for a configured value only from a reply that sets `legacy_type_system`.
 
 use std::collections::BTreeMap;
 
@@ -40,6 +40,16 @@ fn holds_unknown(value: &Dynamic) -> bool {
 /// Whether nothing in `object` is unknown, at any depth.
 pub fn is_wholly_known(object: &impl Serialize) -> bool {
     members_of(object).is_some_and(|members| !members.values().any(holds_unknown))
+}
+
+/// Whether the apply gave one of `attributes` another value than was planned. The CLIs accept that too only from a
+/// reply that sets `legacy_type_system`. Both states are msgpack.
+pub fn departs_from_plan(planned: &[u8], applied: &[u8], attributes: &[&str]) -> bool {
+    let decode = |bytes| rmp_serde::from_slice::<Members>(bytes).unwrap_or_default();
+    let (planned, applied) = (decode(planned), decode(applied));
+    attributes
+        .iter()
+        .any(|name| planned.get(*name).is_some_and(|value| value.is_value() && applied.get(*name) != Some(value)))
 }
 
 /// Whether `planned` has an unknown where `config` has a value. Both are msgpack.

@@ -11,7 +11,7 @@ use tf_provider::{AttributePath, DataSource, Diagnostics};
 
 use super::report::{self, Explain};
 use super::run::{Context, Run};
-use super::succession::{Successor, Target};
+use super::succession::{Succession, Successor, Target};
 use crate::objects::ownership::held::Disposal;
 use crate::objects::ownership::{Notice, Relation};
 use crate::plugin::{AnyResource, Change, Report, Stored, codec};
@@ -20,6 +20,33 @@ use crate::readiness::{Failure, Obstacle};
 /// The version of every resource's state. A change that adding attributes cannot express raises it.
 const STATE_VERSION: i64 = 0;
 
+/// What the checks of a planned create or update can see.
+pub struct Planning<'a, M> {
+    pub run: &'a Run,
+    pub succession: &'a Succession,
+    pub config: &'a M,
+    /// `None` for a create.
+    pub prior: Option<&'a M>,
+    pub replacement: Option<Replacement>,
+}
+
+/// The part of a [`Planning`] that differs between calls.
+struct PlannedChange<'a, M> {
+    config: &'a M,
+    prior: Option<&'a M>,
+    replacement: Option<Replacement>,
+}
+
+/// Why the CLI has a resource planned a second time, as a create. It drops the warnings of that call.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Replacement {
+    /// The first call asked for the replacement, and has checked it.
+    Checked,
+    /// The first call planned an update, and `-replace` has overruled it.
+    Forced,
+}
+
 /// A resource, implemented on its state. A method that returns `None` has reported why.
 #[async_trait]
 pub trait Managed: Serialize + DeserializeOwned + Clone + Send + Sync + 'static {
@@ -27,6 +54,8 @@ pub trait Managed: Serialize + DeserializeOwned + Clone + Send + Sync + 'static 
 
     /// Attributes that never enter a plan or the state.
     const WRITE_ONLY: &'static [&'static str] = &[];
+    /// Attributes that are planned as they were, although the apply may on rare occasions find another value.
+    const ESTIMATED: &'static [&'static str] = &[];
     /// Another provider's resource type that `moved` may name as the source.
     const MOVES_FROM: Option<&'static str> = None;
 
@@ -49,11 +78,13 @@ pub trait Managed: Serialize + DeserializeOwned + Clone + Send + Sync + 'static 
     /// Plans from the configuration, `self`, and names the attributes that force a replacement.
     fn plan(&self, prior: Option<(&Self, &Self::Private)>) -> (Self, Vec<&'static str>);
 
-    /// Warns about a planned create or update, `self`. Never waits or writes.
-    async fn check_plan(&self, _run: &Run, _diags: &mut Diagnostics, _config: &Self) {}
+    /// Checks a planned create or update, `self`, and may fill in unknown values. Never writes.
+    ///
+    /// `private` goes to the apply, and for a replacement to its destroy as well.
+    async fn check_plan(&mut self, _: &Planning<'_, Self>, _private: &mut Self::Private, _: &mut Diagnostics) {}
 
-    /// Warns about what a planned update, `self`, will do that its attributes do not show. Never writes.
-    async fn check_update(&self, _run: &Run, _diags: &mut Diagnostics, _prior: &Self) {}
+    /// Warns about what goes with a planned destroy. Never writes.
+    async fn check_destroy(&self, _: &Run, _private: &Self::Private, _: &mut Diagnostics) {}
 
     /// `None` only on proof that the object is gone.
     async fn read(
@@ -97,13 +128,13 @@ struct Private<Own> {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     successor: Option<Successor>,
     /// For the second call of a replacement's plan, in which the CLI has it planned as a create.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    is_replacement: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    replacement: Option<Replacement>,
 }
 
 impl<Own> From<Own> for Private<Own> {
     fn from(own: Own) -> Self {
-        Self { own, successor: None, is_replacement: false }
+        Self { own, successor: None, replacement: None }
     }
 }
 
@@ -142,20 +173,40 @@ impl<M: Managed> AsResource<M> {
         Self(context.clone(), PhantomData)
     }
 
-    async fn check_plan(&self, diags: &mut Diagnostics, planned: &M, config: &M) {
+    async fn check_plan(
+        &self,
+        diags: &mut Diagnostics,
+        planned: &mut M,
+        change: PlannedChange<'_, M>,
+        own: &mut M::Private,
+    ) {
         if let Some(run) = self.0.get() {
-            let _call = self.0.succession.call();
-            planned.check_plan(&run, diags, config).await;
+            let (succession, PlannedChange { config, prior, replacement }) = (&self.0.succession, change);
+            let _call = succession.call();
+            planned.check_plan(&Planning { run: &run, succession, config, prior, replacement }, own, diags).await;
         }
     }
 
-    async fn plan_create(&self, diags: &mut Diagnostics, config: M, private: Private<M::Private>) -> Option<Stored> {
-        let (planned, _) = config.plan(None);
-        if !private.is_replacement {
-            config.target(None).into_iter().for_each(|target| self.0.succession.will_create(diags, target, None));
-            self.check_plan(diags, &planned, &config).await;
+    async fn check_destroy(&self, diags: &mut Diagnostics, prior: &M, own: &M::Private) {
+        if let Some(run) = self.0.get().filter(|_| !self.0.succession.is_applying()) {
+            prior.check_destroy(&run, own, diags).await;
         }
-        store(diags, Some(planned), Private { is_replacement: false, ..private })
+    }
+
+    async fn plan_create(
+        &self,
+        diags: &mut Diagnostics,
+        config: M,
+        mut private: Private<M::Private>,
+    ) -> Option<Stored> {
+        let (mut planned, _) = config.plan(None);
+        let replacement = private.replacement.take();
+        if replacement != Some(Replacement::Checked) {
+            config.target(None).into_iter().for_each(|target| self.0.succession.will_create(diags, target, None));
+        }
+        let change = PlannedChange { config: &config, prior: None, replacement };
+        self.check_plan(diags, &mut planned, change, &mut private.own).await;
+        store(diags, Some(planned), private)
     }
 
     async fn plan_update(
@@ -165,33 +216,38 @@ impl<M: Managed> AsResource<M> {
         config: M,
         own: M::Private,
     ) -> Option<(Stored, Vec<AttributePath>)> {
-        let (planned, replace) = config.plan(Some((&prior, &own)));
+        let (mut planned, replace) = config.plan(Some((&prior, &own)));
         let (target, mut private) = (prior.target(Some(&own)), Private::from(own));
         if replace.is_empty() {
             target.into_iter().for_each(|target| self.0.succession.will_keep(diags, target));
-            self.check_plan(diags, &planned, &config).await;
-            if let Some(run) = self.0.get() {
-                let _call = self.0.succession.call();
-                planned.check_update(&run, diags, &prior).await;
-            }
+            let change = PlannedChange { config: &config, prior: Some(&prior), replacement: None };
+            self.check_plan(diags, &mut planned, change, &mut private.own).await;
+            private.replacement = Some(Replacement::Forced);
         } else {
             // Both halves are checked here, because the CLIs drop the warnings of the second call.
             let ticket = target.map(|target| self.0.succession.will_destroy(diags, target));
             config.target(None).into_iter().for_each(|target| self.0.succession.will_create(diags, target, ticket));
-            self.check_plan(diags, &config.plan(None).0, &config).await;
-            private.is_replacement = true;
+            let change = PlannedChange { config: &config, prior: None, replacement: None };
+            self.check_plan(diags, &mut config.plan(None).0, change, &mut private.own).await;
+            private.replacement = Some(Replacement::Checked);
             if let Some(ticket) = ticket {
                 private.successor = self.0.succession.settle(ticket).await;
+            }
+            if private.successor.is_none() {
+                self.check_destroy(diags, &prior, &private.own).await;
             }
         }
         Some((store(diags, Some(planned), private)?, replace.into_iter().map(AttributePath::new).collect()))
     }
 
     async fn plan_destroy(&self, diags: &mut Diagnostics, prior: Option<M>, own: M::Private) -> Option<Stored> {
-        let successor = match prior.and_then(|prior| prior.target(Some(&own))) {
+        let successor = match prior.as_ref().and_then(|prior| prior.target(Some(&own))) {
             Some(target) => self.0.succession.settle(self.0.succession.will_destroy(diags, target)).await,
             None => None,
         };
+        if let Some(prior) = prior.filter(|_| successor.is_none()) {
+            self.check_destroy(diags, &prior, &own).await;
+        }
         store::<M>(diags, None, Private { successor, ..Private::from(own) })
     }
 
@@ -225,12 +281,19 @@ impl<M: Managed> AnyResource for AsResource<M> {
         M::WRITE_ONLY
     }
 
+    fn estimated(&self) -> &'static [&'static str] {
+        M::ESTIMATED
+    }
+
     fn upgrade(&self, diags: &mut Diagnostics, version: i64, json: &[u8]) -> Option<Stored> {
         if version > STATE_VERSION {
             diags.fail("", "State is from a newer provider", "Upgrade the rancherapps provider to read it.");
             return None;
         }
         let state: Option<M> = codec::from_json(diags, json)?;
+        if let Some(target) = state.as_ref().and_then(|state| state.target(Some(&M::Private::default()))) {
+            self.0.succession.note_in_state(target);
+        }
         store(diags, state, M::Private::default())
     }
 

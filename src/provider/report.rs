@@ -54,6 +54,7 @@ impl Headline for Failure {
             Self::UnknownCluster(_) | Self::ClusterName { .. } => ("cluster_id", "Unknown cluster"),
             Self::UnknownProject { .. } => ("project_id", "Unknown project"),
             Self::Rejected(_) => ("", "Request failed"),
+            Self::CatalogMissing { .. } => ("repo_name", "Catalog not found"),
             Self::RepoDisabled(_) => ("repo_name", "Catalog is disabled"),
             Self::Download { fault, .. } | Self::Archive { fault, .. } => ("", fault_headline(*fault)),
             Self::IndexTooLarge { .. } => ("", "Catalog index is too large"),

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use tf_provider::Diagnostics;
 use tokio::sync::OwnedMutexGuard;
 
+use super::app::checks;
 use super::succession::Succession;
 use crate::objects::ownership::Subject;
 use crate::plugin::Report;
@@ -12,17 +13,33 @@ use crate::readiness::{Budget, Failure, Server, Waiter};
 use crate::release::{self, Session};
 use crate::shared::{PerKey, lock};
 
+/// The provider's arguments that shape a plan.
+pub struct PlanOptions {
+    pub strict: bool,
+    pub preview: bool,
+    pub helm_binary: String,
+}
+
 /// The configured provider, for one run of the CLI.
 pub struct Run {
     pub server: Arc<Server>,
     pub strict_refresh: bool,
+    pub plans: PlanOptions,
+    pub app_checks: checks::Shared,
     releases: release::Shared,
     objects: PerKey<String, tokio::sync::Mutex<()>>,
 }
 
 impl Run {
-    pub fn new(server: Arc<Server>, strict_refresh: bool) -> Self {
-        Self { server, strict_refresh, releases: release::Shared::default(), objects: PerKey::default() }
+    pub fn new(server: Arc<Server>, strict_refresh: bool, plans: PlanOptions) -> Self {
+        Self {
+            server,
+            strict_refresh,
+            plans,
+            app_checks: checks::Shared::default(),
+            releases: release::Shared::default(),
+            objects: PerKey::default(),
+        }
     }
 
     pub fn session(&self, cluster: &str, subject: String, budget: Budget) -> Session<'_> {
@@ -33,6 +50,11 @@ impl Run {
     pub async fn lock(&self, waiter: &Waiter, object: &Subject) -> Result<OwnedMutexGuard<()>, Failure> {
         let turn = self.objects.get(object.to_string()).lock_owned();
         waiter.queue(&object.to_string(), "another resource is working on it", turn).await
+    }
+
+    /// For one step of a plan's checks.
+    pub fn for_plan(&self, cluster: &str, subject: String) -> Waiter {
+        if self.plans.strict { self.lookup(cluster, subject) } else { Waiter::for_plan(&self.server, cluster, subject) }
     }
 
     /// For imports and data sources.

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::input::{Check, Flag, Number, Text, is_on, text, unless_errors};
-use super::run::{Context, Run};
+use super::run::{Context, PlanOptions, Run};
 use super::schema::{self, BOOL, NUMBER, STRING, optional, sensitive};
 use crate::helm::duration;
 use crate::plugin::Report;
@@ -35,6 +35,9 @@ pub struct Config {
     max_operations_per_cluster: Number,
     strict_refresh: Flag,
     refresh_timeout: Text,
+    strict_plan: Flag,
+    preview: Flag,
+    helm_binary: Text,
 }
 
 pub struct RancherApps {
@@ -76,8 +79,9 @@ impl Config {
     fn has_unknowns(&self) -> bool {
         let texts = [&self.api_url, &self.token_key, &self.access_key, &self.secret_key, &self.ca_certs, &self.timeout];
         texts.iter().any(|text| text.is_unknown())
-            || [self.insecure, self.strict_refresh].iter().any(Value::is_unknown)
+            || [self.insecure, self.strict_refresh, self.strict_plan, self.preview].iter().any(Value::is_unknown)
             || self.refresh_timeout.is_unknown()
+            || self.helm_binary.is_unknown()
             || self.max_operations_per_cluster.is_unknown()
     }
 
@@ -118,6 +122,11 @@ impl Config {
             refresh_timeout: refresh_timeout.unwrap_or(Duration::from_secs(10)),
             operations_per_cluster: operations.unwrap_or(10) as usize,
         }
+    }
+
+    fn plan_options(&self) -> PlanOptions {
+        let helm_binary = text(&self.helm_binary).unwrap_or("helm").to_owned();
+        PlanOptions { strict: is_on(&self.strict_plan), preview: is_on(&self.preview), helm_binary }
     }
 
     /// Checks what is set. `None` if the address or the token is not.
@@ -194,6 +203,19 @@ impl Provider for RancherApps {
                 "How long a refresh waits for a cluster that does not answer. Increase it for clusters behind slow \
                  links. Default `10s`.",
             ),
+            optional(
+                "strict_plan",
+                BOOL,
+                "Wait for the checks of a plan, up to `timeout`, and fail the plan if they prove that the apply would \
+                 fail. The plan also names each chart version, and the apply installs no other. Default `false`.",
+            ),
+            optional(
+                "preview",
+                BOOL,
+                "Show in the plan how each install or upgrade changes the release's objects. This needs Helm on the \
+                 machine that plans. Default `false`.",
+            ),
+            optional("helm_binary", STRING, "The Helm 3 or 4 that `preview` runs. Default: `helm` on the `PATH`."),
         ];
         Some(Schema {
             version: 0,
@@ -233,7 +255,7 @@ impl Provider for RancherApps {
         let client =
             Client::new(connection).map_err(|error| diags.fail("", "Cannot set up the provider", error)).ok()?;
         let server = Arc::new(Server::new(client, limits, self.stop.clone()));
-        self.context.set(Some(Run::new(server, is_on(&config.strict_refresh))));
+        self.context.set(Some(Run::new(server, is_on(&config.strict_refresh), config.plan_options())));
         Some(())
     }
 }

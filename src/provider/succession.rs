@@ -21,6 +21,8 @@ use crate::shared::lock;
 const QUIET: Duration = Duration::from_millis(500);
 /// Enough for a plan that refreshes nothing, as that of `destroy`, and once one destroy has waited in vain.
 const BRIEFLY_QUIET: Duration = Duration::from_millis(100);
+/// The longest that a check waits for the rest of the plan.
+const LONGEST_WAIT: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(10);
 
 /// The object that a resource stands for.
@@ -106,11 +108,27 @@ enum Wish {
     Keep,
 }
 
+/// What a plan does with the resource that already stands for an object.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fate {
+    /// No resource in the state stands for it.
+    Unrelated,
+    Kept,
+    Destroyed,
+    /// It is in the state, and its plan was not seen. The CLI replaces a tainted resource without planning its destroy.
+    NotPlanned,
+}
+
 #[derive(Default)]
 struct Plan {
+    in_state: Vec<Target>,
     destroys: Vec<Destroy>,
     wanted: Vec<(Wish, Target)>,
     calls_running: usize,
+    /// How many of those are in [`Succession::await_other_plans`].
+    calls_waiting: usize,
+    /// How often all calls were found waiting, and were let go.
+    quiet_moments: u64,
     last_call: Option<Instant>,
     has_refreshed: bool,
     has_waited_in_vain: bool,
@@ -145,6 +163,48 @@ impl Succession {
 
     pub fn begin_apply(&self) {
         lock(&self.0).is_applying = true;
+    }
+
+    /// The first plans of an apply come before any of its changes, and cannot be told from those of a plan.
+    pub fn is_applying(&self) -> bool {
+        lock(&self.0).is_applying
+    }
+
+    pub fn has_refreshed(&self) -> bool {
+        lock(&self.0).has_refreshed
+    }
+
+    pub fn note_in_state(&self, target: Target) {
+        lock(&self.0).in_state.push(target);
+    }
+
+    /// As far as the plan has come.
+    pub fn fate_of(&self, wanted: &Target) -> Fate {
+        let plan = lock(&self.0);
+        let is_same = |existing: &Target| wanted.overlap(existing) == Overlap::Same;
+        if plan.destroys.iter().any(|destroy| is_same(&destroy.target)) {
+            Fate::Destroyed
+        } else if plan.wanted.iter().any(|(wish, target)| *wish == Wish::Keep && is_same(target)) {
+            Fate::Kept
+        } else if plan.in_state.iter().any(is_same) {
+            Fate::NotPlanned
+        } else {
+            Fate::Unrelated
+        }
+    }
+
+    /// Lets the CLI plan what does not depend on the caller, which must hold a [`Call`].
+    pub async fn await_other_plans(&self) {
+        let started = Instant::now();
+        let earlier_moments = {
+            let mut plan = lock(&self.0);
+            plan.calls_waiting += 1;
+            plan.quiet_moments
+        };
+        while started.elapsed() < LONGEST_WAIT && !lock(&self.0).has_gone_quiet(started, earlier_moments) {
+            tokio::time::sleep(POLL).await;
+        }
+        lock(&self.0).calls_waiting -= 1;
     }
 
     /// `replaces` is the other half, if this create is part of a replacement.
@@ -188,6 +248,14 @@ impl Succession {
 }
 
 impl Plan {
+    fn has_gone_quiet(&mut self, since: Instant, earlier_moments: u64) -> bool {
+        let latest = self.last_call.map_or(since, |last| last.max(since));
+        if self.calls_running <= self.calls_waiting && latest.elapsed() >= BRIEFLY_QUIET {
+            self.quiet_moments += 1;
+        }
+        self.is_applying || self.quiet_moments > earlier_moments
+    }
+
     fn try_settle(&mut self, ticket: Ticket) -> bool {
         let patience = if self.has_refreshed && !self.has_waited_in_vain { QUIET } else { BRIEFLY_QUIET };
         let is_quiet = self.calls_running == 0 && self.last_call.is_none_or(|last| last.elapsed() >= patience);
@@ -295,6 +363,24 @@ mod tests {
         plan.will_keep(&mut diags, release("c", "b", "2"));
         plan.will_create(&mut diags, release("c", "b", "?"), None);
         assert_eq!(summaries(&diags), ["Resource needs a `moved` block"; 2]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_check_learns_what_becomes_of_the_resource_that_has_its_object() {
+        let (plan, mut diags) = (Succession::default(), Diagnostics::default());
+        ["renamed", "kept", "tainted"].into_iter().for_each(|name| plan.note_in_state(release("c", name, "1")));
+        let (_check, slow_refresh) = (plan.call(), plan.refresh());
+        let others = async {
+            tokio::time::sleep(LONGEST_WAIT / 2).await;
+            drop(slow_refresh);
+            plan.will_destroy(&mut diags, release("c", "renamed", "1"));
+            plan.will_keep(&mut diags, release("c", "kept", "1"));
+        };
+        let check = async {
+            plan.await_other_plans().await;
+            ["renamed", "kept", "tainted", "new"].map(|name| plan.fate_of(&release("c", name, "?")))
+        };
+        assert_eq!(tokio::join!(check, others).0, [Fate::Destroyed, Fate::Kept, Fate::NotPlanned, Fate::Unrelated]);
     }
 
     #[test]

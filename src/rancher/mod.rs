@@ -4,6 +4,7 @@ pub mod action;
 pub mod certificates;
 mod changes;
 mod client;
+mod inventory;
 pub mod kube;
 pub mod management;
 pub mod objects;

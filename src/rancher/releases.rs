@@ -65,10 +65,20 @@ impl Revision {
 
     /// Those objects with their bodies, or `None` where an App hides them.
     pub fn declared(&self) -> Option<Result<Vec<Declared>, ManifestError>> {
+        self.manifest().map(|text| manifest::read(text, manifest::RELEASE_LIMITS))
+    }
+
+    /// `None` where an App hides it.
+    pub fn manifest(&self) -> Option<&str> {
         match &self.inventory {
-            Inventory::Manifest(text) => Some(manifest::read(text, manifest::RELEASE_LIMITS)),
+            Inventory::Manifest(text) => Some(text),
             Inventory::Listed(_) => None,
         }
+    }
+
+    /// Found without reading the manifest as YAML, which a refresh has no time for.
+    pub fn may_define_crds(&self) -> bool {
+        self.manifest().is_some_and(|text| text.contains("CustomResourceDefinition"))
     }
 
     /// The objects of the hooks that run on any of `events`.

@@ -1,7 +1,5 @@
 //! The chart gate: finds the exact version to send, or says why there is none.
 
-use std::sync::atomic::Ordering;
-
 use super::archive;
 use super::download::Fault;
 use super::failure::Failure;
@@ -77,32 +75,6 @@ pub async fn resolve_in_any_catalog(waiter: &Waiter, query: &Query) -> Result<(C
     Err(miss)
 }
 
-/// What `resolve` would fail with as things stand, found without waiting or writing.
-pub async fn check(waiter: &Waiter, query: &Query) -> Option<Failure> {
-    let cache = repository::cache(waiter, &query.repo);
-    if cache.is_being_written() || cache.change_is_planned.load(Ordering::Relaxed) {
-        return None;
-    }
-    let server = &waiter.settings().await.ok()?.version;
-    let look = || async {
-        match repository::read_shared(waiter, &query.repo, server).await? {
-            Some(repo) if repository::is_usable(waiter, &repo, server) => {
-                listed(waiter, &repo, query, server, " at present").await.map(drop)
-            }
-            _ => Ok(()),
-        }
-    };
-    waiter.until(gate(query), look).await.err().filter(|failure| {
-        matches!(
-            failure,
-            Failure::ChartMissing { .. }
-                | Failure::VersionMissing { .. }
-                | Failure::Incompatible { .. }
-                | Failure::IndexTooLarge { .. }
-        )
-    })
-}
-
 fn gate(query: &Query) -> String {
     format!("chart {} in catalog {}", query.chart, query.repo)
 }
@@ -113,7 +85,7 @@ pub async fn platform(waiter: &Waiter, server: &ServerVersion) -> Probe<Platform
 }
 
 /// The best version in the present index. `None` if that lists nothing for the query.
-async fn choose(waiter: &Waiter, repo: &Repo, query: &Query) -> Result<Option<Chart>, Failure> {
+pub(super) async fn choose(waiter: &Waiter, repo: &Repo, query: &Query) -> Result<Option<Chart>, Failure> {
     let server = &waiter.settings().await?.version;
     let index = waiter.until(gate(query), || repository::shared_index(waiter, repo, IndexView::ForCluster)).await?;
     let mut first_exclusion = None;
@@ -132,7 +104,7 @@ async fn choose(waiter: &Waiter, repo: &Repo, query: &Query) -> Result<Option<Ch
 }
 
 /// The entry in the index for this cluster, or the reason why there is none.
-async fn listed(
+pub(super) async fn listed(
     waiter: &Waiter,
     repo: &Repo,
     query: &Query,

@@ -60,6 +60,8 @@ pub enum Failure {
     ClusterName { name: String, id: String },
     #[error("{0}")]
     Rejected(ApiError),
+    #[error("The cluster has no catalog {repo:?}.{}", listing(" Near names: ", near))]
+    CatalogMissing { repo: String, near: Vec<String> },
     #[error("The catalog {0:?} is disabled. Set `enabled = true` on it.")]
     RepoDisabled(String),
     #[error("Rancher reports that the download of {repo} fails: {message}\n\n{}", fault.advice())]

@@ -11,6 +11,7 @@ mod failure;
 pub mod feature;
 mod health;
 mod pace;
+pub mod plan;
 pub mod prerequisites;
 mod probe;
 pub mod repository;

@@ -63,6 +63,11 @@ impl Server {
         }
     }
 
+    /// `None` if the CLI asks the provider to stop first.
+    pub async fn unless_interrupted<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        self.stop.run_until_cancelled(work).await
+    }
+
     pub(super) fn cluster(&self, id: &str) -> Arc<Cluster> {
         let new = || Cluster::new(id, ClusterHealth::new(id, self.health.clone()), self.operations_per_cluster);
         self.clusters.get_or(id.to_owned(), new)

@@ -190,7 +190,7 @@ impl<'a> Wait<'a> {
     }
 
     /// After one try that gets no prompt answer, the cluster's other plans do without their checks.
-    async fn try_once<T>(&self, probe: BoxFuture<'_, Probe<T>>) -> Result<T, Failure> {
+    async fn try_once<T>(&mut self, probe: BoxFuture<'_, Probe<T>>) -> Result<T, Failure> {
         let cluster = &self.waiter.cluster;
         let is_down = cluster.health.kubernetes.outage().is_some_and(|outage| outage.timed_out);
         if is_down || cluster.too_slow_for_plans.load(Ordering::Relaxed) {
@@ -199,7 +199,11 @@ impl<'a> Wait<'a> {
         let answered = match self.bounded(probe).await.ok() {
             Some(Ok(value)) => return Ok(value),
             Some(Err(Hold::Failed(failure))) => return Err(failure),
-            Some(Err(Hold::Pending(pending))) => !pending.outage || pending.forbidden,
+            Some(Err(Hold::Pending(pending))) => {
+                let answered = !pending.outage || pending.forbidden;
+                self.note(*pending);
+                answered
+            }
             None => false,
         };
         cluster.too_slow_for_plans.fetch_or(!answered, Ordering::Relaxed);

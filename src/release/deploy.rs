@@ -82,7 +82,7 @@ async fn deploy(
     Ok(history)
 }
 
-fn goal(role: Role, me: &Claimant, wanted: &Wanted, facts: &Facts) -> Goal {
+pub(super) fn goal(role: Role, me: &Claimant, wanted: &Wanted, facts: &Facts) -> Goal {
     Goal {
         role,
         me: me.clone(),

@@ -145,7 +145,7 @@ impl Wanted {
         Query { version: version.unwrap_or_else(|| self.query.version.clone()), ..self.query.clone() }
     }
 
-    fn user_values(&self, history: &History) -> Values {
+    pub(super) fn user_values(&self, history: &History) -> Values {
         let live = history.installed().and_then(|newest| newest.values.as_ref());
         if self.companion_of.is_some() {
             // A companion keeps its own values, and takes no others if a resource of its own manages it.

@@ -53,13 +53,22 @@ fn what_the_state_holds(failed: &Failed) -> &'static str {
 }
 
 pub async fn update(
-    planned: App,
+    mut planned: App,
     run: &Run,
     diags: &mut Diagnostics,
     prior: &App,
     config: &App,
     private: &mut Private,
 ) -> Option<App> {
+    private.refreshed_at = None;
+    let inherits_registry = std::mem::take(&mut private.inherits_registry);
+    if planned.revision.is_unknown() {
+        // Both were planned as they were, but depend on settings that may have changed since.
+        planned.deployment_values = Value::Unknown;
+        if inherits_registry {
+            planned.system_default_registry = Value::Unknown;
+        }
+    }
     let mut inputs = planned.arguments(config).inputs(diags)?;
     let at = prior.real_location();
     let session = run.session(&at.cluster, format!("app {at}"), inputs.budgets.update);
@@ -185,6 +194,9 @@ pub async fn destroy(
     private: &mut Private,
     disposal: Disposal,
 ) -> Option<()> {
+    if let Some(next_chart) = private.next_chart.take() {
+        next_chart.confirm(run, diags).await?;
+    }
     let at = app.real_location();
     let mut session = run.session(&at.cluster, format!("app {at}"), timeouts::budgets(diags, &app.timeouts).delete);
     session.waiter.expect_no_new_rights();

@@ -1,6 +1,7 @@
 //! `rancherapps_app`.
 
 mod apply;
+pub mod checks;
 mod drift;
 mod objects;
 mod plan;
@@ -16,7 +17,7 @@ use tf_provider::value::Value;
 pub use state::App;
 use state::Private;
 
-use super::managed::Managed;
+use super::managed::{Managed, Planning};
 use super::run::Run;
 use super::succession::Target;
 use crate::objects::ownership::held::Disposal;
@@ -27,6 +28,7 @@ impl Managed for App {
     type Private = Private;
 
     const WRITE_ONLY: &'static [&'static str] = &["values_wo"];
+    const ESTIMATED: &'static [&'static str] = &["system_default_registry", "deployment_values"];
     const MOVES_FROM: Option<&'static str> = Some("rancher2_app_v2");
 
     fn block() -> Block {
@@ -56,12 +58,16 @@ impl Managed for App {
         }
     }
 
-    async fn check_plan(&self, run: &Run, diags: &mut Diagnostics, config: &Self) {
-        plan::check(self, run, diags, config).await;
+    async fn check_plan(&mut self, planning: &Planning<'_, Self>, private: &mut Private, diags: &mut Diagnostics) {
+        private.inherits_registry = planning.prior.is_some() && planning.config.system_default_registry.is_null();
+        checks::check(self, planning, private, diags).await;
+        if let Some(prior) = planning.prior {
+            objects::warn_of_repairs(self, planning.run, diags, prior).await;
+        }
     }
 
-    async fn check_update(&self, run: &Run, diags: &mut Diagnostics, prior: &Self) {
-        objects::warn_of_repairs(self, run, diags, prior).await;
+    async fn check_destroy(&self, run: &Run, private: &Private, diags: &mut Diagnostics) {
+        checks::check_destroy(self, run, private, diags).await;
     }
 
     async fn read(&self, run: &Run, diags: &mut Diagnostics, private: &mut Private) -> Result<Option<Self>, Failure> {

@@ -1,20 +1,15 @@
 //! Planning an app. An unknown `revision` in the plan is what lets the apply run Helm.
 
-use tf_provider::Diagnostics;
 use tf_provider::value::Value::{self, Unknown};
 
 use super::objects::planned_drift;
 use super::state::{App, Private, parsed_values};
 use crate::helm::constraint::Requirement;
 use crate::helm::record::Status;
-use crate::plugin::Report;
 use crate::plugin::unknowns::is_wholly_known;
 use crate::provider::holding;
 use crate::provider::input::{Text, keep_spelling, known, leave_spelling_open, plan_map, string, text};
-use crate::provider::report::{self, Headline};
-use crate::provider::run::Run;
 use crate::provider::succession::{Key, Target};
-use crate::readiness::{Waiter, chart};
 
 fn if_unset(value: &mut Text, planned: &Text) {
     if value.is_null() {
@@ -78,17 +73,18 @@ pub fn update(config: &App, prior: &App, private: &Private) -> (App, Vec<&'stati
         None => !config.system_default_registry.is_unknown() && !private.registry_configured,
         given => given == text(&prior.system_default_registry),
     };
-    let settings_only = version_stays
-        && same_plain
+    let same_values = same_plain
         && same_sensitive
         && same_registry
-        && !new_annotations
         && !config.inject_globals.is_unknown()
         && config.injects_globals() == prior.injects_globals()
-        && !holding::begins_adopting(&config.adopt_existing, &prior.adopt_existing)
-        && (prior.repo_name.is_null() || config.repo_name == prior.repo_name)
         && config.values_wo_version == prior.values_wo_version
         && config.has_write_only_values() == private.write_only;
+    let settings_only = version_stays
+        && same_values
+        && !new_annotations
+        && !holding::begins_adopting(&config.adopt_existing, &prior.adopt_existing)
+        && (prior.repo_name.is_null() || config.repo_name == prior.repo_name);
     let replace = replacements(config, prior, private);
     if settings_only {
         let mut without_helm = App { values_wo: Value::Null, ..next.clone() };
@@ -102,7 +98,17 @@ pub fn update(config: &App, prior: &App, private: &Private) -> (App, Vec<&'stati
     if same_registry && !is_wholly_known(config) {
         leave_spelling_open(&mut next.system_default_registry, &prior.system_default_registry);
     }
+    if same_registry {
+        if_unset(&mut next.system_default_registry, &prior.system_default_registry);
+    }
     expect_helm(&mut next);
+    // A release that another tool installed has that tool's `global` values.
+    if same_values && !private.inherited && !config.values_wo.is_unknown() {
+        next.deployment_values.clone_from(&prior.deployment_values);
+    }
+    if prior.notes.is_null() && text(&config.values_wo).is_some() {
+        next.notes = Value::Null;
+    }
     if prior.status.is_null() {
         // After a move without a refresh, the status stays null if Helm turns out not to be needed.
         next.status = Unknown;
@@ -165,25 +171,5 @@ pub fn target(app: &App, private: Option<&Private>) -> Target {
         keys: vec![Key::new("cluster_id", &app.cluster_id), namespace, name],
         chart: app.chart_name.clone(),
         owner_id: app.owner_id.clone(),
-    }
-}
-
-pub async fn check(planned: &App, run: &Run, diags: &mut Diagnostics, config: &App) {
-    if !planned.revision.is_unknown() {
-        return;
-    }
-    let needed = [&config.cluster_id, &config.repo_name, &config.chart_name, &config.chart_version];
-    let inputs = config.inputs(&mut Diagnostics::default()).filter(|_| !needed.iter().any(|value| value.is_unknown()));
-    let Some(mut inputs) = inputs else { return };
-    if let Some(staying) = text(&planned.resolved_version) {
-        inputs.wanted.query.version = Requirement::exactly(staying);
-    }
-    let waiter = Waiter::for_plan(&run.server, &inputs.location.cluster, format!("plan of app {}", inputs.location));
-    if let Some(failure) = chart::check(&waiter, &inputs.wanted.query).await {
-        let (attribute, summary) = failure.headline();
-        diags.warn(attribute, &summary, format!("{failure}\n\nThe apply will fail unless this has changed by then."));
-    }
-    if let Ok(settings) = waiter.settings().await {
-        report::warn(diags, inputs.wanted.ignored_by(&settings.version));
     }
 }

@@ -42,6 +42,7 @@ pub async fn refresh(
     let read = |which| History::wait(&waiter, &at, which);
     let mut history = read(Revisions::Current).await?;
     let mut app = stored.clone();
+    private.refreshed_at = run.plans.strict.then(|| run.server.client.now().unix_timestamp());
     let is_just_moved = private.inherited && stored.revision.is_null();
     if is_just_moved {
         app.owner_id = history.holders().id_for_import().into();
@@ -107,6 +108,7 @@ pub fn reflect(
     let objects = history.is_app_only().then(|| newest.objects()).flatten();
     private.known_objects = objects.into_iter().flatten().take(KNOWN_OBJECTS).collect();
     private.checked_revision = newest.number;
+    private.may_define_crds = newest.may_define_crds();
     private.fixed_name = chart.fixed_name().map(str::to_owned);
     private.fixed_namespace = chart.fixed_namespace().map(str::to_owned);
 

@@ -109,7 +109,11 @@ pub fn block() -> Block {
         computed("cluster_name", STRING, "The cluster's display name when the app was created or imported."),
         computed("release_name", STRING, "The release's real name."),
         computed("release_namespace", STRING, "The release's real namespace."),
-        computed("resolved_version", STRING, "The chart version of the newest revision."),
+        computed(
+            "resolved_version",
+            STRING,
+            "The chart version of the newest revision. With the provider's `strict_plan`, it is known in the plan.",
+        ),
         computed("app_version", STRING, "The chart's `appVersion`."),
         computed(
             "drifted_objects",

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
+use super::checks::NextChart;
 use crate::helm::manifest::ObjectRef;
 use crate::helm::values::{KeyPaths, Values};
 use crate::helm::yaml;
@@ -106,6 +107,13 @@ pub struct Private {
     pub unfinished: bool,
     /// A few of the release's objects, for a token that sees the release only through Rancher's App.
     pub known_objects: Vec<ObjectRef>,
+    pub may_define_crds: bool,
+    /// Under `strict_plan`, in seconds of the server's clock.
+    pub refreshed_at: Option<i64>,
+    /// From a plan to its apply: the planned `system_default_registry` is only the stored one.
+    pub inherits_registry: bool,
+    /// From the plan of a replacement to its destroy.
+    pub next_chart: Option<NextChart>,
 }
 
 /// Checked arguments.

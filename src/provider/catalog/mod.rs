@@ -13,7 +13,7 @@ pub use state::Catalog;
 use state::{DEFAULT_BRANCH, Fields, Private};
 
 use super::input::{Check, keep_spelling, known, non_empty, plan_map, refresh_map, string, text, text_map};
-use super::managed::Managed;
+use super::managed::{Managed, Planning};
 use super::report::{self, Explain};
 use super::run::Run;
 use super::succession::{Key, Target};
@@ -122,12 +122,12 @@ impl Managed for Catalog {
         (Self { fields: next, owner_id, ..self.clone() }, replace)
     }
 
-    async fn check_plan(&self, run: &Run, _: &mut Diagnostics, _: &Self) {
+    async fn check_plan(&mut self, planning: &Planning<'_, Self>, _: &mut Private, _: &mut Diagnostics) {
         let fields = &self.fields;
         if let (Some(cluster), Some(name)) = (text(&fields.cluster_id), text(&fields.name))
             && fields.resource_version.is_unknown()
         {
-            repository::note_planned_change(&run.server, cluster, name);
+            repository::note_planned_change(&planning.run.server, cluster, name);
         }
     }
 

@@ -190,6 +190,11 @@ impl Client {
         self.cluster("local").steve(&[PROVISIONING_TYPE, workspace, name]).json().await.unless(&UNAVAILABLE)
     }
 
+    /// The first page of the clusters that the token can see.
+    pub async fn clusters(&self) -> Result<Vec<ClusterInfo>, ApiError> {
+        Ok(self.get(&["v3", "clusters"]).json::<Collection<ClusterInfo>>().await?.data)
+    }
+
     /// The ids of the visible clusters with this display name, or else this provisioning name.
     pub async fn cluster_ids_named(&self, name: &str) -> Result<Vec<String>, ApiError> {
         let listed = self.get(&["v3", "clusters"]).query("name", name).json::<Collection<ClusterInfo>>().await;

@@ -10,16 +10,23 @@ use serde_json::{Value, json};
 use crate::meter::{Measured, measure, percentile};
 use crate::{APPLY, Provider, Target, resource, row};
 
-const CLUSTERS: usize = 50;
+pub const CLUSTERS: usize = 50;
 const APPS: usize = 500;
 
-fn apps(count: usize, place: &str) -> String {
-    let chart = r#"repo_name = "stable"; chart_name = "web"; chart_version = "1.0.0"; values = "replicas: 2""#;
+fn apps(count: usize, place: &str, version: &str) -> String {
+    let chart =
+        format!(r#"repo_name = "stable"; chart_name = "web"; chart_version = "{version}"; values = "replicas: 2""#);
     resource("app", "app", &format!("count = {count}; name = \"bench-app${{count.index}}\"; {place}; {chart}"))
 }
 
 fn on_one_cluster(count: usize) -> String {
-    apps(count, &format!("cluster_id = {CLUSTER:?}; namespace = \"shop\""))
+    apps(count, &format!("cluster_id = {CLUSTER:?}; namespace = \"shop\""), "1.0.0")
+}
+
+/// Apps dealt out over all clusters.
+pub fn spread(count: usize, version: &str) -> String {
+    let number = format!("${{count.index % {CLUSTERS}}}");
+    apps(count, &format!("cluster_id = \"c-bench{number}\"; namespace = \"bench{number}\""), version)
 }
 
 pub fn absent_agent() {
@@ -44,7 +51,7 @@ fn renamed(text: &str, app: usize) -> String {
 }
 
 /// Copies the release that was really installed into the other clusters' namespaces.
-fn seed_releases(sandbox: &Sandbox) {
+pub fn seed_releases(sandbox: &Sandbox, count: usize) {
     let mut secret =
         sandbox.kube().get("/api/v1/namespaces/bench0/secrets/sh.helm.release.v1.bench-app0.v1").expect("a release");
     let packed = BASE64_STANDARD
@@ -53,7 +60,7 @@ fn seed_releases(sandbox: &Sandbox) {
     let mut record = String::new();
     flate2::read::GzDecoder::new(&packed[..]).read_to_string(&mut record).unwrap();
     let template = json!({"metadata": {"name": secret["metadata"]["name"], "labels": secret["metadata"]["labels"]}, "type": secret["type"]});
-    for app in 1..APPS {
+    for app in 1..count {
         if app < CLUSTERS {
             sandbox.kube().create("/api/v1/namespaces", json!({"metadata": {"name": format!("bench{app}")}}));
         }
@@ -67,7 +74,7 @@ fn seed_releases(sandbox: &Sandbox) {
 }
 
 /// Copies the state that the provider really wrote for the first app.
-fn seed_state(workspace: &Workspace, count: usize) {
+pub fn seed_state(workspace: &Workspace, count: usize) {
     let mut state = workspace.state();
     let first = state["resources"][0]["instances"][0].to_string();
     let instance = |app| {
@@ -80,23 +87,15 @@ fn seed_state(workspace: &Workspace, count: usize) {
 }
 
 pub fn plan() {
-    let spread = |count| {
-        apps(
-            count,
-            &format!(
-                "cluster_id = \"c-bench${{count.index % {CLUSTERS}}}\"; namespace = \"bench${{count.index % {CLUSTERS}}}\""
-            ),
-        )
-    };
     let results = Provider::each(|provider| {
         let sandbox = Sandbox::start(Version::V2_15);
         (0..CLUSTERS).for_each(|n| sandbox.add_cluster(&format!("c-bench{n}"), &format!("bench{n}")));
         sandbox.create_catalog("stable", &sandbox.repo("stable").url());
-        let workspace = provider.workspace(&sandbox, &spread(1));
+        let workspace = provider.workspace(&sandbox, &spread(1, "1.0.0"));
         workspace.apply().ok();
-        seed_releases(&sandbox);
+        seed_releases(&sandbox, APPS);
         [APPS / 10, APPS].map(|count| {
-            seed_state(workspace.write(provider.spell(&spread(count))), count);
+            seed_state(workspace.write(provider.spell(&spread(count, "1.0.0"))), count);
             let before = sandbox.requests().len();
             let runs: Vec<_> = (0..3).map(|_| measure(&workspace, &["plan", "-detailed-exitcode"])).collect();
             (runs, (sandbox.requests().len() - before) as f64 / 3.0)

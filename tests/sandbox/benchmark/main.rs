@@ -7,6 +7,7 @@ mod drift;
 mod fleet;
 mod meter;
 mod operations;
+mod review;
 mod speed;
 
 use std::path::PathBuf;
@@ -112,7 +113,7 @@ fn binary_size() {
 }
 
 fn main() {
-    let scenarios: [(&str, fn()); 9] = [
+    let scenarios: &[(&str, fn())] = &[
         ("lifecycle", speed::lifecycle),
         ("app-requests", operations::app_requests),
         ("operation-end", operations::operation_end),
@@ -120,6 +121,7 @@ fn main() {
         ("absent-agent", fleet::absent_agent),
         ("plan", fleet::plan),
         ("drift", drift::plan),
+        ("review", review::one_chart_everywhere),
         ("large-index", fleet::large_index),
         ("binary", binary_size),
     ];

@@ -1,0 +1,78 @@
+//! Chart archives, downloaded once for a cluster. Memory must not grow with the number of clusters or charts, so
+//! equal archives are kept once, and only one chart is unpacked at a time.
+
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::OnceCell;
+
+use crate::helm::archive::{Archive, ArchiveError};
+use crate::readiness::plan::Selected;
+use crate::readiness::{Failure, Waiter};
+use crate::shared::{PerKey, lock};
+
+pub type Packed = Arc<[u8]>;
+
+#[derive(PartialEq, Eq, Hash)]
+struct Origin {
+    cluster: String,
+    repo: String,
+    chart: String,
+    version: String,
+}
+
+struct Unpacked {
+    packed: Packed,
+    archive: Arc<Archive>,
+}
+
+#[derive(Default)]
+pub struct Cache {
+    downloads: PerKey<Origin, OnceCell<Packed>>,
+    distinct: Mutex<Vec<Packed>>,
+    latest: tokio::sync::Mutex<Option<Unpacked>>,
+}
+
+impl Cache {
+    pub async fn download(&self, waiter: &Waiter, cluster: &str, selected: &Selected) -> Result<Packed, Failure> {
+        let (repo, chart, version) = (&selected.repo.metadata.name, &selected.chart.name, &selected.chart.version);
+        let origin =
+            Origin { cluster: cluster.to_owned(), repo: repo.clone(), chart: chart.clone(), version: version.clone() };
+        let slot = self.downloads.get(origin);
+        let fetch = || async {
+            match waiter.api().chart_archive(repo, chart, version).await {
+                Ok(bytes) => Ok(self.shared_copy(bytes)),
+                // Each further try would send the catalog's password again.
+                Err(error) if error.is_from_repository() => Err(Failure::Rejected(error).into()),
+                Err(error) => Err(error.into()),
+            }
+        };
+        waiter.until(format!("the archive of chart {chart} {version}"), || slot.get_or_try_init(fetch)).await.cloned()
+    }
+
+    fn shared_copy(&self, bytes: Vec<u8>) -> Packed {
+        let mut distinct = lock(&self.distinct);
+        distinct.iter().find(|known| ***known == bytes).cloned().unwrap_or_else(|| {
+            let packed = Packed::from(bytes);
+            distinct.push(packed.clone());
+            packed
+        })
+    }
+
+    /// Runs `work` on the unpacked chart, away from the threads that serve requests.
+    pub async fn examine<T: Send + 'static>(
+        &self,
+        packed: &Packed,
+        work: impl FnOnce(&Archive) -> Result<T, ArchiveError> + Send + 'static,
+    ) -> Result<T, ArchiveError> {
+        let mut latest = self.latest.lock().await;
+        let known = latest.take().filter(|latest| Arc::ptr_eq(&latest.packed, packed)).map(|latest| latest.archive);
+        let bytes = packed.clone();
+        let task = tokio::task::spawn_blocking(move || {
+            let archive = known.map_or_else(|| Archive::unpack(&bytes).map(Arc::new), Ok)?;
+            work(&archive).map(|result| (archive, result))
+        });
+        let (archive, result) = task.await.unwrap_or(Err(ArchiveError::Damaged))?;
+        *latest = Some(Unpacked { packed: packed.clone(), archive });
+        Ok(result)
+    }
+}

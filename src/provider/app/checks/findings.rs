@@ -1,0 +1,105 @@
+//! What the checks of one app have to say.
+//!
+//! The CLIs show only the first of several warnings with the same summary, so each summary names its app.
+
+use std::fmt::Display;
+
+use tf_provider::Diagnostics;
+
+use crate::plugin::Report;
+use crate::provider::report::Headline;
+use crate::provider::run::Run;
+use crate::readiness::Failure;
+use crate::release::Location;
+use crate::shared::lock;
+
+const ITEMS_SHOWN: usize = 30;
+
+pub struct Findings<'a> {
+    run: &'a Run,
+    pub at: Location,
+    found: Diagnostics,
+}
+
+impl<'a> Findings<'a> {
+    pub fn new(run: &'a Run, at: Location) -> Self {
+        Self { run, at, found: Diagnostics::default() }
+    }
+
+    pub fn warn(&mut self, attribute: &str, summary: &str, detail: impl ToString) {
+        self.found.warn(attribute, &format!("{summary}: {}", self.at), detail);
+    }
+
+    /// Something that will make the apply fail.
+    pub fn fault(&mut self, attribute: &str, summary: &str, detail: impl ToString) {
+        match self.run.plans.strict {
+            true => self.found.fail(attribute, &format!("{summary}: {}", self.at), detail),
+            false => self.warn(attribute, summary, detail),
+        }
+    }
+
+    pub fn fault_of(&mut self, error: &impl Headline, more: &str) {
+        let (attribute, summary) = error.headline();
+        self.fault(attribute, &summary, format!("{error}{more}"));
+    }
+
+    pub fn warn_once(&mut self, summary: &str, detail: impl ToString) {
+        if lock(&self.run.app_checks.said).insert(summary.to_owned()) {
+            self.found.warn("", summary, detail);
+        }
+    }
+
+    pub fn cluster_not_checked(&mut self, detail: &str) {
+        let consequence = match self.run.plans.strict {
+            true => "Where the plan shows `resolved_version` as known after apply, the version is not pinned.",
+            false => "With `strict_plan = true`, a plan waits longer for its checks.",
+        };
+        let detail =
+            format!("{detail}\n\nThis is said once for a cluster, so it may hold for other apps too. {consequence}");
+        self.warn_once(&format!("Plan not fully checked for cluster {}", self.at.cluster), detail);
+    }
+
+    pub fn could_not_check(&mut self, failure: &Failure) {
+        if !matches!(failure, Failure::Interrupted(_)) {
+            self.cluster_not_checked(&format!("The checks of the app {} did not finish.\n\n{failure}", self.at));
+        }
+    }
+
+    pub fn report(&mut self, diags: &mut Diagnostics) {
+        diags.errors.append(&mut self.found.errors);
+        diags.warnings.append(&mut self.found.warnings);
+    }
+}
+
+/// What `failure` means for the apply, or `None` if it proves nothing.
+pub fn outcome_of(failure: &Failure) -> Option<&'static str> {
+    Some(match failure {
+        Failure::ChartMissing { .. } | Failure::VersionMissing { .. } => {
+            "A plan reads the index that Rancher last downloaded. If the chart was published since then, the data \
+             source `rancherapps_chart` with `refresh = true` downloads it again. An apply does that too, and fails if \
+             the chart is still missing."
+        }
+        Failure::CatalogMissing { .. } => {
+            "The apply will wait for the catalog, and fail if it does not appear. If this run creates it, refer to it \
+             (repo_name = rancherapps_catalog.NAME.name), or apply it first with `-target`."
+        }
+        Failure::UnknownCluster(_)
+        | Failure::ClusterName { .. }
+        | Failure::TokenRefused(_)
+        | Failure::RepoDisabled(_)
+        | Failure::Incompatible { .. }
+        | Failure::IndexTooLarge { .. }
+        | Failure::IndexDisagrees { .. } => "The apply will fail unless this has changed by then.",
+        _ => return None,
+    })
+}
+
+/// One indented line for each item, which the CLIs do not wrap.
+pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    let mut lines: Vec<_> = items.into_iter().map(|item| format!("\n  {item}")).collect();
+    if lines.len() > ITEMS_SHOWN {
+        let more = lines.split_off(ITEMS_SHOWN).len();
+        lines.push(format!("\n  and {more} more"));
+    }
+    lines.concat()
+}

@@ -1,0 +1,235 @@
+//! The checks of a planned install or upgrade, and what the plan says about it beyond its attributes.
+//!
+//! The CLI plans again during the apply, in a new process that is told nothing of the first plan. So what is pinned
+//! here must come out the same from the cluster alone, and what only warns is skipped once an apply has begun.
+
+mod charts;
+mod crds;
+mod findings;
+mod preview;
+mod release;
+mod surprises;
+mod values;
+mod version;
+
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+
+use tf_provider::Diagnostics;
+use tokio::sync::OnceCell;
+
+pub use crds::check_destroy;
+pub use version::NextChart;
+
+use super::state::{App, Inputs, Private};
+use crate::helm::constraint::Requirement;
+use crate::helm::index::near_names;
+use crate::provider::input::{is_on, text};
+use crate::provider::managed::{Planning, Replacement};
+use crate::provider::report::Headline;
+use crate::rancher::releases::Revision;
+use crate::readiness::plan::{self, Selected};
+use crate::readiness::{Facts, Failure, Waiter};
+use crate::release::{History, Location, Outlook};
+use crate::shared::PerKey;
+use findings::Findings;
+
+/// What the checks of one run share.
+#[derive(Default)]
+pub struct Shared {
+    /// By cluster. `None` where the token may not list them.
+    release_names: PerKey<String, OnceCell<Option<BTreeSet<String>>>>,
+    charts: charts::Cache,
+    preview: preview::Shared,
+    /// The summaries of the warnings that are given only once.
+    said: Mutex<BTreeSet<String>>,
+}
+
+/// The checks of one app.
+struct Check<'a> {
+    planning: &'a Planning<'a, App>,
+    inputs: Inputs,
+    findings: Findings<'a>,
+}
+
+/// What the apply will install, and over what.
+struct Deployment {
+    facts: Facts,
+    selected: Selected,
+    /// `None` while the release's names are unknown.
+    at: Option<Location>,
+    history: History,
+    /// Whether `history` is that of a release which another address of this state hands over.
+    is_handed_over: bool,
+}
+
+impl Deployment {
+    fn installed(&self) -> Option<&Revision> {
+        self.history.installed()
+    }
+}
+
+/// Whether an earlier call has already said what there is to say.
+fn only_pins(planning: &Planning<'_, App>) -> bool {
+    planning.succession.is_applying() || planning.replacement == Some(Replacement::Checked)
+}
+
+pub async fn check(planned: &mut App, planning: &Planning<'_, App>, private: &mut Private, diags: &mut Diagnostics) {
+    let (run, config) = (planning.run, planning.config);
+    let is_needless = only_pins(planning) && !run.plans.strict;
+    if !planned.revision.is_unknown() || is_needless {
+        return;
+    }
+    let Some(inputs) = config.inputs(&mut Diagnostics::default()) else { return };
+    let at = planning.prior.map_or_else(|| inputs.location.clone(), App::real_location);
+    let mut check = Check { planning, inputs, findings: Findings::new(run, at) };
+    if !only_pins(planning) {
+        check.sensitive_keys();
+    }
+    if !config.cluster_id.is_unknown()
+        && let Err(failure) = check.run(planned, private).await
+    {
+        check.explain(failure, private).await;
+    }
+    check.findings.report(diags);
+}
+
+impl Check<'_> {
+    fn waiter(&self) -> Waiter {
+        self.planning.run.for_plan(&self.inputs.location.cluster, format!("plan of app {}", self.inputs.location))
+    }
+
+    fn shared(&self) -> &Shared {
+        &self.planning.run.app_checks
+    }
+
+    fn is_strict(&self) -> bool {
+        self.planning.run.plans.strict
+    }
+
+    fn has_known_values(&self) -> bool {
+        let config = self.planning.config;
+        let all = [&config.values, &config.sensitive_values, &config.values_wo, &config.system_default_registry];
+        !all.iter().any(|value| value.is_unknown()) && !config.inject_globals.is_unknown()
+    }
+
+    fn outlook<'b>(&'b self, deployment: &'b Deployment) -> Outlook<'b> {
+        Outlook { wanted: &self.inputs.wanted, history: &deployment.history, facts: &deployment.facts }
+    }
+
+    fn catalog_is_changing(&self) -> bool {
+        plan::is_changing(&self.waiter(), &self.inputs.wanted.query.repo)
+    }
+
+    async fn run(&mut self, planned: &mut App, private: &mut Private) -> Result<(), Failure> {
+        let config = self.planning.config;
+        let facts = plan::cluster(&self.waiter()).await?;
+        for notice in self.inputs.wanted.ignored_by(&facts.settings.version) {
+            self.findings.warn(notice.headline().0, &notice.headline().1, &notice);
+        }
+        if [&config.repo_name, &config.chart_name, &config.chart_version].iter().any(|value| value.is_unknown()) {
+            self.not_checked("some of its arguments are not known until apply");
+            return Ok(());
+        }
+        let Some(deployment) = self.find_deployment(planned, facts).await? else {
+            self.not_checked("this run creates or changes its catalog");
+            return Ok(());
+        };
+        if let Some(at) = &deployment.at {
+            self.findings.at = at.clone();
+        }
+        if self.is_strict() {
+            self.pin(planned, private, &deployment);
+        }
+        if only_pins(self.planning) {
+            return Ok(());
+        }
+        self.ownership(&deployment);
+        self.surprises(planned, &deployment);
+        if self.has_known_values() {
+            self.chart_content(&deployment).await?;
+        } else if self.is_strict() || self.planning.run.plans.preview {
+            let detail = "Some of its values are not known until apply, so they were neither checked nor rendered.";
+            self.findings.warn("", "Values not checked", detail);
+        }
+        Ok(())
+    }
+
+    /// `None` if this run changes the catalog.
+    async fn find_deployment(&self, planned: &App, facts: Facts) -> Result<Option<Deployment>, Failure> {
+        let (config, wanted) = (self.planning.config, &self.inputs.wanted);
+        if self.is_strict() && !self.catalog_is_changing() {
+            self.planning.succession.await_other_plans().await;
+        }
+        if self.catalog_is_changing() {
+            return Ok(None);
+        }
+        let at = match self.planning.prior {
+            Some(prior) => Some(prior.real_location()),
+            None if config.name.is_unknown() || config.namespace.is_unknown() => None,
+            None => Some(self.inputs.location.for_chart(&plan::select(&self.waiter(), &wanted.query).await?.chart)),
+        };
+        let release::Existing { history, is_handed_over } = match &at {
+            Some(at) => self.existing_release(at).await?,
+            None => release::Existing::default(),
+        };
+        // Whether a release will be handed over by then differs between the two plans, so it must not choose the pin.
+        let pins_newest = self.is_strict() && self.planning.prior.is_none() && !is_on(&config.adopt_existing);
+        let mut query = Outlook { wanted, history: &history, facts: &facts }.query();
+        if pins_newest {
+            query = wanted.query.clone();
+        }
+        if let Some(staying) = text(&planned.resolved_version) {
+            query.version = Requirement::exactly(staying);
+        }
+        let selected = plan::select(&self.waiter(), &query).await?;
+        Ok(Some(Deployment { facts, selected, at, history, is_handed_over }))
+    }
+
+    /// Without `strict_plan` nothing was promised, and such a plan is ordinary.
+    fn not_checked(&mut self, reason: &str) {
+        let wants_more = self.is_strict() || self.planning.run.plans.preview;
+        if wants_more && !only_pins(self.planning) {
+            let detail = format!("The app {} was not checked, because {reason}.", self.inputs.location);
+            self.findings.cluster_not_checked(&detail);
+        }
+    }
+
+    async fn explain(&mut self, failure: Failure, private: &mut Private) {
+        let succession = self.planning.succession;
+        let is_about_cluster = matches!(failure, Failure::UnknownCluster(_) | Failure::ClusterName { .. });
+        let Some(outcome) = findings::outcome_of(&failure) else {
+            return self.findings.could_not_check(&failure);
+        };
+        if !is_about_cluster {
+            // An app that names its catalog by a literal string may be planned before it.
+            succession.await_other_plans().await;
+            if self.catalog_is_changing() {
+                return self.not_checked("this run creates or changes its catalog");
+            }
+        }
+        if succession.is_applying() {
+            return self.pin_is_lost(&failure);
+        }
+        if self.planning.prior.is_none() {
+            private.next_chart = Some(NextChart::of(&self.inputs, None));
+        }
+        let near = match failure {
+            Failure::UnknownCluster(_) => self.near_clusters().await,
+            _ => String::new(),
+        };
+        self.findings.fault_of(&failure, &format!("{near}\n\n{outcome}"));
+    }
+
+    async fn near_clusters(&self) -> String {
+        let server = &self.planning.run.server;
+        let waiter = Waiter::for_plan(server, "local", "the list of clusters".to_owned());
+        let list = || async { Ok(server.client.clusters().await?) };
+        let clusters = waiter.until("the list of clusters", list).await.unwrap_or_default();
+        let ids = clusters.iter().map(|cluster| cluster.id.as_str());
+        match near_names(&self.inputs.location.cluster, ids).join(", ") {
+            none if none.is_empty() => none,
+            near => format!(" Near ids: {near}."),
+        }
+    }
+}

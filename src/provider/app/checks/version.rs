@@ -1,0 +1,112 @@
+//! Pinning the version under `strict_plan`, and keeping to it during the apply.
+
+use serde::{Deserialize, Serialize};
+use tf_provider::Diagnostics;
+
+use super::{Check, Deployment};
+use crate::helm::version::Version;
+use crate::plugin::Report;
+use crate::provider::app::state::{App, Inputs, Private};
+use crate::provider::input::{fill, is_on, known};
+use crate::provider::report::Headline;
+use crate::provider::run::Run;
+use crate::rancher::kube::timestamp;
+use crate::readiness::Failure;
+use crate::readiness::chart::{self, Query};
+
+const PLAN_AGAIN: &str = "If the apply now stops with \"Provider produced inconsistent final plan\", that is no bug: \
+     the saved plan named another version. Nothing was installed. Plan again, and review the new version.";
+
+/// What the other half of a replacement is to install. The destroy comes first, and learns of it only from this.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct NextChart {
+    cluster: String,
+    repo: String,
+    chart: String,
+    requirement: String,
+    pinned: Option<String>,
+}
+
+impl NextChart {
+    pub(super) fn of(inputs: &Inputs, pinned: Option<&str>) -> Self {
+        let Query { repo, chart, version } = inputs.wanted.query.clone();
+        let (cluster, requirement) = (inputs.location.cluster.clone(), version.text().to_owned());
+        Self { cluster, repo, chart, requirement, pinned: pinned.map(str::to_owned) }
+    }
+
+    /// Fails, and says why, if the new release could not be installed as planned.
+    pub async fn confirm(&self, run: &Run, diags: &mut Diagnostics) -> Option<()> {
+        const KEPT: &str = "The release that it was to replace was not uninstalled.";
+        let waiter = run.lookup(&self.cluster, format!("replacement with chart {}", self.chart));
+        let version = self.requirement.parse().unwrap_or_default();
+        let query = Query { repo: self.repo.clone(), chart: self.chart.clone(), version };
+        match (chart::resolve(&waiter, &query).await, &self.pinned) {
+            (Ok((chart, _)), Some(pinned)) if chart.version != *pinned => {
+                let detail = format!(
+                    "The plan named {} {pinned}, but `chart_version` now selects {}. {KEPT}\n\nPlan again, and review \
+                     the new version.",
+                    self.chart, chart.version
+                );
+                diags.fail("", "Catalog changed since the plan", detail);
+            }
+            (Ok(_), _) => return Some(()),
+            (Err(failure), _) => diags.fail("", &failure.headline().1, format!("{failure}\n\n{KEPT}")),
+        }
+        None
+    }
+}
+
+impl Check<'_> {
+    /// Whether `chart_version` names this version itself, rather than a range that holds it.
+    pub(super) fn is_named(&self, version: &str) -> bool {
+        let named = self.inputs.wanted.query.version.text().trim_start_matches('=').trim();
+        named == version || named.parse::<Version>().is_ok_and(|named| version.parse() == Ok(named))
+    }
+
+    pub(super) fn pin(&mut self, planned: &mut App, private: &mut Private, deployment: &Deployment) {
+        let (chart, adopts) = (&deployment.selected.chart, &self.planning.config.adopt_existing);
+        let may_adopt = is_on(adopts) || adopts.is_unknown();
+        if self.planning.prior.is_none() && may_adopt && (deployment.at.is_none() || adopts.is_unknown()) {
+            return self.not_checked("the release that it may adopt is not known until apply");
+        }
+        if planned.resolved_version.is_unknown() && self.catalog_may_have_moved(private, deployment) {
+            let detail = format!(
+                "Rancher has downloaded the catalog again since this app was refreshed, and `chart_version` now selects \
+                 {}.\n\n{PLAN_AGAIN}",
+                chart.version
+            );
+            self.findings.warn("chart_version", "Catalog changed since the plan", detail);
+        }
+        fill(&mut planned.resolved_version, known(&chart.version));
+        fill(&mut planned.app_version, known(&chart.app_version));
+        if self.planning.config.chart_version.is_null() {
+            fill(&mut planned.chart_version, known(&chart.version));
+        }
+        if let Some(at) = &deployment.at {
+            fill(&mut planned.id, known(&at.to_string()));
+            fill(&mut planned.release_name, known(&at.name));
+            fill(&mut planned.release_namespace, known(&at.namespace));
+        }
+        if self.planning.prior.is_none() && deployment.installed().is_none() {
+            private.next_chart = Some(NextChart::of(&self.inputs, Some(&chart.version)));
+        }
+    }
+
+    /// A process that has refreshed nothing is that of an apply, and the state that it gets is from the first plan.
+    fn catalog_may_have_moved(&self, private: &Private, deployment: &Deployment) -> bool {
+        let downloaded = timestamp(&deployment.selected.repo.status.download_time).map(|time| time.unix_timestamp());
+        !self.planning.succession.has_refreshed()
+            && !self.is_named(&deployment.selected.chart.version)
+            && private.refreshed_at.is_some_and(|refreshed| downloaded >= Some(refreshed))
+    }
+
+    /// During the apply, a version that the first plan may have pinned is not there.
+    pub(super) fn pin_is_lost(&mut self, failure: &Failure) {
+        if matches!(
+            failure,
+            Failure::ChartMissing { .. } | Failure::VersionMissing { .. } | Failure::Incompatible { .. }
+        ) {
+            self.findings.warn("chart_version", "Catalog changed since the plan", format!("{failure}\n\n{PLAN_AGAIN}"));
+        }
+    }
+}

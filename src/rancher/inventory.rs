@@ -1,0 +1,53 @@
+//! Lists that give only names or numbers, for the checks of a plan.
+
+use std::collections::BTreeSet;
+
+use futures::{StreamExt, TryStreamExt};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::kube::Object;
+use super::objects::MAX_IN_FLIGHT;
+use super::{ApiError, ClusterApi, Kind, Optional};
+
+impl ClusterApi<'_> {
+    /// Every release in the cluster, as `NAMESPACE/NAME`.
+    pub async fn release_names(self) -> Result<BTreeSet<String>, ApiError> {
+        let call = self.kube("v1", &["secrets"]).query("labelSelector", "owner=helm,status!=superseded");
+        let name = |Object { metadata, .. }: Object| {
+            Ok(metadata.labels.get("name").map(|name| format!("{}/{name}", metadata.namespace)))
+        };
+        Ok(call.metadata_only().list_with(500, name).await?.into_iter().flatten().collect())
+    }
+
+    /// How many objects of a kind there are, in all namespaces.
+    pub async fn count(self, api_version: &str, plural: &str) -> Result<usize, ApiError> {
+        #[derive(Deserialize)]
+        struct Page {
+            #[serde(deserialize_with = "crate::helm::or_default")]
+            items: Vec<IgnoredAny>,
+            metadata: Rest,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Rest {
+            #[serde(default)]
+            remaining_item_count: usize,
+        }
+        let page: Page = self.kube(api_version, &[plural]).metadata_only().query("limit", "100").json().await?;
+        Ok(page.items.len() + page.metadata.remaining_item_count)
+    }
+
+    /// Every `GROUP/VERSION` and `GROUP/VERSION/KIND`, as Helm shows them to templates.
+    pub async fn capabilities(self) -> Result<Vec<String>, ApiError> {
+        let with_kinds = |api_version: String| async move {
+            // Helm also goes on without the kinds of an API whose service is down.
+            let failing = [Kind::ServerError, Kind::NoRoute, Kind::NotFound, Kind::Forbidden];
+            let kinds = self.kinds(&api_version).await.unless(&failing)?.unwrap_or_default();
+            let mut names: Vec<_> = kinds.iter().map(|served| format!("{api_version}/{}", served.kind)).collect();
+            names.push(api_version);
+            Ok(names)
+        };
+        futures::stream::iter(self.api_versions().await?).map(with_kinds).buffered(MAX_IN_FLIGHT).try_concat().await
+    }
+}

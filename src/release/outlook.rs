@@ -1,0 +1,76 @@
+//! What a deploy would do with a release as it is now. For plans: nothing here does I/O.
+
+use super::deploy::goal;
+use super::engine::{self, Journal, Reason, Role, Step};
+use super::globals;
+use super::history::History;
+use super::location::Location;
+use super::observe::{Requests, Snapshot};
+use super::wanted::Wanted;
+use crate::helm::archive::Archive;
+use crate::helm::values::Values;
+use crate::objects::ownership::{Claimant, Refusal, Rival};
+use crate::readiness::Facts;
+use crate::readiness::chart::Query;
+
+pub struct Outlook<'a> {
+    pub wanted: &'a Wanted,
+    pub history: &'a History,
+    pub facts: &'a Facts,
+}
+
+/// The values that would be sent. They can depend on the chart's schema.
+pub struct SentValues {
+    pub usual: Values,
+    /// The configured ones alone.
+    pub user: Values,
+    injected: Values,
+}
+
+impl SentValues {
+    pub fn for_chart(&self, chart: &Archive) -> Values {
+        if globals::null_satisfies_schema(&self.user, &self.injected.paths(), chart) {
+            self.injected.clone().merged(&self.user)
+        } else {
+            self.usual.clone()
+        }
+    }
+}
+
+impl Outlook<'_> {
+    /// The chart that would be sent.
+    pub fn query(&self) -> Query {
+        self.wanted.query_for(self.history)
+    }
+
+    pub fn values(&self) -> SentValues {
+        let Self { wanted, history, facts } = *self;
+        let (injected, user) = (wanted.injected(history, facts), wanted.user_values(history));
+        SentValues { usual: wanted.all_values(history, facts), injected, user }
+    }
+
+    pub fn refusal_of_create(&self, at: &Location, me: &Claimant) -> Option<Refusal> {
+        self.refusal(at, me, Role::Create)
+    }
+
+    pub fn refusal_of_update(&self, at: &Location, me: &Claimant) -> Option<Refusal> {
+        self.refusal(at, me, Role::Update)
+    }
+
+    fn refusal(&self, at: &Location, me: &Claimant, role: Role) -> Option<Refusal> {
+        let newest = self.history.installed()?;
+        let comparison = self.wanted.compare(self.history, self.facts);
+        let observed = Snapshot::of(self.history.clone()).summary(&Requests::default(), comparison, None);
+        let journal = Journal { has_paused: true, ..Journal::default() };
+        match engine::next(&observed, &goal(role, me, self.wanted, self.facts), &journal) {
+            // It may have made no object, and would then be replaced.
+            Step::Fail(Reason::Exists(Rival::Tool)) if comparison.same_chart && !self.history.has_served() => None,
+            Step::Fail(Reason::Exists(rival)) => {
+                let found = format!("{} {}, {}", newest.chart.name, newest.chart.version, newest.status().as_str());
+                Some(Refusal::Exists { subject: at.subject(), rival, found })
+            }
+            Step::Fail(Reason::HeldByAnother) => Some(Refusal::HeldByAnother(at.subject())),
+            _ => None,
+        }
+    }
+}
