@@ -1,5 +1,6 @@
 //! Any Kubernetes object: applying it, comparing it, its health, and why it is unhealthy.
 
+pub mod credentials;
 mod diagnosis;
 pub mod drift;
 pub mod fetch;

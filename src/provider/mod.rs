@@ -3,6 +3,7 @@
 mod app;
 mod catalog;
 mod cluster_sync;
+mod credentials;
 mod data;
 mod drift_ignore;
 mod feature;

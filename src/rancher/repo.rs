@@ -12,7 +12,7 @@ use crate::helm::index::Index;
 use crate::helm::or_default;
 use crate::helm::values::Values;
 
-pub(super) const CATALOG_API: &str = "catalog.cattle.io/v1";
+pub const CATALOG_API: &str = "catalog.cattle.io/v1";
 pub(super) const STEVE_TYPE: &str = "catalog.cattle.io.clusterrepos";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -164,6 +164,8 @@ pub struct RepoChange {
     pub settings: Settings,
     pub labels: Edits,
     pub annotations: Edits,
+    /// A new `forceUpdate`, for an update that must be followed by a download.
+    pub force_update: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -218,7 +220,10 @@ impl<'a> ClusterApi<'a> {
     /// Leaves alone whatever `change` does not name. Fails with a conflict if the catalog has changed since `seen`.
     pub async fn update_repo(self, seen: &Metadata, change: &RepoChange) -> Result<(), ApiError> {
         let metadata = json!({"resourceVersion": seen.resource_version, "labels": change.labels, "annotations": change.annotations});
-        let patch = json!({"metadata": metadata, "spec": change.settings.to_patch()});
+        let mut patch = json!({"metadata": metadata, "spec": change.settings.to_patch()});
+        if let Some(time) = &change.force_update {
+            patch["spec"]["forceUpdate"] = json!(time);
+        }
         self.repo_call(&seen.name).write(Method::PATCH, &patch).done().await
     }
 

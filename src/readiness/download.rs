@@ -87,7 +87,13 @@ const REFUSALS: [&str; 8] = [
 ];
 const ERROR_PAGES: [&str; 3] = ["failed to parse response", "no API version specified", "gzip: invalid header"];
 const MISSING_REVISIONS: [&str; 3] = ["not found in upstream origin", "couldn't find remote ref", "FetchReference"];
-const MISTAKES: [&str; 3] = ["x509: malformed certificate", "HTTP response to HTTPS client", "unsupported protocol"];
+const MISTAKES: [&str; 5] = [
+    "x509: malformed certificate",
+    "HTTP response to HTTPS client",
+    "unsupported protocol",
+    "Host key verification failed",
+    "invalid git URL",
+];
 const RATE_LIMITS: [&str; 3] = ["error 429", "status code 429", "returned error: 429"];
 
 impl Fault {
@@ -113,16 +119,17 @@ impl Fault {
         match self {
             Self::CredentialsRefused => {
                 "The repository refused the catalog's credentials, or needs some. Correct the Secret that \
-                 `secret_name` names, and apply again."
+                 `secret_name` names, or `username` and `password_wo`, or `ssh_private_key_wo`, and apply again."
             }
             Self::ProbablyCredentials => {
                 "The repository answered with an error page, most likely because it refused the catalog's \
-                 credentials. Correct the Secret that `secret_name` names, and apply again. If the credentials are \
-                 right, check `url`."
+                 credentials. Correct the Secret that `secret_name` names, or `username` and `password_wo`, and apply \
+                 again. If the credentials are right, check `url`."
             }
             Self::NoSuchBranchOrTag => "Set `git_branch`, or the tag in `url`, to one that exists.",
             Self::Misconfigured => {
-                "Check `url` and `ca_bundle`. A registry that does not use TLS needs `insecure_plain_http = true`."
+                "Check `url` and `ca_bundle`, or `git_repo` and `ssh_known_hosts`. A registry that does not use TLS \
+                 needs `insecure_plain_http = true`."
             }
             Self::RateLimited => {
                 "Rancher goes on when the registry allows it. To wait longer, increase the resource's `timeouts`. If \
@@ -255,6 +262,8 @@ mod tests {
             (&public, r#"failed to perform "FetchReference" on source: a/b:9: not found"#, Fault::NoSuchBranchOrTag),
             (&public, r#"failed to perform "FetchReference" on source: i/o timeout"#, Fault::Unavailable),
             (&public, "http: server gave HTTP response to HTTPS client", Fault::Misconfigured),
+            (&private, "exit status 128, detail: Host key verification failed.", Fault::Misconfigured),
+            (&private, "git@a: Permission denied (publickey).", Fault::CredentialsRefused),
             (&private, "error 429: Too Many Requests", Fault::RateLimited),
         ];
         for (repo, message, fault) in cases {

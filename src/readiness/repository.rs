@@ -208,6 +208,12 @@ pub(super) fn enabled(waiter: &Waiter, repo: Repo, server: &ServerVersion) -> Re
     }
 }
 
+/// A `forceUpdate` that makes every version of Rancher download `repo` again.
+pub fn next_download_time(waiter: &Waiter, repo: &Repo) -> Probe<String> {
+    let time = force_time(repo, waiter.server.client.now());
+    time.ok_or_else(|| Pending::coming("it was downloaded within this second").into())
+}
+
 /// Has Rancher download the index again, once in a run. `false` if the token may not ask for that.
 pub(super) async fn refresh_once(waiter: &Waiter, name: &str) -> Result<bool, Failure> {
     let (server, cache) = (&waiter.settings().await?.version, cache(waiter, name));
@@ -218,9 +224,7 @@ pub(super) async fn refresh_once(waiter: &Waiter, name: &str) -> Result<bool, Fa
         if matches!(indexing(&repo, server, now), Indexing::Failed(_)) {
             return Ok(true);
         }
-        let Some(time) = force_time(&repo, now) else {
-            return Pending::coming("it was downloaded within this second").hold();
-        };
+        let time = next_download_time(waiter, &repo)?;
         Ok(waiter.api().force_update(name, &time).await.unless(&[Kind::Forbidden])?.is_some())
     };
     let gate = format!("a fresh index of catalog {name}");

@@ -6,6 +6,7 @@ mod catalogs;
 mod chart_metadata;
 mod companions;
 mod crds;
+mod credentials;
 mod data_sources;
 mod diagnosis;
 mod docs;

@@ -1,15 +1,22 @@
 //! A catalog as an object that resources hold.
 
-use async_trait::async_trait;
+use std::collections::BTreeSet;
+use std::sync::Mutex;
 
+use async_trait::async_trait;
+use tf_provider::Diagnostics;
+
+use super::secret;
 use super::state::{self, Fields};
+use crate::objects::credentials::{Credentials, SecretStore};
 use crate::objects::ownership::held::{Deleted, Held, Written};
 use crate::objects::ownership::{Claimant, Holders, Subject};
 use crate::rancher::kube::{Edits, Strings};
-use crate::rancher::repo::{Repo, RepoChange};
+use crate::rancher::repo::{Repo, RepoChange, SecretRef};
 use crate::rancher::server_version::ServerVersion;
 use crate::rancher::{Kind, Optional};
 use crate::readiness::{Failure, Pending, Waiter, repository};
+use crate::shared::lock;
 
 /// Rancher creates these itself, and would create them again.
 const BUILT_IN: [&str; 3] = ["rancher-charts", "rancher-partner-charts", "rancher-rke2-charts"];
@@ -20,11 +27,44 @@ pub struct HeldCatalog {
     pub name: String,
     pub change: RepoChange,
     pub server: ServerVersion,
+    /// To be kept in `store`, in place of the Secret that `change` names.
+    pub credentials: Option<Credentials>,
+    pub store: SecretStore,
+    /// The namespaces in which the provider may have made Secrets for the catalog. Reads and writes add to them.
+    pub secret_namespaces: Mutex<BTreeSet<String>>,
+}
+
+pub struct StoredCatalog {
+    pub repo: Repo,
+    /// Whether the Secret that it names has the wanted `credentials`.
+    has_credentials: bool,
 }
 
 impl HeldCatalog {
     fn gate(&self) -> String {
         format!("catalog {}", self.name)
+    }
+
+    fn names_kept_secret(&self, repo: &Repo) -> bool {
+        self.store.could_have_named(&repo.spec.settings.client_secret.name)
+    }
+
+    /// The Secret for the catalog to name. One is made if the present one has other credentials.
+    async fn secret(&self, waiter: &Waiter, over: Option<&StoredCatalog>) -> Result<SecretRef, Failure> {
+        match (&self.credentials, over.filter(|stored| stored.has_credentials)) {
+            (None, _) => Ok(self.change.settings.client_secret.clone()),
+            (Some(_), Some(stored)) => Ok(stored.repo.spec.settings.client_secret.clone()),
+            (Some(credentials), None) => {
+                let namespace = self.store.namespace.clone();
+                lock(&self.secret_namespaces).insert(namespace.clone());
+                Ok(SecretRef { name: self.store.create(waiter, credentials).await?, namespace })
+            }
+        }
+    }
+
+    pub async fn clean_up_secrets(&self, waiter: &Waiter, diags: &mut Diagnostics) {
+        let namespaces = lock(&self.secret_namespaces).clone();
+        secret::clean_up(waiter, diags, &self.name, namespaces).await;
     }
 }
 
@@ -34,13 +74,13 @@ fn is_applied(edits: &Edits, to: &Strings) -> bool {
 
 #[async_trait]
 impl Held for HeldCatalog {
-    type Stored = Repo;
+    type Stored = StoredCatalog;
 
     fn subject(&self) -> Subject {
         self.subject.clone()
     }
 
-    async fn read(&self, waiter: &Waiter) -> Result<Option<Repo>, Failure> {
+    async fn read(&self, waiter: &Waiter) -> Result<Option<StoredCatalog>, Failure> {
         let look = || async {
             match waiter.api().repo(&self.name).await? {
                 Some(repo) if repo.metadata.deletion_timestamp.is_some() => {
@@ -49,16 +89,28 @@ impl Held for HeldCatalog {
                 found => Ok(found),
             }
         };
-        waiter.until(self.gate(), look).await
+        let Some(repo) = waiter.until(self.gate(), look).await? else { return Ok(None) };
+        let secret = &repo.spec.settings.client_secret;
+        if self.names_kept_secret(&repo) {
+            lock(&self.secret_namespaces).insert(secret.namespace.clone());
+        }
+        let has_credentials = match self.credentials.as_ref().filter(|_| secret.namespace == self.store.namespace) {
+            Some(wanted) => self.store.holds(waiter, &secret.name, wanted).await?,
+            None => false,
+        };
+        Ok(Some(StoredCatalog { repo, has_credentials }))
     }
 
-    fn holders(&self, repo: &Repo, me: &Claimant) -> Holders {
-        Holders::from_annotations(&repo.metadata.annotations, me)
+    fn holders(&self, stored: &StoredCatalog, me: &Claimant) -> Holders {
+        Holders::from_annotations(&stored.repo.metadata.annotations, me)
     }
 
-    fn differences(&self, repo: &Repo, holders: &Holders) -> Vec<String> {
-        let RepoChange { settings, labels, annotations } = &self.change;
-        let found = state::overlooking_dropped(repo.spec.settings.clone(), settings, &self.server);
+    fn differences(&self, stored: &StoredCatalog, holders: &Holders) -> Vec<String> {
+        let (repo, RepoChange { settings, labels, annotations, .. }) = (&stored.repo, &self.change);
+        let mut found = state::overlooking_dropped(repo.spec.settings.clone(), settings, &self.server);
+        if self.credentials.is_some() {
+            found.client_secret.clone_from(&settings.client_secret);
+        }
         let (found, wanted) = (serde_json::json!(Fields::from(&found)), serde_json::json!(Fields::from(settings)));
         let differing = found.as_object().into_iter().flatten().filter(|(name, value)| wanted[name] != **value);
         let mut names: Vec<_> = differing.map(|(name, _)| name.as_str()).collect();
@@ -67,12 +119,25 @@ impl Held for HeldCatalog {
             names.extend((!is_applied(labels, &repo.metadata.labels)).then_some("labels"));
             names.extend((!is_applied(annotations, &repo.metadata.annotations)).then_some("annotations"));
         }
-        names.into_iter().map(|name| format!("`{name}`")).collect()
+        let credentials = (self.credentials.is_some() && !stored.has_credentials).then(|| "the credentials".to_owned());
+        names.into_iter().map(|name| format!("`{name}`")).chain(credentials).collect()
     }
 
-    async fn write(&self, waiter: &Waiter, over: Option<&Repo>, holders: &Holders) -> Result<Written, Failure> {
+    async fn write(
+        &self,
+        waiter: &Waiter,
+        over: Option<&StoredCatalog>,
+        holders: &Holders,
+    ) -> Result<Written, Failure> {
         let mut change = self.change.clone();
         change.annotations.extend(holders.to_annotations());
+        change.settings.client_secret = self.secret(waiter, over).await?;
+        let over = over.map(|stored| &stored.repo);
+        // Rancher before 2.9.2 would not try the credentials until its next scheduled download.
+        if let Some(repo) = over.filter(|repo| self.credentials.is_some() || self.names_kept_secret(repo)) {
+            let time = || async { repository::next_download_time(waiter, repo) };
+            change.force_update = Some(waiter.until(self.gate(), time).await?);
+        }
         let write = || async {
             let written = match over {
                 Some(repo) => waiter.api().update_repo(&repo.metadata, &change).await,
@@ -83,8 +148,8 @@ impl Held for HeldCatalog {
         waiter.until(self.gate(), write).await
     }
 
-    async fn write_holders(&self, waiter: &Waiter, repo: &Repo, holders: &Holders) -> Result<Written, Failure> {
-        let edits = holders.to_annotations();
+    async fn write_holders(&self, waiter: &Waiter, on: &StoredCatalog, holders: &Holders) -> Result<Written, Failure> {
+        let (repo, edits) = (&on.repo, holders.to_annotations());
         let write = || async { Ok(waiter.api().annotate_repo(&repo.metadata, &edits).await.unless(&OUTDATED)?.into()) };
         waiter.until(self.gate(), write).await
     }
@@ -93,7 +158,8 @@ impl Held for HeldCatalog {
         repository::settled(waiter, &self.name).await.map(drop)
     }
 
-    async fn delete(&self, waiter: &Waiter, repo: &Repo) -> Result<Deleted, Failure> {
+    async fn delete(&self, waiter: &Waiter, stored: &StoredCatalog) -> Result<Deleted, Failure> {
+        let repo = &stored.repo;
         if BUILT_IN.contains(&self.name.as_str()) {
             return Ok(Deleted::Kept("is built into Rancher"));
         }

@@ -1,6 +1,7 @@
 //! `rancherapps_catalog`.
 
 mod held;
+mod secret;
 pub(super) mod state;
 mod write;
 
@@ -17,7 +18,7 @@ use super::managed::{Managed, Planning};
 use super::report::{self, Explain};
 use super::run::Run;
 use super::succession::{Key, Target};
-use super::{holding, ids, schema, timeouts};
+use super::{credentials, holding, ids, schema, timeouts};
 use crate::objects::ownership::held::Disposal;
 use crate::objects::ownership::{ANNOTATION_PREFIX, Holders, Notice, Subject};
 use crate::plugin::Report;
@@ -46,25 +47,54 @@ impl Fields {
     }
 }
 
+impl Catalog {
+    /// Whether this configuration asks for no new credentials.
+    fn keeps_credentials(&self, prior: &Self, private: &Private) -> bool {
+        let is_same_use = match self.credentials.are_given() {
+            Some(are_given) => are_given == private.has_credentials,
+            // An unknown secret alone is no change. But if there is an apply, it may turn out to be gone.
+            None => {
+                private.has_credentials
+                    && self.adopt_existing == prior.adopt_existing
+                    && self.timeouts == prior.timeouts
+            }
+        };
+        let mut public = self.credentials.clone();
+        public.drop_write_only();
+        is_same_use && public == prior.credentials
+    }
+}
+
 #[async_trait]
 impl Managed for Catalog {
     type Private = Private;
 
+    const WRITE_ONLY: &'static [&'static str] = credentials::WRITE_ONLY;
     const MOVES_FROM: Option<&'static str> = Some("rancher2_catalog_v2");
 
     fn block() -> Block {
         let text = "A chart repository (a ClusterRepo) in one cluster: HTTP, git or OCI. It counts as applied only \
              once Rancher has indexed it as configured.";
-        schema::block(
-            text,
-            state::schema().into_iter().chain([schema::owner_id(), holding::adopt_existing("catalog")]),
-            vec![timeouts::block()],
-        )
+        let fields = state::schema().into_iter().chain(credentials::login_fields()).chain(credentials::ssh_fields());
+        let fields = fields.chain([schema::owner_id(), holding::adopt_existing("catalog")]);
+        schema::block(text, fields, vec![timeouts::block()])
     }
 
     fn validate(&self, diags: &mut Diagnostics) {
         self.fields.validate(diags);
+        self.credentials.credentials(diags);
+        self.credentials.check_address(diags, &self.fields.git_repo);
+        if self.credentials.are_given() == Some(true) {
+            if text(&self.fields.secret_name).is_some() {
+                diags.refuse("secret_name", "remove it, or remove `password_wo` and `ssh_private_key_wo`");
+            }
+            diags.parsed("secret_namespace", &self.fields.secret_namespace, |name| ids::NAMESPACE.check(name));
+        }
         timeouts::budgets(diags, &self.timeouts);
+    }
+
+    fn drop_write_only(&mut self) {
+        self.credentials.drop_write_only();
     }
 
     fn moved(self) -> (Self, Private) {
@@ -98,7 +128,7 @@ impl Managed for Catalog {
         };
         next.resource_version = Value::Unknown;
         let mut replace = Vec::new();
-        if let Some((Self { fields: before, adopt_existing, .. }, private)) = prior {
+        if let Some((prior @ Self { fields: before, adopt_existing, .. }, private)) = prior {
             let (mut stored, mut was, mut is) =
                 (before.clone(), Fields::from(&before.checked_settings()), Fields::from(&next.checked_settings()));
             for (((planned, stored), was), is) in
@@ -111,6 +141,7 @@ impl Managed for Catalog {
             let unchanged = Fields { resource_version: before.resource_version.clone(), ..next.clone() };
             if unchanged == *before
                 && !private.unconfirmed
+                && self.keeps_credentials(prior, private)
                 && !holding::begins_adopting(&self.adopt_existing, adopt_existing)
             {
                 next = unchanged;
@@ -138,7 +169,10 @@ impl Managed for Catalog {
         let Some(repo) = waiter.until("the catalog", || async { Ok(waiter.api().repo(&name).await?) }).await? else {
             return Ok(None);
         };
-        let mut live = repo.spec.settings.clone();
+        let (mut state, mut live) = (self.clone(), repo.spec.settings.clone());
+        if private.has_credentials && secret::refresh(&mut state, private, &waiter, diags, &live.client_secret).await? {
+            live.client_secret.clone_from(&stored.client_secret);
+        }
         if live != stored || private.unconfirmed {
             let server = &waiter.settings().await?.version;
             live = state::overlooking_dropped(live, &stored, server);
@@ -152,7 +186,7 @@ impl Managed for Catalog {
         fields.labels = refresh_map(&fields.labels, &repo.metadata.labels);
         fields.annotations = refresh_map(&fields.annotations, &repo.metadata.annotations);
         fields.resource_version = known(&repo.metadata.resource_version);
-        Ok(Some(Self { fields, ..self.clone() }))
+        Ok(Some(Self { fields, ..state }))
     }
 
     async fn create(self, run: &Run, diags: &mut Diagnostics, config: &Self) -> Option<(Self, Private)> {
@@ -170,8 +204,14 @@ impl Managed for Catalog {
         write::update(self, run, diags, prior, config, private).await
     }
 
-    async fn destroy(&self, run: &Run, diags: &mut Diagnostics, _: &mut Private, disposal: Disposal) -> Option<()> {
-        write::destroy(self, run, diags, disposal).await
+    async fn destroy(
+        &self,
+        run: &Run,
+        diags: &mut Diagnostics,
+        private: &mut Private,
+        disposal: Disposal,
+    ) -> Option<()> {
+        write::destroy(self, run, diags, private, disposal).await
     }
 
     async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Self, Private)> {

@@ -9,10 +9,10 @@ use tf_provider::value::Value;
 
 use crate::objects::ownership::ANNOTATION_PREFIX;
 use crate::plugin::Report;
-use crate::provider::ids;
 use crate::provider::input::{Check, Flag, Number, Text, TextMap, default_to, entries, is_on, non_empty, string, text};
 use crate::provider::schema::*;
 use crate::provider::timeouts::Timeouts;
+use crate::provider::{credentials, ids};
 use crate::rancher::certificates;
 use crate::rancher::repo::{Retries, SecretRef, Settings};
 use crate::rancher::server_version::{self, ServerVersion};
@@ -48,10 +48,12 @@ pub struct Fields {
     pub resource_version: Text,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Catalog {
     #[serde(flatten)]
     pub fields: Fields,
+    #[serde(flatten)]
+    pub credentials: credentials::Arguments,
     #[serde(default)]
     pub owner_id: Text,
     #[serde(default)]
@@ -67,6 +69,8 @@ pub struct Private {
     pub annotation_keys: BTreeSet<String>,
     /// An update was written but never indexed. Rancher shows the new spec, so only this keeps it in the plan.
     pub unconfirmed: bool,
+    /// The provider keeps a Secret for the catalog.
+    pub has_credentials: bool,
 }
 
 pub fn schema() -> [Field; 21] {
@@ -90,8 +94,18 @@ pub fn schema() -> [Field; 21] {
         seconds("exponential_backoff_max_wait", "The most seconds between retries (Rancher 2.9)."),
         seconds("exponential_backoff_max_retries", "How often Rancher retries (Rancher 2.9)."),
         seconds("refresh_interval", "Seconds between downloads (Rancher 2.10); negative for none (Rancher 2.15)."),
-        optional("secret_name", STRING, "The Secret with the repository's credentials."),
-        optional("secret_namespace", STRING, "That Secret's namespace."),
+        optional(
+            "secret_name",
+            STRING,
+            "The Secret with the repository's credentials. Use it for a Secret that you manage yourself, in place of \
+             `password_wo` or `ssh_private_key_wo`. See [Private catalogs](../guides/private-catalogs.md).",
+        ),
+        optional(
+            "secret_namespace",
+            STRING,
+            "The namespace of the Secret with the credentials. `secret_name` needs it. For a Secret that the provider \
+             keeps, the default is `cattle-system`.",
+        ),
         optional(
             "service_account",
             STRING,

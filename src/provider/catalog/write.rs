@@ -1,11 +1,13 @@
 //! Creating, updating and destroying a catalog.
 
 use std::collections::BTreeSet;
+use std::sync::Mutex;
 
 use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
 use super::held::HeldCatalog;
+use super::secret;
 use super::state::{self, Catalog, Fields, Private};
 use crate::objects::ownership::held::{self, Disposal};
 use crate::plugin::Report;
@@ -17,6 +19,7 @@ use crate::rancher::kube::Edits;
 use crate::rancher::repo::RepoChange;
 use crate::rancher::server_version::{self, ServerVersion};
 use crate::readiness::{Budget, Waiter, repository};
+use crate::shared::lock;
 
 fn waiter(run: &Run, fields: &Fields, budget: Budget) -> Waiter {
     Waiter::new(&run.server, &string(&fields.cluster_id), fields.subject().to_string(), budget)
@@ -33,11 +36,13 @@ fn edits(planned: &TextMap, config: &TextMap, managed: &mut BTreeSet<String>) ->
 async fn wanted(
     waiter: &Waiter,
     diags: &mut Diagnostics,
-    planned: &Fields,
-    config: &Fields,
+    planned: &Catalog,
+    config: &Catalog,
     private: &mut Private,
 ) -> Option<HeldCatalog> {
-    let settings = planned.settings(diags);
+    let (store, credentials) = (secret::store(planned), planned.credentials.with_write_only(&config.credentials));
+    let (planned, config) = (&planned.fields, &config.fields);
+    let (settings, credentials) = (planned.settings(diags), credentials.credentials(diags));
     unless_errors(diags, ())?;
     let server = &waiter.settings().await.explain(diags)?.version;
     if settings.is_oci() && !server.has(server_version::OCI) {
@@ -49,8 +54,22 @@ async fn wanted(
     report::warn(diags, state::ignored(&settings, server));
     let labels = edits(&planned.labels, &config.labels, &mut private.label_keys);
     let annotations = edits(&planned.annotations, &config.annotations, &mut private.annotation_keys);
-    let change = RepoChange { settings, labels, annotations };
-    Some(HeldCatalog { subject: planned.subject(), name: string(&planned.name), change, server: server.clone() })
+    let change = RepoChange { settings, labels, annotations, force_update: None };
+    Some(HeldCatalog {
+        subject: planned.subject(),
+        name: string(&planned.name),
+        change,
+        server: server.clone(),
+        credentials,
+        store,
+        secret_namespaces: Mutex::default(),
+    })
+}
+
+/// Where an earlier apply has kept the credentials of `state`. The catalog itself may be gone.
+fn earlier_secret_namespace(state: &Catalog, private: &Private) -> Option<String> {
+    // A tainted resource has no private state.
+    (private.has_credentials || state.credentials.are_given() == Some(true)).then(|| secret::store(state).namespace)
 }
 
 pub async fn create(
@@ -62,20 +81,22 @@ pub async fn create(
     let waiter = waiter(run, &planned.fields, timeouts::budgets(diags, &planned.timeouts).create);
     let _expected = repository::Expected::announce(&waiter, &string(&planned.fields.name));
     let (me, mut private) = (holding::for_create(&planned.adopt_existing), Private::default());
-    let catalog = wanted(&waiter, diags, &planned.fields, &config.fields, &mut private).await?;
+    let catalog = wanted(&waiter, diags, &planned, config, &mut private).await?;
     let _turn = run.lock(&waiter, &catalog.subject).await.explain(diags)?;
     let resource_version = match held::create(&catalog, &waiter, &me).await {
         Ok(applied) => {
             report::warn(diags, applied.notice);
-            known(&applied.stored.metadata.resource_version)
+            Some(known(&applied.stored.repo.metadata.resource_version))
         }
         Err(failure) => {
             Err::<(), _>(failure.error).explain(diags);
             // One that was made here stays as tainted, so that a destroy removes it.
-            failure.made_it.then_some(Value::Null)?
+            failure.made_it.then_some(Value::Null)
         }
     };
-    planned.fields.resource_version = resource_version;
+    catalog.clean_up_secrets(&waiter, diags).await;
+    private.has_credentials = catalog.credentials.is_some();
+    planned.fields.resource_version = resource_version?;
     planned.owner_id = known(me.id());
     Some((planned, private))
 }
@@ -92,31 +113,47 @@ pub async fn update(
         let waiter = waiter(run, &planned.fields, timeouts::budgets(diags, &planned.timeouts).update);
         let _expected = repository::Expected::announce(&waiter, &string(&planned.fields.name));
         let me = holding::for_update(&prior.owner_id, &planned.adopt_existing, &prior.adopt_existing);
-        let catalog = wanted(&waiter, diags, &planned.fields, &config.fields, private).await?;
+        let catalog = wanted(&waiter, diags, &planned, config, private).await?;
+        lock(&catalog.secret_namespaces).extend(earlier_secret_namespace(prior, private));
         let _turn = run.lock(&waiter, &catalog.subject).await.explain(diags)?;
         private.unconfirmed = true;
-        let applied = held::update(&catalog, &waiter, &me).await.explain(diags)?;
+        let applied = held::update(&catalog, &waiter, &me).await.explain(diags);
+        catalog.clean_up_secrets(&waiter, diags).await;
+        let applied = applied?;
         private.unconfirmed = false;
+        private.has_credentials = catalog.credentials.is_some();
         report::warn(diags, applied.notice);
-        planned.fields.resource_version = known(&applied.stored.metadata.resource_version);
+        planned.fields.resource_version = known(&applied.stored.repo.metadata.resource_version);
     }
     private.label_keys = entries(&config.fields.labels).into_keys().collect();
     private.annotation_keys = entries(&config.fields.annotations).into_keys().collect();
     Some(planned)
 }
 
-pub async fn destroy(state: &Catalog, run: &Run, diags: &mut Diagnostics, disposal: Disposal) -> Option<()> {
+pub async fn destroy(
+    state: &Catalog,
+    run: &Run,
+    diags: &mut Diagnostics,
+    private: &Private,
+    disposal: Disposal,
+) -> Option<()> {
     let waiter = waiter(run, &state.fields, timeouts::budgets(diags, &state.timeouts).delete);
     let catalog = HeldCatalog {
         subject: state.fields.subject(),
         name: string(&state.fields.name),
         change: RepoChange::default(),
         server: ServerVersion::hidden(),
+        credentials: None,
+        store: secret::store(state),
+        secret_namespaces: Mutex::new(earlier_secret_namespace(state, private).into_iter().collect()),
     };
     let destroy = async {
         let _turn = run.lock(&waiter, &catalog.subject).await?;
-        held::destroy(&catalog, &waiter, &holding::in_state(&state.owner_id), disposal).await
+        let notice = held::destroy(&catalog, &waiter, &holding::in_state(&state.owner_id), disposal).await?;
+        report::warn(diags, notice);
+        catalog.clean_up_secrets(&waiter, diags).await;
+        Ok(())
     };
-    let destroyed = destroy.await.map(|notice| report::warn(diags, notice));
-    report::destroyed(diags, destroyed.map_err(Into::into))
+    let destroyed = destroy.await;
+    report::destroyed(diags, destroyed)
 }
