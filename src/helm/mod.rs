@@ -7,6 +7,7 @@ pub mod coalesce;
 pub mod constraint;
 pub mod duration;
 pub mod index;
+pub mod layers;
 pub mod log;
 pub mod manifest;
 pub mod preview;

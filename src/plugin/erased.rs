@@ -10,21 +10,33 @@ use tf_provider::schema::Schema;
 use tf_provider::{AttributePath, DataSource, Diagnostics, Provider};
 
 use super::codec::{Change, Stored, pack, unpack};
+use super::function::TextFunction;
 
 /// A provider with its resources and data sources.
 pub struct Plugin {
     pub(super) provider: Box<dyn AnyProvider>,
     pub(super) resources: BTreeMap<&'static str, Box<dyn AnyResource>>,
     pub(super) data_sources: BTreeMap<&'static str, Box<dyn AnyDataSource>>,
+    pub(super) functions: BTreeMap<&'static str, TextFunction>,
 }
 
 impl Plugin {
     pub fn new(provider: impl AnyProvider + 'static) -> Self {
-        Self { provider: Box::new(provider), resources: BTreeMap::new(), data_sources: BTreeMap::new() }
+        Self {
+            provider: Box::new(provider),
+            resources: BTreeMap::new(),
+            data_sources: BTreeMap::new(),
+            functions: BTreeMap::new(),
+        }
     }
 
     pub fn resource(mut self, name: &'static str, resource: impl AnyResource + 'static) -> Self {
         self.resources.insert(name, Box::new(resource));
+        self
+    }
+
+    pub fn function(mut self, name: &'static str, function: TextFunction) -> Self {
+        self.functions.insert(name, function);
         self
     }
 

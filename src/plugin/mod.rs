@@ -3,6 +3,7 @@
 pub mod codec;
 mod diagnostics;
 mod erased;
+mod function;
 mod listener;
 mod logging;
 mod schema;
@@ -22,6 +23,7 @@ use tokio_util::sync::CancellationToken;
 pub use codec::{Change, Stored};
 pub use diagnostics::Report;
 pub use erased::{AnyResource, Plugin};
+pub use function::{ArgumentError, TextFunction};
 use service::{Controller, Service};
 use wire::grpc_controller_server::GrpcControllerServer;
 use wire::provider_server::ProviderServer;

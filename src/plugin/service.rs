@@ -1,6 +1,6 @@
 //! The gRPC methods. Each decodes, calls the provider, and encodes; a failure never loses the prior state.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::panic::AssertUnwindSafe;
 
 use futures::FutureExt;
@@ -11,7 +11,7 @@ use tonic::{Request, Response, Status};
 use super::codec::{Change, NULL, Stored};
 use super::erased::Plugin;
 use super::wire::{self, Packed};
-use super::{Report, diagnostics, schema, unknowns};
+use super::{Report, diagnostics, function, schema, unknowns};
 
 type Reply<T> = Result<Response<T>, Status>;
 
@@ -23,6 +23,10 @@ pub struct Service {
 impl Service {
     pub fn new(plugin: Plugin, stop: CancellationToken) -> Self {
         Self { plugin, stop }
+    }
+
+    fn functions(&self) -> HashMap<String, wire::Function> {
+        self.plugin.functions.iter().map(|(name, function)| (name.to_string(), function.signature())).collect()
     }
 }
 
@@ -74,6 +78,7 @@ impl wire::provider_server::Provider for Service {
         let (reply, diagnostics) = handle!(|diags| {
             let mut reply = wire::SchemaReply {
                 provider: Some(schema::encode(&self.plugin.provider.schema(diags)?, &[])),
+                functions: self.functions(),
                 capabilities: Some(wire::ServerCapabilities {
                     plan_destroy: true,
                     schema_call_optional: true,
@@ -91,6 +96,17 @@ impl wire::provider_server::Provider for Service {
             Some(reply)
         });
         Ok(Response::new(wire::SchemaReply { diagnostics, ..reply.unwrap_or_default() }))
+    }
+
+    async fn get_functions(&self, _: Request<wire::Nothing>) -> Reply<wire::FunctionsReply> {
+        Ok(Response::new(wire::FunctionsReply { functions: self.functions() }))
+    }
+
+    async fn call_function(&self, request: Request<wire::CallRequest>) -> Reply<wire::CallReply> {
+        let wire::CallRequest { name, arguments } = request.into_inner();
+        let reply = self.plugin.functions.get(name.as_str()).and_then(|function| function.reply(&arguments));
+        let unknown = || function::failure(format!("the rancherapps provider has no {name} with such arguments"), None);
+        Ok(Response::new(reply.unwrap_or_else(unknown)))
     }
 
     async fn validate_provider_config(

@@ -6,10 +6,11 @@ use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
 use super::input::{Check, Number, Text, non_empty, text};
-use super::schema::{Field, NUMBER, STRING, optional, sensitive};
+use super::schema::{Field, NUMBER, STRING, optional};
 use crate::objects::credentials::Credentials;
 
-/// For `Managed::WRITE_ONLY`.
+/// For `Managed::WRITE_ONLY`. The CLIs never show these. They are not marked as sensitive too, because OpenTofu would
+/// then plan an update of every resource whose state is from before they were added.
 pub const WRITE_ONLY: &[&str] = &["password_wo", "ssh_private_key_wo"];
 /// Kubernetes takes no larger Secret.
 const MAX_BYTES: usize = 1 << 20;
@@ -20,12 +21,12 @@ const OPENSSH_WITHOUT_PASSPHRASE: &[u8] = b"openssh-key-v1\0\0\0\0\x04none";
 pub fn login_fields() -> [Field; 3] {
     [
         optional("username", STRING, "The user name for a private repository. It needs `password_wo`."),
-        sensitive(optional(
+        optional(
             "password_wo",
             STRING,
             "The password or access token of `username`. The provider keeps it in a Secret in the cluster, and it is \
              stored in neither plan nor state. Needs a CLI of 1.11 or later.",
-        )),
+        ),
         optional(
             "credentials_wo_version",
             NUMBER,
@@ -37,12 +38,12 @@ pub fn login_fields() -> [Field; 3] {
 /// The fields of [`SshKey`].
 pub fn ssh_fields() -> [Field; 2] {
     [
-        sensitive(optional(
+        optional(
             "ssh_private_key_wo",
             STRING,
             "The private key, without a passphrase, for a `git_repo` that is reached over SSH. The provider keeps it in \
              a Secret in the cluster, and it is stored in neither plan nor state. Needs a CLI of 1.11 or later.",
-        )),
+        ),
         optional("ssh_known_hosts", STRING, "The SSH server's public keys, as `ssh-keyscan` prints them."),
     ]
 }

@@ -12,7 +12,8 @@ use crate::scene::PROVIDER;
 const GUIDES: &str = "\
 Coming from `rancher2_catalog_v2` and `rancher2_app_v2`? Keep rancher2 for clusters, projects and users, and read
 [Moving from rancher2](guides/moving-from-rancher2.md). The other guides are [Installing](guides/installing.md),
-[How waiting works](guides/waiting.md), [Secrets](guides/secrets.md), [Drift](guides/drift.md),
+[How waiting works](guides/waiting.md), [Secrets](guides/secrets.md),
+[Private catalogs](guides/private-catalogs.md), [Drift](guides/drift.md),
 [Reviewing plans in CI](guides/reviewing-plans.md), [Recovery](guides/recovery.md),
 [Troubleshooting](guides/troubleshooting.md), [Least privilege](guides/least-privilege.md) and
 [Versions and limits](guides/versions-and-limits.md). The provider has been tested against a stand-in for Rancher only.
@@ -84,6 +85,21 @@ fn page(title: &str, block: &Value, folder: &Path, example: &str, preface: &str)
     page
 }
 
+fn function_page(name: &str, function: &Value, examples: &Path) -> String {
+    let (summary, about) = (function["summary"].as_str().unwrap(), described(name, function));
+    let example = fs::read_to_string(examples.join("functions").join(name).join("function.tf")).unwrap();
+    let (parameter, returned) = (&function["variadic_parameter"], function["return_type"].as_str().unwrap());
+    let (parameter_name, kind) = (parameter["name"].as_str().unwrap(), type_name(parameter));
+    format!(
+        "---\npage_title: \"{name} (function)\"\ndescription: |-\n  {summary}\n---\n\n<!-- Generated from the schema and \
+         examples/; see docs/architecture.md. -->\n\n# {name} (function)\n\n{about}\n\nIt needs Terraform 1.8 or OpenTofu \
+         1.7, and the provider in the `required_providers` of the module that calls it.\n\n## Example\n\n\
+         ```terraform\n{example}```\n\n## Signature\n\n```text\n{name}({parameter_name} ...{kind}) {returned}\n```\n\n\
+         - `{parameter_name}` ({kind}, any number of times) {}\n",
+        described(parameter_name, parameter)
+    )
+}
+
 #[test]
 fn the_reference_pages_are_current_and_every_attribute_is_described() {
     let tf = Workspace::new(Cli::Terraform, PROVIDER);
@@ -102,6 +118,9 @@ fn the_reference_pages_are_current_and_every_attribute_is_described() {
             pages.push((docs.join(folder).join(name.replace("rancherapps_", "") + ".md"), text));
         }
     }
+    for (name, function) in members(&schemas["functions"]) {
+        pages.push((docs.join("functions").join(format!("{name}.md")), function_page(name, function, &examples)));
+    }
     for (path, text) in &pages {
         if std::env::var_os("UPDATE_DOCS").is_some() {
             fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, text)).unwrap();
@@ -111,6 +130,7 @@ fn the_reference_pages_are_current_and_every_attribute_is_described() {
             "{path:?} is stale: run this test with UPDATE_DOCS=1"
         );
     }
-    let stored: usize = kinds.iter().map(|(_, folder, _)| fs::read_dir(docs.join(folder)).unwrap().count()).sum();
+    let folders = kinds.iter().map(|(_, folder, _)| *folder).chain(["functions"]);
+    let stored: usize = folders.map(|folder| fs::read_dir(docs.join(folder)).unwrap().count()).sum();
     assert_eq!(stored + 1, pages.len(), "a page is left for a type that is gone");
 }

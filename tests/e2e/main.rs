@@ -15,6 +15,7 @@ mod examples;
 mod failures;
 mod features;
 mod fixtures;
+mod functions;
 mod healing;
 mod input;
 mod interrupts;
