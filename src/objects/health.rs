@@ -2,9 +2,12 @@
 //!
 //! Two rules are stricter than kstatus: a Job must complete, and a load balancer must have an address.
 
+use super::fleet::{self, Rollouts};
 use crate::helm::manifest::ObjectRef;
+use crate::rancher::fleet::GROUP as FLEET;
 use crate::rancher::kube::{Condition, Conditions};
 use crate::rancher::objects::AnyObject;
+use crate::rancher::{ApiError, ClusterApi};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Health {
@@ -51,6 +54,19 @@ pub fn may_yet_report(object: &AnyObject) -> bool {
     is_custom && object.json["status"].as_object().is_none_or(|status| status.is_empty())
 }
 
+/// The rule for a wait. It is [`health`], but for Fleet's HelmOps and GitRepos, whose Bundles it also reads.
+#[derive(Default)]
+pub struct HealthCheck(Rollouts);
+
+impl HealthCheck {
+    pub async fn of(&self, api: ClusterApi<'_>, object: &AnyObject) -> Result<Health, ApiError> {
+        let is_fleets = object.reference().group() == FLEET;
+        let rollout = if is_fleets { self.0.health(api, object).await? } else { None };
+        Ok(rollout.unwrap_or_else(|| health(object)))
+    }
+}
+
+/// What the object itself shows.
 pub fn health(object: &AnyObject) -> Health {
     if object.metadata.deletion_timestamp.is_some() {
         return pending("it is being deleted");
@@ -78,6 +94,7 @@ pub fn health(object: &AnyObject) -> Health {
         ("", "Service") => service(object),
         ("apiextensions.k8s.io", "CustomResourceDefinition") => definition(&conditions),
         ("apiregistration.k8s.io", "APIService") => required(&conditions, "Available"),
+        (FLEET, _) => fleet::own_health(object),
         _ => conventional(object, &conditions),
     }
 }

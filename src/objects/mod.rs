@@ -4,6 +4,7 @@ pub mod credentials;
 mod diagnosis;
 pub mod drift;
 pub mod fetch;
+pub mod fleet;
 pub mod health;
 pub mod ownership;
 pub mod wait;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 
-use super::health::{Health, health, is_always_ready, may_yet_report};
+use super::health::{Health, HealthCheck, is_always_ready, may_yet_report};
 use super::{Diagnosis, Monitor};
 use crate::helm::manifest::ObjectRef;
 use crate::rancher::kube::timestamp;
@@ -32,7 +32,8 @@ pub async fn until_healthy(
 ) -> Result<(), Box<Unhealthy>> {
     let unready = Mutex::new(objects.iter().filter(|object| !is_always_ready(object)).cloned().collect());
     let monitor = Monitor::new(default_namespace);
-    let wait = waiter.until("its objects to be ready", || look(waiter.api(), &unready, default_namespace));
+    let check = HealthCheck::default();
+    let wait = waiter.until("its objects to be ready", || look(waiter.api(), &check, &unready, default_namespace));
     let result = monitor.during(waiter, wait, None, || std::future::ready(objects.to_vec())).await;
     let unready = lock(&unready).clone();
     Err(Box::new(match result {
@@ -50,9 +51,14 @@ struct GivenUp {
 }
 
 /// Reads the objects in `unready`, and takes out those that are ready.
-async fn look(api: ClusterApi<'_>, unready: &Mutex<Vec<ObjectRef>>, default_namespace: &str) -> Probe<Option<GivenUp>> {
+async fn look(
+    api: ClusterApi<'_>,
+    check: &HealthCheck,
+    unready: &Mutex<Vec<ObjectRef>>,
+    default_namespace: &str,
+) -> Probe<Option<GivenUp>> {
     let objects = lock(unready).clone();
-    let reads: Vec<_> = objects.iter().map(|object| read(api, object, default_namespace)).collect();
+    let reads: Vec<_> = objects.iter().map(|object| read(api, check, object, default_namespace)).collect();
     let mut seen = try_join_all(reads).await?;
     seen.retain(|(_, health)| *health != Health::Ready);
     *lock(unready) = seen.iter().map(|(object, _)| object.clone()).collect();
@@ -70,6 +76,7 @@ async fn look(api: ClusterApi<'_>, unready: &Mutex<Vec<ObjectRef>>, default_name
 /// The object's name with its real namespace, and its health.
 async fn read(
     api: ClusterApi<'_>,
+    check: &HealthCheck,
     object: &ObjectRef,
     default_namespace: &str,
 ) -> Result<(ObjectRef, Health), ApiError> {
@@ -85,7 +92,7 @@ async fn read(
             if may_yet_report(&found) && age.is_some_and(|age| age < FIRST_STATUS) {
                 Health::Pending("it has no status yet".to_owned())
             } else {
-                health(&found)
+                check.of(api, &found).await?
             }
         }
     };

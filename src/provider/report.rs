@@ -7,6 +7,7 @@ use tf_provider::Diagnostics;
 use crate::objects::ownership::{self, Refusal, held};
 use crate::objects::wait::Unhealthy;
 use crate::plugin::Report;
+use crate::readiness::fleet::FleetFault;
 use crate::readiness::{Failure, Fault, Obstacle, Warning};
 use crate::release::{Error, Notice};
 
@@ -68,6 +69,7 @@ impl Headline for Failure {
             Self::OutOfScope(_) => ("", "Token is scoped to a cluster"),
             Self::FeatureLocked { .. } => ("value", "Feature is locked"),
             Self::WouldBreakRancher { .. } => ("", "Rancher would not start again"),
+            Self::Fleet { fault, .. } => fleet_headline(*fault),
         };
         (attribute, summary.into())
     }
@@ -80,6 +82,18 @@ fn fault_headline(fault: Fault) -> &'static str {
         Fault::Misconfigured => "Catalog settings do not work",
         Fault::RateLimited => "Registry limits requests",
         Fault::Unavailable => "Repository is not available",
+    }
+}
+
+fn fleet_headline(fault: FleetFault) -> (&'static str, &'static str) {
+    match fault {
+        FleetFault::NoHelmOps => ("", "Fleet has no HelmOps"),
+        FleetFault::OtherWorkspace => ("targets", "Cluster is in another workspace"),
+        FleetFault::CredentialsRefused => ("", "Fleet's credentials refused"),
+        FleetFault::SourceNotFound => ("", "Fleet cannot find the source"),
+        FleetFault::SpecRefused => ("", "Fleet refused the settings"),
+        FleetFault::JobFailed => ("", "Fleet cannot read the repository"),
+        FleetFault::HelmFailed => ("", "Rollout failed"),
     }
 }
 

@@ -4,6 +4,7 @@ pub mod action;
 pub mod certificates;
 mod changes;
 mod client;
+pub mod fleet;
 mod inventory;
 pub mod kube;
 pub mod management;

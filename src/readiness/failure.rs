@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::download::Fault;
+use super::fleet::FleetFault;
 use crate::helm::duration;
 use crate::rancher::ApiError;
 
@@ -118,6 +119,8 @@ pub enum Failure {
          does), or set `force = true`."
     )]
     WouldBreakRancher { version: String, missing: String },
+    #[error("{message}\n\n{}", fault.advice())]
+    Fleet { fault: FleetFault, message: String },
 }
 
 /// Something that a gate let pass, but the user should know.

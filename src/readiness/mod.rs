@@ -9,6 +9,7 @@ mod download;
 mod facts;
 mod failure;
 pub mod feature;
+pub mod fleet;
 mod health;
 mod pace;
 pub mod plan;

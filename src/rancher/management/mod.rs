@@ -73,7 +73,7 @@ impl ClusterInfo {
         reason.or(is_disconnected.then_some("its agent is not connected"))
     }
 
-    fn workspace(&self) -> &str {
+    pub fn workspace(&self) -> &str {
         match self.fleet_workspace_name.as_str() {
             "" if self.id == "local" => "fleet-local",
             "" => "fleet-default",

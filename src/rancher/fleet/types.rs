@@ -1,0 +1,306 @@
+//! Fleet's objects, with only the fields that the provider reads.
+//!
+//! A status has entries for each cluster, and the patches in it can hold a Secret's data. Neither is ever parsed.
+
+use std::fmt;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Map, Value};
+
+use crate::helm::or_default;
+use crate::helm::values::Values;
+use crate::rancher::kube::{Conditions, Metadata, Object, Strings};
+
+/// The kinds from which Fleet makes Bundles.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+pub enum ParentKind {
+    HelmOp,
+    GitRepo,
+}
+
+impl ParentKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::HelmOp => "HelmOp",
+            Self::GitRepo => "GitRepo",
+        }
+    }
+
+    pub(super) fn plural(self) -> &'static str {
+        match self {
+            Self::HelmOp => "helmops",
+            Self::GitRepo => "gitrepos",
+        }
+    }
+
+    /// The label with which a Bundle names its parent.
+    pub(super) fn bundle_label(self) -> &'static str {
+        match self {
+            Self::HelmOp => "fleet.cattle.io/fleet-helm-name",
+            Self::GitRepo => "fleet.cattle.io/repo-name",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ParentId {
+    pub kind: ParentKind,
+    pub workspace: String,
+    pub name: String,
+}
+
+impl fmt::Display for ParentId {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{} {}/{}", self.kind.name(), self.workspace, self.name)
+    }
+}
+
+/// A HelmOp or a GitRepo.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "StoredParent")]
+pub struct Parent {
+    pub kind: ParentKind,
+    pub metadata: Metadata,
+    /// An update must send back the finalizers, and whatever else others have put there.
+    pub(super) whole_metadata: Map<String, Value>,
+    pub spec: Values,
+    pub status: ParentStatus,
+}
+
+#[derive(Deserialize)]
+struct StoredParent {
+    kind: ParentKind,
+    metadata: Map<String, Value>,
+    #[serde(default)]
+    spec: Values,
+    #[serde(default, deserialize_with = "or_default")]
+    status: ParentStatus,
+}
+
+impl TryFrom<StoredParent> for Parent {
+    type Error = serde_json::Error;
+
+    fn try_from(stored: StoredParent) -> Result<Self, Self::Error> {
+        let StoredParent { kind, metadata, spec, status } = stored;
+        Ok(Self { kind, metadata: Metadata::deserialize(&metadata)?, whole_metadata: metadata, spec, status })
+    }
+}
+
+impl Parent {
+    pub fn id(&self) -> ParentId {
+        ParentId { kind: self.kind, workspace: self.metadata.namespace.clone(), name: self.metadata.name.clone() }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ParentStatus {
+    pub conditions: Conditions,
+    pub summary: Summary,
+    /// This and the fields below are a GitRepo's only.
+    pub observed_generation: i64,
+    pub commit: String,
+    pub git_job_status: String,
+}
+
+pub type Bundle = Object<BundleSpec, BundleStatus>;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct BundleSpec {
+    /// The files from git, which can be large.
+    #[serde(default, rename = "resources")]
+    _files: IgnoredAny,
+    #[serde(flatten)]
+    pub options: Values,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BundleStatus {
+    pub conditions: Conditions,
+    pub observed_generation: i64,
+    pub summary: Summary,
+    pub unavailable: i64,
+    pub unavailable_partitions: i64,
+}
+
+/// For a moment a count of unready clusters can be left over from the previous status, so they must not be added up.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Summary {
+    pub desired_ready: i64,
+    pub ready: i64,
+    pub modified: i64,
+    pub not_ready: i64,
+    pub err_applied: i64,
+    /// The first ten only.
+    #[serde(rename = "nonReadyResources", deserialize_with = "or_default")]
+    pub unready: Vec<ClusterReport>,
+}
+
+impl Summary {
+    /// The clusters that run the Bundle and are healthy, even if an object on them has been changed.
+    pub fn healthy(&self) -> i64 {
+        self.ready.saturating_add(self.modified)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum ClusterState {
+    Ready,
+    Modified,
+    OutOfSync,
+    NotReady,
+    WaitApplied,
+    ErrApplied,
+    #[default]
+    #[serde(other)]
+    Pending,
+}
+
+/// How a Bundle does on one cluster.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct ClusterReport {
+    /// `WORKSPACE/FLEET_CLUSTER`.
+    name: String,
+    #[serde(rename = "bundleState")]
+    pub state: ClusterState,
+    pub message: String,
+    #[serde(rename = "nonReadyStatus", deserialize_with = "or_default")]
+    pub unready_objects: Vec<ObjectReport>,
+    #[serde(rename = "modifiedStatus", deserialize_with = "or_default")]
+    pub modified_objects: Vec<ObjectReport>,
+}
+
+impl ClusterReport {
+    /// The name of the Fleet Cluster.
+    pub fn cluster(&self) -> &str {
+        self.name.rsplit('/').next().unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct ObjectReport {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub missing: bool,
+    pub summary: ObjectSummary,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct ObjectSummary {
+    #[serde(deserialize_with = "or_default")]
+    pub message: Vec<String>,
+}
+
+pub(super) type BundleDeployment = Object<DeploymentSpec, DeploymentStatus>;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct DeploymentSpec {
+    #[serde(rename = "deploymentID")]
+    promoted: String,
+    #[serde(rename = "stagedDeploymentID")]
+    staged: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct DeploymentStatus {
+    #[serde(rename = "appliedDeploymentID")]
+    applied: String,
+    ready: bool,
+    non_modified: bool,
+    conditions: Conditions,
+    #[serde(deserialize_with = "or_default")]
+    non_ready_status: Vec<ObjectReport>,
+    #[serde(deserialize_with = "or_default")]
+    modified_status: Vec<ObjectReport>,
+}
+
+impl From<BundleDeployment> for ClusterReport {
+    fn from(Object { mut metadata, spec, status }: BundleDeployment) -> Self {
+        let state = if status.applied != spec.promoted && status.conditions.is("Deployed", "False") {
+            ClusterState::ErrApplied
+        } else if status.applied != spec.promoted || status.applied.is_empty() {
+            ClusterState::WaitApplied
+        } else if !status.ready {
+            ClusterState::NotReady
+        } else if spec.promoted != spec.staged {
+            ClusterState::OutOfSync
+        } else if !status.non_modified {
+            ClusterState::Modified
+        } else {
+            ClusterState::Ready
+        };
+        let conditions =
+            ["Deployed", "Installed", "Monitored"].into_iter().filter_map(|name| status.conditions.get(name));
+        let message = conditions.map(|condition| condition.message.clone()).find(|message| !message.is_empty());
+        Self {
+            name: metadata.labels.remove("fleet.cattle.io/cluster").unwrap_or(metadata.namespace),
+            state,
+            message: message.unwrap_or_default(),
+            unready_objects: status.non_ready_status,
+            modified_objects: status.modified_status,
+        }
+    }
+}
+
+/// The Job in which Fleet clones a repository and writes its Bundles.
+#[derive(Clone, Debug, Deserialize)]
+pub struct GitJob {
+    metadata: Owned,
+    #[serde(default)]
+    status: JobStatus,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Owned {
+    #[serde(default, rename = "ownerReferences")]
+    owners: Vec<Metadata>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct JobStatus {
+    succeeded: i64,
+}
+
+impl GitJob {
+    /// Whether it belongs to `parent`, and is running or has failed.
+    pub fn holds_up(&self, parent: &Parent) -> bool {
+        self.status.succeeded == 0 && self.metadata.owners.iter().any(|owner| owner.uid == parent.metadata.uid)
+    }
+}
+
+pub type ClusterGroup = Object<GroupSpec>;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct GroupSpec {
+    pub selector: Option<Selector>,
+}
+
+/// A Kubernetes label selector. An empty one selects everything.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Selector {
+    #[serde(deserialize_with = "or_default")]
+    pub match_labels: Strings,
+    #[serde(deserialize_with = "or_default")]
+    pub match_expressions: Vec<Expression>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Expression {
+    pub key: String,
+    pub operator: String,
+    #[serde(deserialize_with = "or_default")]
+    pub values: Vec<String>,
+}
