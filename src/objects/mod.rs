@@ -1,6 +1,8 @@
 //! Any Kubernetes object: applying it, comparing it, its health, and why it is unhealthy.
 
+pub mod apply;
 pub mod credentials;
+pub mod delete;
 mod diagnosis;
 pub mod drift;
 pub mod fetch;

@@ -78,6 +78,18 @@ pub trait Managed: Serialize + DeserializeOwned + Clone + Send + Sync + 'static 
     /// Plans from the configuration, `self`, and names the attributes that force a replacement.
     fn plan(&self, prior: Option<(&Self, &Self::Private)>) -> (Self, Vec<&'static str>);
 
+    /// For a resource with many objects, in place of [`Self::target`]: settles with the rest of the plan who takes
+    /// those that it gives up. Names an attribute if that forces a replacement.
+    async fn settle_objects(
+        _: &Succession,
+        _prior: Option<&Self>,
+        _config: Option<&Self>,
+        _private: &mut Self::Private,
+        _: &mut Diagnostics,
+    ) -> Option<&'static str> {
+        None
+    }
+
     /// Checks a planned create or update, `self`, and may fill in unknown values. Never writes.
     ///
     /// `private` goes to the apply, and for a replacement to its destroy as well.
@@ -201,6 +213,9 @@ impl<M: Managed> AsResource<M> {
     ) -> Option<Stored> {
         let (mut planned, _) = config.plan(None);
         let replacement = private.replacement.take();
+        if replacement.is_none() {
+            M::settle_objects(&self.0.succession, None, Some(&config), &mut private.own, diags).await;
+        }
         if replacement != Some(Replacement::Checked) {
             config.target(None).into_iter().for_each(|target| self.0.succession.will_create(diags, target, None));
         }
@@ -216,8 +231,10 @@ impl<M: Managed> AsResource<M> {
         config: M,
         own: M::Private,
     ) -> Option<(Stored, Vec<AttributePath>)> {
-        let (mut planned, replace) = config.plan(Some((&prior, &own)));
+        let (mut planned, mut replace) = config.plan(Some((&prior, &own)));
         let (target, mut private) = (prior.target(Some(&own)), Private::from(own));
+        replace
+            .extend(M::settle_objects(&self.0.succession, Some(&prior), Some(&config), &mut private.own, diags).await);
         if replace.is_empty() {
             target.into_iter().for_each(|target| self.0.succession.will_keep(diags, target));
             let change = PlannedChange { config: &config, prior: Some(&prior), replacement: None };
@@ -240,7 +257,8 @@ impl<M: Managed> AsResource<M> {
         Some((store(diags, Some(planned), private)?, replace.into_iter().map(AttributePath::new).collect()))
     }
 
-    async fn plan_destroy(&self, diags: &mut Diagnostics, prior: Option<M>, own: M::Private) -> Option<Stored> {
+    async fn plan_destroy(&self, diags: &mut Diagnostics, prior: Option<M>, mut own: M::Private) -> Option<Stored> {
+        M::settle_objects(&self.0.succession, prior.as_ref(), None, &mut own, diags).await;
         let successor = match prior.as_ref().and_then(|prior| prior.target(Some(&own))) {
             Some(target) => self.0.succession.settle(self.0.succession.will_destroy(diags, target)).await,
             None => None,
@@ -255,7 +273,7 @@ impl<M: Managed> AsResource<M> {
         let Private { mut own, successor, .. } = private;
         let destroyed = match successor {
             None => prior.destroy(run, diags, &mut own, Disposal::Delete).await,
-            Some(Successor::Other) => prior.destroy(run, diags, &mut own, Disposal::HandOver).await,
+            Some(Successor::Other | Successor::Sharer) => prior.destroy(run, diags, &mut own, Disposal::HandOver).await,
             // The id on the object is the importer's too, so it stays.
             Some(Successor::Importer) => {
                 let left = prior.target(Some(&own)).map(|target| Notice::left(target.subject, Relation::Only));

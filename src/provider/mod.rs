@@ -11,6 +11,7 @@ mod holding;
 pub mod ids;
 mod input;
 mod managed;
+mod manifest;
 mod merge_values;
 #[cfg(test)]
 mod plan_properties;
@@ -37,6 +38,7 @@ pub fn plugin(stop: CancellationToken) -> Plugin {
         .resource("rancherapps_catalog", AsResource::<catalog::Catalog>::new(&context))
         .resource("rancherapps_cluster_sync", AsResource::<cluster_sync::ClusterSync>::new(&context))
         .resource("rancherapps_feature", AsResource::<feature::Feature>::new(&context))
+        .resource("rancherapps_manifest", AsResource::<manifest::Manifest>::new(&context))
         .function("merge_values", merge_values::FUNCTION)
         .data_source("rancherapps_app", AsDataSource::<data::app::AppData>::new(&context))
         .data_source("rancherapps_catalog", AsDataSource::<data::catalog::CatalogData>::new(&context))

@@ -1,6 +1,7 @@
 //! Typed failures and notices as diagnostics: a summary for each, and the attribute that it is about.
 
 use std::borrow::Cow;
+use std::fmt::Display;
 
 use tf_provider::Diagnostics;
 
@@ -11,7 +12,9 @@ use crate::readiness::fleet::FleetFault;
 use crate::readiness::{Failure, Fault, Obstacle, Warning};
 use crate::release::{Error, Notice};
 
-pub trait Headline: std::fmt::Display {
+const ITEMS_SHOWN: usize = 30;
+
+pub trait Headline: Display {
     /// The attribute and the summary.
     fn headline(&self) -> (&'static str, Cow<'static, str>);
 }
@@ -29,6 +32,16 @@ impl<T, E: Headline> Explain<T> for Result<T, E> {
 
 pub fn warn(diags: &mut Diagnostics, warnings: impl IntoIterator<Item = impl Headline>) {
     warnings.into_iter().for_each(|warning| diags.warn(warning.headline().0, &warning.headline().1, warning));
+}
+
+/// One indented line for each item, which the CLIs do not wrap.
+pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    let mut lines: Vec<_> = items.into_iter().map(|item| format!("\n  {item}")).collect();
+    if lines.len() > ITEMS_SHOWN {
+        let more = lines.split_off(ITEMS_SHOWN).len();
+        lines.push(format!("\n  and {more} more"));
+    }
+    lines.concat()
 }
 
 /// The end of a destroy. A cluster that is proven deleted has taken its objects along.

@@ -87,8 +87,20 @@ impl Target {
 pub enum Successor {
     /// A resource with an id of its own.
     Other,
+    /// A resource that holds the object already, beside the one that is destroyed.
+    Sharer,
     /// A resource that imported the object, and so has the same id.
     Importer,
+}
+
+/// What follows when one plan destroys an object and wants it.
+pub enum Clash {
+    /// Whether it is the same object depends on an argument that is not known yet.
+    Possible { subject: Subject, attribute: &'static str },
+    /// The destroy was planned already, and would delete the object.
+    TooLate(Subject),
+    /// The destroy will pass the object on.
+    Passed(Subject),
 }
 
 /// A planned destroy, by its place in the list.
@@ -103,7 +115,7 @@ struct Destroy {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Wish {
+pub enum Wish {
     Create,
     Keep,
 }
@@ -217,21 +229,35 @@ impl Succession {
     }
 
     fn want(&self, diags: &mut Diagnostics, wish: Wish, target: Target, replaces: Option<Ticket>) {
+        let mut clashes = Vec::new();
+        self.note_wish(&mut clashes, wish, target, replaces);
+        clashes.iter().for_each(|clash| clash.report(diags));
+    }
+
+    pub fn will_destroy(&self, diags: &mut Diagnostics, target: Target) -> Ticket {
+        let mut clashes = Vec::new();
+        let ticket = self.note_destroy(&mut clashes, target);
+        clashes.iter().for_each(|clash| clash.report(diags));
+        ticket
+    }
+
+    /// For a resource with many objects, which reports their clashes together.
+    pub fn note_wish(&self, clashes: &mut Vec<Clash>, wish: Wish, target: Target, replaces: Option<Ticket>) {
         let mut plan = lock(&self.0);
         if plan.is_applying {
             return;
         }
         for (place, destroy) in plan.destroys.iter_mut().enumerate() {
-            destroy.meet(diags, wish, &target, replaces == Some(Ticket(place)));
+            clashes.extend(destroy.meet(wish, &target, replaces == Some(Ticket(place))));
         }
         plan.wanted.push((wish, target));
     }
 
-    pub fn will_destroy(&self, diags: &mut Diagnostics, target: Target) -> Ticket {
+    pub fn note_destroy(&self, clashes: &mut Vec<Clash>, target: Target) -> Ticket {
         let mut plan = lock(&self.0);
         let mut destroy = Destroy { target, is_settled: false, successor: None };
         for (wish, wanted) in plan.wanted.iter().filter(|_| !plan.is_applying) {
-            destroy.meet(diags, *wish, wanted, false);
+            clashes.extend(destroy.meet(*wish, wanted, false));
         }
         plan.last_call.get_or_insert_with(Instant::now);
         plan.destroys.push(destroy);
@@ -267,10 +293,31 @@ impl Plan {
 }
 
 impl Destroy {
-    fn meet(&mut self, diags: &mut Diagnostics, wish: Wish, wanted: &Target, is_own_replacement: bool) {
+    fn meet(&mut self, wish: Wish, wanted: &Target, is_own_replacement: bool) -> Option<Clash> {
         let subject = &self.target.subject;
         match wanted.overlap(&self.target) {
             Overlap::Unknown(attribute) if is_own_replacement || wanted.has_known_name() => {
+                Some(Clash::Possible { subject: subject.clone(), attribute })
+            }
+            Overlap::Unknown(_) | Overlap::Different => None,
+            // Each has its own id on the object, so the destroy only takes its own off.
+            Overlap::Same if wish == Wish::Keep && wanted.owner_id != self.target.owner_id => {
+                self.successor.get_or_insert(Successor::Sharer);
+                None
+            }
+            Overlap::Same if self.is_settled && self.successor.is_none() => Some(Clash::TooLate(subject.clone())),
+            Overlap::Same => {
+                self.successor = Some(if wish == Wish::Keep { Successor::Importer } else { Successor::Other });
+                Some(Clash::Passed(subject.clone()))
+            }
+        }
+    }
+}
+
+impl Clash {
+    pub fn report(&self, diags: &mut Diagnostics) {
+        match self {
+            Self::Possible { subject, attribute } => {
                 let detail = format!(
                     "This plan destroys the {subject}, and creates a {kind} whose `{attribute}` is not known until \
                      apply. If that turns out to be the same {kind}, it is deleted and then created again.\n\nTo keep \
@@ -280,12 +327,7 @@ impl Destroy {
                 );
                 diags.warn("", "Object may be deleted and created again", detail);
             }
-            Overlap::Unknown(_) | Overlap::Different => {}
-            // Each has its own id on the object, so the destroy only takes its own off.
-            Overlap::Same if wish == Wish::Keep && wanted.owner_id != self.target.owner_id => {
-                self.successor.get_or_insert(Successor::Other);
-            }
-            Overlap::Same if self.is_settled && self.successor.is_none() => {
+            Self::TooLate(subject) => {
                 let detail = format!(
                     "This plan destroys the {subject} under one address, and wants it under another. The apply would \
                      delete it, because Terraform planned the destroy too early for the provider to tell it of the \
@@ -295,8 +337,7 @@ impl Destroy {
                 );
                 diags.fail("", "Resource needs a `moved` block", detail);
             }
-            Overlap::Same => {
-                self.successor = Some(if wish == Wish::Keep { Successor::Importer } else { Successor::Other });
+            Self::Passed(subject) => {
                 let detail = format!(
                     "The {subject} changes its address without `moved`: this plan destroys one resource for it, and \
                      creates or imports another. The apply will keep the {kind} and pass it to the new address. With \

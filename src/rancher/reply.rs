@@ -111,6 +111,16 @@ impl ApiError {
         self.kind == Kind::Forbidden && self.says(&["is forbidden: "]) && !lacks_a_right
     }
 
+    /// Whether Kubernetes found fault with an object's own fields, whatever else is in the cluster.
+    pub fn is_invalid_in_itself(&self) -> bool {
+        let depends_on_others = self.says(&["already allocated", "denied", "storedVersions"]);
+        self.kind == Kind::Rejected && self.says(&[" is invalid: ", "typed patch object"]) && !depends_on_others
+    }
+
+    pub fn is_about_immutable_field(&self) -> bool {
+        self.kind == Kind::Rejected && self.says(&["immutable", "may not change", "are forbidden", "cannot change"])
+    }
+
     /// Whether a write was refused for want of another object, or until one has gone.
     pub fn awaits_another_object(&self) -> bool {
         const SIGNS: [&str; 5] =

@@ -19,6 +19,8 @@ mod functions;
 mod healing;
 mod input;
 mod interrupts;
+mod manifests;
+mod manifests_ownership;
 mod masking;
 mod migration;
 mod object_drift;

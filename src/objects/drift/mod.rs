@@ -345,8 +345,10 @@ mod tests {
             line.to_string(),
             "Secret shop/db differs in /data/0, /data/1, /data/2, /data/3, /data/4, /data/5, /data/6, /data/7 and 2 more"
         );
-        let refusal = ApiError::new(Kind::Rejected, "HTTP 422: Invalid value: \"hunter2\"");
-        assert!(!without_secret_data(&secret(), refusal).message.contains("hunter2"));
+        let answer = r#"HTTP 422: is invalid: [data[a]: Invalid value: "hunter2", data[tls.key]: Required value]"#;
+        let shown = without_secret_data(&secret(), ApiError::new(Kind::Rejected, answer)).message;
+        assert!(shown.starts_with("data[tls.key]: Required value, data[a]: Invalid value;"), "{shown}");
+        assert!(!shown.contains("hunter2"));
     }
 
     #[test]

@@ -75,10 +75,35 @@ pub fn without_secret_data(object: &ObjectRef, error: ApiError) -> ApiError {
     if !object.is("", "Secret") || !matches!(error.kind, Kind::Rejected | Kind::ServerError) {
         return error;
     }
-    let message = if error.message.contains("immutable") {
-        "the Secret, or the field that differs, is immutable"
-    } else {
-        "the cluster refused the Secret; its answer is not shown, because it can quote the data"
-    };
-    ApiError { message: message.to_owned(), ..error }
+    let mut message = "its answer is not shown in full, because it can quote the Secret's data".to_owned();
+    let findings = findings(&error.message);
+    if !findings.is_empty() {
+        message = format!("{}; {message}", findings.join(", "));
+    }
+    ApiError { message, ..error }
+}
+
+/// The parts of a refusal that name a field or a webhook, and what is wrong, without any value.
+fn findings(message: &str) -> Vec<String> {
+    const FAULTS: [&str; 6] = [
+        ": Required value",
+        ": Invalid value",
+        ": Forbidden",
+        ": Too long",
+        ": field not declared",
+        " denied the request",
+    ];
+    let mut found = Vec::new();
+    for fault in FAULTS {
+        for (end, _) in message.match_indices(fault) {
+            let name = message[..end].rsplit(' ').next().unwrap_or_default().trim_start_matches('[');
+            if ["data", "metadata", "type", ".", "\""].iter().any(|start| name.starts_with(start)) {
+                found.push(format!("{name}{fault}"));
+            }
+        }
+    }
+    found.extend(
+        message.contains("immutable").then(|| "the Secret, or the field that differs, is immutable".to_owned()),
+    );
+    found
 }

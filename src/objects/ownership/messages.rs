@@ -44,6 +44,13 @@ pub enum Refusal {
     HeldByAnother(Subject),
 }
 
+impl Refusal {
+    /// `differences` are arguments or fields.
+    pub fn differing(subject: Subject, rival: Rival, differences: &[String]) -> Self {
+        Self::Exists { subject, rival, found: format!("with other settings: {}", differences.join(", ")) }
+    }
+}
+
 fn way_out(subject: &Subject, rival: Rival) -> String {
     let Subject { kind, id } = subject;
     match rival {
@@ -97,6 +104,17 @@ pub enum Notice {
 }
 
 impl Notice {
+    pub fn subject(&self) -> &Subject {
+        match self {
+            Self::PickedUp(subject)
+            | Self::Found(subject)
+            | Self::Shared(subject)
+            | Self::NotHeld(subject)
+            | Self::ImportedFromResource(subject)
+            | Self::Left(subject, _) => subject,
+        }
+    }
+
     /// What a refresh or a successful apply should say.
     pub fn for_relation(subject: Subject, relation: Relation) -> Option<Self> {
         match relation {

@@ -27,6 +27,13 @@ fn samples(name: &str) -> &'static [&'static str] {
         "ca_bundle" | "ssh_private_key_wo" | "ssh_known_hosts" => &[""],
         "password_wo" => &["drawn-one", "drawn-two", ""],
         "secret_namespace" => &["one", "two", ""],
+        "yaml" => &[
+            "{apiVersion: v1, kind: Pod, metadata: {name: a}}",
+            "{kind: Pod, apiVersion: v1, metadata: {name: 'a'}}",
+            "{apiVersion: v1, kind: Namespace, metadata: {name: a}}",
+            "",
+        ],
+        "yaml_wo" => &["{apiVersion: v1, kind: Secret, metadata: {name: a}}", ""],
         "create" | "update" | "delete" => &["5m", "300s"],
         "api_resources" => &["apps/v1"],
         "apps" | "deployments" => &["shop/web"],
@@ -131,6 +138,15 @@ fn hide(rng: &mut Rng, value: &mut Dynamic) {
 pub fn filled(rng: &mut Rng, block: &Block, mut planned: Members) -> Members {
     for (name, unknown) in planned.iter_mut().filter(|(_, value)| value.is_unknown()) {
         *unknown = value(rng, name, &block.attributes[name].attr_type);
+    }
+    // A manifest's plan leaves the namespaces of its new objects unknown.
+    if let Some(Value::Value(Known::List(objects))) = planned.get_mut("objects") {
+        for object in objects {
+            let Value::Value(Known::Map(members)) = object else { continue };
+            for (name, unknown) in members.iter_mut().filter(|(_, value)| value.is_unknown()) {
+                *unknown = if rng.bool() { value(rng, name, &AttributeType::String) } else { Value::Null };
+            }
+        }
     }
     planned
 }

@@ -10,7 +10,7 @@ use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
 use super::managed::Managed;
-use super::{app, catalog, cluster_sync, feature};
+use super::{app, catalog, cluster_sync, feature, manifest};
 use crate::plugin::unknowns::{Members, members_of};
 
 const CASES: u64 = 1500;
@@ -114,4 +114,9 @@ fn cluster_syncs() {
 #[test]
 fn features() {
     plans_are_consistent::<feature::Feature>();
+}
+
+#[test]
+fn manifests() {
+    plans_are_consistent::<manifest::Manifest>();
 }

@@ -3,11 +3,12 @@
 use futures::StreamExt;
 use tf_provider::Diagnostics;
 
-use super::findings::{Findings, list};
+use super::findings::Findings;
 use super::release::read_history;
 use crate::helm::manifest::{self, Declared, RELEASE_LIMITS};
 use crate::provider::app::state::{App, Private};
 use crate::provider::holding;
+use crate::provider::report::list;
 use crate::provider::run::Run;
 use crate::rancher::objects::MAX_IN_FLIGHT;
 use crate::rancher::releases::{Revision, Revisions};

@@ -2,8 +2,6 @@
 //!
 //! The CLIs show only the first of several warnings with the same summary, so each summary names its app.
 
-use std::fmt::Display;
-
 use tf_provider::Diagnostics;
 
 use crate::plugin::Report;
@@ -12,8 +10,6 @@ use crate::provider::run::Run;
 use crate::readiness::Failure;
 use crate::release::Location;
 use crate::shared::lock;
-
-const ITEMS_SHOWN: usize = 30;
 
 pub struct Findings<'a> {
     run: &'a Run,
@@ -92,14 +88,4 @@ pub fn outcome_of(failure: &Failure) -> Option<&'static str> {
         | Failure::IndexDisagrees { .. } => "The apply will fail unless this has changed by then.",
         _ => return None,
     })
-}
-
-/// One indented line for each item, which the CLIs do not wrap.
-pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
-    let mut lines: Vec<_> = items.into_iter().map(|item| format!("\n  {item}")).collect();
-    if lines.len() > ITEMS_SHOWN {
-        let more = lines.split_off(ITEMS_SHOWN).len();
-        lines.push(format!("\n  and {more} more"));
-    }
-    lines.concat()
 }

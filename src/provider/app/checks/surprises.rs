@@ -1,11 +1,11 @@
 //! Changes that will work, but that a reader of the plan would not expect.
 
-use super::findings::list;
 use super::{Check, Deployment};
 use crate::helm::values::{KeyPath, KeyPaths, Values};
 use crate::helm::version::Version;
 use crate::provider::app::state::{App, parsed_values};
 use crate::provider::input::is_on;
+use crate::provider::report::list;
 use crate::rancher::releases::Revision;
 use crate::release::globals;
 

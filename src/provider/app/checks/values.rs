@@ -1,6 +1,5 @@
 //! The checks that need the chart's archive.
 
-use super::findings::list;
 use super::{Check, Deployment, crds};
 use crate::helm::archive::{Archive, ArchiveError};
 use crate::helm::coalesce::Enabled;
@@ -8,6 +7,7 @@ use crate::helm::schema::{self, HelmMajor, Verdict};
 use crate::helm::templates;
 use crate::helm::typos::{self, Typo};
 use crate::helm::values::Values;
+use crate::provider::report::list;
 use crate::rancher::server_version;
 use crate::readiness::Failure;
 use crate::release::SentValues;

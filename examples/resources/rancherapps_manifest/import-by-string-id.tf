@@ -1,0 +1,4 @@
+import {
+  to = rancherapps_manifest.issuer
+  id = "c-m-abcdefgh.cert-manager.io/v1/ClusterIssuer/letsencrypt,v1/Secret/cert-manager/dns"
+}

@@ -1,0 +1,82 @@
+//! Trying a planned manifest on its cluster, if that answers, to say now what would make the apply fail.
+
+use tf_provider::Diagnostics;
+
+use super::history::History;
+use super::state::{Manifest, Private};
+use crate::objects::apply::{self, Change, Error, Member, dry_run};
+use crate::objects::ownership::{Adoption, Claimant};
+use crate::plugin::Report;
+use crate::provider::input::text;
+use crate::provider::managed::Planning;
+use crate::provider::report::Headline;
+use crate::provider::{drift_ignore, holding};
+use crate::readiness::{Failure, plan};
+
+const FAULTS_SHOWN: usize = 5;
+
+pub async fn check(planned: &Manifest, planning: &Planning<'_, Manifest>, private: &Private, diags: &mut Diagnostics) {
+    let Planning { run, config, prior, .. } = *planning;
+    if prior.is_some_and(|prior| Manifest { yaml_wo: prior.yaml_wo.clone(), ..planned.clone() } == *prior) {
+        return;
+    }
+    let (Some(cluster), Some(items)) = (text(&config.cluster_id), planned.items(&mut Diagnostics::default())) else {
+        return not_checked(planning, "Some of its arguments are not known until apply.", diags);
+    };
+    let history = prior.map(|prior| History::new(prior, private, planned));
+    let mut members = Vec::new();
+    for item in &items {
+        let change = history.as_ref().map_or(Change::New, |history| history.change(item));
+        if matches!(change, Change::New | Change::Edited { .. }) {
+            item.mask_secrets();
+            members.push(Member { declared: &item.declared, change });
+        }
+    }
+    if members.is_empty() {
+        return;
+    }
+
+    let waiter = run.for_plan(cluster, format!("plan of {}", planned.label()));
+    let ignore = drift_ignore::rules(&mut Diagnostics::default(), &planned.drift_ignore);
+    let me = match planned.adopt_existing.is_unknown() {
+        true => Claimant::new(Adoption::Now),
+        false => holding::for_create(&planned.adopt_existing),
+    };
+    let faults = async {
+        plan::cluster(&waiter).await?;
+        let tries = Box::pin(dry_run::faults(apply::comparison(waiter.api(), &ignore), &members, &me));
+        waiter.queue("a dry run of its objects", "they are being sent", tries).await
+    };
+    match faults.await {
+        Ok(Ok(faults)) => faults.into_iter().take(FAULTS_SHOWN).for_each(|fault| report(planning, &fault, diags)),
+        Ok(Err(error)) => not_checked(planning, &format!("The last error was: {error}"), diags),
+        Err(failure @ (Failure::UnknownCluster(_) | Failure::ClusterName { .. })) => {
+            report(planning, &failure.into(), diags)
+        }
+        Err(Failure::Interrupted(_)) => {}
+        Err(failure) => not_checked(planning, &failure.to_string(), diags),
+    }
+}
+
+fn report(planning: &Planning<'_, Manifest>, fault: &Error, diags: &mut Diagnostics) {
+    let (attribute, headline) = fault.headline();
+    let summary = match fault {
+        Error::Rejected { object, .. } => format!("Object will be refused: {object}"),
+        _ => headline.into_owned(),
+    };
+    let detail = format!("{fault}\n\nThe apply will fail unless this has changed by then.");
+    // `-replace` would mend this one, and the CLI has the update planned before it says so.
+    let may_be_replaced = matches!(fault, Error::Rejected { error, .. } if error.is_about_immutable_field());
+    if planning.run.plans.strict && !may_be_replaced {
+        diags.fail(attribute, &summary, detail)
+    } else {
+        diags.warn(attribute, &summary, detail)
+    }
+}
+
+/// Without `strict_plan` nothing was promised, and a plan without the cluster is ordinary.
+fn not_checked(planning: &Planning<'_, Manifest>, reason: &str, diags: &mut Diagnostics) {
+    if planning.run.plans.strict {
+        diags.warn("", "Manifest not checked", format!("The plan could not try its objects on the cluster. {reason}"));
+    }
+}

@@ -1,0 +1,173 @@
+//! Importing objects into a manifest.
+
+use serde_json::Value as Json;
+use tf_provider::Diagnostics;
+use tf_provider::value::Value;
+
+use super::documents;
+use super::handover::is_among;
+use super::messages::report_notices;
+use super::state::{Entry, Manifest, Private};
+use crate::helm::manifest::ObjectRef;
+use crate::helm::values::Values;
+use crate::helm::yaml;
+use crate::objects::apply::{DEFAULT_NAMESPACE, subject};
+use crate::objects::drift::compare::remove_server_fields;
+use crate::objects::ownership::{Holders, Notice, fresh_id};
+use crate::plugin::Report;
+use crate::provider::holding;
+use crate::provider::input::{Check, known, texts};
+use crate::provider::report::{Explain, list};
+use crate::provider::run::Run;
+use crate::rancher::objects::AnyObject;
+use crate::readiness::Waiter;
+
+#[derive(Debug, PartialEq)]
+struct Id {
+    cluster: String,
+    objects: Vec<ObjectRef>,
+}
+
+/// `CLUSTER.` and then the objects, with commas between them. Each may repeat the cluster.
+fn parse_id(id: &str) -> Result<Id, String> {
+    let malformed = || {
+        format!(
+            "{id:?} is not an id of the form CLUSTER.API_VERSION/Kind/NAMESPACE/NAME, such as \
+             \"local.apps/v1/Deployment/shop/web\"; leave the namespace out if the kind has none, and add more objects \
+             after commas"
+        )
+    };
+    let (cluster, rest) = id
+        .split_once('.')
+        .filter(|(cluster, _)| !cluster.is_empty() && !cluster.contains('/'))
+        .ok_or_else(malformed)?;
+    let mut objects = Vec::new();
+    for (position, path) in rest.split(',').map(str::trim).enumerate() {
+        let path = path.strip_prefix(&format!("{cluster}.")).filter(|_| position > 0).unwrap_or(path);
+        let object =
+            parse_object(path).filter(|object| documents::check_reference(object).is_ok()).ok_or_else(malformed)?;
+        if !is_among(&object, &objects) {
+            objects.push(object);
+        }
+    }
+    Ok(Id { cluster: cluster.to_owned(), objects })
+}
+
+fn parse_object(path: &str) -> Option<ObjectRef> {
+    let parts: Vec<_> = path.split('/').collect();
+    let kind = parts.iter().position(|part| part.starts_with(|first: char| first.is_ascii_uppercase()))?;
+    let (namespace, name) = match parts[kind + 1..] {
+        [name] => ("", name),
+        [namespace, name] => (namespace, name),
+        _ => return None,
+    };
+    Some(ObjectRef {
+        api_version: parts[..kind].join("/"),
+        kind: parts[kind].to_owned(),
+        namespace: namespace.to_owned(),
+        name: name.to_owned(),
+    })
+}
+
+/// The object as a manifest would have it. A Secret's data is left out, because a plan prints this text.
+fn document(live: &AnyObject) -> String {
+    let mut body = live.json.clone();
+    remove_server_fields(&mut body);
+    documents::remove_bookkeeping(&mut body);
+    if let Some(Json::Object(annotations)) = body.pointer_mut("/metadata/annotations") {
+        annotations.remove("deployment.kubernetes.io/revision");
+    }
+    if let Some(Json::Object(metadata)) = body.get_mut("metadata") {
+        metadata.retain(|key, value| match key.as_str() {
+            "finalizers" | "ownerReferences" => false,
+            _ => value.as_object().is_none_or(|members| !members.is_empty()),
+        });
+    }
+    let Json::Object(mut members) = body else { return String::new() };
+    if live.reference().is("", "Secret") {
+        members.remove("data");
+    }
+    yaml::to_text(&Values::from(members))
+}
+
+pub async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Manifest, Private)> {
+    let Id { cluster, objects } = diags.valid("id", parse_id(id))?;
+    let waiter = Waiter::for_import(&run.server, &cluster, format!("import of manifest {id}"));
+    let mut found = Vec::new();
+    for object in &objects {
+        let read = || async {
+            let Some(location) = waiter.api().locate(object, DEFAULT_NAMESPACE).await? else { return Ok(None) };
+            Ok(waiter.api().object(&location).await?)
+        };
+        let Some(live) = waiter.until(object.to_string(), read).await.explain(diags)? else {
+            let detail = format!("Cluster {cluster} has no {object} in {}.", object.api_version);
+            diags.fail("", "Nothing to import", detail);
+            return None;
+        };
+        found.push(live);
+    }
+
+    let nobody = holding::in_state(&Value::Null);
+    let holder = |live: &AnyObject| Holders::from_annotations(&live.metadata.annotations, &nobody).id_for_import();
+    let held = found.iter().filter(|live| holder(live).is_some());
+    report_notices(
+        diags,
+        held.map(|live| Notice::ImportedFromResource(subject(&cluster, &live.reference()))).collect(),
+    );
+    warn_of_secrets(&found, diags);
+    let mut state = Manifest {
+        cluster_id: known(&cluster),
+        yaml: known(&found.iter().map(document).collect::<Vec<_>>().join("---\n")),
+        wait: Value::Value(true),
+        owner_id: known(&found.iter().find_map(holder).unwrap_or_else(fresh_id)),
+        drifted_objects: texts([]),
+        ..Manifest::default()
+    };
+    let in_order = state.items(diags)?.into_iter().map(|item| item.declared.reference);
+    let real = |object: ObjectRef| found.iter().map(AnyObject::reference).find(|real| real.is_same_as(&object));
+    state.objects = Value::Value(in_order.filter_map(real).map(|object| Entry::new(&object, false)).collect());
+    Some((state, Private { is_imported: true, ..Private::default() }))
+}
+
+fn warn_of_secrets(found: &[AnyObject], diags: &mut Diagnostics) {
+    let secrets: Vec<_> = found.iter().map(AnyObject::reference).filter(|object| object.is("", "Secret")).collect();
+    if !secrets.is_empty() {
+        let detail = format!(
+            "A plan prints `yaml`, so the import left out the data of these Secrets:\n{}\n\nWrite them with their data \
+             in `yaml_wo`.",
+            list(secrets)
+        );
+        diags.warn("", "Secret data not imported", detail);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_ids_in_messages_import_alone_and_joined() {
+        let ids = ["c-a.v1/Namespace/shop", "c-a.apps/v1/Deployment/shop/web", "c-a.a.io/v1/Role/System:a.b"];
+        for joined in [ids.join(", "), ids.join(",").replace(",c-a.", ",")] {
+            let Id { cluster, objects } = parse_id(&joined).unwrap();
+            assert_eq!(objects.iter().map(|object| subject(&cluster, object).id).collect::<Vec<_>>(), ids);
+        }
+        for wrong in
+            ["", "local", "v1/Pod/a.b", "c.v1/configmap/a", "c.Pod/a", "c.v1/Pod", "c.v1/Pod/a/b/c", "c.v1/Pod/a,"]
+        {
+            assert!(parse_id(wrong).is_err(), "{wrong}");
+        }
+    }
+
+    #[test]
+    fn an_imported_secret_shows_no_data() {
+        let annotations = "{kubectl.kubernetes.io/last-applied-configuration: aHVzaA==, rancherapps/holders: '[]'}";
+        let secret = format!(
+            "{{apiVersion: v1, kind: Secret, metadata: {{name: a, uid: b, annotations: {annotations}}}, data: {{k: aHVzaA==}}}}"
+        );
+        assert_eq!(
+            document(&serde_norway::from_str(&secret).unwrap()),
+            "apiVersion: v1\nkind: Secret\nmetadata:\n  name: a\n"
+        );
+    }
+}

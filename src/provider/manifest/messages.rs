@@ -1,0 +1,37 @@
+//! The errors and notices of a manifest as diagnostics.
+
+use std::borrow::Cow;
+
+use tf_provider::Diagnostics;
+
+use crate::objects::apply::Error;
+use crate::objects::ownership::Notice;
+use crate::plugin::Report;
+use crate::provider::report::{Headline, list};
+
+impl Headline for Error {
+    fn headline(&self) -> (&'static str, Cow<'static, str>) {
+        match self {
+            Self::Wait(failure) => failure.headline(),
+            Self::Refused(refusal) => refusal.headline(),
+            Self::Unhealthy(unhealthy) => unhealthy.headline(),
+            Self::Rejected { .. } => ("", "Object not applied".into()),
+            Self::NotDeleted { .. } => ("", "Object not deleted".into()),
+        }
+    }
+}
+
+/// One warning for all the objects of which the same is said.
+pub fn report_notices(diags: &mut Diagnostics, mut notices: Vec<Notice>) {
+    let wording = |notice: &Notice| notice.to_string().replace(&notice.subject().id, "");
+    while let Some(first) = notices.first().cloned() {
+        let (alike, others): (Vec<_>, _) = notices.into_iter().partition(|notice| wording(notice) == wording(&first));
+        notices = others;
+        let mut detail = first.to_string();
+        if alike.len() > 1 {
+            let more = list(alike[1..].iter().map(|notice| &notice.subject().id));
+            detail += &format!("\n\nThe same holds for these objects:\n{more}");
+        }
+        diags.warn("", &first.headline().1, detail);
+    }
+}

@@ -1,0 +1,181 @@
+//! Refreshing a manifest: who holds each object, and how it has drifted.
+
+use tf_provider::Diagnostics;
+
+use super::documents;
+use super::messages::report_notices;
+use super::state::{Entry, Manifest, Private};
+use crate::helm::manifest::{Declared, ObjectRef};
+use crate::objects::apply::{self, DEFAULT_NAMESPACE, FIELD_MANAGER, Standing};
+use crate::objects::drift::{Comparison, Difference, Unchecked, compare};
+use crate::objects::fetch::{Lookup, fetch};
+use crate::objects::ownership::{Claimant, Holders, Notice};
+use crate::plugin::Report;
+use crate::plugin::unknowns::is_wholly_known;
+use crate::provider::input::{string, texts};
+use crate::provider::report::list;
+use crate::provider::run::Run;
+use crate::provider::{drift_ignore, holding};
+use crate::rancher::objects::AnyObject;
+use crate::rancher::{ApiError, Kind, Optional};
+use crate::readiness::{Failure, Waiter};
+
+#[derive(Default)]
+struct Inspection {
+    /// The items of `drifted_objects`.
+    lines: Vec<String>,
+    unchecked: Vec<Unchecked>,
+    notices: Vec<Notice>,
+}
+
+struct Inspector<'a> {
+    state: &'a Manifest,
+    private: &'a Private,
+    me: Claimant,
+    comparison: Comparison<'a>,
+}
+
+pub async fn refresh(
+    state: &Manifest,
+    run: &Run,
+    diags: &mut Diagnostics,
+    private: &Private,
+) -> Result<Manifest, Failure> {
+    let Inspection { lines, unchecked, notices } = inspect(state, private, run).await?;
+    report_notices(diags, notices);
+    if !unchecked.is_empty() {
+        let objects = list(unchecked.iter().map(|Unchecked { object, why }| format!("{object}: {why}")));
+        let detail = format!(
+            "These objects could not be compared with the manifest:\n{objects}\n\nTo leave an object out, name it in \
+             `drift_ignore`."
+        );
+        diags.warn("", "Drift not checked", detail);
+    }
+    if private.has_failed_create {
+        let detail = format!(
+            "The create of this manifest failed after it had applied these objects:\n{}\n\nAlthough Terraform shows a \
+             tainted resource as replaced, the apply keeps those that are still in the manifest. It deletes the \
+             others, even a Namespace or a CustomResourceDefinition. A Job that has failed is made anew.",
+            list(state.references())
+        );
+        diags.warn("", "Manifest was applied in part", detail);
+    }
+    Ok(Manifest { drifted_objects: texts(lines), ..state.clone() })
+}
+
+/// Names the objects that a new `drift_ignore` makes the apply restore, although `drifted_objects` does not show them.
+pub async fn warn_of_repairs(
+    planned: &Manifest,
+    prior: &Manifest,
+    private: &Private,
+    run: &Run,
+    diags: &mut Diagnostics,
+) {
+    let with_new_rules = Manifest { drift_ignore: planned.drift_ignore.clone(), ..prior.clone() };
+    if planned.drift_ignore == prior.drift_ignore || !is_wholly_known(&with_new_rules) {
+        return;
+    }
+    // The refresh has already warned of a cluster that does not answer.
+    let mut lines = inspect(&with_new_rules, private, run).await.unwrap_or_default().lines;
+    lines.retain(|line| !prior.drifted_objects.iter().flatten().flatten().any(|shown| shown == line));
+    if !lines.is_empty() {
+        let detail = format!("The apply will restore these objects:\n{}", list(lines));
+        diags.warn("drift_ignore", "Objects will be restored", detail);
+    }
+}
+
+async fn inspect(state: &Manifest, private: &Private, run: &Run) -> Result<Inspection, Failure> {
+    let cluster = string(&state.cluster_id);
+    let Some(first) = state.entries().first().map(Entry::reference) else { return Ok(Inspection::default()) };
+    let quick = Waiter::for_refresh(&run.server, &cluster, state.label());
+    // Discovery may be remembered from another resource, and then this asks nothing.
+    let answers = || async { Ok(quick.api().locate(&first, DEFAULT_NAMESPACE).await.unless(&[Kind::ServerError])?) };
+    quick.until("its objects", answers).await?;
+
+    // Many objects can take longer to compare than a refresh may wait for one reply.
+    let patient = run.lookup(&cluster, state.label());
+    let ignore = drift_ignore::rules(&mut Diagnostics::default(), &state.drift_ignore);
+    let comparison = apply::comparison(patient.api(), &ignore);
+    let inspector = Inspector { state, private, me: holding::in_state(&state.owner_id), comparison };
+    let declared = declared(state);
+    let mut retry = quick.wait_for("its objects");
+    loop {
+        let once = Box::pin(inspector.inspect(&declared));
+        match patient.queue("the comparison of its objects", "they are being read", once).await? {
+            Ok(inspection) => return Ok(inspection),
+            Err(error) => retry.step(async { Err::<(), _>(error.into()) }).await?,
+        };
+    }
+}
+
+/// One for each of the state's objects. Those whose text the state lacks have only their names.
+fn declared(state: &Manifest) -> Vec<Declared> {
+    let mut items = state.items(&mut Diagnostics::default()).unwrap_or_default();
+    let with_text =
+        |reference: ObjectRef| match items.iter().position(|item| item.declared.reference.is_same_as(&reference)) {
+            Some(position) => Declared { reference, ..items.swap_remove(position).declared },
+            None => documents::skeleton(&reference),
+        };
+    state.references().into_iter().map(with_text).collect()
+}
+
+impl Inspector<'_> {
+    async fn inspect(&self, declared: &[Declared]) -> Result<Inspection, ApiError> {
+        let declared: Vec<_> = declared.iter().collect();
+        let lookups = fetch(self.comparison.api, &declared, DEFAULT_NAMESPACE).await;
+        let mut inspection = Inspection::default();
+        let mut to_compare = Vec::new();
+        let mut other_drift = Vec::new();
+        for ((entry, declared), lookup) in self.state.entries().iter().zip(declared).zip(lookups) {
+            let object = &declared.reference;
+            if let Ok(Lookup::Found(_, live)) = &lookup {
+                inspection.notices.extend(self.notice(object, live));
+            }
+            match &lookup {
+                _ if self.comparison.ignores(object) => continue,
+                Ok(Lookup::Found(_, live)) if live.metadata.deletion_timestamp.is_none() => {
+                    let fields = self.lost_fields(object, live);
+                    other_drift.extend((!fields.is_empty()).then(|| (object.clone(), Difference::Fields(fields))));
+                    // A dry run without the text would report all that the text has set.
+                    if entry.is_write_only() || *declared == documents::skeleton(object) {
+                        continue;
+                    }
+                }
+                _ => {}
+            }
+            to_compare.push((declared, lookup));
+        }
+        let report = self.comparison.judge(to_compare).await?;
+        other_drift.retain(|(object, _)| !report.drifted.iter().any(|drift| drift.object == *object));
+        inspection.lines = report.drifted.iter().map(ToString::to_string).collect();
+        inspection.lines.extend(other_drift.iter().map(|(object, difference)| format!("{object} {difference}")));
+        inspection.unchecked = report.unchecked;
+        Ok(inspection)
+    }
+
+    fn holders(&self, live: &AnyObject) -> Holders {
+        let standing = if self.private.is_imported { Standing::Imported } else { Standing::Applied };
+        standing.holders(live, &self.me)
+    }
+
+    fn notice(&self, object: &ObjectRef, live: &AnyObject) -> Option<Notice> {
+        let subject = apply::subject(self.comparison.api.id, object);
+        Notice::for_relation(subject, self.holders(live).relation(&self.me))
+    }
+
+    /// The drift that needs no text: the record of holders, and the write-only fields that someone else has changed.
+    fn lost_fields(&self, object: &ObjectRef, live: &AnyObject) -> Vec<String> {
+        let mut fields = self.private.applied_fields.get(&object.to_string()).cloned().unwrap_or_default();
+        let still_applied = compare::fields_applied_by(&live.json, FIELD_MANAGER);
+        let ignored = self.comparison.ignored_fields(object);
+        fields.retain(|field| {
+            !still_applied.iter().any(|applied| compare::is_within(applied, field))
+                && !ignored.iter().any(|ancestor| compare::is_within(field, ancestor))
+        });
+        let holders = self.holders(live);
+        if !self.private.is_imported && (!holders.is_recorded() || holders == Holders::nobody()) {
+            fields.push(compare::holders_pointer());
+        }
+        fields
+    }
+}

@@ -1,0 +1,75 @@
+//! Who holds the objects of a `rancherapps_manifest`, and how they pass from one resource to another.
+
+use sandbox::{CLUSTER, Cli, Version};
+use serde_json::json;
+
+use crate::manifests::{SHOP, config_map, data, manifest, path};
+use crate::scene::*;
+
+#[test]
+fn objects_of_others_are_refused_shared_adopted_or_imported() {
+    let scene = Scene::bare(Version::V2_9, Cli::Tofu);
+    let kube = scene.kube();
+    kube.create("/api/v1/namespaces", json!({"metadata": {"name": "shop"}}));
+    for name in ["theirs", "imported"] {
+        kube.create("/api/v1/namespaces/shop/configmaps", json!({"metadata": {"name": name}, "data": {"by": "hand"}}));
+    }
+    let id = |name| format!("{CLUSTER}.v1/ConfigMap/shop/{name}");
+    let ours = config_map("ours", "by: us");
+
+    let over_theirs = ours.clone() + &config_map("theirs", "by: us");
+    let refusal = scene.apply(manifest("main", &over_theirs, ""));
+    refusal.fails_with(&["Object already exists", "/data/by", "Nothing was changed", &id("theirs")]);
+    assert_eq!((data(&scene, "theirs"), scene.workload("ours")), (json!({"by": "hand"}), None));
+
+    let import = format!("import {{\nto = rancherapps_manifest.import\nid = {:?}\n}}\n", id("imported"));
+    let imported = import + &manifest("import", &config_map("imported", "by: hand, and: us"), "");
+    let config = imported + &manifest("guest", SHOP, "") + &manifest("main", &over_theirs, "adopt_existing = true");
+    scene.converge(config).says(&["1 imported", "a destroy will leave it in place"]);
+    assert_eq!(
+        (data(&scene, "theirs"), data(&scene, "imported")),
+        (json!({"by": "us"}), json!({"by": "hand", "and": "us"}))
+    );
+
+    let other = scene.workspace(Cli::Tofu, PROVIDER);
+    other.write(manifest("copy", &ours, "")).apply().ok().says(&["Object is shared"]);
+    let change = other.write(manifest("copy", &config_map("ours", "by: copy"), "")).apply();
+    change.fails_with(&["Object is held by another resource"]);
+
+    scene.tf.destroy().ok().says(&["Object left in place"]);
+    assert_eq!((scene.workload("theirs"), scene.workload("imported")), (None, None));
+    assert_eq!(data(&scene, "ours"), json!({"by": "us"}));
+    other.destroy().ok();
+    assert_eq!(kube.get(&path("ours")), None);
+    assert_eq!(kube.get("/api/v1/namespaces/shop").unwrap()["status"]["phase"], "Active");
+}
+
+#[test]
+fn objects_survive_a_rename_and_a_move_between_manifests() {
+    let scene = Scene::bare(Version::V2_15, Cli::Terraform);
+    let [stays, moves, goes] = ["stays", "moves", "goes"].map(|name| config_map(name, ""));
+    let uids = || ["stays", "moves"].map(|name| scene.workload(name).unwrap());
+    let all = [SHOP, &stays, &moves, &goes].concat();
+    scene.apply(manifest("old", &all, "")).ok();
+    let before = uids();
+
+    let rename = scene.apply(manifest("main", &all, "")).ok();
+    rename.says(&["Objects change their resource without `moved`"]).never_says(&["will be deleted"]);
+
+    let rest = manifest("main", &[SHOP, &stays].concat(), "");
+    let late = rest.clone() + &manifest("split", &moves, "depends_on = [rancherapps_manifest.main]");
+    scene.plan(late).fails_with(&["needs a `moved` block, or two applies", "ConfigMap/shop/moves"]);
+
+    // Whichever resource the CLI applies first, the object is kept.
+    scene.tf.write(rest + &manifest("split", &moves, ""));
+    scene.tf.run(&["plan", "-out=saved"]).ok().says(&["Manifest is replaced, and its objects are kept"]);
+    scene.tf.run(&["apply", "-parallelism=1", "saved"]).ok();
+    scene.tf.plan().unchanged().never_says(&["Warning:"]);
+    assert_eq!((uids(), scene.workload("goes")), (before.clone(), None));
+
+    let without_namespace = scene.apply(manifest("main", &stays, "") + &manifest("split", &moves, "")).ok();
+    without_namespace.says(&["Namespace or CRD will be deleted", "would take along an object that has to stay"]);
+    assert_eq!(uids(), before);
+    scene.tf.destroy().ok();
+    assert_eq!((scene.workload("stays"), scene.workload("moves")), (None, None));
+}
