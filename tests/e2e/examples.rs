@@ -26,7 +26,7 @@ fn copy(from: &Path, to: &Path) {
 }
 
 /// Puts an example in place of the workspace's own files, with both providers in the mirror.
-fn load(tf: &Workspace, example: &str) {
+pub fn load(tf: &Workspace, example: &str) {
     tf.write("# required_providers: rancherapps and rancher2");
     copy(&examples().join(example), tf.dir());
     tf.init().ok();

@@ -1,0 +1,3 @@
+replicas: 1
+ingress:
+  host: shop.staging.example.com
