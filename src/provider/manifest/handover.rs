@@ -274,7 +274,7 @@ mod tests {
     async fn an_object_that_moves_replaces_its_old_manifest_which_keeps_the_rest() {
         let succession = refreshed();
         let (old, rest, new) =
-            (state("Namespace/n Pod/stays Pod/goes", "1"), config("Pod/stays"), config("Namespace/n"));
+            (state("Namespace/ns Pod/stays Pod/goes", "1"), config("Pod/stays"), config("Namespace/ns"));
         let (giver, taker) =
             tokio::join!(biased; plan(&succession, Some(&old), Some(&rest)), plan(&succession, None, Some(&new)));
         assert_eq!(giver.fates, [Fate::HandOver, Fate::Keep, Fate::Delete]);
@@ -285,15 +285,18 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_late_taker_fails_the_plan_and_the_advised_two_applies_do_not() {
-        let (old, rest, new) = (state("Namespace/n Pod/a", "1"), config("Pod/a"), config("Namespace/n"));
+        let (old, rest, new) = (state("Namespace/ns Pod/a", "1"), config("Pod/a"), config("Namespace/ns"));
         let succession = refreshed();
-        assert_eq!(plan(&succession, Some(&old), Some(&rest)).await.summaries, ["Namespace or CRD will be deleted: n"]);
+        assert_eq!(
+            plan(&succession, Some(&old), Some(&rest)).await.summaries,
+            ["Namespace or CRD will be deleted: ns"]
+        );
         assert_eq!(
             plan(&succession, None, Some(&new)).await.summaries,
             ["Resource needs a `moved` block, or two applies"]
         );
 
-        let (succession, sharer) = (refreshed(), state("Namespace/n", "2"));
+        let (succession, sharer) = (refreshed(), state("Namespace/ns", "2"));
         assert!(plan(&succession, Some(&sharer), Some(&new)).await.summaries.is_empty());
         let giver = plan(&succession, Some(&old), Some(&rest)).await;
         assert!(!giver.is_replaced && giver.summaries.is_empty());
