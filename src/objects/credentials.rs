@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::ownership::fresh_id;
 use crate::rancher::objects::{AnyObject, Apply, Collection};
 use crate::rancher::{ApiError, Kind, Optional};
-use crate::readiness::{Failure, Pending, Probe, Waiter};
+use crate::readiness::{Failure, Waiter, advising_on_rights};
 
 /// The label with the owner's kind.
 const OWNER_KIND: &str = "rancherapps/credentials-of-kind";
@@ -156,7 +156,7 @@ impl SecretStore {
 
     /// Whether `secret_name` is one of the owner's Secrets, and has exactly the `wanted` credentials.
     pub async fn holds(&self, waiter: &Waiter, secret_name: &str, wanted: &Credentials) -> Result<bool, Failure> {
-        let read = || async { with_advice(self.fetch(waiter, secret_name).await) };
+        let read = || async { advising_on_rights(self.fetch(waiter, secret_name).await, RIGHTS_ADVICE) };
         Ok(waiter.until(self.gate(), read).await?.as_ref() == Some(wanted))
     }
 
@@ -175,7 +175,11 @@ impl SecretStore {
         let name = self.name_prefix() + &fresh_id()[..SUFFIX_LENGTH];
         let (at, secret) = (self.secrets().member(&name), self.new_secret(&name, credentials));
         let how = Apply { field_manager: "rancherapps", force: false, dry_run: false };
-        waiter.until(self.gate(), || async { with_advice(waiter.api().apply_object(&at, &secret, how).await) }).await?;
+        waiter
+            .until(self.gate(), || async {
+                advising_on_rights(waiter.api().apply_object(&at, &secret, how).await, RIGHTS_ADVICE)
+            })
+            .await?;
         Ok(name)
     }
 
@@ -183,7 +187,9 @@ impl SecretStore {
     ///
     /// The one in use gets a reference to its owner, so that Kubernetes deletes it if someone else deletes the owner.
     pub async fn clean_up(&self, waiter: &Waiter, in_use: Option<InUse<'_>>) -> Result<(), Failure> {
-        waiter.until(self.gate(), || async { with_advice(self.try_clean_up(waiter, in_use).await) }).await
+        waiter
+            .until(self.gate(), || async { advising_on_rights(self.try_clean_up(waiter, in_use).await, RIGHTS_ADVICE) })
+            .await
     }
 
     async fn try_clean_up(&self, waiter: &Waiter, in_use: Option<InUse<'_>>) -> Result<(), ApiError> {
@@ -211,14 +217,6 @@ impl SecretStore {
         let body = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata});
         let how = Apply { field_manager: "rancherapps-owner", force: true, dry_run: false };
         waiter.api().apply_object(&self.secrets().member(&secret.metadata.name), &body, how).await.map(drop)
-    }
-}
-
-/// The usual advice on a refusal inside a namespace is about apps.
-fn with_advice<T>(result: Result<T, ApiError>) -> Probe<T> {
-    match result {
-        Err(error) if error.kind == Kind::Forbidden => Pending::doubtful(error.message).advising(RIGHTS_ADVICE).hold(),
-        other => Ok(other?),
     }
 }
 

@@ -56,8 +56,8 @@ pub trait Managed: Serialize + DeserializeOwned + Clone + Send + Sync + 'static 
     const WRITE_ONLY: &'static [&'static str] = &[];
     /// Attributes that are planned as they were, although the apply may on rare occasions find another value.
     const ESTIMATED: &'static [&'static str] = &[];
-    /// Another provider's resource type that `moved` may name as the source.
-    const MOVES_FROM: Option<&'static str> = None;
+    /// Other providers' resource types that `moved` may name as the source.
+    const MOVES_FROM: &'static [&'static str] = &[];
 
     fn block() -> Block;
     fn validate(&self, diags: &mut Diagnostics);
@@ -65,7 +65,12 @@ pub trait Managed: Serialize + DeserializeOwned + Clone + Send + Sync + 'static 
     /// Nulls the attributes of `WRITE_ONLY`. Every state that leaves the provider passes through here.
     fn drop_write_only(&mut self) {}
 
-    /// Adapts the state of `MOVES_FROM`, already decoded by attribute name. There is no network yet.
+    /// Takes the state of one of `MOVES_FROM`. There is no network yet.
+    fn from_other_type(diags: &mut Diagnostics, _source_type: &str, json: &[u8]) -> Option<(Self, Self::Private)> {
+        codec::from_json(diags, json).map(Self::moved)
+    }
+
+    /// Adapts the state of a type whose attributes have the same names, already decoded by those.
     fn moved(self) -> (Self, Self::Private) {
         (self, Self::Private::default())
     }
@@ -317,13 +322,14 @@ impl<M: Managed> AnyResource for AsResource<M> {
 
     fn moved(&self, diags: &mut Diagnostics, source_type: &str, json: &[u8]) -> Option<Stored> {
         // The CLIs spell the source provider's address differently, so only the type is matched.
-        if M::MOVES_FROM != Some(source_type) {
-            let accepted = M::MOVES_FROM.unwrap_or("no other type");
+        if !M::MOVES_FROM.contains(&source_type) {
+            let accepted =
+                if M::MOVES_FROM.is_empty() { "no other type".to_owned() } else { M::MOVES_FROM.join(" or ") };
             let detail = format!("This resource takes state from {accepted}, not {source_type}.");
             diags.fail("", "Unsupported move", detail);
             return None;
         }
-        let (state, private) = codec::from_json::<M>(diags, json)?.moved();
+        let (state, private) = M::from_other_type(diags, source_type, json)?;
         store(diags, Some(state), private)
     }
 

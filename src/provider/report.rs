@@ -131,6 +131,7 @@ impl Headline for Error {
             Self::CrdRefused { .. } | Self::Archive { .. } => ("upgrade_crds", "CRD not applied"),
             Self::TooLate { .. } => ("", "Timed out"),
             Self::TooLarge { .. } => ("", "Chart and values are too large"),
+            Self::NothingToKeep { .. } => ("", "No installed value to keep"),
             Self::AppMissing { .. } => ("", "Release has no App"),
             Self::Internal => ("", "Internal error"),
             Self::Helm { .. } | Self::Uninstall { .. } | Self::NoGoodRevision => ("", "Helm failed"),

@@ -27,6 +27,8 @@ pub struct Flags {
     /// Zero leaves Rancher's default.
     pub max_history: i64,
     pub tolerations: Vec<Toleration>,
+    /// The user's part of [`Action::description`].
+    pub description: Option<String>,
 }
 
 /// What to put in a release.

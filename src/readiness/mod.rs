@@ -25,6 +25,6 @@ mod waiter;
 pub use cluster::Facts;
 pub use download::Fault;
 pub use failure::{Failure, Obstacle, Warning};
-pub use probe::{Pending, Probe};
+pub use probe::{Pending, Probe, advising_on_rights};
 pub use server::{Limits, Server};
 pub use waiter::{Budget, Waiter};

@@ -8,6 +8,7 @@ use super::error::{Error, Notice};
 use super::executor::{Failed, Finished, Task, execute};
 use super::history::History;
 use super::location::Location;
+use super::outlook::Outlook;
 use super::session::{CrdChart, Session};
 use super::wanted::{Source, Wanted};
 use super::{companions, globals};
@@ -68,6 +69,14 @@ async fn deploy(
     me: &Claimant,
 ) -> Result<History, Box<Failed>> {
     let facts = session.waiter.facts().await?;
+    if wanted.namespace_keys.is_some() {
+        // A release that needs no Helm run is never prepared. Afterwards, a failure could no longer withdraw the claim.
+        let history = History::wait(&session.waiter, at, Revisions::All).await?;
+        let is_refused = Outlook { wanted, history: &history, facts }.refusal(at, me, role).is_some();
+        if history.installed().is_some() && !is_refused {
+            label_namespace(&session.waiter, at, wanted).await?;
+        }
+    }
     let prepare = |history: History| async move { prepare_app(session, at, wanted, facts, &history).await }.boxed();
     let task = Task::Deploy { wanted, facts, prepare: &prepare };
     let Finished { history, has_run_helm, .. } = execute(session, at, goal(role, me, wanted, facts), task).await?;
@@ -96,6 +105,13 @@ pub(super) fn goal(role: Role, me: &Claimant, wanted: &Wanted, facts: &Facts) ->
             wait_for_objects: wanted.objects.wait_for_objects,
             without_helm: false,
         },
+    }
+}
+
+pub async fn label_namespace(waiter: &Waiter, at: &Location, wanted: &Wanted) -> Result<(), Failure> {
+    match &wanted.namespace_keys {
+        Some(keys) => keys.apply(waiter, at).await,
+        None => Ok(()),
     }
 }
 
@@ -164,7 +180,7 @@ async fn null_satisfies_schema(
     Ok(Archive::unpack(&packed).is_ok_and(|archive| globals::null_satisfies_schema(&wanted.values, injected, &archive)))
 }
 
-/// Resolves the chart, waits for its prerequisites, and installs its CRD charts.
+/// Resolves the chart, waits for its prerequisites, labels its namespace, and installs its CRD charts.
 async fn prepare_app(
     session: &Session<'_>,
     at: &Location,
@@ -176,6 +192,10 @@ async fn prepare_app(
     if wanted.flags.force && wanted.flags.take_ownership && server.has(server_version::HELM_4) {
         return Err(Error::ForceAndOwnership(server.to_string()));
     }
+    let paths = wanted.nothing_to_keep(history);
+    if !paths.is_empty() {
+        return Err(Error::NothingToKeep { at: at.clone(), paths });
+    }
     let source = resolve(session, at, wanted, facts, history).await?;
     let chart = &source.chart;
     use_crd_charts(session, at, chart);
@@ -184,6 +204,7 @@ async fn prepare_app(
         session.notice(Notice::NoRegistry);
     }
     wanted.prerequisites.wait(waiter).await?;
+    label_namespace(waiter, at, wanted).await?;
     install_companions(session, at, wanted, facts, chart).await?;
     let gate = format!("the kinds that chart {} requires", chart.name);
     prerequisites::undeclared_kinds(waiter, &gate, chart.required_kinds()).await?;

@@ -1,7 +1,9 @@
 //! What can go wrong with a release, and what the user should hear of even when nothing did.
 
 use super::location::Location;
+use super::placeholders::KEPT;
 use crate::helm::archive::ArchiveError;
+use crate::helm::values::KeyPaths;
 use crate::objects::drift::Refused;
 use crate::objects::ownership::{self, Refusal};
 use crate::objects::wait::Unhealthy;
@@ -67,6 +69,12 @@ pub enum Error {
         sizes.chart.div_ceil(1024), sizes.values.div_ceil(1024)
     )]
     TooLarge { at: Location, sizes: Sizes },
+    #[error(
+        "The values say `{KEPT}` at these keys, but {at} has no value there that this token can read: {}.\n\nHelm was \
+         not started. Give the real values, or remove the keys.",
+        paths.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+    )]
+    NothingToKeep { at: Location, paths: KeyPaths },
     #[error("No earlier revision that worked can be read.")]
     NoGoodRevision,
     #[error(

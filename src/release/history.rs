@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::globals;
 use super::location::Location;
 use super::marks::{self, Marks, Request, Secrets};
+use super::{description, globals};
 use crate::helm::record::Status;
 use crate::helm::values::Values;
 use crate::objects::ownership::{Holders, OWNER};
@@ -185,7 +185,10 @@ pub(super) fn is_companion(revision: &Revision) -> bool {
 
 /// A rollback copies the annotations of an earlier revision, but is never the provider's work.
 pub(super) fn is_rollback(revision: &Revision) -> bool {
-    revision.status() == Status::PendingRollback || revision.info.description.starts_with("Rollback")
+    let text = &revision.info.description;
+    // The user's own description may start with the same word.
+    let says_so = text.starts_with("Rollback") && description::marker_in(text).is_none();
+    revision.status() == Status::PendingRollback || says_so
 }
 
 #[cfg(test)]

@@ -25,7 +25,9 @@ pub(super) const REGISTRY: &str = "rancherapps/registry";
 pub(super) const REGISTRY_IS_INHERITED: &str = "rancherapps/registry-inherited";
 /// The revision was made with `inject_globals = false`.
 pub const NO_GLOBALS: &str = "rancherapps/no-globals";
-const SECRET_PATHS: &str = "rancherapps/secret-paths";
+/// The paths whose values were taken over from the revision before, and so may be secrets that no one declared.
+pub(super) const KEPT_PATHS: &str = "rancherapps/kept-paths";
+pub(super) const SECRET_PATHS: &str = "rancherapps/secret-paths";
 const WRITE_ONLY: &str = "rancherapps/write-only";
 /// With this annotation, Rancher uninstalls a release as its catalog's service account.
 pub(super) const SOURCE_TYPE: &str = "catalog.cattle.io/ui-source-repo-type";
@@ -57,6 +59,11 @@ pub fn get<'a>(revision: &'a Revision, key: &str) -> Option<&'a str> {
     revision.chart.annotations.get(key).map(String::as_str)
 }
 
+/// The key paths that the annotation `key` lists.
+pub(super) fn paths(revision: &Revision, key: &str) -> KeyPaths {
+    get(revision, key).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+}
+
 /// The id that appeared last in the revisions. `helm rollback` copies an old id forward, which does not count.
 pub(super) fn stamped_owner(oldest_first: &[Revision]) -> Option<&str> {
     let mut seen = BTreeSet::new();
@@ -75,9 +82,8 @@ pub struct Secrets {
 
 impl Secrets {
     pub fn recorded_in(revisions: &[Revision]) -> Self {
-        let paths = |revision| serde_json::from_str::<KeyPaths>(get(revision, SECRET_PATHS)?).ok();
         Self {
-            paths: revisions.iter().filter_map(paths).flatten().collect(),
+            paths: revisions.iter().flat_map(|revision| paths(revision, SECRET_PATHS)).collect(),
             write_only: revisions.iter().any(|revision| get(revision, WRITE_ONLY).is_some()),
         }
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::description;
 use super::engine::{self, Author, Found, Life, MarksState, Observed};
 use super::history::{History, is_companion, is_rollback};
 use super::liveness::{self, Activity};
@@ -23,8 +24,6 @@ use crate::readiness::{Failure, Waiter};
 pub const OPERATION_LIFETIME: Duration = Duration::from_secs(3600);
 /// How long a request that another run announced in the marks can take to show as an operation.
 pub const REQUEST_DELAY: Duration = Duration::from_secs(20);
-/// Starts the description of each of the provider's operations. The request's marker follows.
-pub const DESCRIPTION_PREFIX: &str = "rancherapps-";
 
 /// The requests to run Helm that this run has made.
 #[derive(Default)]
@@ -78,8 +77,8 @@ pub struct Observer<'a> {
     pub for_uninstall: bool,
 }
 
-fn marker_of(operation: &Operation) -> Option<&str> {
-    operation.status.description()?.strip_prefix(DESCRIPTION_PREFIX)
+pub(super) fn marker_of(operation: &Operation) -> Option<&str> {
+    description::marker_in(operation.status.description()?)
 }
 
 /// The first of `operations` that is about the release and has not ended.

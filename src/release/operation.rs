@@ -8,10 +8,10 @@ use super::error::Sizes;
 use super::history::History;
 use super::location::Location;
 use super::marks::{self, Marks, Request};
-use super::observe::{DESCRIPTION_PREFIX, OPERATION_LIFETIME, REQUEST_DELAY, Requests};
+use super::observe::{OPERATION_LIFETIME, REQUEST_DELAY, Requests, marker_of};
 use super::records::{self, MarksWritten};
 use super::timeout::{Share, helm_timeout};
-use super::{follower, liveness};
+use super::{description, follower, liveness};
 use crate::helm::log::{self, Ending, MissingPrerequisite};
 use crate::helm::manifest::ObjectRef;
 use crate::helm::record::Status;
@@ -195,7 +195,7 @@ impl HelmRequest<'_> {
             verb: self.verb.clone(),
             namespace: &self.at.namespace,
             release: &self.at.name,
-            description: description(marker),
+            description: description::with_marker(self.flags.description.as_deref(), marker),
             timeout: self.timeout(),
             flags: self.flags,
         };
@@ -227,7 +227,7 @@ impl HelmRequest<'_> {
         let look = || async {
             let mut open = Instant::now() < closes;
             for operation in api.operations(&self.at.namespace).await.unless(&[Kind::Forbidden])?.unwrap_or_default() {
-                if operation.status.description() == Some(&description(marker)) {
+                if marker_of(&operation) == Some(marker) {
                     return Ok(Some(Started::Operation(operation.metadata.name)));
                 }
                 open |= operation.status.command.is_empty() && liveness::activity(api, &operation).await?.is_some();
@@ -329,11 +329,6 @@ impl HelmRequest<'_> {
             other => other,
         }
     }
-}
-
-/// Helm keeps a description only on success, but the Operation's command always shows it.
-fn description(marker: &str) -> String {
-    format!("{DESCRIPTION_PREFIX}{marker}")
 }
 
 fn marked<'a>(history: &'a History, marker: &str) -> Option<&'a Revision> {

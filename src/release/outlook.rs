@@ -8,8 +8,9 @@ use super::location::Location;
 use super::observe::{Requests, Snapshot};
 use super::wanted::Wanted;
 use crate::helm::archive::Archive;
+use crate::helm::record::Status;
 use crate::helm::values::Values;
-use crate::objects::ownership::{Claimant, Refusal, Rival};
+use crate::objects::ownership::{Claimant, Match, Refusal, Rival};
 use crate::readiness::Facts;
 use crate::readiness::chart::Query;
 
@@ -43,6 +44,11 @@ impl Outlook<'_> {
         self.wanted.query_for(self.history)
     }
 
+    pub fn needs_helm(&self) -> bool {
+        let is_deployed = self.history.installed().is_some_and(|newest| newest.status() == Status::Deployed);
+        !is_deployed || self.wanted.compare(self.history, self.facts).content == Match::Differs
+    }
+
     pub fn values(&self) -> SentValues {
         let Self { wanted, history, facts } = *self;
         let (injected, user) = (wanted.injected(history, facts), wanted.user_values(history));
@@ -57,7 +63,7 @@ impl Outlook<'_> {
         self.refusal(at, me, Role::Update)
     }
 
-    fn refusal(&self, at: &Location, me: &Claimant, role: Role) -> Option<Refusal> {
+    pub(super) fn refusal(&self, at: &Location, me: &Claimant, role: Role) -> Option<Refusal> {
         let newest = self.history.installed()?;
         let comparison = self.wanted.compare(self.history, self.facts);
         let observed = Snapshot::of(self.history.clone()).summary(&Requests::default(), comparison, None);

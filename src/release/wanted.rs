@@ -7,8 +7,10 @@ use super::globals;
 use super::history::{History, is_companion};
 use super::location::Location;
 use super::marks::{self, Secrets};
+use super::namespace::NamespaceKeys;
 use super::objects::ObjectOptions;
 use super::observe::Comparison;
+use super::placeholders::{self, is_placeholder};
 use super::registry::Registry;
 use crate::helm::chart::{Annotations, Chart};
 use crate::helm::constraint::Requirement;
@@ -25,10 +27,6 @@ use crate::readiness::chart::Query;
 use crate::readiness::prerequisites::Prerequisites;
 use crate::readiness::{Facts, Failure, Waiter};
 
-/// Stands in the state for a live value that must not be shown. Under `ignore_changes` it comes back as
-/// configuration, and then means "whatever the release has".
-pub const WITHHELD: &str = "(changed outside Terraform)";
-
 #[derive(Clone, Debug)]
 pub struct Wanted {
     pub query: Query,
@@ -42,6 +40,8 @@ pub struct Wanted {
     pub registry: Option<String>,
     pub inject_globals: bool,
     pub project: Option<String>,
+    /// `None` leaves the namespace as it is.
+    pub namespace_keys: Option<NamespaceKeys>,
     pub flags: Flags,
     pub prerequisites: Prerequisites,
     pub objects: ObjectOptions,
@@ -108,7 +108,7 @@ impl Wanted {
             query,
             values: self
                 .values
-                .filtered(|path| is_global(path) && self.values.get(path).is_some_and(|v| *v != WITHHELD)),
+                .filtered(|path| is_global(path) && self.values.get(path).is_some_and(|value| !is_placeholder(value))),
             secrets: Secrets { write_only: self.secrets.write_only && !paths.is_empty(), paths },
             annotations: Annotations::new(),
             dropped_annotations: BTreeSet::new(),
@@ -154,13 +154,21 @@ impl Wanted {
             return if history.holders().has_confirmed_resource() { own } else { own.merged(&self.values) };
         }
         let mut values = self.values.clone();
-        for (path, _) in self.values.leaves().into_iter().filter(|(_, value)| *value == WITHHELD) {
+        for path in placeholders::all_paths(&self.values) {
             match live.and_then(|live| live.get(&path)) {
                 Some(value) => values.set(&path, value.clone()),
                 None => values.remove(&path),
             }
         }
         values
+    }
+
+    /// The paths that are to keep their installed values, but have none.
+    pub(super) fn nothing_to_keep(&self, history: &History) -> KeyPaths {
+        let live = history.installed().and_then(|newest| newest.values.as_ref());
+        let mut paths = placeholders::kept_paths(&self.values);
+        paths.retain(|path| live.is_none_or(|live| live.get(path).is_none()));
+        paths
     }
 
     pub(super) fn compare(&self, history: &History, facts: &Facts) -> Comparison {
@@ -177,12 +185,14 @@ impl Wanted {
         if self.companion_of.is_some() {
             return Some(*name == self.query.chart && !is_newer(self.query.version.text(), version));
         }
+        // Taking over another tool's release needs no revision only to record its secret paths. The marks hold them.
+        let marks_suffice = !history.is_app_only() && marks::get(newest, marks::REQUEST).is_none();
         let same = *name == self.query.chart
             && self.query.version.is_met_by(version)
             && newest.repo().is_none_or(|repo| repo == self.query.repo)
             && self.annotations.iter().all(|(key, value)| annotations.get(key) == Some(value))
             && !self.dropped_annotations.iter().any(|key| annotations.contains_key(key))
-            && self.secrets.paths.is_subset(&history.secrets().paths)
+            && (marks_suffice || self.secrets.paths.is_subset(&history.secrets().paths))
             && !(self.inject_globals && marks::get(newest, marks::NO_GLOBALS).is_some());
         if !same {
             return Some(false);
@@ -213,7 +223,9 @@ impl Wanted {
         let installed_as_such = history.installed().is_none_or(is_companion);
         let companion_of = self.companion_of.clone().filter(|_| owner.is_none() && installed_as_such);
         let registry = Some(self.registry(history, facts)).filter(|it| self.inject_globals && !it.address.is_empty());
+        let kept = placeholders::all_paths(&self.values);
         let marks = [
+            (marks::KEPT_PATHS, (!kept.is_empty()).then(|| serde_json::json!(kept).to_string())),
             (marks::REGISTRY, registry.map(|registry| registry.address.to_owned())),
             (marks::REGISTRY_IS_INHERITED, registry.filter(|registry| registry.is_inherited).map(|_| true.to_string())),
             (marks::NO_GLOBALS, (!self.inject_globals).then(|| true.to_string())),

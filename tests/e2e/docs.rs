@@ -11,7 +11,8 @@ use crate::scene::PROVIDER;
 
 const GUIDES: &str = "\
 Coming from `rancher2_catalog_v2` and `rancher2_app_v2`? Keep rancher2 for clusters, projects and users, and read
-[Moving from rancher2](guides/moving-from-rancher2.md). The other guides are [Installing](guides/installing.md),
+[Moving from rancher2](guides/moving-from-rancher2.md). For the helm provider, there is
+[Moving from helm_release](guides/moving-from-helm-release.md). The other guides are [Installing](guides/installing.md),
 [How waiting works](guides/waiting.md), [Secrets](guides/secrets.md),
 [Private catalogs](guides/private-catalogs.md), [Manifests](guides/manifests.md), [Drift](guides/drift.md),
 [Reviewing plans in CI](guides/reviewing-plans.md), [Recovery](guides/recovery.md),

@@ -54,9 +54,7 @@ fn imported(version: Version, cli: Cli) {
     scene.workspace(cli, PROVIDER).write(as_rancher2(&ours)).apply().ok();
     let imports = [("catalog.stable", "stable"), ("app.web", "shop/web")]
         .map(|(to, id)| format!("import {{\nto = rancherapps_{to}\nid = \"c-m-sandbox1.{id}\"\n}}\n"));
-    scene
-        .converge(ours + &imports.concat())
-        .says(&["2 to import, 0 to add, 0 to change", "Imported values enter the state"]);
+    scene.converge(ours + &imports.concat()).says(&["2 to import, 0 to add, 0 to change"]);
     let state = scene.state(WEB);
     assert_eq!([&state["repo_name"], &state["chart_version"], &state["values"]], ["stable", "1.0.0", "replicas: 2\n"]);
     assert_eq!(scene.runs(), ["install web"]);

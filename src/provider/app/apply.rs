@@ -3,9 +3,9 @@
 use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
-use super::objects;
 use super::read::reflect;
 use super::state::{App, Inputs, Private, parsed_values};
+use super::{helm_release, namespace, objects};
 use crate::helm::constraint::Requirement;
 use crate::helm::values::KeyPaths;
 use crate::objects::ownership::held::Disposal;
@@ -16,7 +16,8 @@ use crate::provider::run::Run;
 use crate::provider::{holding, timeouts};
 use crate::readiness::Facts;
 use crate::release::marks::Secrets;
-use crate::release::{self, Error, Failed, History, Location, Notice, Removal};
+use crate::release::placeholders::is_placeholder;
+use crate::release::{self, Error, Failed, History, Location, NamespaceKeys, Notice, Removal};
 
 pub async fn create(planned: App, run: &Run, diags: &mut Diagnostics, config: &App) -> Option<(App, Private)> {
     let inputs = planned.arguments(config).inputs(diags)?;
@@ -70,12 +71,30 @@ pub async fn update(
         }
     }
     let mut inputs = planned.arguments(config).inputs(diags)?;
-    let at = prior.real_location();
+    let at = Location { cluster: inputs.location.cluster.clone(), ..prior.real_location() };
     let session = run.session(&at.cluster, format!("app {at}"), inputs.budgets.update);
+    let moved;
+    let prior = if helm_release::is_unfinished(prior) {
+        moved = helm_release::finish(&session.waiter, diags, prior, &planned, private).await?;
+        // What was `set_sensitive` stays hidden from later imports and lookups too.
+        inputs.wanted.secrets.paths.extend(private.secret_paths.iter().cloned());
+        &moved
+    } else {
+        prior
+    };
+    if private.has_labelled_namespace {
+        // Applying no keys removes the earlier ones.
+        inputs.wanted.namespace_keys.get_or_insert_with(NamespaceKeys::default);
+    }
+    private.has_labelled_namespace = inputs.wanted.namespace_keys.is_some();
     if inputs.wanted.project != prior.project() {
         release::place_in_project(&session, &at, inputs.wanted.project.as_deref()).await.explain(diags)?;
     }
     if !planned.revision.is_unknown() {
+        if namespace::has_changed(&planned, prior) {
+            release::label_namespace(&session.waiter, &at, &inputs.wanted).await.explain(diags)?;
+            private.has_labelled_namespace = inputs.labels_namespace();
+        }
         let mut result = Ok(());
         if objects::has_work(&planned, prior) {
             result = release::update_objects(&session, &at, &inputs.wanted, &holding::in_state(&prior.owner_id)).await;
@@ -157,6 +176,7 @@ fn settled(
     private.secret_paths.extend(wanted.secrets.paths.iter().cloned());
     private.unseen_paths.clone_from(&inputs.write_only_paths);
     private.write_only = wanted.secrets.write_only;
+    private.has_labelled_namespace = inputs.labels_namespace();
     private.annotation_keys = wanted.annotations.keys().cloned().collect();
     private.registry_configured = wanted.registry.is_some();
     let basis = App { system_default_registry: known(wanted.registry(history, facts).address), ..planned.clone() };
@@ -183,7 +203,7 @@ fn redact_stored_secrets(app: &App) {
     secrets
         .leaves()
         .into_iter()
-        .filter(|(_, value)| *value != release::WITHHELD)
+        .filter(|(_, value)| !is_placeholder(value))
         .for_each(|(_, value)| crate::redact::value(value));
 }
 

@@ -6,7 +6,8 @@
 use serde_json::Value;
 
 use crate::helm::values::{KeyPath, KeyPaths, Values};
-use crate::release::{WITHHELD, globals};
+use crate::release::globals;
+use crate::release::placeholders::{self, KEPT, WITHHELD};
 
 /// The state's two values arguments.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,7 +21,7 @@ impl Stored {
     /// of them that cannot be compared here.
     pub fn reflecting(&self, live: &Values, secret: &KeyPaths, unseen: &KeyPaths, injected: &KeyPaths) -> Self {
         let holds = |path: &KeyPath, value: &Value| match live.get(path) {
-            _ if globals::is_blank(path, value, injected) => true,
+            _ if *value == KEPT || globals::is_blank(path, value, injected) => true,
             // An empty map may have been filled by a later layer.
             Some(found) => found == value || (value.is_object() && found.is_object()),
             None => false,
@@ -31,7 +32,8 @@ impl Stored {
                 next.sensitive.set(&path, WITHHELD.into());
             }
         }
-        let overridden: KeyPaths = self.sensitive.data_paths().union(unseen).cloned().collect();
+        let mut overridden: KeyPaths = self.sensitive.data_paths().union(unseen).cloned().collect();
+        overridden.extend(placeholders::kept_paths(&self.plain));
         let emptied = self.sensitive.paths();
         for (path, value) in self.plain.leaves() {
             if holds(&path, value) || path.overlaps(&overridden) || emptied.contains(&path) {
@@ -56,7 +58,7 @@ impl Stored {
     /// Whether the release may hold a secret that the state does not.
     pub fn withholds_any(&self, secret: &KeyPaths) -> bool {
         let leaves = self.plain.leaves().into_iter().chain(self.sensitive.leaves());
-        leaves.into_iter().any(|(path, value)| *value == WITHHELD && path.overlaps(secret))
+        leaves.into_iter().any(|(path, value)| *value == KEPT || (*value == WITHHELD && path.overlaps(secret)))
     }
 }
 
@@ -94,6 +96,13 @@ mod tests {
     fn known_keys_show_values_and_others_only_paths() {
         let drifted = reflect(&stored("{a: 1, gone: 2, b: 3}", ""), "{a: 5, new: {c: hush}, b: {d: hush}}", &[], &[]);
         assert_eq!(drifted, stored("{a: 5, new: {c: ?}, b: {d: ?}}", ""));
+    }
+
+    #[test]
+    fn a_kept_value_is_never_drift() {
+        let state = stored(&format!("{{a: {KEPT}, b: {KEPT}, gone: {KEPT}}}"), "");
+        assert_eq!(reflect(&state, "{a: hush, b: {c: hush}}", &[], &[]), state);
+        assert!(state.withholds_any(&KeyPaths::new()));
     }
 
     #[test]

@@ -3,6 +3,9 @@
 mod apply;
 pub mod checks;
 mod drift;
+mod helm_release;
+mod import;
+mod namespace;
 mod objects;
 mod plan;
 mod read;
@@ -18,9 +21,11 @@ pub use state::App;
 use state::Private;
 
 use super::managed::{Managed, Planning};
+use super::report::Explain;
 use super::run::Run;
 use super::succession::Target;
 use crate::objects::ownership::held::Disposal;
+use crate::plugin::codec;
 use crate::readiness::Failure;
 
 #[async_trait]
@@ -29,7 +34,7 @@ impl Managed for App {
 
     const WRITE_ONLY: &'static [&'static str] = &["values_wo"];
     const ESTIMATED: &'static [&'static str] = &["system_default_registry", "deployment_values"];
-    const MOVES_FROM: Option<&'static str> = Some("rancher2_app_v2");
+    const MOVES_FROM: &'static [&'static str] = &["rancher2_app_v2", helm_release::TYPE_NAME];
 
     fn block() -> Block {
         schema::block()
@@ -41,6 +46,13 @@ impl Managed for App {
 
     fn drop_write_only(&mut self) {
         self.values_wo = Value::Null;
+    }
+
+    fn from_other_type(diags: &mut Diagnostics, source_type: &str, json: &[u8]) -> Option<(Self, Private)> {
+        match source_type {
+            helm_release::TYPE_NAME => helm_release::moved(diags, json),
+            _ => codec::from_json(diags, json).map(Self::moved),
+        }
     }
 
     fn moved(self) -> (Self, Private) {
@@ -60,17 +72,25 @@ impl Managed for App {
 
     async fn check_plan(&mut self, planning: &Planning<'_, Self>, private: &mut Private, diags: &mut Diagnostics) {
         private.inherits_registry = planning.prior.is_some() && planning.config.system_default_registry.is_null();
+        let moved = planning.prior.filter(|prior| helm_release::is_unfinished(prior));
+        let moved = moved.map(|moved| helm_release::in_cluster_of(moved, planning.config));
+        let planning = &Planning { prior: moved.as_ref().or(planning.prior), ..*planning };
         checks::check(self, planning, private, diags).await;
-        if let Some(prior) = planning.prior {
+        if let Some(prior) = planning.prior.filter(|prior| prior.cluster_id.is_value()) {
             objects::warn_of_repairs(self, planning.run, diags, prior).await;
         }
     }
 
     async fn check_destroy(&self, run: &Run, private: &Private, diags: &mut Diagnostics) {
-        checks::check_destroy(self, run, private, diags).await;
+        if helm_release::require_cluster(self).explain(diags).is_some() {
+            checks::check_destroy(self, run, private, diags).await;
+        }
     }
 
     async fn read(&self, run: &Run, diags: &mut Diagnostics, private: &mut Private) -> Result<Option<Self>, Failure> {
+        if helm_release::is_unfinished(self) {
+            return Ok(Some(self.clone()));
+        }
         read::refresh(self, run, diags, private).await
     }
 
@@ -96,10 +116,11 @@ impl Managed for App {
         private: &mut Private,
         disposal: Disposal,
     ) -> Option<()> {
+        helm_release::require_cluster(self).explain(diags)?;
         apply::destroy(self, run, diags, private, disposal).await
     }
 
     async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Self, Private)> {
-        read::import(run, diags, id).await
+        import::import(run, diags, id).await
     }
 }

@@ -2,6 +2,7 @@
 
 use tf_provider::value::Value::{self, Unknown};
 
+use super::helm_release;
 use super::objects::planned_drift;
 use super::state::{App, Private, parsed_values};
 use crate::helm::constraint::Requirement;
@@ -53,6 +54,10 @@ pub fn update(config: &App, prior: &App, private: &Private) -> (App, Vec<&'stati
         drifted_objects: planned_drift(config),
         ..config.clone().with_defaults()
     };
+    let is_moving = helm_release::is_unfinished(prior);
+    if is_moving {
+        (next.id, next.cluster_name) = (Unknown, Unknown);
+    }
     let same = |config: &Text, prior: &Text| {
         (config == prior && !config.is_unknown())
             || parsed_values(config).is_some_and(|values| Some(values) == parsed_values(prior))
@@ -82,9 +87,10 @@ pub fn update(config: &App, prior: &App, private: &Private) -> (App, Vec<&'stati
         && config.has_write_only_values() == private.write_only;
     let settings_only = version_stays
         && same_values
+        && !is_moving
         && !new_annotations
         && !holding::begins_adopting(&config.adopt_existing, &prior.adopt_existing)
-        && (prior.repo_name.is_null() || config.repo_name == prior.repo_name);
+        && (prior.repo_name.is_null() || private.names_no_catalog || config.repo_name == prior.repo_name);
     let replace = replacements(config, prior, private);
     if settings_only {
         let mut without_helm = App { values_wo: Value::Null, ..next.clone() };
@@ -150,7 +156,7 @@ fn replacements(config: &App, prior: &App, private: &Private) -> Vec<&'static st
         typed != before && typed != real && fixed.is_none_or(|fixed| known(&fixed) != *real)
     };
     let changes = [
-        ("cluster_id", config.cluster_id != prior.cluster_id),
+        ("cluster_id", config.cluster_id != prior.cluster_id && !helm_release::is_unfinished(prior)),
         ("name", moves(&config.name, &prior.name, &private.fixed_name, &prior.release_name)),
         ("namespace", moves(&config.namespace, &prior.namespace, &private.fixed_namespace, &prior.release_namespace)),
     ];

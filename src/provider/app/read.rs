@@ -1,29 +1,26 @@
-//! From a release to the state: refresh, import and `moved`.
+//! From a release to the state: a refresh, and `moved` from rancher2.
 
 use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
 use super::drift::Stored;
-use super::objects;
 use super::state::{App, Private, parsed_values};
+use super::{namespace, objects};
 use crate::helm::constraint::Requirement;
 use crate::helm::record::Status;
 use crate::helm::values::{KeyPath, KeyPaths, Values};
 use crate::helm::yaml;
 use crate::objects::ownership::{self, ANNOTATION_PREFIX, Relation};
 use crate::plugin::Report;
-use crate::provider::input::{
-    Check, Text, TextMap, is_on, known, non_empty, refresh_map, string, text, text_map, texts,
-};
-use crate::provider::report::{self, Explain, Headline};
+use crate::provider::input::{Text, TextMap, is_on, known, non_empty, refresh_map, string, text, text_map, texts};
+use crate::provider::report::{self, Headline};
 use crate::provider::run::Run;
 use crate::provider::{holding, ids};
-use crate::rancher::Optional;
 use crate::rancher::releases::{Revision, Revisions};
-use crate::rancher::repo::IndexView;
-use crate::readiness::{Failure, Waiter, repository};
-use crate::release::marks::{self, Secrets};
-use crate::release::{self, Error, History, Location, Notice, WITHHELD, globals};
+use crate::readiness::{Failure, Waiter};
+use crate::release::marks::Secrets;
+use crate::release::placeholders::WITHHELD;
+use crate::release::{self, Error, History, Location, Notice, globals};
 
 /// How many of a release's objects are remembered, to tell a release that has lost its App from one that is gone.
 const KNOWN_OBJECTS: usize = 5;
@@ -81,6 +78,7 @@ pub async fn refresh(
         app.annotations = chart_annotations(newest);
     }
     drop(slot);
+    namespace::refresh(&mut app, &waiter).await?;
     if is_on(&app.repair_drift)
         && let Some(lines) = objects::find_drift(&app, run, diags, newest).await
     {
@@ -89,7 +87,7 @@ pub async fn refresh(
     Ok(reflect(app, private, &at, &history, &changed))
 }
 
-fn chart_annotations(revision: &Revision) -> TextMap {
+pub fn chart_annotations(revision: &Revision) -> TextMap {
     text_map(revision.chart.annotations.clone().into_iter().filter(|(key, _)| !key.starts_with(ANNOTATION_PREFIX)))
 }
 
@@ -108,6 +106,7 @@ pub fn reflect(
     let objects = history.is_app_only().then(|| newest.objects()).flatten();
     private.known_objects = objects.into_iter().flatten().take(KNOWN_OBJECTS).collect();
     private.checked_revision = newest.number;
+    private.names_no_catalog = newest.repo().is_none();
     private.may_define_crds = newest.may_define_crds();
     private.fixed_name = chart.fixed_name().map(str::to_owned);
     private.fixed_namespace = chart.fixed_namespace().map(str::to_owned);
@@ -178,86 +177,6 @@ pub fn reflect(
         status: known(newest.status().as_str()),
         ..app
     })
-}
-
-pub async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(App, Private)> {
-    let (cluster, namespace, name) = diags.valid("id", ids::app(id))?;
-    let at = Location { cluster, namespace, name };
-    let waiter = Waiter::for_import(&run.server, &at.cluster, format!("import of app {at}"));
-    let history = History::wait(&waiter, &at, Revisions::All).await.explain(diags)?;
-    let Some(newest) = history.installed() else {
-        let detail =
-            format!("Cluster {} has no release {:?} in the namespace {:?}.", at.cluster, at.name, at.namespace);
-        diags.fail("", "Nothing to import", detail);
-        return None;
-    };
-    let secrets = history.secrets();
-    let live = newest.values.clone().unwrap_or_default();
-    let unseen_paths: KeyPaths = secrets.paths.iter().filter(|path| live.get(path).is_some()).cloned().collect();
-    let plain = history.public_values();
-    if plain.is_none() {
-        let detail = "The token may not read Secrets in the release's namespace, so the release's values cannot be \
-             read, or cannot be told from secret ones. The next upgrade replaces them with those in the configuration.";
-        diags.warn("", "Values were not imported", detail);
-    }
-    let plain = plain.unwrap_or_default();
-    let owner_id = history.holders().id_for_import();
-    report::warn(diags, owner_id.as_ref().map(|_| ownership::Notice::ImportedFromResource(at.subject())));
-    if !unseen_paths.is_empty() {
-        let paths: Vec<_> = unseen_paths.iter().map(KeyPath::to_string).collect();
-        let detail = format!(
-            "Put these in `sensitive_values` or `values_wo`, or the next upgrade drops them: {}.",
-            paths.join(", ")
-        );
-        diags.warn("", "Secret values were not imported", detail);
-    }
-    if marks::get(newest, marks::REQUEST).is_none() && !plain.is_empty() {
-        let detail = "This provider did not install this revision, so it cannot tell which of its values are secret. \
-             They are written to the state as `values`, and plans can show them.";
-        diags.warn("", "Imported values enter the state", detail);
-    }
-    let repo = match newest.repo() {
-        Some(_) => None,
-        None => find_repo(&waiter, newest).await.explain(diags)?,
-    };
-    let app = App {
-        cluster_id: known(&at.cluster),
-        name: known(&at.name),
-        namespace: known(&at.namespace),
-        owner_id: owner_id.into(),
-        repo_name: repo.into(),
-        values: if plain.is_empty() { Value::Null } else { Value::Value(yaml::to_text(&plain)) },
-        annotations: chart_annotations(newest),
-        inject_globals: marks::get(newest, marks::NO_GLOBALS).map(|_| false).into(),
-        labels: text_map([]),
-        cluster_name: known(&waiter.facts().await.explain(diags)?.cluster.name),
-        ..App::default().with_defaults()
-    };
-    let mut private = Private {
-        write_only: secrets.write_only && !unseen_paths.is_empty(),
-        secret_paths: secrets.paths,
-        unseen_paths,
-        inherited: true,
-        ..Private::default()
-    };
-    Some((reflect(app, &mut private, &at, &history, &KeyPaths::new())?, private))
-}
-
-/// Before Rancher 2.9.1 a release does not say where it came from. The one catalog that has its chart will do.
-async fn find_repo(waiter: &Waiter, revision: &Revision) -> Result<Option<String>, Failure> {
-    let search = || async {
-        let mut holders = Vec::new();
-        for repo in waiter.api().repos().await.if_permitted()?.unwrap_or_default() {
-            if !repo.status.index_config_map_name.is_empty() {
-                let index = repository::shared_index(waiter, &repo, IndexView::ForCluster).await?;
-                let has_it =
-                    index.versions(&revision.chart.name).iter().any(|chart| chart.version == revision.chart.version);
-                holders.extend(has_it.then_some(repo.metadata.name));
-            }
-        }
-        Ok(holders.pop().filter(|_| holders.is_empty()))
-    };
-    waiter.until("the catalogs' indexes", search).await
 }
 
 /// rancher2's attributes have our names. A refresh follows, and fills in the rest.

@@ -30,6 +30,24 @@ pub fn block() -> Block {
             "The project for a namespace that does not exist yet: `CLUSTER:PROJECT` or `PROJECT`.",
         ),
         optional(
+            "namespace_labels",
+            map_of(STRING),
+            "Labels to set on the release's namespace before Helm runs, such as those for Pod Security. Other labels \
+             are left alone. A change runs no Helm, and a destroy leaves the labels in place. Apps that share a \
+             namespace must not give one key different values.",
+        ),
+        optional(
+            "namespace_annotations",
+            map_of(STRING),
+            "Annotations to set on the release's namespace, in the same way as `namespace_labels`.",
+        ),
+        optional(
+            "description",
+            STRING,
+            "A text of up to 400 characters that `helm history` shows for the next install or upgrade, such as a \
+             commit id. The provider adds the id of its request. Changing only this runs no Helm.",
+        ),
+        optional(
             "values",
             STRING,
             "Chart values as YAML or JSON, compared by meaning. They override the injected `global.*` values, unless they are empty.",

@@ -23,6 +23,9 @@ use crate::readiness::chart::Query;
 use crate::release::marks::Secrets;
 use crate::release::{Location, Wanted};
 
+/// In characters. The description is one argument of Helm's command line, and one column of `helm history`.
+const MAX_DESCRIPTION: usize = 400;
+
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct App {
@@ -33,6 +36,9 @@ pub struct App {
     pub chart_name: Text,
     pub chart_version: Text,
     pub project_id: Text,
+    pub namespace_labels: TextMap,
+    pub namespace_annotations: TextMap,
+    pub description: Text,
     pub values: Text,
     pub sensitive_values: Text,
     pub values_wo: Text,
@@ -108,6 +114,12 @@ pub struct Private {
     /// A few of the release's objects, for a token that sees the release only through Rancher's App.
     pub known_objects: Vec<ObjectRef>,
     pub may_define_crds: bool,
+    /// The release does not record its catalog, so another `repo_name` is no change to it.
+    pub names_no_catalog: bool,
+    /// The namespace may have labels or annotations from this resource.
+    pub has_labelled_namespace: bool,
+    /// When a release that was moved from `helm_release` was first installed, in seconds since 1970.
+    pub moved_first_deployed: Option<i64>,
     /// Under `strict_plan`, in seconds of the server's clock.
     pub refreshed_at: Option<i64>,
     /// From a plan to its apply: the planned `system_default_registry` is only the stored one.
@@ -125,12 +137,30 @@ pub struct Inputs {
     pub budgets: Budgets,
 }
 
+impl Inputs {
+    pub fn labels_namespace(&self) -> bool {
+        self.wanted.namespace_keys.as_ref().is_some_and(|keys| !keys.is_empty())
+    }
+}
+
 /// A values argument, parsed; `None` if it is unknown or not valid.
 pub fn parsed_values(values: &Text) -> Option<Values> {
     match values {
         Value::Value(text) => yaml::parse(text).ok(),
         Value::Null => Some(Values::default()),
         Value::Unknown => None,
+    }
+}
+
+/// A description as one line, since Helm's log and `helm history` are read by lines.
+fn one_line(description: &str) -> Result<String, String> {
+    let line = description.trim_start_matches('\u{feff}').split_whitespace().collect::<Vec<_>>().join(" ");
+    if line.contains(char::is_control) {
+        Err("it must not contain control characters".to_owned())
+    } else if line.chars().count() > MAX_DESCRIPTION {
+        Err(format!("it is longer than {MAX_DESCRIPTION} characters; shorten it, for example with `substr`"))
+    } else {
+        Ok(line)
     }
 }
 
@@ -256,6 +286,7 @@ impl App {
             take_ownership: is_on(&self.take_ownership),
             max_history: diags.whole("max_history", &self.max_history, 1).unwrap_or(0),
             tolerations: self.tolerations(diags),
+            description: diags.parsed("description", &self.description, one_line),
         };
         let wanted = Wanted {
             query,
@@ -266,6 +297,7 @@ impl App {
             registry: text(&self.system_default_registry).map(str::to_owned),
             inject_globals: self.injects_globals(),
             project: self.project(),
+            namespace_keys: super::namespace::checked_keys(self, diags),
             flags,
             prerequisites: wait_for::prerequisites(diags, &self.wait_for),
             objects: super::objects::options(self, diags),

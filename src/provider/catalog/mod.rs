@@ -70,7 +70,7 @@ impl Managed for Catalog {
     type Private = Private;
 
     const WRITE_ONLY: &'static [&'static str] = credentials::WRITE_ONLY;
-    const MOVES_FROM: Option<&'static str> = Some("rancher2_catalog_v2");
+    const MOVES_FROM: &'static [&'static str] = &["rancher2_catalog_v2"];
 
     fn block() -> Block {
         let text = "A chart repository (a ClusterRepo) in one cluster: HTTP, git or OCI. It counts as applied only \

@@ -26,7 +26,6 @@ fn samples(name: &str) -> &'static [&'static str] {
         "url" | "git_repo" => &["https://one.example", "https://one.example ", "https://two.example", ""],
         "ca_bundle" | "ssh_private_key_wo" | "ssh_known_hosts" => &[""],
         "password_wo" => &["drawn-one", "drawn-two", ""],
-        "secret_namespace" => &["one", "two", ""],
         "yaml" => &[
             "{apiVersion: v1, kind: Pod, metadata: {name: a}}",
             "{kind: Pod, apiVersion: v1, metadata: {name: 'a'}}",
@@ -34,6 +33,7 @@ fn samples(name: &str) -> &'static [&'static str] {
             "",
         ],
         "yaml_wo" => &["{apiVersion: v1, kind: Secret, metadata: {name: a}}", ""],
+        "secret_namespace" | "namespace_labels" => &["one", "two", ""],
         "create" | "update" | "delete" => &["5m", "300s"],
         "api_resources" => &["apps/v1"],
         "apps" | "deployments" => &["shop/web"],

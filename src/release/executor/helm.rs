@@ -41,7 +41,8 @@ impl Execution<'_, '_> {
             Helm::Install => Verb::Install { content, project: wanted.project.clone() },
             _ => Verb::Upgrade { content },
         };
-        Some((verb, wanted.flags.clone()))
+        let description = wanted.flags.description.clone().filter(|_| helm != Helm::Rollback);
+        Some((verb, Flags { description, ..wanted.flags.clone() }))
     }
 
     pub(super) async fn run_helm(

@@ -13,6 +13,8 @@ use crate::{Cli, Version};
 pub const KUBERNETES_VERSION: &str = "1.30.3";
 /// The version of the rancher2 provider.
 pub const RANCHER2_VERSION: &str = "13.1.4";
+/// The versions of the helm provider, one for each major version.
+pub const HELM_PROVIDER_VERSIONS: [&str; 2] = ["2.17.0", "3.1.2"];
 
 /// The cache folder: `$RANCHERAPPS_SANDBOX_CACHE`, or else `rancherapps-sandbox` in the user's cache.
 pub fn cache() -> PathBuf {
@@ -44,10 +46,16 @@ pub fn cli(cli: Cli) -> PathBuf {
 
 /// The binary of the real rancher2 provider.
 pub fn rancher2() -> PathBuf {
-    let plugins = conda("terraform-provider-rancher2", RANCHER2_VERSION).join("plugins");
-    let is_provider =
-        |path: &PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().contains("provider-rancher2"));
-    files_under(&plugins).into_iter().find(is_provider).expect("the rancher2 package holds a provider")
+    provider("rancher2", RANCHER2_VERSION)
+}
+
+pub(crate) fn provider(name: &str, version: &str) -> PathBuf {
+    let package = format!("terraform-provider-{name}");
+    let is_provider = |path: &PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().contains(&package));
+    files_under(&conda(&package, version).join("plugins"))
+        .into_iter()
+        .find(is_provider)
+        .expect("the package holds a provider")
 }
 
 pub(crate) fn etcd() -> PathBuf {

@@ -26,6 +26,11 @@ impl<'a> Findings<'a> {
         self.found.warn(attribute, &format!("{summary}: {}", self.at), detail);
     }
 
+    /// A warning that needs no action, so the CLI may show it for one app and only count the others.
+    pub fn warn_alike(&mut self, summary: &str, detail: impl ToString) {
+        self.found.warn("", summary, detail);
+    }
+
     /// Something that will make the apply fail.
     pub fn fault(&mut self, attribute: &str, summary: &str, detail: impl ToString) {
         match self.run.plans.strict {

@@ -9,6 +9,7 @@ mod findings;
 mod preview;
 mod release;
 mod surprises;
+mod takeover;
 mod values;
 mod version;
 
@@ -127,6 +128,7 @@ impl Check<'_> {
         for notice in self.inputs.wanted.ignored_by(&facts.settings.version) {
             self.findings.warn(notice.headline().0, &notice.headline().1, &notice);
         }
+        self.takeover(planned, private, &facts).await?;
         if [&config.repo_name, &config.chart_name, &config.chart_version].iter().any(|value| value.is_unknown()) {
             self.not_checked("some of its arguments are not known until apply");
             return Ok(());

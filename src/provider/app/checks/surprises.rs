@@ -10,7 +10,7 @@ use crate::rancher::releases::Revision;
 use crate::release::globals;
 
 /// One line for each key whose value differs, without the values.
-fn key_changes(before: &Values, after: &Values) -> Vec<String> {
+pub(super) fn key_changes(before: &Values, after: &Values) -> Vec<String> {
     let (old, new) = (before.data_paths(), after.data_paths());
     let describe = |path| match (old.contains(path), new.contains(path)) {
         (true, false) => Some(format!("- {path} (dropped)")),

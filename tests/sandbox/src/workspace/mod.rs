@@ -36,6 +36,8 @@ impl Cli {
 enum Provider {
     RancherApps,
     Rancher2,
+    /// With its version.
+    Helm(&'static str),
 }
 
 impl Provider {
@@ -44,6 +46,7 @@ impl Provider {
         match self {
             Self::RancherApps => ("rancherapps", "rancherapps", "0.1.0"),
             Self::Rancher2 => ("rancher", "rancher2", tools::RANCHER2_VERSION),
+            Self::Helm(version) => ("hashicorp", "helm", version),
         }
     }
 }
@@ -106,6 +109,13 @@ impl Workspace {
         self
     }
 
+    /// Mirrors and requires the real helm provider. Call it before [`Workspace::write`].
+    pub fn with_helm_provider(self, version: &'static str) -> Self {
+        self.mirror(Provider::Helm(version)).expect("the helm provider is mirrored");
+        lock(&self.providers).insert(Provider::Helm(version));
+        self
+    }
+
     /// Sets an environment variable for later commands.
     pub fn env(&self, key: &str, value: impl AsRef<str>) -> &Self {
         lock(&self.variables).insert(key.into(), value.as_ref().into());
@@ -165,6 +175,7 @@ impl Workspace {
         let binary = match provider {
             Provider::RancherApps => self.provider_binary.clone(),
             Provider::Rancher2 => tools::rancher2(),
+            Provider::Helm(version) => tools::provider("helm", version),
         };
         let script = format!("#!/bin/sh\nexec '{}' \"$@\"\n", binary.display().to_string().replace('\'', r"'\''"));
         let (namespace, name, version) = provider.address();

@@ -1,0 +1,50 @@
+//! Importing a release that Helm itself installed, whose values may hold secrets.
+
+use std::fs;
+
+use sandbox::{CLUSTER, Cli, Version};
+
+use crate::scene::*;
+
+const SECRET: &str = "marker-hunter2";
+
+#[test]
+fn an_import_prints_no_secret_and_its_generated_configuration_plans() {
+    let scene = Scene::on(Version::V2_15, Cli::Tofu);
+    scene.create_catalog("twin", &scene.repo("stable").url());
+    assert!(scene.by_hand("web", "1.0.0", &["--set", &format!("replicas=2,greeting=hi,password={SECRET}")]));
+    let import = format!("import {{\nto = {WEB}\nid = \"{CLUSTER}.shop/web\"\n}}\n");
+    let generate = |cli| {
+        let tf = scene.workspace(cli, PROVIDER);
+        let plan = tf.write(provider("") + &import).run(&["plan", "-generate-config-out=generated.tf"]).ok();
+        let generated = fs::read_to_string(tf.dir().join("generated.tf")).unwrap();
+        assert!(generated.contains("replicas: 2") && !generated.contains(SECRET), "{generated}");
+        (tf, plan.says(&["1 to import, 0 to add, 0 to change"]).never_says(&[SECRET, "greeting: hi"]), generated)
+    };
+    generate(Cli::Tofu).1.says(&["several catalogs have it: stable, twin"]);
+
+    // An upgrade from the generated configuration keeps the hidden values, and they stay hidden afterwards.
+    let (tf, _, generated) = generate(Cli::Terraform);
+    let edited = generated.replace("replicas: 2", "replicas: 3");
+    fs::write(tf.dir().join("generated.tf"), &edited).unwrap();
+    tf.apply().ok().never_says(&[SECRET]);
+    tf.plan().unchanged();
+    let values = scene.values("web");
+    assert!(values["replicas"] == 3 && values["password"] == SECRET && values["greeting"] == "hi", "{values}");
+    assert!(!tf.state().to_string().contains(SECRET));
+    scene.apply(app("copy", "values = \"password: (kept as installed)\"")).fails_with(&["No installed value to keep"]);
+
+    assert!(scene.by_hand("api", "1.0.0", &["--set", &format!("greeting=hi,password={SECRET}")]));
+    let written = |name: &str, greeting: &str| {
+        let values = format!("values = \"greeting: {greeting}\"; values_wo = \"password: ${{var.secret}}\"");
+        let import = import.replace("web", name);
+        format!("variable \"secret\" {{ ephemeral = true }}\n{import}{}", app(name, &values))
+    };
+    scene.tf.env("TF_VAR_secret", SECRET);
+    let plan = scene.plan(provider("strict_plan = true") + &written("web", "hello")).changed().never_says(&[SECRET]);
+    plan.says(&["Helm will upgrade the release", "~ greeting (changed)", "- replicas (dropped)"]);
+    let apply = scene.converge(provider("strict_plan = true") + &written("api", "hi"));
+    apply.says(&["No Helm run is needed"]).never_says(&[SECRET]);
+    assert!(!scene.tf.state().to_string().contains(SECRET));
+    assert_eq!(scene.runs(), ["upgrade web"]);
+}
