@@ -6,19 +6,32 @@ variable "cluster_id" {
 variable "catalogs" {
   description = "Catalogs to create, by name. Each takes the arguments of rancherapps_catalog."
   type = map(object({
-    url                       = optional(string)
-    git_repo                  = optional(string)
-    git_branch                = optional(string)
-    ca_bundle                 = optional(string)
-    insecure                  = optional(bool)
-    insecure_plain_http       = optional(bool)
-    refresh_interval          = optional(number)
-    secret_name               = optional(string)
-    secret_namespace          = optional(string)
-    service_account           = optional(string)
-    service_account_namespace = optional(string)
-    labels                    = optional(map(string))
-    annotations               = optional(map(string))
+    url                             = optional(string)
+    git_repo                        = optional(string)
+    git_branch                      = optional(string)
+    ca_bundle                       = optional(string)
+    enabled                         = optional(bool)
+    insecure                        = optional(bool)
+    insecure_plain_http             = optional(bool)
+    refresh_interval                = optional(number)
+    exponential_backoff_min_wait    = optional(number)
+    exponential_backoff_max_wait    = optional(number)
+    exponential_backoff_max_retries = optional(number)
+    username                        = optional(string)
+    ssh_known_hosts                 = optional(string)
+    credentials_wo_version          = optional(number)
+    secret_name                     = optional(string)
+    secret_namespace                = optional(string)
+    service_account                 = optional(string)
+    service_account_namespace       = optional(string)
+    labels                          = optional(map(string))
+    annotations                     = optional(map(string))
+    adopt_existing                  = optional(bool)
+    timeouts = optional(object({
+      create = optional(string)
+      update = optional(string)
+      delete = optional(string)
+    }))
   }))
   default  = {}
   nullable = false
@@ -30,20 +43,47 @@ variable "apps" {
     already exists; `name` and `chart_name` default to the app's key.
   TEXT
   type = map(object({
-    repo_name         = string
-    namespace         = string
-    name              = optional(string)
-    chart_name        = optional(string)
-    chart_version     = optional(string)
-    project_id        = optional(string)
-    values            = optional(string)
-    values_wo_version = optional(number)
-    wait              = optional(bool)
-    atomic            = optional(bool)
-    adopt_existing    = optional(bool)
-    delete_crd_charts = optional(bool)
-    force_destroy     = optional(bool)
-    max_history       = optional(number)
+    repo_name                   = string
+    namespace                   = string
+    name                        = optional(string)
+    chart_name                  = optional(string)
+    chart_version               = optional(string)
+    project_id                  = optional(string)
+    namespace_labels            = optional(map(string))
+    namespace_annotations       = optional(map(string))
+    description                 = optional(string)
+    values                      = optional(string)
+    values_wo_version           = optional(number)
+    system_default_registry     = optional(string)
+    inject_globals              = optional(bool)
+    annotations                 = optional(map(string))
+    wait                        = optional(bool)
+    wait_for_objects            = optional(bool)
+    atomic                      = optional(bool)
+    cleanup_on_fail             = optional(bool)
+    disable_hooks               = optional(bool)
+    disable_open_api_validation = optional(bool)
+    skip_schema_validation      = optional(bool)
+    force_upgrade               = optional(bool)
+    take_ownership              = optional(bool)
+    adopt_existing              = optional(bool)
+    upgrade_crds                = optional(bool)
+    delete_crd_charts           = optional(bool)
+    force_destroy               = optional(bool)
+    max_history                 = optional(number)
+    repair_drift                = optional(bool)
+    drift_ignore = optional(list(object({
+      kind  = string
+      name  = optional(string)
+      paths = optional(list(string))
+    })))
+    operation_tolerations = optional(list(object({
+      key                = optional(string)
+      operator           = optional(string)
+      value              = optional(string)
+      effect             = optional(string)
+      toleration_seconds = optional(number)
+    })))
     wait_for = optional(object({
       api_resources = optional(list(string))
       apps          = optional(list(string))
@@ -70,6 +110,22 @@ variable "sensitive_values" {
 
 variable "values_wo" {
   description = "Write-only values as YAML, by the app's key. Raise the app's `values_wo_version` to send a change."
+  type        = map(string)
+  default     = {}
+  nullable    = false
+  ephemeral   = true
+}
+
+variable "password_wo" {
+  description = "Write-only passwords, by the catalog's name. Raise the catalog's `credentials_wo_version` to send a change."
+  type        = map(string)
+  default     = {}
+  nullable    = false
+  ephemeral   = true
+}
+
+variable "ssh_private_key_wo" {
+  description = "Write-only SSH keys, by the catalog's name. Raise the catalog's `credentials_wo_version` to send a change."
   type        = map(string)
   default     = {}
   nullable    = false

@@ -26,6 +26,7 @@ mod manifests;
 mod manifests_ownership;
 mod masking;
 mod migration;
+mod module_arguments;
 mod namespaces;
 mod object_drift;
 mod ownership;

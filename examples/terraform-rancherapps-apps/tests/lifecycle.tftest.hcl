@@ -1,6 +1,8 @@
 # `terraform test` fails on an ephemeral variable that is left at its default.
 variables {
-  values_wo = {}
+  values_wo          = {}
+  password_wo        = {}
+  ssh_private_key_wo = {}
 }
 
 run "install" {

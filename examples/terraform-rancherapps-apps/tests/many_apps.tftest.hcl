@@ -1,6 +1,8 @@
 # `terraform test` fails on an ephemeral variable that is left at its default.
 variables {
-  values_wo = {}
+  values_wo          = {}
+  password_wo        = {}
+  ssh_private_key_wo = {}
 }
 
 # More apps than the default -parallelism has slots, all on a catalog that does not exist yet.
