@@ -1,4 +1,4 @@
-//! Importing a release that Helm itself installed, whose values may hold secrets.
+//! Importing what another tool made, which may hold secrets.
 
 use std::fs;
 
@@ -47,4 +47,18 @@ fn an_import_prints_no_secret_and_its_generated_configuration_plans() {
     apply.says(&["No Helm run is needed"]).never_says(&[SECRET]);
     assert!(!scene.tf.state().to_string().contains(SECRET));
     assert_eq!(scene.runs(), ["upgrade web"]);
+}
+
+#[test]
+fn the_import_of_a_catalog_prints_no_password_from_its_address() {
+    let scene = Scene::bare(Version::V2_15, Cli::Tofu);
+    let address = |credentials: &str| scene.repo("stable").url().replace("://", &format!("://{credentials}@"));
+    let private = address(&format!("ci:{SECRET}"));
+    scene.create_catalog("mine", &private);
+    let import = format!("import {{\nto = rancherapps_catalog.mine\nid = \"{CLUSTER}.mine\"\n}}\n");
+    let config = catalog_at("mine", &address("kept-as-installed"), "refresh_interval = 600");
+    scene.converge(import + &config).says(&["1 imported, 0 added, 1 changed"]).never_says(&[SECRET]);
+    let spec = &scene.catalog("mine").unwrap()["spec"];
+    assert!(spec["url"] == private && spec["refreshInterval"] == 600, "{spec}");
+    assert!(!scene.tf.state().to_string().contains(SECRET));
 }

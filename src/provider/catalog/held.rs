@@ -30,7 +30,8 @@ pub struct HeldCatalog {
     /// To be kept in `store`, in place of the Secret that `change` names.
     pub credentials: Option<Credentials>,
     pub store: SecretStore,
-    /// The namespaces in which the provider may have made Secrets for the catalog. Reads and writes add to them.
+    /// Where Secrets may be left over. Only a run that changes the catalog looks there, because any other could delete
+    /// a Secret that the catalog's holder has just made.
     pub secret_namespaces: Mutex<BTreeSet<String>>,
 }
 
@@ -47,6 +48,12 @@ impl HeldCatalog {
 
     fn names_kept_secret(&self, repo: &Repo) -> bool {
         self.store.could_have_named(&repo.spec.settings.client_secret.name)
+    }
+
+    fn note_secret_of(&self, repo: &Repo) {
+        if self.names_kept_secret(repo) {
+            lock(&self.secret_namespaces).insert(repo.spec.settings.client_secret.namespace.clone());
+        }
     }
 
     /// The Secret for the catalog to name. One is made if the present one has other credentials.
@@ -91,9 +98,6 @@ impl Held for HeldCatalog {
         };
         let Some(repo) = waiter.until(self.gate(), look).await? else { return Ok(None) };
         let secret = &repo.spec.settings.client_secret;
-        if self.names_kept_secret(&repo) {
-            lock(&self.secret_namespaces).insert(secret.namespace.clone());
-        }
         let has_credentials = match self.credentials.as_ref().filter(|_| secret.namespace == self.store.namespace) {
             Some(wanted) => self.store.holds(waiter, &secret.name, wanted).await?,
             None => false,
@@ -133,6 +137,7 @@ impl Held for HeldCatalog {
         change.annotations.extend(holders.to_annotations());
         change.settings.client_secret = self.secret(waiter, over).await?;
         let over = over.map(|stored| &stored.repo);
+        over.inspect(|repo| self.note_secret_of(repo));
         // Rancher before 2.9.2 would not try the credentials until its next scheduled download.
         if let Some(repo) = over.filter(|repo| self.credentials.is_some() || self.names_kept_secret(repo)) {
             let time = || async { repository::next_download_time(waiter, repo) };
@@ -163,6 +168,7 @@ impl Held for HeldCatalog {
         if BUILT_IN.contains(&self.name.as_str()) {
             return Ok(Deleted::Kept("is built into Rancher"));
         }
+        self.note_secret_of(repo);
         let gate = format!("the deletion of {}", self.gate());
         let delete = || async { Ok(waiter.api().delete_repo(&repo.metadata).await.unless(&OUTDATED)?) };
         if waiter.until(&gate, delete).await?.is_none() {

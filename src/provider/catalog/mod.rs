@@ -1,5 +1,6 @@
 //! `rancherapps_catalog`.
 
+mod address;
 mod held;
 mod secret;
 pub(super) mod state;
@@ -173,6 +174,9 @@ impl Managed for Catalog {
         if private.has_credentials && secret::refresh(&mut state, private, &waiter, diags, &live.client_secret).await? {
             live.client_secret.clone_from(&stored.client_secret);
         }
+        if address::hides_credentials(&stored) {
+            live = address::hide_credentials(&live);
+        }
         if live != stored || private.unconfirmed {
             let server = &waiter.settings().await?.version;
             live = state::overlooking_dropped(live, &stored, server);
@@ -219,10 +223,13 @@ impl Managed for Catalog {
         let waiter = Waiter::for_import(&run.server, &cluster, format!("import of catalog {id}"));
         let found =
             waiter.until("the catalog", || async { Ok(waiter.api().repo(&name).await?) }).await.explain(diags)?;
-        let Some(repo) = found else {
+        let Some(mut repo) = found else {
             diags.fail("", "Nothing to import", format!("Cluster {cluster} has no catalog {name:?}."));
             return None;
         };
+        repo.spec.settings = address::hide_credentials(&repo.spec.settings);
+        // It repeats the address.
+        repo.metadata.annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
         let fields = Fields::of(&cluster, &repo);
         let owner_id =
             Holders::from_annotations(&repo.metadata.annotations, &holding::in_state(&Value::Null)).id_for_import();

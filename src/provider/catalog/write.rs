@@ -7,11 +7,11 @@ use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
 use super::held::HeldCatalog;
-use super::secret;
 use super::state::{self, Catalog, Fields, Private};
+use super::{address, secret};
 use crate::objects::ownership::held::{self, Disposal};
 use crate::plugin::Report;
-use crate::provider::input::{TextMap, configured_in, entries, known, string, unless_errors};
+use crate::provider::input::{Check, TextMap, configured_in, entries, known, string, unless_errors};
 use crate::provider::report::{self, Explain};
 use crate::provider::run::Run;
 use crate::provider::{holding, timeouts};
@@ -42,7 +42,7 @@ async fn wanted(
 ) -> Option<HeldCatalog> {
     let (store, credentials) = (secret::store(planned), planned.credentials.with_write_only(&config.credentials));
     let (planned, config) = (&planned.fields, &config.fields);
-    let (settings, credentials) = (planned.settings(diags), credentials.credentials(diags));
+    let (mut settings, credentials) = (planned.settings(diags), credentials.credentials(diags));
     unless_errors(diags, ())?;
     let server = &waiter.settings().await.explain(diags)?.version;
     if settings.is_oci() && !server.has(server_version::OCI) {
@@ -50,6 +50,13 @@ async fn wanted(
             format!("OCI catalogs need Rancher {} or later, and this server runs {server}.", server_version::OCI);
         diags.fail("url", "OCI is not supported", detail);
         return None;
+    }
+    if address::hides_credentials(&settings) {
+        let read = || async { Ok(waiter.api().repo(&string(&planned.name)).await?) };
+        let live = waiter.until("the catalog", read).await.explain(diags)?.map(|repo| repo.spec.settings);
+        let argument = if settings.git_repo.is_empty() { "url" } else { "git_repo" };
+        settings = diags.valid(argument, address::restore_credentials(&settings, live.as_ref()))?;
+        settings.password_in_address().inspect(|password| crate::redact::text(password));
     }
     report::warn(diags, state::ignored(&settings, server));
     let labels = edits(&planned.labels, &config.labels, &mut private.label_keys);
@@ -114,10 +121,12 @@ pub async fn update(
         let _expected = repository::Expected::announce(&waiter, &string(&planned.fields.name));
         let me = holding::for_update(&prior.owner_id, &planned.adopt_existing, &prior.adopt_existing);
         let catalog = wanted(&waiter, diags, &planned, config, private).await?;
-        lock(&catalog.secret_namespaces).extend(earlier_secret_namespace(prior, private));
         let _turn = run.lock(&waiter, &catalog.subject).await.explain(diags)?;
         private.unconfirmed = true;
         let applied = held::update(&catalog, &waiter, &me).await.explain(diags);
+        if applied.as_ref().is_some_and(|applied| applied.notice.is_none()) {
+            lock(&catalog.secret_namespaces).extend(earlier_secret_namespace(prior, private));
+        }
         catalog.clean_up_secrets(&waiter, diags).await;
         let applied = applied?;
         private.unconfirmed = false;
@@ -150,8 +159,10 @@ pub async fn destroy(
     let destroy = async {
         let _turn = run.lock(&waiter, &catalog.subject).await?;
         let notice = held::destroy(&catalog, &waiter, &holding::in_state(&state.owner_id), disposal).await?;
-        report::warn(diags, notice);
-        catalog.clean_up_secrets(&waiter, diags).await;
+        match notice {
+            Some(left_in_place) => report::warn(diags, [left_in_place]),
+            None => catalog.clean_up_secrets(&waiter, diags).await,
+        }
         Ok(())
     };
     let destroyed = destroy.await;
