@@ -7,6 +7,7 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::app::checks;
 use super::succession::Succession;
+use crate::helm::manifest::ObjectRef;
 use crate::objects::ownership::Subject;
 use crate::plugin::Report;
 use crate::readiness::{Budget, Failure, Server, Waiter};
@@ -26,6 +27,8 @@ pub struct Run {
     pub strict_refresh: bool,
     pub plans: PlanOptions,
     pub app_checks: checks::Shared,
+    /// By cluster: the objects that a manifest's destroy has left for another resource in this run.
+    pub handed_over: PerKey<String, Mutex<Vec<ObjectRef>>>,
     releases: release::Shared,
     objects: PerKey<String, tokio::sync::Mutex<()>>,
 }
@@ -37,6 +40,7 @@ impl Run {
             strict_refresh,
             plans,
             app_checks: checks::Shared::default(),
+            handed_over: PerKey::default(),
             releases: release::Shared::default(),
             objects: PerKey::default(),
         }

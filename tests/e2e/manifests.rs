@@ -135,6 +135,10 @@ fn a_failure_loses_and_deletes_nothing(cli: Cli) {
     apply.wait().fails_with(&["Manifest was applied in part", "Interrupted", "0 of 1 replicas are available"]);
     assert_eq!(names(&scene).len(), 5);
 
+    let never_met = "wait_for { apps = [\"shop/none\"] }\ntimeouts { create = \"1s\" }";
+    scene.apply(manifest("main", &five(unready), never_met)).fails_with(&["Timed out"]);
+    assert_eq!(names(&scene).len(), 5, "a failure before the first write loses nothing either");
+
     let sound = five(&config_map("third", "key: one"));
     scene.converge(config(&sound));
     assert_eq!(scene.workload("second").unwrap(), second);

@@ -21,6 +21,7 @@ use super::wait::{Unhealthy, until_healthy};
 use crate::helm::manifest::{Declared, ObjectRef};
 use crate::rancher::objects::AnyObject;
 use crate::rancher::{ApiError, ClusterApi};
+use crate::readiness::prerequisites::Prerequisites;
 use crate::readiness::{Failure, Obstacle, Waiter};
 
 /// The same for every manifest, so that a resource which takes an object over can remove what the last one set.
@@ -135,6 +136,7 @@ pub struct Request<'a> {
     pub me: &'a Claimant,
     pub is_imported: bool,
     pub ignore: &'a [IgnoreRule],
+    pub prerequisites: &'a Prerequisites,
     pub wait: bool,
 }
 
@@ -194,6 +196,7 @@ async fn run_stages(
     tasks: &mut [Task<'_>],
     notices: &mut Vec<Notice>,
 ) -> Result<(), Error> {
+    request.prerequisites.wait(waiter).await?;
     try_join_all(tasks.iter_mut().map(|task| task.check(waiter)).collect::<Vec<_>>()).await?;
     write_in_order(waiter, tasks).await?;
 

@@ -97,6 +97,10 @@ impl<'a> HeldObject<'a> {
         }
     }
 
+    pub fn was_seen_absent(&self) -> bool {
+        matches!(lock(&self.log).memory, Memory::Absent)
+    }
+
     pub fn may_be_written(&self) -> bool {
         lock(&self.log).possible_writes > 0
     }

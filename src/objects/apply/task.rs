@@ -4,7 +4,7 @@ use super::object::{Context, HeldObject};
 use super::{Change, Error, FIELD_MANAGER, Member, MemberOutcome, Standing};
 use crate::objects::drift::compare;
 use crate::objects::ownership::held::{self, Creation, Held};
-use crate::objects::ownership::{Adoption, Claimant, Holders, Notice, Relation};
+use crate::objects::ownership::{Adoption, Claimant, Notice, Relation};
 use crate::readiness::Waiter;
 
 /// One member on its way through the stages.
@@ -93,11 +93,15 @@ impl<'a> Task<'a> {
     pub fn outcome(&self) -> MemberOutcome {
         let live = self.held.last_seen();
         let holders = live.as_ref().map(|live| Standing::Newcomer.holders(live, self.me));
-        // An object that was handed over has no holder, and no state has it but this one.
-        let is_ours = |holders: Holders| holders.contains(self.me.id()) || holders.has_no_other(self.me);
+        let is_gained = self.creation.as_ref().is_some_and(|creation| match holders {
+            // An object that was handed over has no holder, and no state has it but this one.
+            Some(holders) => holders.contains(self.me.id()) || holders.has_no_other(self.me),
+            None if self.held.was_seen_absent() => self.held.may_be_written(),
+            None => creation.has_begun(),
+        });
         MemberOutcome {
             object: self.held.reference(),
-            is_gained: self.creation.is_some() && holders.map_or(self.held.may_be_written(), is_ours),
+            is_gained,
             may_be_written: self.held.may_be_written(),
             applied_fields: live.map(|live| compare::fields_applied_by(&live.json, FIELD_MANAGER)).unwrap_or_default(),
         }

@@ -181,8 +181,7 @@ impl<'a, H: Held> Creation<'a, H> {
                 _ if is_contested && progress.is_ready => Rival::Resource,
                 _ => return Ok(Some(Admitted { stored, holders, access })),
             };
-            let found = format!("with other settings: {}", differences.join(", "));
-            return Err(Refusal::Exists { subject, rival, found }.into());
+            return Err(Refusal::differing(subject, rival, &differences).into());
         }
     }
 

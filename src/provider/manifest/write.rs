@@ -17,6 +17,7 @@ use crate::provider::report::{self, Explain, Headline};
 use crate::provider::run::Run;
 use crate::provider::{drift_ignore, holding, timeouts, wait_for};
 use crate::readiness::{Budget, Waiter};
+use crate::shared::lock;
 
 const AFTER_FAILED_CREATE: &str = "The objects that were applied are in the state, which marks the resource as \
      tainted. The next plan shows it as replaced, but the apply keeps those objects that are still in the manifest.";
@@ -51,16 +52,28 @@ struct Work<'a> {
     budget: Budget,
 }
 
-/// `None` if it failed before it came to the objects.
+/// `None` if an argument is invalid.
 async fn perform(planned: &Manifest, run: &Run, diags: &mut Diagnostics, work: Work<'_>) -> Option<Outcome> {
     let Work { members, dropped, me, is_imported, budget } = work;
     let ignore = drift_ignore::rules(diags, &planned.drift_ignore);
     let prerequisites = wait_for::prerequisites(diags, &planned.wait_for);
     let waiter = unless_errors(diags, waiter(run, planned, budget))?;
-    prerequisites.wait(&waiter).await.explain(diags)?;
-    let request = apply::Request { members, dropped, me, is_imported, ignore: &ignore, wait: is_on(&planned.wait) };
+    let request = apply::Request {
+        members,
+        dropped,
+        me,
+        is_imported,
+        ignore: &ignore,
+        prerequisites: &prerequisites,
+        wait: is_on(&planned.wait),
+    };
     let mut outcome = apply::apply(&waiter, request).await;
     report_notices(diags, std::mem::take(&mut outcome.notices));
+    // Even an apply that failed before it came to these must keep track of them, because no other state has them.
+    let handed_over = run.handed_over.get(string(&planned.cluster_id));
+    for member in &mut outcome.members {
+        member.is_gained |= is_among(&member.object, &lock(&handed_over));
+    }
     Some(outcome)
 }
 
@@ -175,8 +188,11 @@ pub async fn update(
 pub async fn destroy(state: &Manifest, run: &Run, diags: &mut Diagnostics, private: &mut Private) -> Option<()> {
     let mut waiter = waiter(run, state, timeouts::budgets(diags, &state.timeouts).delete);
     waiter.expect_no_new_rights();
+    let departures = private.handover.take().unwrap_or_default().departures(state);
+    let still_wanted = departures.iter().filter(|each| matches!(each.fate, Fate::HandOver | Fate::Keep | Fate::Renew));
+    lock(&run.handed_over.get(string(&state.cluster_id))).extend(still_wanted.map(|each| each.object.clone()));
     let request = delete::Request {
-        departures: &private.handover.take().unwrap_or_default().departures(state),
+        departures: &departures,
         staying: Vec::new(),
         me: &holding::in_state(&state.owner_id),
         is_imported: private.is_imported,
