@@ -82,7 +82,7 @@ impl Block {
         let minutes = self.timeout_minutes;
         let mut lines = vec![
             format!("locals {{\n{label} = {items}\n}}\nresource \"rancherapps_{kind}\" \"{label}\" {{\n{repeat}"),
-            format!("cluster_id = {CLUSTER:?}\nname = {each}.name\ndepends_on = [{depends_on}]"),
+            format!("cluster_id = {CLUSTER:?}\ndepends_on = [{depends_on}]"),
             self.instances[0].object.arguments(&each, environment),
             format!("timeouts {{\ncreate = \"{minutes}m\"\nupdate = \"{minutes}m\"\ndelete = \"{minutes}m\"\n}}"),
         ];

@@ -7,7 +7,13 @@ use sandbox::{Chart, Cli, Sandbox, Version, Workspace};
 use crate::object::SECRET;
 
 /// Each has the same charts.
-pub const REPOSITORIES: [&str; 2] = ["primary", "mirror"];
+pub const REPOSITORIES: [&str; 3] = ["primary", "mirror", "private"];
+/// The place in [`REPOSITORIES`] of the one that demands [`USERNAME`] and [`SECRET`].
+pub const PRIVATE_REPOSITORY: usize = 2;
+pub const USERNAME: &str = "reader";
+/// The Secrets in which the provider keeps credentials.
+pub const CREDENTIALS: &str =
+    "/api/v1/namespaces/cattle-system/secrets?labelSelector=rancherapps%2Fcredentials-of-kind";
 pub const CRD_CHART: &str = "widgets-crd";
 
 pub struct Environment {
@@ -30,6 +36,7 @@ impl Environment {
                 sandbox.repo(repository).publish(Chart::new(CRD_CHART, version).file("templates/crd.yaml", stand_in));
             }
         }
+        sandbox.repo(REPOSITORIES[PRIVATE_REPOSITORY]).require_auth(USERNAME, SECRET);
         Self { sandbox, namespace: String::new(), cli: Cli::Tofu, workspaces: Vec::new(), provider: provider.into() }
     }
 
@@ -41,6 +48,7 @@ impl Environment {
             kube.delete(&format!("/apis/catalog.cattle.io/v1/namespaces/{namespace}/operations"));
             kube.delete("/api/v1/namespaces/cattle-system/pods");
             kube.delete("/apis/catalog.cattle.io/v1/clusterrepos");
+            kube.delete(CREDENTIALS);
             self.sandbox.wait_idle();
         }
         (self.namespace, self.cli) = (format!("seed{seed}"), cli);

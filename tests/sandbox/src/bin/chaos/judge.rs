@@ -6,7 +6,7 @@ use sandbox::{Outcome, Run};
 use serde_json::Value;
 
 use crate::config::{holders, objects};
-use crate::environment::{CRD_CHART, Environment};
+use crate::environment::{CRD_CHART, CREDENTIALS, Environment, PRIVATE_REPOSITORY};
 use crate::object::{Object, SECRET};
 use crate::play::{Played, errors};
 use crate::script::Step;
@@ -17,6 +17,7 @@ pub struct Judge<'a> {
     uids: BTreeMap<String, Value>,
     runs_seen: usize,
     crd_chart_version: String,
+    was_cut: bool,
 }
 
 fn require(holds: bool, broken: impl FnOnce() -> String) -> Result<(), String> {
@@ -40,7 +41,7 @@ fn announced_replacements(step: &Step, runs: &[Run], name: &str) -> usize {
 impl<'a> Judge<'a> {
     pub fn new(environment: &'a Environment) -> Self {
         let runs_seen = environment.sandbox.helm_runs().len();
-        Self { environment, uids: BTreeMap::new(), runs_seen, crd_chart_version: String::new() }
+        Self { environment, uids: BTreeMap::new(), runs_seen, crd_chart_version: String::new(), was_cut: false }
     }
 
     pub fn check(&mut self, step: &Step, played: &Played) -> Result<(), String> {
@@ -54,6 +55,7 @@ impl<'a> Judge<'a> {
         self.objects_are_as_configured(step, played)?;
         self.states_tell_the_truth(step, played)?;
         self.helm_ran_once(step, played)?;
+        self.no_credentials_are_left_over(step, played)?;
         if let Some(plan) = &played.plan {
             require(plan.code == 0, || format!("promise 4: the next plan is not empty:\n{}", plan.text))?;
             let wanted = objects(&played.configs);
@@ -101,7 +103,7 @@ impl<'a> Judge<'a> {
             })?;
             for (address, instance) in instances {
                 let stored = workspace.attributes(&address).unwrap_or_default();
-                let is_sound = stored["name"] == instance.name && !workspace.is_tainted(&address);
+                let is_sound = instance.object.is_stored_as(&instance.name, &stored) && !workspace.is_tainted(&address);
                 require(is_sound, || format!("promise 4: {address} is tainted or is not {}: {stored}", instance.name))?;
                 // A state is current only after a refresh, which a refused plan does not save.
                 let is_current = number == step.workspace && !played.refused;
@@ -114,6 +116,16 @@ impl<'a> Judge<'a> {
             }
         }
         Ok(())
+    }
+
+    /// A run that is cut short may leave a Secret, until the catalog's next update or its destroy.
+    fn no_credentials_are_left_over(&mut self, step: &Step, played: &Played) -> Result<(), String> {
+        self.was_cut |= step.cut.is_some();
+        let is_private = |object: &&Object| matches!(object, Object::Catalog { repository: PRIVATE_REPOSITORY, .. });
+        let needed = objects(&played.configs).values().filter(is_private).count();
+        let secrets = self.environment.sandbox.kube().get(CREDENTIALS).unwrap_or_default();
+        let kept = secrets["items"].as_array().map_or(0, Vec::len);
+        require(kept == needed || self.was_cut, || format!("promise 4: {kept} Secrets for {needed} private catalogs"))
     }
 
     /// A run that was killed with its pod has to be repeated, and does not count.

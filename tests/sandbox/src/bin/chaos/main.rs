@@ -3,6 +3,7 @@
 mod config;
 mod environment;
 mod judge;
+mod manifest;
 mod object;
 mod play;
 mod script;

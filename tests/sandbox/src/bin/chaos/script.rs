@@ -4,6 +4,7 @@ use fastrand::Rng;
 use sandbox::{Cli, Version};
 
 use crate::config::{Block, Config, Instance, Repeat, holders, objects};
+use crate::manifest::Manifest;
 use crate::object::{APPS_CATALOG, Object, pick};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -12,6 +13,7 @@ pub enum Edit {
     Change,
     /// A change of the resource that leaves its object alone.
     ChangeSetting,
+    RotateCredentials,
     Remove,
     Rename,
     RenameAndChange,
@@ -34,13 +36,15 @@ pub enum Edit {
 }
 
 /// What is drawn after the first step. Those that come twice are drawn twice as often, or fit fewer blocks.
-const EDITS: [Edit; 21] = {
+const EDITS: [Edit; 23] = {
     use Edit::*;
     [
         Create,
         Change,
         Change,
         ChangeSetting,
+        RotateCredentials,
+        RotateCredentials,
         Remove,
         Rename,
         RenameAndChange,
@@ -131,10 +135,17 @@ impl Script {
 
     fn first_step(&mut self, configs: &[Config; 2]) -> Step {
         let mut step = Step::new(Edit::Create, 0, configs);
-        let app = Object::draw_app(&mut self.rng);
-        let (mut catalogs, apps) = (self.draw_block(Object::Catalog { repository: 0 }), self.draw_block(app));
+        let catalog = Object::draw_catalog(&mut self.rng);
+        let mut catalogs = self.draw_block(catalog);
         catalogs.instances.last_mut().expect("a block has an instance").name = APPS_CATALOG.to_owned();
-        step.after[0].blocks = vec![catalogs, apps];
+        step.after[0].blocks.push(catalogs);
+        // An app costs far more CPU time than a manifest, so a seed with a manifest may do without one.
+        let has_manifest = self.rng.bool();
+        let app = (!has_manifest || self.rng.bool()).then(|| Object::draw_app(&mut self.rng));
+        let manifest = has_manifest.then(|| Object::Manifest(Manifest::draw(&mut self.rng)));
+        for object in app.into_iter().chain(manifest) {
+            step.after[0].blocks.push(self.draw_block(object));
+        }
         step
     }
 
@@ -186,6 +197,9 @@ impl Script {
                 added = Some(Block { instances: vec![self.instance(Object::mistyped_app())], ..self.copy_of(&block) });
             }
             Edit::Change | Edit::RevertChange if is_unshared => block.instances[index].object.change(&mut self.rng),
+            Edit::RotateCredentials if is_unshared => {
+                block.instances[index].object.rotate_credentials().then_some(())?
+            }
             Edit::ChangeSetting => block.timeout_minutes += 1,
             Edit::Remove | Edit::RevertRemove if block.instances.iter().all(may_go) => block.instances.clear(),
             Edit::Rename => block = self.copy_of(&block),
@@ -244,6 +258,10 @@ impl Script {
         let mut signal = pick(rng, [Signal::Interrupt, Signal::Terminate, Signal::Kill]);
         // A kill can leave a holder that no state knows. The way out, `adopt_existing`, would evict the real ones too.
         if signal == Signal::Kill && (has_shared_objects(&step.before) || has_shared_objects(&step.after)) {
+            signal = Signal::Interrupt;
+        }
+        // No state knows an object that a killed update has added, so only the same configuration finds it again.
+        if signal == Signal::Kill && step.edit == Edit::RevertChange && step.kind == "manifest" {
             signal = Signal::Interrupt;
         }
         let from_first_write = step.is_reverted() || rng.u8(..4) > 0;
