@@ -14,7 +14,7 @@ use super::failure::{Failure, Obstacle, WaitReport};
 use super::pace::Pace;
 use super::probe::{Clock, Hold, Pending, Probe};
 use super::timers::Timers;
-use super::waiter::{Mode, PROVIDER_TIMEOUT, Waiter};
+use super::waiter::{Mode, OnSilence, PROVIDER_TIMEOUT, Waiter};
 use crate::rancher::Watch;
 
 impl Waiter {
@@ -107,8 +107,7 @@ impl<'a> Wait<'a> {
                     result = &mut first => return result,
                     () = waiter.time_to_repeat() => {}
                 }
-                if waiter.is_import {
-                    // Imports share their lookups, so a second try would only queue behind the first.
+                if waiter.on_silence == OnSilence::StartOver {
                     drop(first);
                     return probe().await;
                 }

@@ -59,6 +59,16 @@ pub(super) enum Mode {
     Plan,
 }
 
+/// What to do about a probe that has had no reply for a quarter of the budget, although the cluster answers others.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum OnSilence {
+    KeepWaiting,
+    /// Send it a second time, and take the first answer.
+    AskAgain,
+    /// Give it up and send it again: for writes, and for shared lookups, where a second would queue behind the first.
+    StartOver,
+}
+
 /// Waits on behalf of one resource.
 pub struct Waiter {
     pub server: Arc<Server>,
@@ -69,7 +79,7 @@ pub struct Waiter {
     pub(super) mode: Mode,
     pub(super) is_cleanup: bool,
     expects_new_rights: bool,
-    pub(super) is_import: bool,
+    pub(super) on_silence: OnSilence,
     warnings: Mutex<Vec<Warning>>,
 }
 
@@ -84,7 +94,10 @@ impl Waiter {
             mode,
             is_cleanup: false,
             expects_new_rights: true,
-            is_import: false,
+            on_silence: match mode {
+                Mode::Refresh | Mode::ServerRefresh => OnSilence::AskAgain,
+                Mode::Gated | Mode::Direct | Mode::Plan => OnSilence::KeepWaiting,
+            },
             warnings: Mutex::default(),
         }
     }
@@ -98,7 +111,7 @@ impl Waiter {
     }
 
     pub fn for_import(server: &Arc<Server>, cluster: &str, subject: String) -> Self {
-        Self { is_import: true, ..Self::new(server, cluster, subject, Budget::of_provider(server)) }
+        Self { on_silence: OnSilence::StartOver, ..Self::new(server, cluster, subject, Budget::of_provider(server)) }
     }
 
     pub fn for_refresh(server: &Arc<Server>, cluster: &str, subject: String) -> Self {
@@ -113,10 +126,10 @@ impl Waiter {
         Self::with(Mode::Plan, server, cluster, subject, Budget::fixed(PLAN_CHECK))
     }
 
-    /// For undoing a step: it has `length` from now, and goes on after an interrupt.
+    /// For undoing a step: it has `length` from now, and goes on after an interrupt. Its writes must be safe to repeat.
     pub fn for_cleanup(&self, length: Duration) -> Self {
         let waiter = Self::with(self.mode, &self.server, &self.cluster.id, self.subject.clone(), Budget::fixed(length));
-        Self { is_cleanup: true, ..waiter }
+        Self { is_cleanup: true, on_silence: OnSilence::StartOver, ..waiter }
     }
 
     /// For a destroy. A right that a create has to wait for was granted long ago, or is gone.
@@ -216,12 +229,11 @@ impl Waiter {
         probe.await
     }
 
-    /// Returns when a refresh or an import should send a silent read a second time, since the cluster answers otherwise.
+    /// Returns when it is time to act on `on_silence`.
     pub(super) async fn time_to_repeat(&self) {
-        match self.mode {
-            Mode::Refresh | Mode::ServerRefresh => sleep(self.refresh_times().short()).await,
-            _ if self.is_import => sleep(self.budget.length / 4).await,
-            _ => std::future::pending().await,
+        match self.on_silence {
+            OnSilence::KeepWaiting => std::future::pending().await,
+            OnSilence::AskAgain | OnSilence::StartOver => sleep(self.budget.length / 4).await,
         }
         while self.outage().is_some() {
             sleep(Duration::from_millis(100)).await;

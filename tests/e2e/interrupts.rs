@@ -45,7 +45,8 @@ fn a_copy_that_is_interrupted_after_its_last_write_holds_nothing() {
     scene.converge(web("", ""));
     let (other, before) = (scene.workspace(Cli::Tofu, PROVIDER), scene.requests().len());
     scene.inject(Rule::on("PATCH", "marks.v1.web").times(1).then(Fault::LoseReply));
-    scene.inject(Rule::on("PATCH", "marks.v1.web").times(1).then(Fault::Hang));
+    // The second is the write that takes the id off again.
+    scene.inject(Rule::on("PATCH", "marks.v1.web").times(2).then(Fault::Hang));
     let apply = other.write(web("", "")).spawn(&["apply", "-auto-approve"]);
     let writes = || scene.requests()[before..].iter().filter(|request| request.is("PATCH", "marks.v1.web")).count();
     scene.wait_until("the second try of the write", || writes() == 2);
@@ -54,6 +55,30 @@ fn a_copy_that_is_interrupted_after_its_last_write_holds_nothing() {
 
     scene.tf.destroy().ok();
     assert_eq!(scene.release("shop", "web"), None);
+}
+
+#[test]
+fn a_catalog_whose_id_cannot_be_taken_back_stays_in_the_state() {
+    let scene = Scene::bare(Version::V2_15, Cli::Tofu);
+    scene.inject(Rule::on("PATCH", "clusterrepos/own").times(1).then(Fault::LoseReply));
+    scene.inject(Rule::on("PATCH", "clusterrepos/own").times(usize::MAX).then(Fault::Hang));
+    let apply = scene.begin(catalog_at("own", &scene.repo("stable").url(), ""));
+    scene.wait_until("the second try of the write", || scene.count("PATCH", "clusterrepos/own") == 2);
+    apply.interrupt();
+    apply.wait().fails_with(&["Interrupted"]);
+
+    scene.clear_faults();
+    scene.tf.destroy().ok();
+    assert_eq!(scene.kube().get(&format!("{REPOS}/own")), None);
+}
+
+#[test]
+fn an_import_asks_again_when_a_request_hangs() {
+    let scene = Scene::new();
+    assert!(scene.by_hand("web", "1.0.0", &[]));
+    scene.inject(Rule::on("GET", "shop/secrets").then(Fault::Hang));
+    let id = format!("{}.shop/web", sandbox::CLUSTER);
+    scene.tf.write(provider(r#"timeout = "20s""#) + &web("", "")).run(&["import", WEB, &id]).ok();
 }
 
 /// Kills the CLI at several points of a create, an update and a destroy. `cargo chaos` covers the points between.

@@ -108,8 +108,9 @@ pub async fn create<H: Held>(held: &H, waiter: &Waiter, me: &Claimant) -> Result
         Ok(applied) => return Ok(applied),
         Err(error) => error,
     };
-    // If this fails too, the id stays unconfirmed, and the next create replaces it.
-    let made_it = creation.withdraw(&waiter.for_cleanup(CLEANUP_TIME)).await.unwrap_or(false);
+    // If this fails too, the id may be confirmed. Only a tainted resource could then take it off the object.
+    let is_own_work = creation.progress.making && creation.progress.is_ready;
+    let made_it = creation.withdraw(&waiter.for_cleanup(CLEANUP_TIME)).await.unwrap_or(is_own_work);
     Err(CreateFailure { error, made_it })
 }
 
