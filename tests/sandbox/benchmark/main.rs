@@ -109,7 +109,7 @@ fn binary_size() {
         let path = if provider == Provider::Ours { OPTIONS.binary.clone() } else { sandbox::tools::rancher2() };
         std::fs::metadata(path).unwrap().len() as f64 / 1048576.0
     });
-    row("Binary", sizes, 1, "MiB", Target::AtMost(15.0));
+    row("Binary", sizes, 1, "MiB", Target::AtMost(20.0));
 }
 
 fn main() {

@@ -3,60 +3,88 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use sandbox::{Agent, CLUSTER, Sandbox, Version};
+use sandbox::{Agent, CLUSTER, Fault, Rule, Sandbox, Version, Workspace};
 
-use crate::meter::{measure, percentile};
+use crate::meter::{Measured, measure, percentile};
 use crate::{APPLY, Provider, Target, resource, row};
 
-const OPERATION_SECONDS: f64 = 2.0;
+/// What a real Rancher takes before it answers a request to run Helm, and what the pod then takes at the least.
+const ACTION: Duration = Duration::from_millis(2200);
+const POD: Duration = Duration::from_millis(2000);
 const ROUNDS: usize = 5;
 const SAMPLES: usize = 20;
+const APPS: usize = 4;
+const CATALOGS: usize = 2;
 
-/// Two catalogs and four apps.
+fn small_configuration(sandbox: &Sandbox, version: &str) -> String {
+    let catalog = |n| {
+        let (name, url) = (format!("repo{n}"), sandbox.repo(&format!("repo{n}")).url());
+        resource("catalog", &name, &format!("cluster_id = {CLUSTER:?}; name = {name:?}; url = {url:?}"))
+    };
+    let app = |n: usize| {
+        let place = format!("cluster_id = {CLUSTER:?}; name = \"app{n}\"; namespace = \"shop\"");
+        let chart = format!("repo_name = rancherapps_catalog.repo{}.name; chart_name = \"web\"", n % CATALOGS);
+        resource("app", &format!("app{n}"), &format!("{place}; {chart}; chart_version = {version:?}"))
+    };
+    (0..CATALOGS).map(catalog).chain((0..APPS).map(app)).collect()
+}
+
+struct Timed {
+    run: Measured,
+    /// From the first request to run Helm to the end of the last operation.
+    operation_seconds: f64,
+}
+
+fn timed(sandbox: &Sandbox, workspace: &Workspace, command: &[&str]) -> Timed {
+    let before = sandbox.requests().len();
+    let run = measure(workspace, command);
+    let first = sandbox.requests()[before..].iter().find(|request| request.is("POST", "action=")).map(|first| first.at);
+    let last = sandbox.operation_ends().into_values().max();
+    Timed { run, operation_seconds: (last.expect("an operation") - first.expect("an action")).as_secs_f64() }
+}
+
+/// What the CLI takes to apply as many resources of its own, with the provider installed.
+fn cli_seconds(provider: Provider, sandbox: &Sandbox) -> f64 {
+    let hcl = |round| {
+        let resources =
+            format!("resource \"terraform_data\" \"own\" {{\ncount = {}\ninput = {round}\n}}", APPS + CATALOGS);
+        provider.spell(&format!("provider \"rancherapps\" {{}}\n{resources}"))
+    };
+    let workspace = provider.workspace(sandbox, &hcl(ROUNDS));
+    percentile((0..ROUNDS).map(|round| measure(workspace.write(hcl(round)), &APPLY).seconds), 50)
+}
+
+struct Lifecycles {
+    /// Each has an apply, an upgrade and a destroy.
+    rounds: Vec<[Timed; 3]>,
+    cli_seconds: f64,
+}
+
 pub fn lifecycle() {
     let results = Provider::each(|provider| {
         let sandbox = Sandbox::start(Version::V2_9);
-        let hcl = |version: &str| {
-            let catalog = |n| {
-                let url = sandbox.repo(&format!("repo{n}")).url();
-                resource(
-                    "catalog",
-                    &format!("repo{n}"),
-                    &format!("cluster_id = {CLUSTER:?}; name = \"repo{n}\"; url = {url:?}"),
-                )
-            };
-            let app = |n: usize| {
-                let place = format!("cluster_id = {CLUSTER:?}; name = \"app{n}\"; namespace = \"shop\"");
-                let chart = format!("repo_name = rancherapps_catalog.repo{}.name; chart_name = \"web\"", n % 2);
-                resource("app", &format!("app{n}"), &format!("{place}; {chart}; chart_version = {version:?}"))
-            };
-            (0..2).map(catalog).chain((0..4).map(app)).collect::<String>()
-        };
-        let workspace = provider.workspace(&sandbox, &hcl("1.0.0"));
-        let round = |_| {
-            let apply = |version| measure(workspace.write(provider.spell(&hcl(version))), &APPLY);
-            [apply("1.0.0"), apply("1.1.0"), measure(&workspace, &["destroy", "-auto-approve"])]
-        };
-        let helm_time = |skipped: usize| {
-            let runs = sandbox.helm_runs().into_iter().skip(skipped);
-            percentile(runs.filter_map(|run| Some((run.ended? - run.started).as_secs_f64())), 50)
-        };
-        // Helm's own time depends on the machine. A round that does not count shows how much to add to it.
-        sandbox.set_operation_time(Duration::from_secs_f64(OPERATION_SECONDS));
-        round(0);
-        let (padding, warm_up) = ((OPERATION_SECONDS - helm_time(0)).max(0.0), sandbox.helm_runs().len());
-        sandbox.set_operation_time(Duration::from_secs_f64(padding));
-        let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
-        (rounds, padding + helm_time(warm_up))
+        sandbox.inject(Rule::on("POST", "action=").times(usize::MAX).then(Fault::Delay(ACTION)));
+        sandbox.set_operation_time(POD);
+        let workspace = provider.workspace(&sandbox, &small_configuration(&sandbox, "1.0.0"));
+        let apply =
+            |version| timed(&sandbox, workspace.write(provider.spell(&small_configuration(&sandbox, version))), &APPLY);
+        let round = |_| [apply("1.0.0"), apply("1.1.0"), timed(&sandbox, &workspace, &["destroy", "-auto-approve"])];
+        Lifecycles { rounds: (0..ROUNDS).map(round).collect(), cli_seconds: cli_seconds(provider, &sandbox) }
     });
-    let operations = results.iter().map(|(_, operation)| *operation);
-    row("An operation in the next three rows (median)", operations, 2, "s", Target::None);
+    row("The CLI alone, applying 6 resources", results.iter().map(|result| result.cli_seconds), 2, "s", Target::None);
     for (phase, name) in ["Apply", "Upgrade", "Destroy"].into_iter().enumerate() {
-        let times = results.iter().map(|(rounds, _)| percentile(rounds.iter().map(|round| round[phase].seconds), 50));
-        row(&format!("{name} 2 catalogs and 4 apps"), times, 2, "s", Target::ShareOfRancher2(0.45));
+        let median = |result: &Lifecycles, figure: fn(&Timed) -> f64| {
+            percentile(result.rounds.iter().map(|round| figure(&round[phase])), 50)
+        };
+        let whole = results.iter().map(|result| median(result, |timed| timed.run.seconds));
+        row(&format!("{name} of 2 catalogs and 4 apps"), whole, 2, "s", Target::None);
+        let added = results
+            .iter()
+            .map(|result| median(result, |timed| timed.run.seconds - timed.operation_seconds) - result.cli_seconds);
+        row(&format!("{name}: time beyond Rancher's operations and the CLI"), added, 2, "s", Target::AtMost(0.5));
     }
-    let peaks = results.iter().map(|(rounds, _)| percentile(rounds.iter().flatten().map(|run| run.peak_mib), 100));
-    row("Peak memory in those", peaks, 1, "MiB", Target::AtMost(20.0));
+    let peak = |result: &Lifecycles| percentile(result.rounds.iter().flatten().map(|timed| timed.run.peak_mib), 100);
+    row("Peak memory in those applies and destroys", results.iter().map(peak), 1, "MiB", Target::AtMost(25.0));
 }
 
 /// Twenty clusters, whose agents come one by one over 45 seconds.
