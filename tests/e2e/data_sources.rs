@@ -1,6 +1,6 @@
-//! The data sources, and warnings at plan time.
+//! The data sources.
 
-use sandbox::{Agent, CLUSTER, Chart, Cli, Version};
+use sandbox::{CLUSTER, Chart, Cli, Version};
 use serde_json::{Value, json};
 
 use crate::scene::*;
@@ -58,21 +58,4 @@ fn a_chart_with_its_excluded_versions_and_a_catalog() {
     let excluded = pick(state["versions"][2].clone(), &["version", "compatible", "excluded_because"]);
     assert_eq!(excluded, json!(["1.5.0", false, "needs Kubernetes < 1.20.0, and the cluster runs v1.30.3"]));
     assert_eq!(scene.state("data.rancherapps_catalog.stable")["url"], scene.repo("stable").url());
-}
-
-#[test]
-fn a_plan_warns_early_but_never_waits_or_writes() {
-    let scene = Scene::new();
-    let doomed = app("a", r#"chart_name = "wbe""#) + &app("b", r#"chart_name = "future""#);
-    scene.plan(&doomed).changed().says(&["Warning: Chart not found", "Near names: web", "Warning: Chart does not fit"]);
-    scene.plan(app("a", r#"repo_name = "later""#)).changed().never_says(&["Warning"]);
-    for agent in [Agent::Absent, Agent::Hung] {
-        scene.set_agent(CLUSTER, agent);
-        scene.plan(&doomed).changed().never_says(&["Warning"]);
-    }
-    assert!(scene.requests().iter().all(|request| request.method == "GET"));
-
-    scene.set_agent(CLUSTER, Agent::Ready);
-    scene.converge(web("", ""));
-    scene.plan(app("web", r#"chart_version = "9""#)).changed().says(&["Warning: Chart version not found"]);
 }

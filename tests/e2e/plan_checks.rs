@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sandbox::{CLUSTER, Chart, Cli, Fault, Rule, Run, Version};
+use sandbox::{Agent, CLUSTER, Chart, Cli, Fault, Rule, Run, Version};
 
 use crate::scene::*;
 
@@ -14,10 +14,19 @@ pub fn strict() -> String {
 }
 
 /// Plans without `strict_plan`, again if the machine was too busy for the checks to finish.
-pub fn checked_plan(scene: &Scene, hcl: impl AsRef<str>) -> Run {
+fn checked(scene: &Scene, hcl: impl AsRef<str>, command: &[&str]) -> Run {
+    const UNFINISHED: &str = "Plan not fully checked";
     scene.tf.write(hcl);
-    let mut plans = std::iter::repeat_with(|| scene.tf.plan()).take(8);
-    plans.find(|plan| !plan.flat().contains("Plan not fully checked")).expect("a plan whose checks finish")
+    let plan = std::iter::repeat_with(|| scene.tf.run(command)).take(8).find(|plan| !plan.flat().contains(UNFINISHED));
+    plan.unwrap_or_else(|| scene.tf.run(command).never_says(&[UNFINISHED]))
+}
+
+pub fn checked_plan(scene: &Scene, hcl: impl AsRef<str>) -> Run {
+    checked(scene, hcl, &["plan", "-detailed-exitcode"])
+}
+
+fn typed_chart() -> Chart {
+    Chart::new("web", "1.0.0").named("typed").file("values.schema.json", SCHEMA)
 }
 
 /// A scene whose catalog `stable` also has `charts`.
@@ -40,8 +49,7 @@ fn publish(scene: &Scene, version: &str) {
 
 #[test]
 fn each_mistake_is_a_warning_or_under_strict_plan_an_error() {
-    let typed = Chart::new("web", "1.0.0").named("typed").file("values.schema.json", SCHEMA);
-    let scene = scene_with(Version::V2_15, Cli::Tofu, [typed]);
+    let scene = scene_with(Version::V2_15, Cli::Tofu, [typed_chart()]);
     assert!(scene.by_hand("taken", "1.0.0", &[]));
     let faults = [
         ("chart", r#"chart_name = "wbe""#, "Chart not found", "Near names: web"),
@@ -83,13 +91,17 @@ fn each_mistake_is_a_warning_or_under_strict_plan_an_error() {
 }
 
 #[test]
-fn a_slow_index_is_reported_once_or_under_strict_plan_waited_for() {
+fn a_check_that_gets_no_prompt_answer_is_reported_once_or_under_strict_plan_waited_for() {
     let scene = Scene::new();
     scene.inject(Rule::on("GET", "link=index").times(100).then(Fault::Delay(Duration::from_millis(2500))));
     let hcl = app("one", r#"chart_name = "wbe""#) + &app("two", "");
     let plan = scene.plan(&hcl).changed().never_says(&["Chart not found", "more similar"]);
     assert_eq!(plan.flat().matches(&format!("Plan not fully checked for cluster {CLUSTER}")).count(), 1);
     scene.plan(strict() + &hcl).fails_with(&["Chart not found"]).never_says(&["not fully checked"]);
+    for agent in [Agent::Absent, Agent::Hung] {
+        scene.set_agent(CLUSTER, agent);
+        scene.plan(&hcl).changed().says(&["Plan not fully checked"]).never_says(&["Chart not found"]);
+    }
 }
 
 #[test]
@@ -141,10 +153,15 @@ fn a_saved_strict_plan_installs_the_version_that_it_names_or_nothing() {
 
 #[test]
 fn a_replacement_that_cannot_be_installed_uninstalls_nothing() {
-    let scene = Scene::new();
+    let scene = scene_with(Version::V2_15, Cli::Tofu, [typed_chart()]);
     scene.converge(web("", ""));
-    let mistyped = app("web", r#"cluster_id = "c-m-sandbxo1""#);
-    checked_plan(&scene, &mistyped).says(&["must be replaced", "Unknown cluster"]);
-    scene.apply(mistyped).fails_with(&["Unknown cluster", "was not uninstalled"]);
+    let mistakes = [
+        (r#"cluster_id = "c-m-sandbxo1""#, "Unknown cluster"),
+        (r#"name = "new"; chart_name = "typed"; values = "replcas: 2""#, "Values do not match the chart's schema"),
+    ];
+    for (body, summary) in mistakes {
+        checked(&scene, app("web", body), &["plan", "-out=plan"]).ok().says(&["must be replaced", summary]);
+        scene.tf.run(&["apply", "plan"]).fails_with(&[summary, "was not uninstalled"]);
+    }
     assert_eq!(scene.runs(), ["install web"]);
 }

@@ -214,8 +214,8 @@ pub async fn destroy(
     private: &mut Private,
     disposal: Disposal,
 ) -> Option<()> {
-    if let Some(next_chart) = private.next_chart.take() {
-        next_chart.confirm(run, diags).await?;
+    if let Some(precondition) = private.before_destroy.take() {
+        precondition.confirm(run, diags).await?;
     }
     let at = app.real_location();
     let mut session = run.session(&at.cluster, format!("app {at}"), timeouts::budgets(diags, &app.timeouts).delete);

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
-use super::checks::NextChart;
+use super::checks::Precondition;
 use crate::helm::manifest::ObjectRef;
 use crate::helm::values::{KeyPaths, Values};
 use crate::helm::yaml;
@@ -125,7 +125,7 @@ pub struct Private {
     /// From a plan to its apply: the planned `system_default_registry` is only the stored one.
     pub inherits_registry: bool,
     /// From the plan of a replacement to its destroy.
-    pub next_chart: Option<NextChart>,
+    pub before_destroy: Option<Precondition>,
 }
 
 /// Checked arguments.

@@ -1,4 +1,4 @@
-//! Chart archives, downloaded once for a cluster. Memory must not grow with the number of clusters or charts, so
+//! Chart archives, downloaded once for a cluster. Memory must not grow with the number of clusters, so
 //! equal archives are kept once, and only one chart is unpacked at a time.
 
 use std::sync::{Arc, Mutex};

@@ -14,12 +14,14 @@ use crate::shared::lock;
 pub struct Findings<'a> {
     run: &'a Run,
     pub at: Location,
+    /// The summary of the first.
+    pub first_fault: Option<String>,
     found: Diagnostics,
 }
 
 impl<'a> Findings<'a> {
     pub fn new(run: &'a Run, at: Location) -> Self {
-        Self { run, at, found: Diagnostics::default() }
+        Self { run, at, first_fault: None, found: Diagnostics::default() }
     }
 
     pub fn warn(&mut self, attribute: &str, summary: &str, detail: impl ToString) {
@@ -33,6 +35,7 @@ impl<'a> Findings<'a> {
 
     /// Something that will make the apply fail.
     pub fn fault(&mut self, attribute: &str, summary: &str, detail: impl ToString) {
+        self.first_fault.get_or_insert_with(|| summary.to_owned());
         match self.run.plans.strict {
             true => self.found.fail(attribute, &format!("{summary}: {}", self.at), detail),
             false => self.warn(attribute, summary, detail),

@@ -8,6 +8,7 @@ mod crds;
 mod findings;
 mod preview;
 mod release;
+mod replacement;
 mod surprises;
 mod takeover;
 mod values;
@@ -20,7 +21,7 @@ use tf_provider::Diagnostics;
 use tokio::sync::OnceCell;
 
 pub use crds::check_destroy;
-pub use version::NextChart;
+pub use replacement::Precondition;
 
 use super::state::{App, Inputs, Private};
 use crate::helm::constraint::Requirement;
@@ -154,6 +155,9 @@ impl Check<'_> {
             let detail = "Some of its values are not known until apply, so they were neither checked nor rendered.";
             self.findings.warn("", "Values not checked", detail);
         }
+        if let Some(summary) = self.findings.first_fault.clone().filter(|_| self.planning.prior.is_none()) {
+            private.before_destroy = Some(Precondition::Impossible { summary });
+        }
         Ok(())
     }
 
@@ -214,7 +218,7 @@ impl Check<'_> {
             return self.pin_is_lost(&failure);
         }
         if self.planning.prior.is_none() {
-            private.next_chart = Some(NextChart::of(&self.inputs, None));
+            private.before_destroy = Some(Precondition::chart_of(&self.inputs, None));
         }
         let near = match failure {
             Failure::UnknownCluster(_) => self.near_clusters().await,

@@ -1,60 +1,15 @@
 //! Pinning the version under `strict_plan`, and keeping to it during the apply.
 
-use serde::{Deserialize, Serialize};
-use tf_provider::Diagnostics;
-
+use super::replacement::Precondition;
 use super::{Check, Deployment};
 use crate::helm::version::Version;
-use crate::plugin::Report;
-use crate::provider::app::state::{App, Inputs, Private};
+use crate::provider::app::state::{App, Private};
 use crate::provider::input::{fill, is_on, known};
-use crate::provider::report::Headline;
-use crate::provider::run::Run;
 use crate::rancher::kube::timestamp;
 use crate::readiness::Failure;
-use crate::readiness::chart::{self, Query};
 
 const PLAN_AGAIN: &str = "If the apply now stops with \"Provider produced inconsistent final plan\", that is no bug: \
      the saved plan named another version. Nothing was installed. Plan again, and review the new version.";
-
-/// What the other half of a replacement is to install. The destroy comes first, and learns of it only from this.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct NextChart {
-    cluster: String,
-    repo: String,
-    chart: String,
-    requirement: String,
-    pinned: Option<String>,
-}
-
-impl NextChart {
-    pub(super) fn of(inputs: &Inputs, pinned: Option<&str>) -> Self {
-        let Query { repo, chart, version } = inputs.wanted.query.clone();
-        let (cluster, requirement) = (inputs.location.cluster.clone(), version.text().to_owned());
-        Self { cluster, repo, chart, requirement, pinned: pinned.map(str::to_owned) }
-    }
-
-    /// Fails, and says why, if the new release could not be installed as planned.
-    pub async fn confirm(&self, run: &Run, diags: &mut Diagnostics) -> Option<()> {
-        const KEPT: &str = "The release that it was to replace was not uninstalled.";
-        let waiter = run.lookup(&self.cluster, format!("replacement with chart {}", self.chart));
-        let version = self.requirement.parse().unwrap_or_default();
-        let query = Query { repo: self.repo.clone(), chart: self.chart.clone(), version };
-        match (chart::resolve(&waiter, &query).await, &self.pinned) {
-            (Ok((chart, _)), Some(pinned)) if chart.version != *pinned => {
-                let detail = format!(
-                    "The plan named {} {pinned}, but `chart_version` now selects {}. {KEPT}\n\nPlan again, and review \
-                     the new version.",
-                    self.chart, chart.version
-                );
-                diags.fail("", "Catalog changed since the plan", detail);
-            }
-            (Ok(_), _) => return Some(()),
-            (Err(failure), _) => diags.fail("", &failure.headline().1, format!("{failure}\n\n{KEPT}")),
-        }
-        None
-    }
-}
 
 impl Check<'_> {
     /// Whether `chart_version` names this version itself, rather than a range that holds it.
@@ -88,7 +43,7 @@ impl Check<'_> {
             fill(&mut planned.release_namespace, known(&at.namespace));
         }
         if self.planning.prior.is_none() && deployment.installed().is_none() {
-            private.next_chart = Some(NextChart::of(&self.inputs, Some(&chart.version)));
+            private.before_destroy = Some(Precondition::chart_of(&self.inputs, Some(&chart.version)));
         }
     }
 
