@@ -42,7 +42,7 @@ fn publish(scene: &Scene, version: &str) {
     scene.repo("stable").publish(Chart::new("web", version));
     let lookup = format!(
         "data \"rancherapps_chart\" \"new\" {{\ncluster_id = {CLUSTER:?}\nrepo_name = \"stable\"\nchart_name = \"web\"\n\
-         refresh = true\n}}"
+         chart_version = {version:?}\n}}"
     );
     scene.workspace(Cli::Tofu, PROVIDER).write(lookup).apply().ok();
 }
@@ -114,6 +114,11 @@ fn what_this_run_creates_replaces_or_renames_raises_no_alarm() {
 
     scene.repo("other").publish(Chart::new("web", "9.0.0"));
     scene.plan(catalog("other") + &app("web", r#"chart_version = "9.0.0""#)).changed().never_says(&["not found"]);
+
+    let repo = r#"{apiVersion: catalog.cattle.io/v1, kind: ClusterRepo, metadata: {name: raw}, spec: {}}"#;
+    let raw = format!("resource \"rancherapps_manifest\" \"raw\" {{\ncluster_id = {CLUSTER:?}\nyaml = {repo:?}\n}}\n");
+    let uses_raw = app("next", r#"repo_name = "raw"; depends_on = [rancherapps_manifest.raw]"#);
+    scene.plan(first.clone() + &raw + &uses_raw).changed().never_says(&["not found"]);
 
     let changed = catalog("stable") + &web("replicas = 2", "");
     scene.tf.write(&changed).run(&["plan", &format!("-replace={WEB}")]).ok().never_says(&["Warning"]);

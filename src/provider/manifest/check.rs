@@ -11,7 +11,7 @@ use crate::provider::input::text;
 use crate::provider::managed::Planning;
 use crate::provider::report::Headline;
 use crate::provider::{drift_ignore, holding};
-use crate::readiness::{Failure, plan};
+use crate::readiness::{Failure, plan, repository};
 
 const FAULTS_SHOWN: usize = 5;
 
@@ -29,6 +29,10 @@ pub async fn check(planned: &Manifest, planning: &Planning<'_, Manifest>, privat
         let change = history.as_ref().map_or(Change::New, |history| history.change(item));
         if matches!(change, Change::New | Change::Edited { .. }) {
             item.mask_secrets();
+            let object = &item.declared.reference;
+            if object.is("catalog.cattle.io", "ClusterRepo") {
+                repository::note_planned_change(&run.server, cluster, &object.name);
+            }
             members.push(Member { declared: &item.declared, change });
         }
     }
