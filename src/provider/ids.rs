@@ -22,6 +22,8 @@ pub struct NameRule {
 /// Helm's limit.
 pub const RELEASE: NameRule = NameRule { limit: 53, dots: true };
 pub const NAMESPACE: NameRule = NameRule { limit: 63, dots: false };
+/// For a name that is also put into a label.
+pub const LABEL_VALUE: NameRule = NameRule { limit: 63, dots: true };
 pub const OBJECT: NameRule = NameRule { limit: 253, dots: true };
 
 impl NameRule {
@@ -67,6 +69,11 @@ pub fn catalog(id: &str) -> Result<(String, String), IdError> {
     let parts = id.split_once('.').filter(|(cluster, _)| !cluster.is_empty());
     let (cluster, name) = parts.ok_or_else(|| malformed(id, "CLUSTER.NAME"))?;
     OBJECT.check(name).map(|()| (cluster.to_owned(), name.to_owned()))
+}
+
+/// `WORKSPACE/NAME`, as workspace and name.
+pub fn fleet(id: &str) -> Result<(String, String), IdError> {
+    if id.contains('/') { namespaced(id, LABEL_VALUE) } else { Err(malformed(id, "WORKSPACE/NAME")) }
 }
 
 /// `CLUSTER:PROJECT`, `CLUSTER/PROJECT` or `PROJECT`, as the cluster if given and the project.

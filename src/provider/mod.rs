@@ -7,6 +7,7 @@ mod credentials;
 mod data;
 mod drift_ignore;
 mod feature;
+mod fleet;
 mod holding;
 pub mod ids;
 mod input;
@@ -38,6 +39,8 @@ pub fn plugin(stop: CancellationToken) -> Plugin {
         .resource("rancherapps_catalog", AsResource::<catalog::Catalog>::new(&context))
         .resource("rancherapps_cluster_sync", AsResource::<cluster_sync::ClusterSync>::new(&context))
         .resource("rancherapps_feature", AsResource::<feature::Feature>::new(&context))
+        .resource("rancherapps_fleet_app", AsResource::<fleet::FleetApp>::new(&context))
+        .resource("rancherapps_fleet_repo", AsResource::<fleet::FleetRepo>::new(&context))
         .resource("rancherapps_manifest", AsResource::<manifest::Manifest>::new(&context))
         .function("merge_values", merge_values::FUNCTION)
         .data_source("rancherapps_app", AsDataSource::<data::app::AppData>::new(&context))

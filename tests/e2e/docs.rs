@@ -15,7 +15,7 @@ Coming from `rancher2_catalog_v2` and `rancher2_app_v2`? Keep rancher2 for clust
 [Moving from helm_release](guides/moving-from-helm-release.md). The other guides are [Installing](guides/installing.md),
 [How waiting works](guides/waiting.md), [Secrets](guides/secrets.md),
 [Private catalogs](guides/private-catalogs.md), [Manifests](guides/manifests.md), [Drift](guides/drift.md),
-[Reviewing plans in CI](guides/reviewing-plans.md), [Recovery](guides/recovery.md),
+[Reviewing plans in CI](guides/reviewing-plans.md), [Many clusters](guides/many-clusters.md), [Recovery](guides/recovery.md),
 [Troubleshooting](guides/troubleshooting.md), [Least privilege](guides/least-privilege.md) and
 [Versions and limits](guides/versions-and-limits.md). The provider has been tested against a stand-in for Rancher only.
 

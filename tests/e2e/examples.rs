@@ -90,6 +90,36 @@ fn the_turtles_example_applies() {
 }
 
 #[test]
+fn the_staged_fleet_example_stops_at_a_failure_in_dev() {
+    let scene = Scene::bare(Version::V2_15, Cli::Tofu);
+    let stages = ["dev", "staging", "prod"];
+    stages.iter().for_each(|stage| scene.add_fleet_cluster(&format!("c-m-{stage}"), stage, stage));
+    let fleet = scene.start_fleet();
+    load(&scene.tf, "staged-fleet");
+    let apply = |version: &str, values: &str| {
+        let chart =
+            json!({"repository": scene.repo("stable").url(), "name": "web", "version": version, "values": values});
+        scene.tf.env("TF_VAR_chart", chart.to_string()).apply()
+    };
+    let on_each_stage = || {
+        stages.map(|stage| {
+            let (cluster, bundle) = (format!("c-m-{stage}"), format!("web-{stage}"));
+            format!(
+                "{} after {}",
+                fleet.installed(&cluster, &bundle).unwrap().version,
+                fleet.helm_runs(&cluster, &bundle)
+            )
+        })
+    };
+    apply("1.0.0", "").ok();
+    apply("1.1.0", "fail: broken").fails_with(&["Rollout failed", "dev-prov", "execution error"]);
+    assert_eq!(on_each_stage(), ["1.0.0 after 2", "1.0.0 after 1", "1.0.0 after 1"]);
+    apply("1.1.0", "").ok();
+    assert_eq!(on_each_stage(), ["1.1.0 after 3", "1.1.0 after 2", "1.1.0 after 2"]);
+    scene.tf.plan().unchanged();
+}
+
+#[test]
 fn the_new_cluster_example_applies_with_rancher2_mocked() {
     let scene = Scene::bare(Version::V2_15, Cli::Terraform);
     load(&scene.tf, "new-cluster");

@@ -16,6 +16,7 @@ mod examples;
 mod failures;
 mod features;
 mod fixtures;
+mod fleet;
 mod functions;
 mod healing;
 mod helm_release;

@@ -138,7 +138,7 @@ impl Scene {
 }
 
 /// A block with `body`, and each of `defaults` that `body` does not set. `;` separates lines.
-fn block(kind: &str, label: &str, defaults: &[(&str, &str)], body: &str) -> String {
+pub fn block(kind: &str, label: &str, defaults: &[(&str, &str)], body: &str) -> String {
     let body = body.replace("; ", "\n");
     let unset =
         defaults.iter().filter(|(key, _)| !body.lines().any(|line| line.trim().starts_with(&format!("{key} "))));

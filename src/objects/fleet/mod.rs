@@ -3,6 +3,7 @@
 //! Such an object, the *parent*, makes Bundles, and a Bundle is deployed to each cluster that it targets. The parent's
 //! own `Ready` is true at 0 of 0 clusters and on the previous spec, so the verdict comes from the Bundles.
 
+pub mod held;
 mod history;
 mod lagging;
 mod observed;
@@ -13,6 +14,7 @@ pub mod targets;
 #[cfg(test)]
 mod tests;
 mod verdict;
+mod wait;
 
 pub use history::{Before, History};
 pub use lagging::listing;

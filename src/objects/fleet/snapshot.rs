@@ -147,10 +147,12 @@ impl Snapshot {
 
     /// The Bundles of one repository can have different targets, and their statuses do not name the ready clusters.
     pub fn counts(&self) -> Counts {
-        let summaries = || self.bundles.iter().map(|bundle| &bundle.status.summary);
-        let desired = summaries().map(|summary| summary.desired_ready).max().unwrap_or(0);
-        let unready = summaries().map(|summary| summary.desired_ready.saturating_sub(summary.healthy())).max();
-        let ready = if self.lag().is_some() { 0 } else { desired.saturating_sub(unready.unwrap_or(0).max(0)) };
+        let statuses = || self.bundles.iter().map(|bundle| &bundle.status);
+        let desired = statuses().map(|status| status.summary.desired_ready).max().unwrap_or(0);
+        let unready = statuses()
+            .map(|status| status.summary.desired_ready.saturating_sub(status.summary.healthy()).max(status.unavailable))
+            .max();
+        let ready = if self.lag().is_some() { 0 } else { desired.saturating_sub(unready.unwrap_or(0)).max(0) };
         Counts { ready, desired }
     }
 

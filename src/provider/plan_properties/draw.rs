@@ -24,6 +24,9 @@ fn samples(name: &str) -> &'static [&'static str] {
         "project_id" => &["p-one", "c-one:p-one", "p-two", ""],
         "values" | "sensitive_values" | "values_wo" => &["key: drawn-one", "{key: drawn-one}", "key: drawn-two", ""],
         "url" | "git_repo" => &["https://one.example", "https://one.example ", "https://two.example", ""],
+        "repo_url" => &["https://one.example", "oci://two.example/charts"],
+        "workspace" | "target_namespace" | "cluster_labels" | "cluster_group" => &["one", "two"],
+        "extra_spec" => &["paused: true", "{paused: true}", "namespace: web", ""],
         "ca_bundle" | "ssh_private_key_wo" | "ssh_known_hosts" => &[""],
         "password_wo" => &["drawn-one", "drawn-two", ""],
         "yaml" => &[

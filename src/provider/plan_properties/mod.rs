@@ -10,7 +10,7 @@ use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
 use super::managed::Managed;
-use super::{app, catalog, cluster_sync, feature, manifest};
+use super::{app, catalog, cluster_sync, feature, fleet, manifest};
 use crate::plugin::unknowns::{Members, members_of};
 
 const CASES: u64 = 1500;
@@ -114,6 +114,16 @@ fn cluster_syncs() {
 #[test]
 fn features() {
     plans_are_consistent::<feature::Feature>();
+}
+
+#[test]
+fn fleet_apps() {
+    plans_are_consistent::<fleet::FleetApp>();
+}
+
+#[test]
+fn fleet_repos() {
+    plans_are_consistent::<fleet::FleetRepo>();
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod fleet;
 mod meter;
 mod operations;
 mod review;
+mod scale;
 mod speed;
 
 use std::path::PathBuf;
@@ -118,11 +119,12 @@ fn main() {
         ("app-requests", operations::app_requests),
         ("operation-end", operations::operation_end),
         ("agent-ready", speed::agent_ready),
-        ("absent-agent", fleet::absent_agent),
-        ("plan", fleet::plan),
+        ("absent-agent", scale::absent_agent),
+        ("plan", scale::plan),
         ("drift", drift::plan),
         ("review", review::one_chart_everywhere),
-        ("large-index", fleet::large_index),
+        ("large-index", scale::large_index),
+        ("fleet", fleet::wait),
         ("binary", binary_size),
     ];
     let words = &OPTIONS.words;

@@ -5,8 +5,8 @@ use std::fmt::Write;
 use sandbox::{Chart, Sandbox, Version, tools};
 use serde_json::{Map, json};
 
-use crate::fleet::{CLUSTERS, seed_releases, seed_state, spread};
 use crate::meter::measure;
+use crate::scale::{CLUSTERS, seed_releases, seed_state, spread};
 use crate::{Provider, Target, row};
 
 const COMPONENTS: usize = 100;

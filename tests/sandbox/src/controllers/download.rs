@@ -36,6 +36,14 @@ impl Remote {
         Ok(Self { http: client(world, repo)?, authorization })
     }
 
+    /// Clones the git repository at `url` into `dir`, at a branch, a tag or a commit.
+    pub async fn check_out(&self, url: &str, reference: &str, dir: &Path) -> Result<()> {
+        check_loopback(&Url::parse(url)?)?;
+        let git = Git { dir, authorization: self.authorization.as_deref() };
+        git.run(&["clone", "--", url, "."]).await?;
+        git.run(&["checkout", reference, "--"]).await.map(drop)
+    }
+
     /// The status and the body.
     pub async fn get(&self, url: &Url) -> Result<(reqwest::StatusCode, Vec<u8>)> {
         check_loopback(url).with_context(|| format!("Get \"{url}\""))?;

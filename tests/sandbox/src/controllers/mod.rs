@@ -3,6 +3,7 @@
 mod apps;
 mod download;
 pub(crate) mod features;
+pub(crate) mod fleet;
 pub(crate) mod index;
 mod namespaces;
 mod oci;

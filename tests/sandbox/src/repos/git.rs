@@ -37,6 +37,23 @@ impl GitRepo {
         shelf.add(&[chart]).and_then(|()| commit(&shelf.dir)).expect("the chart is committed");
     }
 
+    /// Commits files, given by path and content, to `master`, and tags the commit. Returns its hash.
+    pub fn commit_files(&self, files: &[(&str, &str)], tag: &str) -> String {
+        let dir = &lock(&self.shelf).dir;
+        let write = || {
+            for (path, content) in files {
+                let path = dir.join(path);
+                std::fs::create_dir_all(path.parent().unwrap_or(dir))?;
+                std::fs::write(path, content)?;
+            }
+            commit(dir)?;
+            tools::run(git_command(dir).args(["tag", tag]))?;
+            tools::run(git_command(dir).arg("update-server-info"))?;
+            anyhow::Ok(String::from_utf8(git_command(dir).args(["rev-parse", "HEAD"]).output()?.stdout)?)
+        };
+        write().expect("the files are committed").trim().to_owned()
+    }
+
     /// Commits an index without charts to `master`.
     pub fn clear(&self) {
         let mut shelf = lock(&self.shelf);

@@ -1,0 +1,4 @@
+import {
+  to = rancherapps_fleet_app.podinfo
+  id = "fleet-default/podinfo"
+}

@@ -1,0 +1,4 @@
+import {
+  to = rancherapps_fleet_repo.baseline
+  id = "fleet-default/baseline"
+}

@@ -1,0 +1,2 @@
+#!/bin/sh
+terraform import rancherapps_fleet_repo.baseline fleet-default/baseline

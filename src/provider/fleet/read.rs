@@ -1,0 +1,133 @@
+//! Refreshing and importing.
+
+use tf_provider::Diagnostics;
+use tf_provider::value::Value;
+
+use super::state::{Fleet, Private, Source};
+use crate::helm::values::{KeyPath, Values};
+use crate::objects::credentials::Found;
+use crate::objects::fleet::held::{secret_field, secret_store, subject};
+use crate::objects::fleet::{Before, Snapshot, spec};
+use crate::objects::ownership::{Holders, Notice};
+use crate::plugin::Report;
+use crate::provider::input::{Check, known};
+use crate::provider::report::{self, Explain};
+use crate::provider::run::Run;
+use crate::provider::{holding, ids};
+use crate::rancher::fleet::{Parent, ParentId};
+use crate::readiness::fleet::with_advice;
+use crate::readiness::{Budget, Failure, Waiter};
+
+/// A workspace's restrictions write their defaults into these fields, again after every apply.
+const DEFAULTED_BY_FLEET: [&str; 3] = ["serviceAccount", "clientSecretName", "helmSecretName"];
+
+/// A verdict needs more requests than the attributes do.
+#[derive(Clone, Copy, PartialEq)]
+enum Depth {
+    Attributes,
+    Verdict,
+}
+
+async fn look(waiter: &Waiter, id: &ParentId, depth: Depth) -> Result<Option<Snapshot>, Failure> {
+    let api = waiter.api();
+    let read = || async {
+        let Some(parent) = api.fleet_parent(id).await? else { return Ok(None) };
+        Ok(Some(match depth {
+            Depth::Attributes => Snapshot::read_bundles(api, parent).await?,
+            Depth::Verdict => Snapshot::read(api, parent).await?,
+        }))
+    };
+    waiter.until(format!("the {id}"), || async { with_advice(read().await) }).await
+}
+
+/// Shows what is public in the provider's own Secret, and takes its name out of `live`. Tells whether it exists.
+async fn show_credentials<S: Source>(
+    state: &mut Fleet<S>,
+    waiter: &Waiter,
+    live: &mut Values,
+) -> Result<bool, Failure> {
+    let (store, field) = (secret_store(&state.parent_id()), secret_field(S::KIND));
+    let name = spec::text(live, field).to_owned();
+    if store.could_have_named(&name) {
+        live.remove(&KeyPath::dotted(field));
+    }
+    let credentials = match store.read(waiter, &name).await? {
+        Found::Forbidden => return Ok(true),
+        Found::Credentials(credentials) => Some(credentials),
+        Found::Nothing => None,
+    };
+    let mut arguments = state.source.credentials();
+    arguments.show(credentials.as_ref());
+    state.source.set_credentials(arguments);
+    Ok(credentials.is_some())
+}
+
+fn holders(parent: &Parent, state_owner: &Value<String>) -> Holders {
+    Holders::from_annotations(&parent.metadata.annotations, &holding::in_state(state_owner))
+}
+
+pub async fn refresh<S: Source>(
+    prior: &Fleet<S>,
+    run: &Run,
+    diags: &mut Diagnostics,
+    private: &mut Private,
+) -> Result<Option<Fleet<S>>, Failure> {
+    let (id, stored) = (prior.parent_id(), prior.checked_spec());
+    let waiter = Waiter::for_server_refresh(&run.server, id.to_string());
+    let depth = if private.unconfirmed { Depth::Verdict } else { Depth::Attributes };
+    let Some(snapshot) = look(&waiter, &id, depth).await? else { return Ok(None) };
+    if snapshot.parent.metadata.deletion_timestamp.is_some() {
+        return Ok(None);
+    }
+
+    let (me, holders) = (holding::in_state(&prior.owner_id), holders(&snapshot.parent, &prior.owner_id));
+    report::warn(diags, Notice::for_relation(subject(&id), holders.relation(&me)));
+    let min_clusters = prior.min_clusters.unwrap_or_default() as i64;
+    let has_caught_up = Before::of(&snapshot).was_ready()
+        && snapshot.absent_clusters.is_empty()
+        && snapshot.counts().desired >= min_clusters;
+    private.unconfirmed = (private.unconfirmed && !has_caught_up) || holders.is_unconfirmed(me.id());
+
+    let (mut state, mut live) = (prior.clone(), snapshot.parent.spec.clone());
+    let has_credentials = show_credentials(&mut state, &waiter, &mut live).await?;
+    if private.has_credentials && !has_credentials {
+        let detail = format!(
+            "The {id} no longer has the Secret in which the provider kept its credentials. The next apply sends them \
+             again."
+        );
+        diags.warn("", "Fleet object has lost its credentials", detail);
+    }
+    private.has_credentials = has_credentials;
+    for field in DEFAULTED_BY_FLEET.into_iter().filter(|field| spec::field(&stored, field).is_null()) {
+        live.remove(&KeyPath::dotted(field));
+    }
+    let mut state = state.showing(&live);
+    state.show_results(&snapshot);
+    Ok(Some(state))
+}
+
+pub async fn import<S: Source>(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Fleet<S>, Private)> {
+    let (workspace, name) = diags.valid("id", ids::fleet(id))?;
+    let id = ParentId { kind: S::KIND, workspace, name };
+    let waiter = Waiter::on_server(&run.server, format!("import of {id}"), Budget::of_provider(&run.server));
+    let Some(snapshot) = look(&waiter, &id, Depth::Attributes).await.explain(diags)? else {
+        diags.fail("", "Nothing to import", format!("There is no {id}."));
+        return None;
+    };
+    let owner_id = holders(&snapshot.parent, &Value::Null).id_for_import();
+    report::warn(diags, owner_id.as_ref().map(|_| Notice::ImportedFromResource(subject(&id))));
+
+    let mut live = snapshot.parent.spec.clone();
+    let mut named = Fleet::<S> { workspace: known(&id.workspace), name: known(&id.name), ..Fleet::default() };
+    let has_credentials = show_credentials(&mut named, &waiter, &mut live).await.explain(diags)?;
+    let mut state = Fleet::<S> {
+        id: known(&subject(&id).id),
+        owner_id: owner_id.into(),
+        workspace: named.workspace,
+        name: named.name,
+        ..Fleet::from_spec(&live)
+    };
+    state.source.set_credentials(named.source.credentials());
+    state.show_results(&snapshot);
+    Some((state.with_defaults(), Private { has_credentials, unconfirmed: false }))
+}
