@@ -4,6 +4,7 @@
 //! state, so resources implement [`AnyResource`] directly.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use tf_provider::schema::Schema;
@@ -11,11 +12,13 @@ use tf_provider::{AttributePath, DataSource, Diagnostics, Provider};
 
 use super::codec::{Change, Stored, pack, unpack};
 use super::function::TextFunction;
+use super::listing::AnyListable;
 
 /// A provider with its resources and data sources.
 pub struct Plugin {
     pub(super) provider: Box<dyn AnyProvider>,
     pub(super) resources: BTreeMap<&'static str, Box<dyn AnyResource>>,
+    pub(super) listables: BTreeMap<&'static str, Arc<dyn AnyListable>>,
     pub(super) data_sources: BTreeMap<&'static str, Box<dyn AnyDataSource>>,
     pub(super) functions: BTreeMap<&'static str, TextFunction>,
 }
@@ -25,6 +28,7 @@ impl Plugin {
         Self {
             provider: Box::new(provider),
             resources: BTreeMap::new(),
+            listables: BTreeMap::new(),
             data_sources: BTreeMap::new(),
             functions: BTreeMap::new(),
         }
@@ -37,6 +41,12 @@ impl Plugin {
 
     pub fn function(mut self, name: &'static str, function: TextFunction) -> Self {
         self.functions.insert(name, function);
+        self
+    }
+
+    /// Gives the resource `name` an identity, and a list of the same name.
+    pub fn listable(mut self, name: &'static str, listable: impl AnyListable + 'static) -> Self {
+        self.listables.insert(name, Arc::new(listable));
         self
     }
 

@@ -4,13 +4,16 @@ pub mod codec;
 mod diagnostics;
 mod erased;
 mod function;
+mod identity;
 mod listener;
+mod listing;
 mod logging;
 mod schema;
 mod service;
 mod tls;
 pub mod unknowns;
 
+#[allow(dead_code, reason = "a message that only groups a request and its response is never built")]
 mod wire {
     tonic::include_proto!("tfplugin6");
     tonic::include_proto!("plugin");
@@ -24,6 +27,8 @@ pub use codec::{Change, Stored};
 pub use diagnostics::Report;
 pub use erased::{AnyResource, Plugin};
 pub use function::{ArgumentError, TextFunction};
+pub use identity::{Identity, IdentityAttribute};
+pub use listing::{AnyListable, Found};
 use service::{Controller, Service};
 use wire::grpc_controller_server::GrpcControllerServer;
 use wire::provider_server::ProviderServer;

@@ -1,17 +1,17 @@
 //! The gRPC methods. Each decodes, calls the provider, and encodes; a failure never loses the prior state.
 
 use std::collections::{BTreeMap, HashMap};
-use std::panic::AssertUnwindSafe;
 
-use futures::FutureExt;
+use futures::stream::{BoxStream, StreamExt};
 use tf_provider::Diagnostics;
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status};
 
-use super::codec::{Change, NULL, Stored};
+use super::codec::{self, Change, NULL, Stored};
 use super::erased::Plugin;
-use super::wire::{self, Packed};
-use super::{Report, diagnostics, function, schema, unknowns};
+use super::wire::{self, Packed, get_resource_identity_schemas, list_resource};
+use super::wire::{upgrade_resource_identity, validate_list_resource_config};
+use super::{Report, diagnostics, function, identity, listing, schema, unknowns};
 
 type Reply<T> = Result<Response<T>, Status>;
 
@@ -25,13 +25,17 @@ impl Service {
         Self { plugin, stop }
     }
 
+    fn identity_in(&self, type_name: &str, state: &[u8]) -> Option<wire::ResourceIdentityData> {
+        identity::encode(&self.plugin.listables.get(type_name)?.identity_in(state)?)
+    }
+
     fn functions(&self) -> HashMap<String, wire::Function> {
         self.plugin.functions.iter().map(|(name, function)| (name.to_string(), function.signature())).collect()
     }
 }
 
-fn named<'a, T: ?Sized>(types: &'a BTreeMap<&str, Box<T>>, name: &str, diags: &mut Diagnostics) -> Option<&'a T> {
-    let found = types.get(name).map(Box::as_ref);
+fn named<'a, T>(types: &'a BTreeMap<&str, T>, name: &str, diags: &mut Diagnostics) -> Option<&'a T> {
+    let found = types.get(name);
     if found.is_none() {
         diags.fail("", "Unknown type", format!("The rancherapps provider has no {name}."));
     }
@@ -44,22 +48,24 @@ macro_rules! handle {
         crate::redact::scope(async {
             let mut collected = Diagnostics::default();
             let $diags = &mut collected;
-            let outcome = AssertUnwindSafe(async { $body }).catch_unwind().await.ok().flatten();
+            let work = std::panic::AssertUnwindSafe(async { $body });
+            let outcome = futures::FutureExt::catch_unwind(work).await.ok().flatten();
             if outcome.is_none() && collected.errors.is_empty() {
                 let detail = "This is a bug in the rancherapps provider. The state is unchanged.";
                 collected.fail("", "Internal error", detail);
             }
-            (outcome, diagnostics::encode(collected))
+            (outcome, super::diagnostics::encode(collected))
         })
         .await
     };
 }
+pub(super) use handle;
 
-fn bytes(packed: Option<Packed>) -> Vec<u8> {
+pub(super) fn bytes(packed: Option<Packed>) -> Vec<u8> {
     packed.map_or(NULL.to_vec(), |packed| packed.msgpack)
 }
 
-fn packed(msgpack: Vec<u8>) -> Option<Packed> {
+pub(super) fn packed(msgpack: Vec<u8>) -> Option<Packed> {
     (!msgpack.is_empty()).then_some(Packed { msgpack })
 }
 
@@ -68,8 +74,8 @@ fn change(request: Request<wire::ChangeRequest>) -> (String, Change) {
     (type_name, Change { prior: bytes(prior), next: bytes(next), config: bytes(config), private })
 }
 
-fn state_reply(stored: Stored, diagnostics: Vec<wire::Diagnostic>) -> Response<wire::StateReply> {
-    Response::new(wire::StateReply { state: packed(stored.state), private: stored.private, diagnostics })
+fn state_reply(stored: Stored, diagnostics: Vec<wire::Diagnostic>) -> wire::StateReply {
+    wire::StateReply { state: packed(stored.state), private: stored.private, diagnostics, ..Default::default() }
 }
 
 #[tonic::async_trait]
@@ -89,6 +95,9 @@ impl wire::provider_server::Provider for Service {
             for (name, resource) in &self.plugin.resources {
                 let schema = schema::encode(&resource.schema(diags)?, resource.write_only());
                 reply.resources.insert(name.to_string(), schema);
+            }
+            for (name, listable) in &self.plugin.listables {
+                reply.list_resource_schemas.insert(name.to_string(), schema::encode(&listable.schema(), &[]));
             }
             for (name, source) in &self.plugin.data_sources {
                 reply.data_sources.insert(name.to_string(), schema::encode(&source.schema(diags)?, &[]));
@@ -143,7 +152,7 @@ impl wire::provider_server::Provider for Service {
         let wire::UpgradeRequest { type_name, version, state } = request.into_inner();
         let (stored, diagnostics) =
             handle!(|diags| named(&self.plugin.resources, &type_name, diags)?.upgrade(diags, version, &state?.json));
-        Ok(state_reply(Stored { private: Vec::new(), ..stored.unwrap_or_default() }, diagnostics))
+        Ok(Response::new(state_reply(Stored { private: Vec::new(), ..stored.unwrap_or_default() }, diagnostics)))
     }
 
     async fn move_resource_state(&self, request: Request<wire::MoveRequest>) -> Reply<wire::StateReply> {
@@ -155,15 +164,27 @@ impl wire::provider_server::Provider for Service {
                 &source_state?.json,
             )
         });
-        Ok(state_reply(stored.unwrap_or_default(), diagnostics))
+        let stored = stored.unwrap_or_default();
+        let target_identity = self.identity_in(&target_type_name, &stored.state);
+        Ok(Response::new(wire::StateReply { target_identity, ..state_reply(stored, diagnostics) }))
     }
 
     async fn import_resource_state(&self, request: Request<wire::ImportRequest>) -> Reply<wire::ImportReply> {
-        let wire::ImportRequest { type_name, id } = request.into_inner();
-        let (stored, diagnostics) =
-            handle!(|diags| named(&self.plugin.resources, &type_name, diags)?.import(diags, id).await);
-        let imported =
-            stored.map(|Stored { state, private }| wire::Imported { type_name, state: packed(state), private });
+        let wire::ImportRequest { type_name, id, identity } = request.into_inner();
+        let (stored, diagnostics) = handle!(|diags| {
+            let id = match identity.filter(|_| id.is_empty()) {
+                Some(data) => {
+                    let identity = identity::decode(diags, &data)?;
+                    named(&self.plugin.listables, &type_name, diags)?.import_id(diags, &identity)?
+                }
+                None => id,
+            };
+            named(&self.plugin.resources, &type_name, diags)?.import(diags, id).await
+        });
+        let imported = stored.map(|Stored { state, private }| {
+            let identity = self.identity_in(&type_name, &state);
+            wire::Imported { type_name, state: packed(state), private, identity }
+        });
         Ok(Response::new(wire::ImportReply { resources: imported.into_iter().collect(), diagnostics }))
     }
 
@@ -172,7 +193,9 @@ impl wire::provider_server::Provider for Service {
         let prior = Stored { state: bytes(state), private };
         let (stored, diagnostics) =
             handle!(|diags| named(&self.plugin.resources, &type_name, diags)?.read(diags, &prior).await);
-        Ok(state_reply(stored.unwrap_or(prior), diagnostics))
+        let stored = stored.unwrap_or(prior);
+        let new_identity = self.identity_in(&type_name, &stored.state);
+        Ok(Response::new(wire::StateReply { new_identity, ..state_reply(stored, diagnostics) }))
     }
 
     async fn plan_resource_change(&self, request: Request<wire::ChangeRequest>) -> Reply<wire::PlanReply> {
@@ -182,8 +205,16 @@ impl wire::provider_server::Provider for Service {
         let (Stored { state, private }, replace) = plan.unwrap_or_default();
         let requires_replace = replace.into_iter().map(diagnostics::path).collect();
         let legacy_type_system = unknowns::leaves_configured_value_unknown(&change.config, &state);
+        let planned_identity = self.identity_in(&type_name, &state);
         let state = packed(state);
-        Ok(Response::new(wire::PlanReply { state, requires_replace, private, diagnostics, legacy_type_system }))
+        Ok(Response::new(wire::PlanReply {
+            state,
+            requires_replace,
+            private,
+            diagnostics,
+            legacy_type_system,
+            planned_identity,
+        }))
     }
 
     async fn apply_resource_change(&self, request: Request<wire::ChangeRequest>) -> Reply<wire::ApplyReply> {
@@ -193,7 +224,54 @@ impl wire::provider_server::Provider for Service {
         let Stored { state, private } = stored.unwrap_or(Stored { state: change.prior, private: change.private });
         let estimated = self.plugin.resources.get(type_name.as_str()).map_or(&[][..], |resource| resource.estimated());
         let legacy_type_system = unknowns::departs_from_plan(&change.next, &state, estimated);
-        Ok(Response::new(wire::ApplyReply { state: packed(state), private, diagnostics, legacy_type_system }))
+        let new_identity = self.identity_in(&type_name, &state);
+        Ok(Response::new(wire::ApplyReply {
+            state: packed(state),
+            private,
+            diagnostics,
+            legacy_type_system,
+            new_identity,
+        }))
+    }
+
+    async fn get_resource_identity_schemas(
+        &self,
+        _: Request<get_resource_identity_schemas::Request>,
+    ) -> Reply<get_resource_identity_schemas::Response> {
+        let listables = self.plugin.listables.iter();
+        let schemas =
+            listables.map(|(name, listable)| (name.to_string(), identity::schema(listable.identity_attributes())));
+        Ok(Response::new(get_resource_identity_schemas::Response { identity_schemas: schemas.collect() }))
+    }
+
+    /// Identities have had one version so far, so this only changes the encoding.
+    async fn upgrade_resource_identity(
+        &self,
+        request: Request<upgrade_resource_identity::Request>,
+    ) -> Reply<upgrade_resource_identity::Response> {
+        let json = request.into_inner().raw_identity.unwrap_or_default().json;
+        let (upgraded_identity, diagnostics) = handle!(|diags| identity::encode(&codec::from_json(diags, &json)?));
+        Ok(Response::new(upgrade_resource_identity::Response { upgraded_identity, diagnostics }))
+    }
+
+    async fn validate_list_resource_config(
+        &self,
+        request: Request<validate_list_resource_config::Request>,
+    ) -> Reply<validate_list_resource_config::Response> {
+        let validate_list_resource_config::Request { type_name, config } = request.into_inner();
+        let (_, diagnostics) =
+            handle!(|diags| named(&self.plugin.listables, &type_name, diags)?.validate(diags, &bytes(config)));
+        Ok(Response::new(validate_list_resource_config::Response { diagnostics }))
+    }
+
+    type ListResourceStream = BoxStream<'static, Result<list_resource::Event, Status>>;
+
+    async fn list_resource(&self, request: Request<list_resource::Request>) -> Reply<Self::ListResourceStream> {
+        let request = request.into_inner();
+        let Some(listable) = self.plugin.listables.get(request.type_name.as_str()) else {
+            return Err(Status::not_found(format!("The rancherapps provider cannot list {}.", request.type_name)));
+        };
+        Ok(Response::new(listing::events(listable.clone(), request).await.map(Ok).boxed()))
     }
 
     async fn validate_data_resource_config(
@@ -210,7 +288,7 @@ impl wire::provider_server::Provider for Service {
         let wire::ConfigRequest { type_name, config, .. } = request.into_inner();
         let (state, diagnostics) =
             handle!(|diags| named(&self.plugin.data_sources, &type_name, diags)?.read(diags, &bytes(config)).await);
-        Ok(state_reply(Stored { state: state.unwrap_or_default(), private: Vec::new() }, diagnostics))
+        Ok(Response::new(state_reply(Stored { state: state.unwrap_or_default(), private: Vec::new() }, diagnostics)))
     }
 }
 

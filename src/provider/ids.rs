@@ -24,6 +24,8 @@ pub const RELEASE: NameRule = NameRule { limit: 53, dots: true };
 pub const NAMESPACE: NameRule = NameRule { limit: 63, dots: false };
 /// For a name that is also put into a label.
 pub const LABEL_VALUE: NameRule = NameRule { limit: 63, dots: true };
+/// Rancher makes a namespace of the same name.
+pub const CLUSTER: NameRule = NAMESPACE;
 pub const OBJECT: NameRule = NameRule { limit: 253, dots: true };
 
 impl NameRule {

@@ -11,11 +11,13 @@ mod fleet;
 mod holding;
 pub mod ids;
 mod input;
+mod listable;
 mod managed;
 mod manifest;
 mod merge_values;
 #[cfg(test)]
 mod plan_properties;
+mod release_scope;
 mod report;
 mod run;
 mod schema;
@@ -29,6 +31,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use crate::plugin::Plugin;
+use listable::AsListable;
 use managed::{AsDataSource, AsResource};
 
 /// The provider. Cancelling `stop` ends every wait.
@@ -43,8 +46,12 @@ pub fn plugin(stop: CancellationToken) -> Plugin {
         .resource("rancherapps_fleet_repo", AsResource::<fleet::FleetRepo>::new(&context))
         .resource("rancherapps_manifest", AsResource::<manifest::Manifest>::new(&context))
         .function("merge_values", merge_values::FUNCTION)
+        .listable("rancherapps_app", AsListable::<app::App>::new(&context))
+        .listable("rancherapps_catalog", AsListable::<catalog::Catalog>::new(&context))
         .data_source("rancherapps_app", AsDataSource::<data::app::AppData>::new(&context))
+        .data_source("rancherapps_apps", AsDataSource::<data::apps::AppsData>::new(&context))
         .data_source("rancherapps_catalog", AsDataSource::<data::catalog::CatalogData>::new(&context))
         .data_source("rancherapps_chart", AsDataSource::<data::chart::ChartData>::new(&context))
         .data_source("rancherapps_cluster", AsDataSource::<data::cluster::ClusterData>::new(&context))
+        .data_source("rancherapps_clusters", AsDataSource::<data::clusters::ClustersData>::new(&context))
 }

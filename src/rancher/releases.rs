@@ -17,7 +17,7 @@ use crate::helm::record::{self, Hook, HookPhase, Info, Packaged, Record, RecordE
 use crate::helm::values::Values;
 
 /// Records are up to 1 MiB each.
-const PAGE_SIZE: u32 = 12;
+pub(super) const PAGE_SIZE: u32 = 12;
 const RECORD_TYPE: &str = "helm.sh/release.v1";
 /// The `owner` label of the Secret with the provider's marks. It has the `name` label of Helm's records too, so that
 /// one request lists both.
@@ -127,8 +127,8 @@ pub struct MarksSecret {
 }
 
 #[derive(Clone, Deserialize)]
-struct Secret {
-    metadata: Metadata,
+pub(super) struct Secret {
+    pub metadata: Metadata,
     #[serde(default)]
     data: SecretData,
 }
@@ -163,7 +163,7 @@ fn unusable(secret: &Metadata, error: RecordError) -> ApiError {
     ApiError::new(Kind::Rejected, message)
 }
 
-fn revision(Secret { metadata, data }: Secret) -> Result<Revision, ApiError> {
+pub(super) fn revision(Secret { metadata, data }: Secret) -> Result<Revision, ApiError> {
     let Record { version, info, chart, config, mut manifest, hooks } =
         record::decode(&data.release).map_err(|error| unusable(&metadata, error))?;
     if info.status == Status::Superseded {
@@ -183,7 +183,7 @@ fn revision(Secret { metadata, data }: Secret) -> Result<Revision, ApiError> {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct AppSpec {
+pub(super) struct AppSpec {
     version: u32,
     info: Info,
     chart: Packaged,
@@ -192,8 +192,22 @@ struct AppSpec {
     resources: Vec<ObjectRef>,
 }
 
+impl From<Object<AppSpec>> for Revision {
+    fn from(Object { metadata, spec, .. }: Object<AppSpec>) -> Self {
+        Self {
+            metadata,
+            number: spec.version,
+            info: spec.info,
+            chart: spec.chart.metadata,
+            values: spec.values,
+            inventory: Inventory::Listed(spec.resources),
+            hooks: None,
+        }
+    }
+}
+
 impl<'a> ClusterApi<'a> {
-    fn secrets(self, namespace: Option<&str>, selector: &str) -> Call<'a> {
+    pub(super) fn secrets(self, namespace: Option<&str>, selector: &str) -> Call<'a> {
         let call = match namespace {
             Some(namespace) => self.kube("v1", &["namespaces", namespace, "secrets"]),
             None => self.kube("v1", &["secrets"]),
@@ -288,15 +302,7 @@ impl<'a> ClusterApi<'a> {
     /// The newest revision as Rancher mirrors it, which can lag.
     pub async fn app(self, namespace: &str, name: &str) -> Result<Option<Revision>, ApiError> {
         let call = self.kube(CATALOG_API, &["namespaces", namespace, "apps", name]);
-        Ok(call.json().await.optional()?.map(|Object::<AppSpec> { metadata, spec, .. }| Revision {
-            metadata,
-            number: spec.version,
-            info: spec.info,
-            chart: spec.chart.metadata,
-            values: spec.values,
-            inventory: Inventory::Listed(spec.resources),
-            hooks: None,
-        }))
+        Ok(call.json::<Object<AppSpec>>().await.optional()?.map(Revision::from))
     }
 
     pub async fn copy_record(self, revision: &Revision) -> Result<RecordCopy, ApiError> {

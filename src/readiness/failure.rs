@@ -98,8 +98,9 @@ pub enum Failure {
     #[error("The chart {chart:?} {version} {why}.{}", listing(" This cluster can take: ", offered))]
     Incompatible { chart: String, version: String, why: String, offered: Vec<String> },
     #[error(
-        "Rancher refused to list the clusters for this token ({0}). A token that is scoped to a cluster cannot look one \
-         up by `name`: set `cluster_id` instead. If the token has no scope, it is mistyped or has expired."
+        "Rancher refused to list the clusters for this token ({0}). A token that is scoped to a cluster can neither \
+         list clusters nor look one up by `name`: set `cluster_id` instead. If the token has no scope, it is mistyped or \
+         has expired."
     )]
     MayNotListClusters(String),
     #[error("The token may not read {0}. Use one that is not scoped to a cluster, or leave this check out.")]

@@ -229,7 +229,16 @@ pub(super) async fn refresh_once(waiter: &Waiter, name: &str) -> Result<bool, Fa
     };
     let gate = format!("a fresh index of catalog {name}");
     let refresh = cache.refreshed.get_or_try_init(|| waiter.until(&gate, request));
-    waiter.queue(&gate, "the chart or version is not in the present one", refresh).await?.copied()
+    waiter.queue(&gate, "Rancher is being asked for it", refresh).await?.copied()
+}
+
+/// As [`refresh_once`], and then waits for that download. `false` if the token may not ask for it.
+pub async fn download_again(waiter: &Waiter, name: &str) -> Result<bool, Failure> {
+    let was_asked = refresh_once(waiter, name).await?;
+    if was_asked {
+        settled(waiter, name).await?;
+    }
+    Ok(was_asked)
 }
 
 /// The index of `repo`, fetched once for each download.

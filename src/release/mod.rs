@@ -24,6 +24,7 @@ mod objects;
 mod observe;
 mod operation;
 mod outlook;
+pub mod overview;
 pub mod placeholders;
 mod records;
 mod registry;

@@ -16,10 +16,17 @@ Coming from `rancher2_catalog_v2` and `rancher2_app_v2`? Keep rancher2 for clust
 [How waiting works](guides/waiting.md), [Secrets](guides/secrets.md),
 [Private catalogs](guides/private-catalogs.md), [Manifests](guides/manifests.md), [Drift](guides/drift.md),
 [Reviewing plans in CI](guides/reviewing-plans.md), [Many clusters](guides/many-clusters.md), [Recovery](guides/recovery.md),
+[Finding and importing what is installed](guides/importing.md),
 [Troubleshooting](guides/troubleshooting.md), [Least privilege](guides/least-privilege.md) and
 [Versions and limits](guides/versions-and-limits.md). The provider has been tested against a stand-in for Rancher only.
 
 `HTTPS_PROXY` and `NO_PROXY` are honoured. An empty string counts as unset, here and in the resources.
+
+";
+
+const BY_IDENTITY: &str = "
+From Terraform 1.12, an `import` block can have an `identity` with these attributes instead of an `id`.
+[`terraform query`](../guides/importing.md) writes such blocks.
 
 ";
 
@@ -111,11 +118,19 @@ fn the_reference_pages_are_current_and_every_attribute_is_described() {
     let index =
         page("rancherapps provider", &schemas["provider"]["block"], &examples.join("provider"), "provider.tf", GUIDES);
     let mut pages = vec![(docs.join("index.md"), index)];
-    let kinds = [("resource_schemas", "resources", "resource"), ("data_source_schemas", "data-sources", "data-source")];
-    for (key, folder, kind) in kinds {
+    let kinds = [
+        ("resource_schemas", "resources", "resource.tf"),
+        ("data_source_schemas", "data-sources", "data-source.tf"),
+        ("list_resource_schemas", "list-resources", "list-resource.tfquery.hcl"),
+    ];
+    for (key, folder, example) in kinds {
         for (name, schema) in members(&schemas[key]) {
-            let title = format!("{name} ({})", kind.replace('-', " "));
-            let text = page(&title, &schema["block"], &examples.join(folder).join(name), &format!("{kind}.tf"), "");
+            let title = format!("{name} ({})", folder.trim_end_matches('s').replace('-', " "));
+            let mut text = page(&title, &schema["block"], &examples.join(folder).join(name), example, "");
+            if let Some(identity) = schemas["resource_identity_schemas"].get(name).filter(|_| folder == "resources") {
+                text.push_str(BY_IDENTITY);
+                list(&mut text, members(&identity["attributes"]));
+            }
             pages.push((docs.join(folder).join(name.replace("rancherapps_", "") + ".md"), text));
         }
     }

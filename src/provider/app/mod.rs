@@ -5,6 +5,7 @@ pub mod checks;
 mod drift;
 mod helm_release;
 mod import;
+mod list;
 mod namespace;
 mod objects;
 mod plan;

@@ -2,6 +2,7 @@
 
 mod address;
 mod held;
+mod list;
 mod secret;
 pub(super) mod state;
 mod write;

@@ -6,8 +6,9 @@ use tf_provider::value::Value;
 
 use crate::helm::chart::Chart;
 use crate::helm::yaml;
+use crate::plugin::Report;
 use crate::provider::ids;
-use crate::provider::input::{Check, Text, TextMap, known, text_map};
+use crate::provider::input::{Check, Flag, Text, TextMap, is_on, known, text_map};
 use crate::provider::managed::Lookup;
 use crate::provider::report::{self, Explain};
 use crate::provider::run::Run;
@@ -24,6 +25,7 @@ pub struct ChartData {
     repo_name: Text,
     chart_name: Text,
     chart_version: Text,
+    refresh: Flag,
     id: Text,
     resolved_version: Text,
     app_version: Text,
@@ -84,6 +86,12 @@ impl Lookup for ChartData {
             required("repo_name", STRING, "The catalog."),
             required("chart_name", STRING, "The chart."),
             optional("chart_version", STRING, "Exact, short or a range, as on an app; unset for any stable version."),
+            optional(
+                "refresh",
+                BOOL,
+                "Have Rancher download the catalog's index again first, so that a version that was just published is \
+                 seen. This writes to the catalog, even during a plan, once for each catalog in a run. Default `false`.",
+            ),
             computed("id", STRING, "`CLUSTER.CATALOG/CHART`."),
             computed("resolved_version", STRING, "The newest version that fits `chart_version` and this cluster."),
             computed("app_version", STRING, "That version's `appVersion`."),
@@ -110,6 +118,14 @@ impl Lookup for ChartData {
         let (cluster, query) = self.query(diags);
         let id = format!("{cluster}.{}/{}", query.repo, query.chart);
         let waiter = run.lookup(&cluster, format!("lookup of chart {id}"));
+        if is_on(&self.refresh) && !repository::download_again(&waiter, &query.repo).await.explain(diags)? {
+            let detail = format!(
+                "The token may not change the catalog {:?}, so the index that Rancher downloaded earlier was used. Use \
+                 the token of a cluster owner, or remove `refresh`.",
+                query.repo
+            );
+            diags.warn("refresh", "Catalog not refreshed", detail);
+        }
         let resolved = chart::resolve(&waiter, &query).await;
         report::warn(diags, waiter.take_warnings());
         let (entry, repo) = resolved.explain(diags)?;

@@ -1,5 +1,6 @@
 //! Rancher's own objects: clusters, settings, projects, features and Fleet's view of a cluster.
 
+mod clusters;
 mod features;
 
 use std::collections::BTreeSet;
@@ -8,6 +9,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+pub use self::clusters::ClusterSummary;
 pub use self::features::{Feature, FeatureStatus};
 use super::kube::{Conditions, Object, Strings};
 use super::server_version::ServerVersion;
@@ -27,6 +29,8 @@ pub struct ClusterInfo {
     pub name: String,
     #[serde(default, deserialize_with = "or_default")]
     pub state: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub labels: Strings,
     #[serde(default)]
     pub conditions: Conditions,
     #[serde(default, deserialize_with = "or_default")]
@@ -188,11 +192,6 @@ impl Client {
 
     async fn provisioning(&self, workspace: &str, name: &str) -> Result<Option<Provisioning>, ApiError> {
         self.cluster("local").steve(&[PROVISIONING_TYPE, workspace, name]).json().await.unless(&UNAVAILABLE)
-    }
-
-    /// The first page of the clusters that the token can see.
-    pub async fn clusters(&self) -> Result<Vec<ClusterInfo>, ApiError> {
-        Ok(self.get(&["v3", "clusters"]).json::<Collection<ClusterInfo>>().await?.data)
     }
 
     /// The ids of the visible clusters with this display name, or else this provisioning name.

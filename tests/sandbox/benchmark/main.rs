@@ -5,6 +5,7 @@
 
 mod drift;
 mod fleet;
+mod lists;
 mod meter;
 mod operations;
 mod review;
@@ -125,6 +126,7 @@ fn main() {
         ("review", review::one_chart_everywhere),
         ("large-index", scale::large_index),
         ("fleet", fleet::wait),
+        ("list-clusters", lists::clusters),
         ("binary", binary_size),
     ];
     let words = &OPTIONS.words;

@@ -14,12 +14,25 @@ impl Sandbox {
         let cluster = Cluster {
             id: id.into(),
             display_name: display_name.into(),
+            labels: Default::default(),
+            annotations: Default::default(),
             provisioned: true,
             agent: Agent::Ready,
             tunnel: Default::default(),
         };
         self.world.state().clusters.insert(id.into(), cluster);
         self.set_fleet_agent(id, true);
+    }
+
+    /// Sets a label on Rancher's own object for a cluster.
+    pub fn label_cluster(&self, id: &str, key: &str, value: &str) {
+        self.world.state().clusters.get_mut(id).expect("the cluster exists").labels.insert(key.into(), value.into());
+    }
+
+    /// Sets an annotation on Rancher's own object for a cluster.
+    pub fn annotate_cluster(&self, id: &str, key: &str, value: &str) {
+        let mut state = self.world.state();
+        state.clusters.get_mut(id).expect("the cluster exists").annotations.insert(key.into(), value.into());
     }
 
     /// Removes a cluster from Rancher. What was installed through it stays in the shared API server.

@@ -45,6 +45,8 @@ impl Agent {
 pub(crate) struct Cluster {
     pub id: String,
     pub display_name: String,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
     pub provisioned: bool,
     pub agent: Agent,
     /// Cancelled when the agent's tunnel drops.

@@ -11,6 +11,9 @@ use crate::net::{Response, with_header};
 use crate::tools;
 use crate::world::{Cluster, Setting};
 
+const DEFAULT_LIMIT: usize = 1000;
+const MAX_LIMIT: usize = 10_000;
+
 pub(super) async fn serve(call: &Call, token: Token) -> Result<Response, Failure> {
     let root = format!("{}/v3", call.origin());
     let one = |object: Value| reply::json(200, &object);
@@ -60,7 +63,27 @@ fn list(call: &Call, resource_type: &str, mut items: Vec<Value>) -> Response {
             items.retain(|item| item.get(key).is_none_or(|value| *value == wanted));
         }
     }
-    reply::collection(resource_type, items)
+    page(call, resource_type, items)
+}
+
+/// A page starts at the id in `marker`. If no item has that id, Norman starts from the top.
+fn page(call: &Call, resource_type: &str, mut items: Vec<Value>) -> Response {
+    items.sort_by(|a, b| a["id"].as_str().cmp(&b["id"].as_str()));
+    let limit = call.query("limit").and_then(|limit| limit.parse().ok()).unwrap_or(DEFAULT_LIMIT).min(MAX_LIMIT);
+    let start = call.query("marker").and_then(|id| items.iter().position(|item| item["id"] == id)).unwrap_or(0);
+    let end = items.len().min(start + limit);
+    let mut pagination = json!({"limit": limit, "total": items.len()});
+    if end - start < items.len() {
+        pagination["partial"] = json!(true);
+    }
+    if let Some(next) = items.get(end).and_then(|item| item["id"].as_str()) {
+        pagination["next"] = json!(format!("{}{}?limit={limit}&marker={next}", call.origin(), call.path()));
+    }
+    let data = &items[start..end];
+    reply::json(
+        200,
+        &json!({"type": "collection", "resourceType": resource_type, "pagination": pagination, "data": data}),
+    )
 }
 
 fn schema(root: &str, id: &str) -> Value {
@@ -115,7 +138,7 @@ fn cluster(root: &str, cluster: &Cluster) -> Value {
     let fields = json!({
         "name": cluster.display_name, "state": state, "transitioning": transitioning, "transitioningMessage": message,
         "conditions": conditions, "driver": "imported", "internal": cluster.id == "local", "version": version,
-        "fleetWorkspaceName": cluster.provisioning().0, "annotations": {}, "labels": {},
+        "fleetWorkspaceName": cluster.provisioning().0, "annotations": cluster.annotations, "labels": cluster.labels,
     });
     let mut object = resource(root, "cluster", &cluster.id, fields);
     object["links"]["projects"] = json!(format!("{root}/projects?clusterId={}", cluster.id));

@@ -1,0 +1,7 @@
+list "rancherapps_app" "staging" {
+  provider = rancherapps
+
+  config {
+    cluster_id = "c-m-abcdefgh"
+  }
+}

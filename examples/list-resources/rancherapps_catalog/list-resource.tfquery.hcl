@@ -1,0 +1,7 @@
+list "rancherapps_catalog" "staging" {
+  provider = rancherapps
+
+  config {
+    cluster_id = "c-m-abcdefgh"
+  }
+}
