@@ -1,4 +1,4 @@
-//! The lifecycle that all resources share, and the same for data sources.
+//! The lifecycle that all resources share.
 
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -7,18 +7,16 @@ use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tf_provider::schema::{Block, Schema};
-use tf_provider::{AttributePath, DataSource, Diagnostics};
+use tf_provider::{AttributePath, Diagnostics};
 
 use super::report::{self, Explain};
 use super::run::{Context, Run};
 use super::succession::{Succession, Successor, Target};
+use super::upgrade::{self, Upgrade};
 use crate::objects::ownership::held::Disposal;
 use crate::objects::ownership::{Notice, Relation};
 use crate::plugin::{AnyResource, Change, Report, Stored, codec};
 use crate::readiness::{Failure, Obstacle};
-
-/// The version of every resource's state. A change that adding attributes cannot express raises it.
-const STATE_VERSION: i64 = 0;
 
 /// What the checks of a planned create or update can see.
 pub struct Planning<'a, M> {
@@ -52,6 +50,8 @@ pub enum Replacement {
 pub trait Managed: Serialize + DeserializeOwned + Clone + Send + Sync + 'static {
     type Private: Serialize + DeserializeOwned + Default + Clone + Send + Sync;
 
+    /// One entry for each version of this resource's state after the first. Adding an attribute needs none.
+    const UPGRADES: &'static [Upgrade] = &[];
     /// Attributes that never enter a plan or the state.
     const WRITE_ONLY: &'static [&'static str] = &[];
     /// Attributes that are planned as they were, although the apply may on rare occasions find another value.
@@ -297,7 +297,7 @@ impl<M: Managed> AsResource<M> {
 #[async_trait]
 impl<M: Managed> AnyResource for AsResource<M> {
     fn schema(&self, _: &mut Diagnostics) -> Option<Schema> {
-        Some(Schema { version: STATE_VERSION, block: M::block() })
+        Some(Schema { version: upgrade::version(M::UPGRADES), block: M::block() })
     }
 
     fn write_only(&self) -> &'static [&'static str] {
@@ -309,11 +309,8 @@ impl<M: Managed> AnyResource for AsResource<M> {
     }
 
     fn upgrade(&self, diags: &mut Diagnostics, version: i64, json: &[u8]) -> Option<Stored> {
-        if version > STATE_VERSION {
-            diags.fail("", "State is from a newer provider", "Upgrade the rancherapps provider to read it.");
-            return None;
-        }
-        let state: Option<M> = codec::from_json(diags, json)?;
+        let json = upgrade::apply(diags, M::UPGRADES, version, json)?;
+        let state: Option<M> = codec::from_json(diags, &json)?;
         if let Some(target) = state.as_ref().and_then(|state| state.target(Some(&M::Private::default()))) {
             self.0.succession.note_in_state(target);
         }
@@ -407,41 +404,5 @@ impl<M: Managed> AnyResource for AsResource<M> {
                 }
             }
         }
-    }
-}
-
-/// A data source, implemented on its state.
-#[async_trait]
-pub trait Lookup: Serialize + DeserializeOwned + Send + Sync + 'static {
-    fn block() -> Block;
-    fn validate(&self, diags: &mut Diagnostics);
-    async fn read(self, run: &Run, diags: &mut Diagnostics) -> Option<Self>;
-}
-
-pub struct AsDataSource<L>(Arc<Context>, PhantomData<L>);
-
-impl<L> AsDataSource<L> {
-    pub fn new(context: &Arc<Context>) -> Self {
-        Self(context.clone(), PhantomData)
-    }
-}
-
-#[async_trait]
-impl<L: Lookup> DataSource for AsDataSource<L> {
-    type State<'a> = L;
-    type ProviderMetaState<'a> = ();
-
-    fn schema(&self, _: &mut Diagnostics) -> Option<Schema> {
-        Some(Schema { version: 0, block: L::block() })
-    }
-
-    async fn validate<'a>(&self, diags: &mut Diagnostics, config: L) -> Option<()> {
-        config.validate(diags);
-        Some(())
-    }
-
-    async fn read<'a>(&self, diags: &mut Diagnostics, config: L, (): ()) -> Option<L> {
-        let (run, _call) = (self.0.require(diags)?, self.0.succession.call());
-        config.read(&run, diags).await
     }
 }

@@ -12,6 +12,7 @@ mod holding;
 pub mod ids;
 mod input;
 mod listable;
+mod lookup;
 mod managed;
 mod manifest;
 mod merge_values;
@@ -24,6 +25,7 @@ mod schema;
 mod settings;
 mod succession;
 mod timeouts;
+mod upgrade;
 mod wait_for;
 
 use std::sync::Arc;
@@ -32,7 +34,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::plugin::Plugin;
 use listable::AsListable;
-use managed::{AsDataSource, AsResource};
+use lookup::AsDataSource;
+use managed::AsResource;
 
 /// The provider. Cancelling `stop` ends every wait.
 pub fn plugin(stop: CancellationToken) -> Plugin {

@@ -43,6 +43,7 @@ mod races;
 mod records;
 mod refresh;
 mod registries;
+mod released_schemas;
 mod renames;
 mod rights;
 mod routing;

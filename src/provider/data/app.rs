@@ -8,7 +8,7 @@ use crate::helm::yaml;
 use crate::plugin::Report;
 use crate::provider::ids;
 use crate::provider::input::{Check, Number, Text, known};
-use crate::provider::managed::Lookup;
+use crate::provider::lookup::Lookup;
 use crate::provider::report::Explain;
 use crate::provider::run::Run;
 use crate::provider::schema::{self, NUMBER, STRING, cluster_id, computed, required, sensitive};

@@ -5,7 +5,7 @@ use tf_provider::schema::{AttributeType, Block};
 use tf_provider::value::Value;
 
 use crate::provider::input::Text;
-use crate::provider::managed::Lookup;
+use crate::provider::lookup::Lookup;
 use crate::provider::release_scope::ReleaseScope;
 use crate::provider::report::{self, Explain};
 use crate::provider::run::Run;

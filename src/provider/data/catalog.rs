@@ -6,7 +6,7 @@ use tf_provider::schema::{AttributeConstraint, Block};
 use crate::provider::catalog::state::{self, Fields};
 use crate::provider::ids;
 use crate::provider::input::{Check, string};
-use crate::provider::managed::Lookup;
+use crate::provider::lookup::Lookup;
 use crate::provider::report::Explain;
 use crate::provider::run::Run;
 use crate::provider::schema;

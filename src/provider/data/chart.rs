@@ -9,7 +9,7 @@ use crate::helm::yaml;
 use crate::plugin::Report;
 use crate::provider::ids;
 use crate::provider::input::{Check, Flag, Text, TextMap, is_on, known, text_map};
-use crate::provider::managed::Lookup;
+use crate::provider::lookup::Lookup;
 use crate::provider::report::{self, Explain};
 use crate::provider::run::Run;
 use crate::provider::schema::{self, BOOL, STRING, cluster_id, computed, map_of, members, optional, required};

@@ -6,7 +6,7 @@ use tf_provider::value::Value;
 
 use crate::plugin::Report;
 use crate::provider::input::{Check, Number, Text, TextMap, Texts, known, non_empty, text, text_map, texts};
-use crate::provider::managed::Lookup;
+use crate::provider::lookup::Lookup;
 use crate::provider::report::Explain;
 use crate::provider::run::Run;
 use crate::provider::schema::{self, BOOL, NUMBER, STRING, computed, defaulted, list_of, map_of, members};

@@ -8,7 +8,7 @@ use tf_provider::value::Value;
 
 use crate::plugin::Report;
 use crate::provider::input::{Check, TextMap, entries};
-use crate::provider::managed::Lookup;
+use crate::provider::lookup::Lookup;
 use crate::provider::report::Explain;
 use crate::provider::run::Run;
 use crate::provider::schema::{self, STRING, computed, map_of, members, optional};
