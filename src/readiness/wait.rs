@@ -29,6 +29,7 @@ impl Waiter {
             pace: Pace::default(),
             watch: None,
             poll_interval: None,
+            has_started_over: false,
         }
     }
 
@@ -74,6 +75,7 @@ pub struct Wait<'a> {
     pace: Pace,
     watch: Option<Watch<'a>>,
     poll_interval: Option<Duration>,
+    has_started_over: bool,
 }
 
 impl<'a> Wait<'a> {
@@ -105,11 +107,7 @@ impl<'a> Wait<'a> {
                 tokio::select! {
                     biased;
                     result = &mut first => return result,
-                    () = waiter.time_to_repeat() => {}
-                }
-                if waiter.on_silence == OnSilence::StartOver {
-                    drop(first);
-                    return probe().await;
+                    () = waiter.time_to_repeat(), if waiter.on_silence == OnSilence::AskAgain => {}
                 }
                 tokio::select! {
                     biased;
@@ -128,7 +126,20 @@ impl<'a> Wait<'a> {
         &'b mut self,
         probe: impl Future<Output = Probe<T>> + Send + 'b,
     ) -> BoxFuture<'b, Result<Option<T>, Failure>> {
-        self.attempt(probe.boxed()).boxed()
+        self.attempt_unless_silent(probe.boxed()).boxed()
+    }
+
+    /// Starts over only once, so that a cluster that is merely slow gets the rest of the time.
+    async fn attempt_unless_silent<T: Send>(&mut self, probe: BoxFuture<'_, Probe<T>>) -> Result<Option<T>, Failure> {
+        let waiter = self.waiter;
+        let may_start_over = waiter.on_silence == OnSilence::StartOver && !self.has_started_over;
+        tokio::select! {
+            biased;
+            result = self.attempt(probe) => return result,
+            () = waiter.time_to_repeat(), if may_start_over => {}
+        }
+        self.has_started_over = true;
+        Ok(None)
     }
 
     async fn attempt<T: Send>(&mut self, probe: BoxFuture<'_, Probe<T>>) -> Result<Option<T>, Failure> {

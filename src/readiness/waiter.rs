@@ -231,10 +231,7 @@ impl Waiter {
 
     /// Returns when it is time to act on `on_silence`.
     pub(super) async fn time_to_repeat(&self) {
-        match self.on_silence {
-            OnSilence::KeepWaiting => std::future::pending().await,
-            OnSilence::AskAgain | OnSilence::StartOver => sleep(self.budget.length / 4).await,
-        }
+        sleep(self.budget.length / 4).await;
         while self.outage().is_some() {
             sleep(Duration::from_millis(100)).await;
         }
