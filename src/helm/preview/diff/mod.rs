@@ -1,7 +1,10 @@
 //! The difference between two manifests, object by object and field by field.
 
+#[cfg(test)]
+mod tests;
+mod text;
+
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -9,10 +12,6 @@ use serde_json::Value;
 
 use super::effects::{self, Effect};
 use crate::helm::manifest::{self, Declared, ManifestError, ObjectRef, RELEASE_LIMITS};
-use crate::redact::scrub;
-
-const FIELDS_SHOWN: usize = 10;
-const LETTERS_SHOWN: usize = 60;
 
 /// What makes two objects the same one. The API version does not.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -198,93 +197,3 @@ impl Diff {
         }
     }
 }
-
-impl ChangedObject {
-    fn sign(&self) -> char {
-        match &self.change {
-            Change::Added => '+',
-            Change::Removed | Change::Kept => '-',
-            Change::Fields(fields) if fields.iter().all(|field| field.shown == Shown::Unstable) => '?',
-            Change::Fields(_) => '~',
-        }
-    }
-}
-
-/// Lines start with a space, which keeps the CLIs from wrapping them.
-impl fmt::Display for Diff {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.0.is_empty() {
-            return out.write_str("No object changes.");
-        }
-        let count = |sign| self.0.iter().filter(|object| object.sign() == sign).count();
-        writeln!(out, "Objects: {} to add, {} to change, {} to remove.", count('+'), count('~'), count('-'))?;
-        for object in &self.0 {
-            write!(out, "\n  {} {}", object.sign(), object.reference)?;
-            match &object.change {
-                Change::Added | Change::Removed => {}
-                Change::Kept => out.write_str(" (stays in the cluster because of its resource policy)")?,
-                Change::Fields(fields) => write_fields(out, fields)?,
-            }
-        }
-        Ok(())
-    }
-}
-
-fn write_fields(out: &mut fmt::Formatter<'_>, fields: &[Field]) -> fmt::Result {
-    let restarts = || fields.iter().filter(|field| field.effect == Some(Effect::RestartsPods));
-    if restarts().any(|field| field.shown != Shown::Unstable) {
-        out.write_str(" (restarts pods)")?;
-    } else if restarts().next().is_some() {
-        out.write_str(" (may restart pods)")?;
-    }
-    // Labels come last: a new chart version changes them on every object.
-    let mut fields: Vec<_> = fields.iter().collect();
-    fields.sort_by_key(|field| (field.effect != Some(Effect::Immutable), field.path.contains("metadata.labels.")));
-    for field in fields.iter().take(FIELDS_SHOWN) {
-        write!(out, "\n      {field}")?;
-    }
-    match fields.len().saturating_sub(FIELDS_SHOWN) {
-        0 => Ok(()),
-        more => write!(out, "\n      and {more} more"),
-    }
-}
-
-impl fmt::Display for Field {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let path = &self.path;
-        match (self.shown, &self.before, &self.after) {
-            (Shown::Unstable, ..) => return write!(out, "? {path}: differs each time the chart is rendered"),
-            (_, _, None) => write!(out, "- {path}")?,
-            (Shown::NoValue, None, _) => write!(out, "+ {path}: (sensitive)")?,
-            (Shown::NoValue, ..) => write!(out, "~ {path}: (sensitive)")?,
-            (_, None, Some(after)) => write!(out, "+ {path}: {}", excerpt(&masked(after), 0))?,
-            (Shown::NewValue, _, Some(after)) => write!(out, "~ {path}: now {}", excerpt(&masked(after), 0))?,
-            (Shown::BothValues, Some(before), Some(after)) => {
-                let (before, after) = (masked(before), masked(after));
-                let shared = before.chars().zip(after.chars()).take_while(|(old, new)| old == new).count();
-                let is_long = before.len().max(after.len()) > LETTERS_SHOWN;
-                let skipped = if is_long { shared.saturating_sub(LETTERS_SHOWN / 2) } else { 0 };
-                write!(out, "~ {path}: {} -> {}", excerpt(&before, skipped), excerpt(&after, skipped))?;
-            }
-        }
-        match self.effect {
-            Some(Effect::Immutable) => out.write_str(" (immutable: Kubernetes will refuse this)"),
-            _ => Ok(()),
-        }
-    }
-}
-
-/// Masked before it is cut, since a part of a secret would no longer be recognised.
-fn masked(value: &Value) -> String {
-    scrub(&value.to_string())
-}
-
-fn excerpt(text: &str, skipped: usize) -> String {
-    let mut letters = text.chars().skip(skipped);
-    let shown: String = letters.by_ref().take(LETTERS_SHOWN).collect();
-    let dots = |is_cut: bool| if is_cut { "..." } else { "" };
-    format!("{}{shown}{}", dots(skipped > 0), dots(letters.next().is_some()))
-}
-
-#[cfg(test)]
-mod tests;

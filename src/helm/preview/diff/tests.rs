@@ -94,3 +94,28 @@ fn a_long_value_shows_the_part_that_differs() {
     let shown = &changes("v1 ConfigMap c", &data("OLD"), &data("NEW"))[1];
     assert!(shown.contains("xOLDz") && shown.contains("xNEWz") && shown.len() < 160, "{shown}");
 }
+
+#[test]
+fn a_label_that_changes_everywhere_is_shown_once() {
+    let objects = |version: u8, size: u8| {
+        let object = |name: &str, size: u8| {
+            let metadata = format!("{{name: {name}, labels: {{chart: v{version}}}}}");
+            format!("---\n{{apiVersion: v1, kind: ConfigMap, metadata: {metadata}, data: {{size: {size}}}}}\n")
+        };
+        Objects::read(&[object("a", 0), object("b", size), object("c", 0)].concat(), "shop").unwrap()
+    };
+    let expected = r#"Objects: 0 to add, 3 to change, 0 to remove.
+
+  ~ ConfigMap b
+      ~ data.size: 1 -> 2
+
+These labels change on several objects:
+
+      ~ metadata.labels.chart: "v1" -> "v2" (3 objects)
+
+These objects have no other change:
+
+  ~ ConfigMap a
+  ~ ConfigMap c"#;
+    assert_eq!(Diff::between(&objects(1, 1), &objects(2, 2)).to_string(), expected);
+}
