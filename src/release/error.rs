@@ -70,8 +70,8 @@ pub enum Error {
     )]
     TooLarge { at: Location, sizes: Sizes },
     #[error(
-        "The values say `{KEPT}` at these keys, but {at} has no value there that this token can read: {}.\n\nHelm was \
-         not started. Give the real values, or remove the keys.",
+        "The values say `{KEPT}` at these keys, but {at} has no value there, has never worked, or hides its values from \
+         this token: {}.\n\nHelm was not started. Give the real values, or remove the keys.",
         paths.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
     )]
     NothingToKeep { at: Location, paths: KeyPaths },

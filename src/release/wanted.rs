@@ -165,7 +165,8 @@ impl Wanted {
 
     /// The paths that are to keep their installed values, but have none.
     pub(super) fn nothing_to_keep(&self, history: &History) -> KeyPaths {
-        let live = history.installed().and_then(|newest| newest.values.as_ref());
+        // A release that has never worked is installed afresh, and loses its values on the way.
+        let live = history.installed().filter(|_| history.has_served()).and_then(|newest| newest.values.as_ref());
         let mut paths = placeholders::kept_paths(&self.values);
         paths.retain(|path| live.is_none_or(|live| live.get(path).is_none()));
         paths

@@ -46,6 +46,12 @@ fn an_import_prints_no_secret_and_its_generated_configuration_plans() {
     let apply = scene.converge(provider("strict_plan = true") + &written("api", "hi"));
     apply.says(&["No Helm run is needed"]).never_says(&[SECRET]);
     assert!(!scene.tf.state().to_string().contains(SECRET));
+
+    // A first install that failed is repaired by installing afresh, which would lose the kept values.
+    let failing = "password=first,hooks.pre-install.outcome=fail";
+    assert!(!scene.by_hand("broken", "1.0.0", &["--set", failing]));
+    let broken = import.replace("web", "broken") + &app("broken", "values = \"password: (kept as installed)\"");
+    scene.workspace(Cli::Tofu, PROVIDER).write(broken).apply().fails_with(&["No installed value to keep"]);
     assert_eq!(scene.runs(), ["upgrade web"]);
 }
 
