@@ -197,7 +197,7 @@ fn a_parent_from_a_manifest_gets_the_same_verdict_without_the_write_label() {
     let sent = writes.iter().filter(|write| !write.is_among(&NEVER_SENT) && write.file != WITHOUT_JOBS);
     let replay = |write: &Write| {
         let mut outcome = write.replay(Jobs::Read, without_label);
-        // With a range of versions, ready must last for longer than some recordings do.
+        // For git and for a range of versions, ready must last for longer than some recordings do.
         if matches!(&outcome.verdict, Verdict::Pending(why) if why.starts_with("every cluster is ready")) {
             outcome.verdict = Verdict::Ready;
         }
@@ -221,7 +221,7 @@ fn the_provider_raises_force_sync_generation_where_a_recorded_write_fooled_the_w
             // The provider writes only if something has changed, so the user changes a label with the Secret.
             spec = spec.merged(&serde_norway::from_str("labels: {secret-version: '2'}").unwrap());
         }
-        let wanted = Wanted { kind: snapshot.parent.kind, spec, write_id: write.sent.token.clone() };
+        let wanted = Wanted { kind: snapshot.parent.kind, spec, write_id: Some(write.sent.token.clone()) };
         let change = wanted.change(Some(&snapshot.parent), &Before::of(&snapshot)).unwrap();
         let force = |spec| spec::field(spec, FORCE).as_i64().unwrap_or(0);
         assert!(force(&change.spec) > force(&snapshot.parent.spec), "{}", write.name());

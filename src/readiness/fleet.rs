@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use super::failure::Failure;
-use super::probe::{Hold, Pending, Probe};
+use super::probe::{Hold, Pending, Probe, advising_on_rights};
 use super::waiter::Waiter;
 use crate::rancher::Optional;
 use crate::rancher::fleet::{ParentId, ParentKind};
 use crate::rancher::server_version::Since;
 
 const HELM_OPS: Since = Since(12, 0);
+const GIT_REPO_LABELS: Since = Since(7, 2);
 /// Rancher makes these when it has installed Fleet.
 const BUILT_IN_WORKSPACES: [&str; 2] = ["fleet-default", "fleet-local"];
 const RIGHTS_ADVICE: &str = "Owning a cluster gives no rights in Fleet. The token's user needs a role in the workspace, \
@@ -50,12 +51,9 @@ impl FleetFault {
     }
 }
 
-/// The usual advice on a missing right is about apps.
+/// Says what a missing right means in Fleet.
 pub fn with_advice<T>(probe: Probe<T>) -> Probe<T> {
-    match probe {
-        Err(Hold::Pending(pending)) if pending.forbidden => pending.advising(RIGHTS_ADVICE).hold(),
-        other => other,
-    }
+    advising_on_rights(probe, RIGHTS_ADVICE)
 }
 
 /// Waits until Fleet serves the kind of `id`, and its workspace exists. Rancher installs Fleet after it has started.
@@ -82,6 +80,11 @@ pub async fn installed(waiter: &Waiter, id: &ParentId) -> Result<(), Failure> {
         workspace_exists(waiter, &id.workspace).await
     };
     waiter.until("Fleet to be installed", look).await
+}
+
+/// Whether this Fleet passes the labels of such a parent on to its Bundles.
+pub async fn passes_labels_on(waiter: &Waiter, kind: ParentKind) -> Result<bool, Failure> {
+    Ok(kind == ParentKind::HelmOp || waiter.settings().await?.version.has(GIT_REPO_LABELS))
 }
 
 async fn workspace_exists(waiter: &Waiter, workspace: &str) -> Probe<()> {

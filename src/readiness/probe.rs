@@ -142,7 +142,7 @@ fn advice_on_rights(denied: Denied) -> &'static str {
 }
 
 /// `result` as a probe. If the token lacks a right, `advice` takes the place of the usual one, which is about apps.
-pub fn advising_on_rights<T>(result: Result<T, ApiError>, advice: &'static str) -> Probe<T> {
+pub fn advising_on_rights<T>(result: Result<T, impl Into<Hold>>, advice: &'static str) -> Probe<T> {
     result.map_err(|error| match error.into() {
         Hold::Pending(pending) if pending.forbidden => pending.advising(advice).into(),
         other => other,

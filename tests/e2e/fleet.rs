@@ -198,6 +198,16 @@ fn a_repo_waits_for_its_job_and_commit_on_an_older_fleet() {
 }
 
 #[test]
+fn a_repo_becomes_ready_on_a_fleet_that_passes_no_labels_on() {
+    let scene = two_clusters(Version::V2_6, Cli::Tofu);
+    let (fleet, git) = (scene.start_fleet(), scene.git_repo("site"));
+    git.commit_files(&[("a/app.yaml", "{kind: ConfigMap, metadata: {name: a}}")], "v1");
+    let body = format!(r#"{BOTH}; paths = ["a"]"#);
+    scene.converge(block("fleet_repo", "site", &[("name", "site"), ("git_repo", &git.url())], &body));
+    assert_eq!([EDGE, PROD].map(|cluster| fleet.helm_runs(cluster, "site-a")), [1, 1]);
+}
+
+#[test]
 fn an_app_that_was_made_by_hand_is_refused_then_imported_and_its_drift_is_shown() {
     let scene = two_clusters(Version::V2_15, Cli::Terraform);
     let fleet = scene.start_fleet();

@@ -16,7 +16,7 @@ use crate::objects::ownership::held::{Deleted, Held, Written};
 use crate::objects::ownership::{Claimant, Holders, Subject, fresh_id};
 use crate::rancher::fleet::{API_VERSION, Parent, ParentId, ParentKind};
 use crate::rancher::{ApiError, Kind, Optional};
-use crate::readiness::fleet::{FleetFault, with_advice};
+use crate::readiness::fleet::{FleetFault, passes_labels_on, with_advice};
 use crate::readiness::{Failure, Pending, Probe, Waiter};
 use crate::shared::lock;
 
@@ -138,7 +138,7 @@ impl HeldParent {
     }
 
     /// It is read once for each spec: while clusters report, a write that follows a longer look would always conflict.
-    async fn before(&self, waiter: &Waiter, over: Option<&Parent>) -> Result<Before, Failure> {
+    async fn before(&self, waiter: &Waiter, wanted: &Wanted, over: Option<&Parent>) -> Result<Before, Failure> {
         let known = lock(&self.progress).before.clone();
         let before = match (over, known) {
             (None, _) => {
@@ -147,7 +147,7 @@ impl HeldParent {
                 Before::default()
             }
             (Some(parent), Some((generation, before)))
-                if generation == parent.metadata.generation || spec::write_id(parent) == Some(&self.write_id) =>
+                if generation == parent.metadata.generation || wanted.has_written(parent) =>
             {
                 before
             }
@@ -221,9 +221,10 @@ impl Held for HeldParent {
 
     async fn write(&self, waiter: &Waiter, over: Option<&StoredParent>, with: &Holders) -> Result<Written, Failure> {
         let spec = self.spec_with(self.secret(waiter, over).await?.as_deref());
-        let wanted = Wanted { kind: self.id.kind, spec, write_id: self.write_id.clone() };
+        let write_id = passes_labels_on(waiter, self.id.kind).await?.then(|| self.write_id.clone());
+        let wanted = Wanted { kind: self.id.kind, spec, write_id };
         let parent = over.map(|stored| &stored.parent);
-        let before = self.before(waiter, parent).await?;
+        let before = self.before(waiter, &wanted, parent).await?;
         lock(&self.progress).has_written = true;
         let Some(mut change) = wanted.change(parent, &before) else {
             let Some(stored) = over else { return Ok(Written::Outdated) };

@@ -114,7 +114,7 @@ impl Snapshot {
     pub(super) fn has_unseen_step(&self) -> bool {
         let spec = &self.parent.spec;
         match self.parent.kind {
-            ParentKind::GitRepo => self.job == JobState::Unknown,
+            ParentKind::GitRepo => self.job == JobState::Unknown || spec::write_id(&self.parent).is_none(),
             // The version that was chosen for an earlier range may fit this one too.
             ParentKind::HelmOp => {
                 spec::write_id(&self.parent).is_none()

@@ -87,8 +87,8 @@ fn is_zero(value: &Value) -> bool {
 pub struct Wanted {
     pub kind: ParentKind,
     pub spec: Values,
-    /// The value of [`WRITE_LABEL`] for this create or update.
-    pub write_id: String,
+    /// The value of [`WRITE_LABEL`] for this create or update; `None` where it would never reach the Bundles.
+    pub write_id: Option<String>,
 }
 
 impl Wanted {
@@ -96,11 +96,15 @@ impl Wanted {
         canonical(&self.spec) == canonical(&parent.spec)
     }
 
+    pub fn has_written(&self, parent: &Parent) -> bool {
+        self.write_id.is_some() && write_id(parent) == self.write_id.as_deref()
+    }
+
     /// The write that starts the rollout, or `None` if Fleet is already doing all that is wanted.
     pub fn change(&self, over: Option<&Parent>, before: &Before) -> Option<ParentChange> {
         let asked = field(&self.spec, FORCE).as_i64().unwrap_or(0);
         let Some(parent) = over else { return Some(self.labelled(asked)) };
-        if write_id(parent) == Some(&self.write_id) && self.is_spec_of(parent) {
+        if self.has_written(parent) && self.is_spec_of(parent) {
             return None;
         }
         let present = field(&parent.spec, FORCE).as_i64().unwrap_or(0);
@@ -124,8 +128,8 @@ impl Wanted {
             change.spec.set(&KeyPath::dotted(FORCE), force.into());
         }
         match self.kind {
-            ParentKind::HelmOp => change.spec.set(&label_path(), self.write_id.as_str().into()),
-            ParentKind::GitRepo => change.labels.extend([(WRITE_LABEL.to_owned(), Some(self.write_id.clone()))]),
+            ParentKind::HelmOp => change.spec.set(&label_path(), self.write_id.clone().into()),
+            ParentKind::GitRepo => change.labels.extend([(WRITE_LABEL.to_owned(), self.write_id.clone())]),
         }
         change
     }

@@ -309,7 +309,7 @@ fn helm_is_forced_only_where_fleet_would_otherwise_not_run_it() {
     // `None` for no write at all.
     let force = |found: &Snapshot, changes: &str| {
         let spec = spec::canonical(&found.parent.spec).merged(&yaml(changes));
-        let wanted = Wanted { kind: found.parent.kind, spec, write_id: "next".to_owned() };
+        let wanted = Wanted { kind: found.parent.kind, spec, write_id: Some("next".to_owned()) };
         let change = wanted.change(Some(&found.parent), &Before::of(found))?;
         Some(spec::field(&change.spec, FORCE).as_i64().unwrap_or(0))
     };

@@ -10,6 +10,7 @@ use super::controller::Controller;
 use super::parents::{condition, with_finalizer};
 use super::store::{generation, is_terminating, uid};
 use super::{API_VERSION, FleetStep};
+use crate::Version;
 use crate::controllers::download::base_url;
 use crate::kube::{elements, name, namespace, text};
 
@@ -172,7 +173,9 @@ impl Controller {
         };
         let Some(Folder { bundle, files }) = folders.first() else { return self.delete_job(state).await };
         let (git_repo, own) = (&job.git_repo, &job.git_repo["spec"]);
-        let mut labels = git_repo["metadata"]["labels"].clone();
+        // Fleet passes them on from 0.6, which came with Rancher 2.7.2.
+        let passes_labels_on = self.world.version > Version::V2_6;
+        let mut labels = if passes_labels_on { git_repo["metadata"]["labels"].clone() } else { Value::Null };
         (labels[BUNDLE_LABEL], labels["fleet.cattle.io/commit"]) = (json!(name(git_repo)), json!(state.commit));
         let mut spec = json!({"resources": files, "namespace": own["targetNamespace"]});
         for field in ["targets", "paused", "keepResources", "forceSyncGeneration"] {
