@@ -106,14 +106,12 @@ fn compile(schema: &[u8], helm: HelmMajor, schemas: &mut Schemas) -> Result<boon
     // A loader without schemes reads neither files nor the network.
     compiler.use_loader(Box::new(SchemeUrlLoader::new()));
     compiler.set_default_draft(helm.draft());
-    compiler.add_resource(ADDRESS, schema).and_then(|()| compiler.compile(ADDRESS, schemas)).map_err(
-        |error| match error {
-            boon::CompileError::LoadUrlError { url, .. } => {
-                format!("refers to {url}, which the provider does not fetch")
-            }
-            other => format!("cannot be used ({other})"),
-        },
-    )
+    let explain = |error| match error {
+        boon::CompileError::LoadUrlError { url, .. } => format!("refers to {url}, which the provider does not fetch"),
+        other => format!("cannot be used ({other})"),
+    };
+    compiler.add_resource(ADDRESS, schema).map_err(explain)?;
+    compiler.compile(ADDRESS, schemas).map_err(explain)
 }
 
 fn collect(error: &ValidationError, chart_path: &KeyPath, verdict: &mut Verdict) {

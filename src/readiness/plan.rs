@@ -61,6 +61,20 @@ pub async fn select(waiter: &Waiter, query: &Query) -> Result<Selected, Failure>
     Ok(Selected { chart: chart.unwrap_or(entry), repo, is_deprecated })
 }
 
+/// One try to get the chart's archive. The inner error is the repository's answer to Rancher.
+pub async fn download(waiter: &Waiter, selected: &Selected) -> Probe<Result<Vec<u8>, Failure>> {
+    let Selected { repo, chart: Chart { name, version, .. }, .. } = selected;
+    match waiter.api().chart_archive(&repo.metadata.name, name, version).await {
+        Err(error) if error.is_from_repository() => Ok(Err(Failure::Archive {
+            repo: repo.metadata.name.clone(),
+            chart: name.clone(),
+            version: version.clone(),
+            fault: Fault::of(&error.message, repo),
+        })),
+        other => Ok(Ok(other?)),
+    }
+}
+
 async fn catalog(waiter: &Waiter, name: &str, server: &ServerVersion) -> Probe<Repo> {
     let Some(repo) = repository::read_shared(waiter, name, server).await? else {
         if BUILT_IN_CATALOGS.contains(&name) {

@@ -64,7 +64,8 @@ fn a_password_that_was_changed_after_indexing_is_reported_as_refused() {
     repo.require_auth("reader", "new");
     let failed = scene.apply(provider(r#"timeout = "3s""#) + &web("", ""));
     failed.fails_with(&["Catalog credentials refused", "Correct the Secret"]).never_says(&["gzip"]);
-    assert_eq!(repo.refused_logins(), 1);
+    // Once by the apply, and at most once by each of the CLI's two plans.
+    assert!((1..=3).contains(&repo.refused_logins()), "{}", repo.refused_logins());
     set_password(&scene, "new");
     scene.converge(web("", ""));
 }

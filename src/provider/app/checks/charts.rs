@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::OnceCell;
 
 use crate::helm::archive::{Archive, ArchiveError};
-use crate::readiness::plan::Selected;
+use crate::readiness::plan::{self, Selected};
 use crate::readiness::{Failure, Waiter};
 use crate::shared::{PerKey, lock};
 
@@ -27,7 +27,8 @@ struct Unpacked {
 
 #[derive(Default)]
 pub struct Cache {
-    downloads: PerKey<Origin, OnceCell<Packed>>,
+    /// A refusal by the repository is kept too: each further try would send the catalog's password again.
+    downloads: PerKey<Origin, OnceCell<Result<Packed, Failure>>>,
     distinct: Mutex<Vec<Packed>>,
     latest: tokio::sync::Mutex<Option<Unpacked>>,
 }
@@ -39,14 +40,10 @@ impl Cache {
             Origin { cluster: cluster.to_owned(), repo: repo.clone(), chart: chart.clone(), version: version.clone() };
         let slot = self.downloads.get(origin);
         let fetch = || async {
-            match waiter.api().chart_archive(repo, chart, version).await {
-                Ok(bytes) => Ok(self.shared_copy(bytes)),
-                // Each further try would send the catalog's password again.
-                Err(error) if error.is_from_repository() => Err(Failure::Rejected(error).into()),
-                Err(error) => Err(error.into()),
-            }
+            let downloaded = plan::download(waiter, selected).await?;
+            Ok(downloaded.map(|bytes| self.shared_copy(bytes)))
         };
-        waiter.until(format!("the archive of chart {chart} {version}"), || slot.get_or_try_init(fetch)).await.cloned()
+        waiter.until(format!("the archive of chart {chart} {version}"), || slot.get_or_try_init(fetch)).await?.clone()
     }
 
     fn shared_copy(&self, bytes: Vec<u8>) -> Packed {
