@@ -27,7 +27,7 @@ impl Scene {
     /// With no catalog.
     pub fn bare(version: Version, cli: Cli) -> Self {
         let sandbox = Sandbox::start(version);
-        Self { tf: sandbox.workspace(cli, PROVIDER), sandbox }
+        Self { tf: sandbox.workspace(cli, PROVIDER).economical(), sandbox }
     }
 
     /// With the catalog `stable`, made outside Terraform.
@@ -41,7 +41,7 @@ impl Scene {
     pub fn with_pods(version: Version) -> Self {
         let sandbox = Sandbox::start_with_pods(version);
         sandbox.create_catalog("stable", &sandbox.repo("stable").url());
-        Self { tf: sandbox.workspace(Cli::Tofu, PROVIDER), sandbox }
+        Self { tf: sandbox.workspace(Cli::Tofu, PROVIDER).economical(), sandbox }
     }
 
     pub fn new() -> Self {

@@ -62,10 +62,8 @@ impl Environment {
     }
 
     fn new_workspace(&self) -> Workspace {
-        let workspace = self.sandbox.workspace(self.cli, &self.provider);
+        let workspace = self.sandbox.workspace(self.cli, &self.provider).economical();
         workspace.env("TF_LOG_PROVIDER", "DEBUG").env("TF_VAR_secret", SECRET);
-        // These only save CPU time.
-        workspace.env("GOGC", "off").env("TF_DISABLE_PLUGIN_TLS", "1");
         workspace
     }
 
