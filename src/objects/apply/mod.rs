@@ -207,8 +207,8 @@ async fn run_stages(
 
     if request.wait {
         let present: Vec<_> = tasks.iter().filter(|task| !task.is_left_out).map(|task| task.held.reference()).collect();
-        let namespaces = present.iter().map(|object| object.namespace.as_str());
-        let watched = namespaces.filter(|namespace| !namespace.is_empty()).next_back().unwrap_or(DEFAULT_NAMESPACE);
+        let mut namespaces = present.iter().map(|object| object.namespace.as_str());
+        let watched = namespaces.rfind(|namespace| !namespace.is_empty()).unwrap_or(DEFAULT_NAMESPACE);
         until_healthy(waiter, &present, watched).await?;
     }
     try_join_all(tasks.iter_mut().map(|task| task.confirm(waiter)).collect::<Vec<_>>()).await.map(drop)
