@@ -61,7 +61,7 @@ pub fn secret_texts(secret: &Value) -> Value {
 
 impl Object {
     pub fn draw_catalog(rng: &mut Rng) -> Self {
-        Self::Catalog { repository: rng.usize(..REPOSITORIES.len()), credentials_version: 1 }
+        Self::Catalog { repository: pick(rng, [0, 1, PRIVATE_REPOSITORY, PRIVATE_REPOSITORY]), credentials_version: 1 }
     }
 
     pub fn draw_app(rng: &mut Rng) -> Self {
