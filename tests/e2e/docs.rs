@@ -18,7 +18,7 @@ Coming from `rancher2_catalog_v2` and `rancher2_app_v2`? Keep rancher2 for clust
 [Reviewing plans in CI](guides/reviewing-plans.md), [Many clusters](guides/many-clusters.md), [Recovery](guides/recovery.md),
 [Finding and importing what is installed](guides/importing.md),
 [Troubleshooting](guides/troubleshooting.md), [Least privilege](guides/least-privilege.md) and
-[Versions and limits](guides/versions-and-limits.md). The provider has been tested against a stand-in for Rancher only.
+[Versions and limits](guides/versions-and-limits.md), which also says what has been tested, and where.
 
 `HTTPS_PROXY` and `NO_PROXY` are honoured. An empty string counts as unset, here and in the resources.
 
