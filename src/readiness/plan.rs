@@ -16,6 +16,7 @@ use crate::rancher::{Kind, Optional};
 
 /// Rancher creates these itself, some time after a new cluster's agent has connected.
 const BUILT_IN_CATALOGS: [&str; 3] = ["rancher-charts", "rancher-partner-charts", "rancher-rke2-charts"];
+const GZIP_SIGNATURE: [u8; 2] = [0x1f, 0x8b];
 
 /// The chart that a query selects at present.
 pub struct Selected {
@@ -64,15 +65,15 @@ pub async fn select(waiter: &Waiter, query: &Query) -> Result<Selected, Failure>
 /// One try to get the chart's archive. The inner error is the repository's answer to Rancher.
 pub async fn download(waiter: &Waiter, selected: &Selected) -> Probe<Result<Vec<u8>, Failure>> {
     let Selected { repo, chart: Chart { name, version, .. }, .. } = selected;
-    match waiter.api().chart_archive(&repo.metadata.name, name, version).await {
-        Err(error) if error.is_from_repository() => Ok(Err(Failure::Archive {
-            repo: repo.metadata.name.clone(),
-            chart: name.clone(),
-            version: version.clone(),
-            fault: Fault::of(&error.message, repo),
-        })),
-        other => Ok(Ok(other?)),
-    }
+    let message = match waiter.api().chart_archive(&repo.metadata.name, name, version).await {
+        Ok(bytes) if bytes.starts_with(&GZIP_SIGNATURE) => return Ok(Ok(bytes)),
+        // Rancher passes an error page on as it is. This is what it says when it has to unpack one itself.
+        Ok(_) => "gzip: invalid header".to_owned(),
+        Err(error) if error.is_from_repository() => error.message,
+        Err(error) => return Err(error.into()),
+    };
+    let (chart, version, fault) = (name.clone(), version.clone(), Fault::of(&message, repo));
+    Ok(Err(Failure::Archive { repo: repo.metadata.name.clone(), chart, version, fault }))
 }
 
 async fn catalog(waiter: &Waiter, name: &str, server: &ServerVersion) -> Probe<Repo> {
