@@ -13,6 +13,8 @@ use crate::helm::or_default;
 use crate::helm::values::Values;
 
 pub const CATALOG_API: &str = "catalog.cattle.io/v1";
+/// Rancher creates these itself, some time after a new cluster's agent has connected, and again if they are deleted.
+pub const BUILT_IN_CATALOGS: [&str; 3] = ["rancher-charts", "rancher-partner-charts", "rancher-rke2-charts"];
 pub(super) const STEVE_TYPE: &str = "catalog.cattle.io.clusterrepos";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -10,12 +10,10 @@ use super::waiter::Waiter;
 use super::{Facts, Fault};
 use crate::helm::chart::Chart;
 use crate::helm::index::near_names;
-use crate::rancher::repo::{IndexView, Repo};
+use crate::rancher::repo::{BUILT_IN_CATALOGS, IndexView, Repo};
 use crate::rancher::server_version::ServerVersion;
 use crate::rancher::{Kind, Optional};
 
-/// Rancher creates these itself, some time after a new cluster's agent has connected.
-const BUILT_IN_CATALOGS: [&str; 3] = ["rancher-charts", "rancher-partner-charts", "rancher-rke2-charts"];
 const GZIP_SIGNATURE: [u8; 2] = [0x1f, 0x8b];
 
 /// The chart that a query selects at present.

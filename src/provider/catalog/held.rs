@@ -12,14 +12,12 @@ use crate::objects::credentials::{Credentials, SecretStore};
 use crate::objects::ownership::held::{Deleted, Held, Written};
 use crate::objects::ownership::{Claimant, Holders, Subject};
 use crate::rancher::kube::{Edits, Strings};
-use crate::rancher::repo::{Repo, RepoChange, SecretRef};
+use crate::rancher::repo::{BUILT_IN_CATALOGS, Repo, RepoChange, SecretRef};
 use crate::rancher::server_version::ServerVersion;
 use crate::rancher::{Kind, Optional};
 use crate::readiness::{Failure, Pending, Waiter, repository};
 use crate::shared::lock;
 
-/// Rancher creates these itself, and would create them again.
-const BUILT_IN: [&str; 3] = ["rancher-charts", "rancher-partner-charts", "rancher-rke2-charts"];
 const OUTDATED: [Kind; 2] = [Kind::Conflict, Kind::NotFound];
 
 pub struct HeldCatalog {
@@ -165,7 +163,7 @@ impl Held for HeldCatalog {
 
     async fn delete(&self, waiter: &Waiter, stored: &StoredCatalog) -> Result<Deleted, Failure> {
         let repo = &stored.repo;
-        if BUILT_IN.contains(&self.name.as_str()) {
+        if BUILT_IN_CATALOGS.contains(&self.name.as_str()) {
             return Ok(Deleted::Kept("is built into Rancher"));
         }
         self.note_secret_of(repo);

@@ -14,9 +14,7 @@ use crate::provider::listable::{self, Listable};
 use crate::provider::report::Explain;
 use crate::provider::run::Run;
 use crate::provider::schema::{self, BOOL, cluster_id, optional};
-
-/// Rancher creates these in every cluster.
-const BUILT_IN: [&str; 3] = ["rancher-charts", "rancher-partner-charts", "rancher-rke2-charts"];
+use crate::rancher::repo::BUILT_IN_CATALOGS;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -65,7 +63,7 @@ impl Listable for Catalog {
         let list = || async { Ok(waiter.api().repos().await?) };
         let names =
             waiter.until("the list of catalogs", list).await.explain(diags)?.into_iter().map(|it| it.metadata.name);
-        let is_wanted = |name: &String| is_on(&filter.include_system) || !BUILT_IN.contains(&name.as_str());
+        let is_wanted = |name: &String| is_on(&filter.include_system) || !BUILT_IN_CATALOGS.contains(&name.as_str());
         let found =
             |name: String| Found { identity: listable::identity::<Self>(&[&cluster, &name]), display_name: name };
         Some(names.filter(is_wanted).map(found).collect())
