@@ -10,7 +10,7 @@ const MAX_REFERENCES: usize = 32;
 
 /// Whether the schema of `chart` or of a subchart forbids `path`, which is under `global` and so reaches them all.
 pub fn forbids_global(chart: &Archive, path: &KeyPath) -> bool {
-    let schema = chart.files.get("values.schema.json").and_then(|json| serde_json::from_slice::<Value>(json).ok());
+    let schema = chart.files.get(super::schema::FILE).and_then(|json| serde_json::from_slice::<Value>(json).ok());
     schema.is_some_and(|root| forbids(&root, &root, &path.0, MAX_REFERENCES))
         || chart.subcharts.iter().any(|subchart| forbids_global(subchart, path))
 }

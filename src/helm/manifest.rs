@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -9,6 +10,31 @@ use super::yaml::{self, Limits, YamlError};
 
 /// For manifests that Helm rendered, which are bounded by the size of a release record.
 pub const RELEASE_LIMITS: Limits = Limits { bytes: super::record::MAX_UNPACKED_BYTES as usize, depth: 200 };
+
+/// The API groups that are part of Kubernetes itself, apart from those without a dot in their name.
+const BUILT_IN: [&str; 15] = [
+    "admissionregistration",
+    "apiextensions",
+    "apiregistration",
+    "authentication",
+    "authorization",
+    "certificates",
+    "coordination",
+    "discovery",
+    "events",
+    "flowcontrol.apiserver",
+    "networking",
+    "node",
+    "rbac.authorization",
+    "scheduling",
+    "storage",
+];
+
+/// Whether Kubernetes itself defines the API. Other groups that end in `k8s.io` come from CRDs.
+pub fn is_built_in(api_version: &str) -> bool {
+    let group = api_version.split_once('/').map_or("", |(group, _)| group);
+    !group.contains('.') || group.strip_suffix(".k8s.io").is_some_and(|name| BUILT_IN.contains(&name))
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -82,6 +108,18 @@ impl Declared {
     }
 }
 
+/// Moves the `stringData` of a Secret into its `data`, as the API server does.
+pub fn encode_string_data(secret: &mut Value) {
+    let Some(Value::Object(texts)) = secret.as_object_mut().and_then(|members| members.remove("stringData")) else {
+        return;
+    };
+    let mut data = secret["data"].as_object().cloned().unwrap_or_default();
+    for (key, text) in texts {
+        data.insert(key, text.as_str().map_or(text.clone(), |text| BASE64_STANDARD.encode(text).into()));
+    }
+    secret["data"] = data.into();
+}
+
 /// Never quotes the text, which may be secret. Documents and lines count from 1, in the whole manifest.
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
 pub enum ManifestError {
@@ -89,7 +127,7 @@ pub enum ManifestError {
     TooLarge(usize),
     #[error("document {document}, {error}")]
     Yaml { document: usize, error: YamlError },
-    #[error("document {document}, line {line}: an object needs a text in `{field}`")]
+    #[error("document {document}, line {line}: the object has no `{field}`, or it is not a string")]
     Incomplete { document: usize, line: usize, field: &'static str },
 }
 
@@ -280,7 +318,7 @@ mod tests {
         assert!(error(format!("# top\n---\n{POD}---\na:\n\tb: 1\n")).starts_with("document 2, line 8, column 1:"));
         assert_eq!(
             error(format!("{POD}---\napiVersion: v1\nkind: Pod\n")),
-            "document 2, line 4: an object needs a text in `metadata.name`"
+            "document 2, line 4: the object has no `metadata.name`, or it is not a string"
         );
         assert_eq!(read(POD, Limits { bytes: 10, depth: 9 }), Err(ManifestError::TooLarge(10)));
     }

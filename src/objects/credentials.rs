@@ -104,12 +104,7 @@ pub struct SecretStore {
 
 impl SecretStore {
     fn secrets(&self) -> Collection {
-        Collection {
-            api_version: "v1".to_owned(),
-            kind: "Secret".to_owned(),
-            plural: "secrets".to_owned(),
-            namespace: self.namespace.clone(),
-        }
+        Collection::core("Secret", "secrets", &self.namespace)
     }
 
     fn gate(&self) -> String {

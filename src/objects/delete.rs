@@ -125,7 +125,7 @@ fn reason_to_keep(live: &AnyObject, fate: Fate, is_unfinished: bool, staying: &[
         _ if object.is_namespace() && SYSTEM_NAMESPACES.contains(&object.name.as_str()) => {
             Some("is a namespace that the cluster needs")
         }
-        _ if staying.iter().any(|other| contains(live, other)) => Some("would take along an object that has to stay"),
+        _ if staying.iter().any(|other| contains(live, other)) => Some("contains an object that has to stay"),
         _ => None,
     }
 }

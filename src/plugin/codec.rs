@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
 
 use super::diagnostics::Report;
+use super::{Names, headline};
 
 pub const NULL: [u8; 1] = [0xc0];
 
@@ -28,7 +29,10 @@ pub struct Change {
 /// Decoding errors can quote values, so they are not shown.
 fn understood<T, E>(diags: &mut Diagnostics, result: Result<T, E>) -> Option<T> {
     if result.is_err() {
-        diags.fail("", "Unreadable data", "The configuration or state does not fit this provider version's schema.");
+        diags.fail(
+            headline!("Unreadable data"),
+            "The configuration or state does not fit this provider version's schema.",
+        );
     }
     result.ok()
 }
@@ -55,7 +59,8 @@ pub fn store(diags: &mut Diagnostics, state: &impl Serialize, private: &impl Ser
 }
 
 /// Those of the attributes `names` that are set in `config`.
-pub fn set_among<'a>(diags: &mut Diagnostics, config: &[u8], names: &[&'a str]) -> Option<Vec<&'a str>> {
+pub fn set_among(diags: &mut Diagnostics, config: &[u8], mut names: Names) -> Option<Names> {
     let given: BTreeMap<String, Option<IgnoredAny>> = unpack(diags, config)?;
-    Some(names.iter().copied().filter(|name| given.get(*name).is_some_and(Option::is_some)).collect())
+    names.retain(|name| given.get(*name).is_some_and(Option::is_some));
+    Some(names)
 }

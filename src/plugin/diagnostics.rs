@@ -1,33 +1,71 @@
 //! Building diagnostics and putting them on the wire.
 
+use std::fmt;
+
 use tf_provider::{AttributePath, AttributePathStep, Diagnostic, Diagnostics};
 
-use super::wire::{self, path_step::Selector};
+use super::wire::path_step::Selector;
+use super::wire::{self};
 use crate::redact::scrub;
 
 const MAX_LINE_CHARACTERS: usize = 4000;
 
-/// Adds diagnostics. tf-provider's own helpers append a backtrace when `RUST_BACKTRACE` is set.
-///
-/// `attribute` is a dotted path such as `timeouts.create`, or empty for the whole block.
-pub trait Report {
-    fn fail(&mut self, attribute: &str, summary: &str, detail: impl ToString);
-    fn warn(&mut self, attribute: &str, summary: &str, detail: impl ToString);
+/// The first line of an error or a warning, and the attribute that it is about.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Headline {
+    summary: String,
+    /// A dotted path such as `timeouts.create`, or empty for the whole block.
+    attribute: String,
 }
 
-fn diagnostic(attribute: &str, summary: &str, detail: String) -> Diagnostic {
-    let names = attribute.split('.').filter(|name| !name.is_empty());
-    let steps = names.map(|name| AttributePathStep::Attribute(name.to_owned().into())).collect();
-    Diagnostic { summary: summary.to_owned().into(), detail: detail.into(), attribute: AttributePath { steps } }
+/// Makes a [`Headline`]. A test looks for each use of this, and fails unless the troubleshooting guide has its text.
+macro_rules! headline {
+    ($summary:literal) => {
+        $crate::plugin::Headline::unlisted(format_args!($summary))
+    };
+}
+pub(crate) use headline;
+
+impl Headline {
+    /// Only for [`headline!`].
+    pub fn unlisted(summary: fmt::Arguments<'_>) -> Self {
+        Self { summary: summary.to_string(), attribute: String::new() }
+    }
+
+    /// Has the CLI point at `attribute` in the configuration, and quote its line.
+    pub fn on(self, attribute: &str) -> Self {
+        Self { attribute: attribute.to_owned(), ..self }
+    }
+
+    /// Adds what it is about. The CLIs show only the first of several warnings with the same headline.
+    pub fn naming(self, subject: impl fmt::Display) -> Self {
+        Self { summary: format!("{}: {subject}", self.summary), ..self }
+    }
+
+    pub fn summary(&self) -> &str {
+        &self.summary
+    }
+
+    fn with_detail(self, detail: String) -> Diagnostic {
+        let names = self.attribute.split('.').filter(|name| !name.is_empty());
+        let steps = names.map(|name| AttributePathStep::Attribute(name.to_owned().into())).collect();
+        Diagnostic { summary: self.summary.into(), detail: detail.into(), attribute: AttributePath { steps } }
+    }
+}
+
+/// Adds diagnostics. tf-provider's own helpers append a backtrace when `RUST_BACKTRACE` is set.
+pub trait Report {
+    fn fail(&mut self, headline: Headline, detail: impl ToString);
+    fn warn(&mut self, headline: Headline, detail: impl ToString);
 }
 
 impl Report for Diagnostics {
-    fn fail(&mut self, attribute: &str, summary: &str, detail: impl ToString) {
-        self.add_error(diagnostic(attribute, summary, detail.to_string()));
+    fn fail(&mut self, headline: Headline, detail: impl ToString) {
+        self.add_error(headline.with_detail(detail.to_string()));
     }
 
-    fn warn(&mut self, attribute: &str, summary: &str, detail: impl ToString) {
-        self.add_warning(diagnostic(attribute, summary, detail.to_string()));
+    fn warn(&mut self, headline: Headline, detail: impl ToString) {
+        self.add_warning(headline.with_detail(detail.to_string()));
     }
 }
 
@@ -75,7 +113,8 @@ mod tests {
     #[tokio::test]
     async fn a_secret_is_masked_before_its_line_is_cut() {
         let mut diags = Diagnostics::default();
-        diags.fail("", "Failed", format!("{}Zq7-hunter2{}\nAdvice.", " ".repeat(1992), " ".repeat(9000)));
+        diags
+            .fail(headline!("Internal error"), format!("{}Zq7-hunter2{}\nAdvice.", " ".repeat(1992), " ".repeat(9000)));
         let encoded = redact::scope(async {
             redact::text("Zq7-hunter2");
             encode(diags)

@@ -3,7 +3,7 @@
 //! tf-provider's own `Dynamic*` traits use a type that it does not export. Its `Resource` cannot upgrade or move a
 //! state, so resources implement [`AnyResource`] directly.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -13,6 +13,9 @@ use tf_provider::{AttributePath, DataSource, Diagnostics, Provider};
 use super::codec::{Change, Stored, pack, unpack};
 use super::function::TextFunction;
 use super::listing::AnyListable;
+
+/// Names of attributes.
+pub type Names = BTreeSet<&'static str>;
 
 /// A provider with its resources and data sources.
 pub struct Plugin {
@@ -108,9 +111,9 @@ impl<D: for<'a> DataSource<ProviderMetaState<'a> = ()>> AnyDataSource for D {
 #[async_trait]
 pub trait AnyResource: Send + Sync {
     fn schema(&self, diags: &mut Diagnostics) -> Option<Schema>;
-    fn write_only(&self) -> &'static [&'static str];
+    fn write_only(&self) -> Names;
     /// Attributes whose planned value the apply may correct.
-    fn estimated(&self) -> &'static [&'static str];
+    fn estimated(&self) -> Names;
     fn upgrade(&self, diags: &mut Diagnostics, version: i64, json: &[u8]) -> Option<Stored>;
     fn moved(&self, diags: &mut Diagnostics, source_type: &str, json: &[u8]) -> Option<Stored>;
     async fn validate(&self, diags: &mut Diagnostics, config: &[u8], write_only_allowed: bool) -> Option<()>;

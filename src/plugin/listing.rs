@@ -7,10 +7,10 @@ use futures::stream::{self, BoxStream, StreamExt};
 use tf_provider::Diagnostics;
 use tf_provider::schema::Schema;
 
-use super::Report;
 use super::identity::{self, Identity, IdentityAttribute};
 use super::service::{bytes, handle, packed};
 use super::wire::list_resource::{Event, Request};
+use super::{Report, headline};
 
 /// How many objects are read at the same time.
 const READS_IN_FLIGHT: usize = 8;
@@ -41,7 +41,7 @@ fn keep_to_limit(diags: &mut Diagnostics, found: &mut Vec<Found>, limit: i64) {
     if let Some(limit) = usize::try_from(limit).ok().filter(|limit| (1..found.len()).contains(limit)) {
         let total = found.len();
         let detail = format!("Only {limit} of {total} results are shown. Set `limit = {total}` in the `list` block.");
-        diags.warn("", "List is incomplete", detail);
+        diags.warn(headline!("List is incomplete"), detail);
         found.truncate(limit);
     }
 }

@@ -21,15 +21,15 @@ mod wire {
 
 use std::time::Duration;
 
-use tokio_util::sync::CancellationToken;
-
 pub use codec::{Change, Stored};
-pub use diagnostics::Report;
-pub use erased::{AnyResource, Plugin};
+pub(crate) use diagnostics::headline;
+pub use diagnostics::{Headline, Report};
+pub use erased::{AnyResource, Names, Plugin};
 pub use function::{ArgumentError, TextFunction};
 pub use identity::{Identity, IdentityAttribute};
 pub use listing::{AnyListable, Found};
 use service::{Controller, Service};
+use tokio_util::sync::CancellationToken;
 use wire::grpc_controller_server::GrpcControllerServer;
 use wire::provider_server::ProviderServer;
 
@@ -41,11 +41,11 @@ const MAX_MESSAGE_BYTES: usize = 256 << 20;
 pub enum ServeError {
     #[error("this provider needs plugin protocol 6: use Terraform 1.0 or later, or OpenTofu")]
     Protocol,
-    #[error("cannot set up TLS with the CLI: {0}")]
+    #[error("cannot set up TLS with Terraform or OpenTofu: {0}")]
     Tls(String),
-    #[error("cannot listen for the CLI: {0}")]
+    #[error("cannot listen for Terraform or OpenTofu: {0}")]
     Io(#[from] std::io::Error),
-    #[error("cannot serve the CLI: {0}")]
+    #[error("cannot serve Terraform or OpenTofu: {0}")]
     Transport(#[from] tonic::transport::Error),
 }
 

@@ -4,13 +4,14 @@ use std::collections::HashMap;
 
 use tf_provider::schema::{Attribute, AttributeConstraint, AttributeType, Block, NestedBlock, Schema, StringKind};
 
+use super::Names;
 use super::wire::{self, Nesting};
 
-pub fn encode(schema: &Schema, write_only: &[&str]) -> wire::Schema {
+pub fn encode(schema: &Schema, write_only: &Names) -> wire::Schema {
     wire::Schema { version: schema.version, block: Some(block(&schema.block, write_only)) }
 }
 
-fn block(block: &Block, write_only: &[&str]) -> wire::Block {
+fn block(block: &Block, write_only: &Names) -> wire::Block {
     let nested = |(name, nested): (&String, &NestedBlock)| {
         let (nesting, inner) = match nested {
             NestedBlock::Single(inner) | NestedBlock::Optional(inner) => (Nesting::Single, inner),
@@ -19,7 +20,11 @@ fn block(block: &Block, write_only: &[&str]) -> wire::Block {
             NestedBlock::Map(inner) => (Nesting::Map, inner),
             NestedBlock::Group(inner) => (Nesting::Group, inner),
         };
-        wire::NestedBlock { name: name.clone(), block: Some(self::block(inner, &[])), nesting: nesting.into() }
+        wire::NestedBlock {
+            name: name.clone(),
+            block: Some(self::block(inner, &Names::new())),
+            nesting: nesting.into(),
+        }
     };
     wire::Block {
         attributes: attributes(&block.attributes, write_only),
@@ -29,7 +34,7 @@ fn block(block: &Block, write_only: &[&str]) -> wire::Block {
     }
 }
 
-fn attributes(attributes: &HashMap<String, Attribute>, write_only: &[&str]) -> Vec<wire::Attribute> {
+fn attributes(attributes: &HashMap<String, Attribute>, write_only: &Names) -> Vec<wire::Attribute> {
     use AttributeConstraint::{Computed, Optional, OptionalComputed, Required};
 
     let encode = |(name, attribute): (&String, &Attribute)| {
@@ -45,7 +50,7 @@ fn attributes(attributes: &HashMap<String, Attribute>, write_only: &[&str]) -> V
             name: name.clone(),
             type_json: plain_type.flatten().unwrap_or_default(),
             nested_type: nested.map(|(nesting, members)| wire::NestedType {
-                attributes: self::attributes(members, &[]),
+                attributes: self::attributes(members, &Names::new()),
                 nesting: nesting.into(),
             }),
             description: attribute.description.content.clone(),
@@ -55,7 +60,7 @@ fn attributes(attributes: &HashMap<String, Attribute>, write_only: &[&str]) -> V
             computed: matches!(attribute.constraint, Computed | OptionalComputed),
             sensitive: attribute.sensitive,
             deprecated: attribute.deprecated,
-            write_only: write_only.contains(&name.as_str()),
+            write_only: write_only.contains(name.as_str()),
         }
     };
     attributes.iter().map(encode).collect()

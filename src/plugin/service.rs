@@ -9,9 +9,11 @@ use tonic::{Request, Response, Status};
 
 use super::codec::{self, Change, NULL, Stored};
 use super::erased::Plugin;
-use super::wire::{self, Packed, get_resource_identity_schemas, list_resource};
-use super::wire::{upgrade_resource_identity, validate_list_resource_config};
-use super::{Report, diagnostics, function, identity, listing, schema, unknowns};
+use super::wire::{
+    self, Packed, get_resource_identity_schemas, list_resource, upgrade_resource_identity,
+    validate_list_resource_config,
+};
+use super::{Names, Report, diagnostics, function, headline, identity, listing, schema, unknowns};
 
 type Reply<T> = Result<Response<T>, Status>;
 
@@ -37,7 +39,7 @@ impl Service {
 fn named<'a, T>(types: &'a BTreeMap<&str, T>, name: &str, diags: &mut Diagnostics) -> Option<&'a T> {
     let found = types.get(name);
     if found.is_none() {
-        diags.fail("", "Unknown type", format!("The rancherapps provider has no {name}."));
+        diags.fail(headline!("Unknown type"), format!("The rancherapps provider has no {name}."));
     }
     found
 }
@@ -52,7 +54,7 @@ macro_rules! handle {
             let outcome = futures::FutureExt::catch_unwind(work).await.ok().flatten();
             if outcome.is_none() && collected.errors.is_empty() {
                 let detail = "This is a bug in the rancherapps provider. The state is unchanged.";
-                collected.fail("", "Internal error", detail);
+                collected.fail(super::headline!("Internal error"), detail);
             }
             (outcome, super::diagnostics::encode(collected))
         })
@@ -83,7 +85,7 @@ impl wire::provider_server::Provider for Service {
     async fn get_provider_schema(&self, _: Request<wire::Nothing>) -> Reply<wire::SchemaReply> {
         let (reply, diagnostics) = handle!(|diags| {
             let mut reply = wire::SchemaReply {
-                provider: Some(schema::encode(&self.plugin.provider.schema(diags)?, &[])),
+                provider: Some(schema::encode(&self.plugin.provider.schema(diags)?, &Names::new())),
                 functions: self.functions(),
                 capabilities: Some(wire::ServerCapabilities {
                     plan_destroy: true,
@@ -93,14 +95,14 @@ impl wire::provider_server::Provider for Service {
                 ..Default::default()
             };
             for (name, resource) in &self.plugin.resources {
-                let schema = schema::encode(&resource.schema(diags)?, resource.write_only());
+                let schema = schema::encode(&resource.schema(diags)?, &resource.write_only());
                 reply.resources.insert(name.to_string(), schema);
             }
             for (name, listable) in &self.plugin.listables {
-                reply.list_resource_schemas.insert(name.to_string(), schema::encode(&listable.schema(), &[]));
+                reply.list_resource_schemas.insert(name.to_string(), schema::encode(&listable.schema(), &Names::new()));
             }
             for (name, source) in &self.plugin.data_sources {
-                reply.data_sources.insert(name.to_string(), schema::encode(&source.schema(diags)?, &[]));
+                reply.data_sources.insert(name.to_string(), schema::encode(&source.schema(diags)?, &Names::new()));
             }
             Some(reply)
         });
@@ -222,8 +224,8 @@ impl wire::provider_server::Provider for Service {
         let (stored, diagnostics) =
             handle!(|diags| named(&self.plugin.resources, &type_name, diags)?.apply(diags, &change).await);
         let Stored { state, private } = stored.unwrap_or(Stored { state: change.prior, private: change.private });
-        let estimated = self.plugin.resources.get(type_name.as_str()).map_or(&[][..], |resource| resource.estimated());
-        let legacy_type_system = unknowns::departs_from_plan(&change.next, &state, estimated);
+        let estimated = self.plugin.resources.get(type_name.as_str()).map(|resource| resource.estimated());
+        let legacy_type_system = unknowns::departs_from_plan(&change.next, &state, &estimated.unwrap_or_default());
         let new_identity = self.identity_in(&type_name, &state);
         Ok(Response::new(wire::ApplyReply {
             state: packed(state),

@@ -9,6 +9,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use tf_provider::value::Value;
 
+use super::Names;
+
 /// A value of any type.
 pub type Dynamic = Value<Known>;
 /// The attributes and blocks of a resource.
@@ -24,8 +26,8 @@ pub enum Known {
     Map(Members),
 }
 
-pub fn members_of(object: &impl Serialize) -> Option<Members> {
-    rmp_serde::from_slice(&rmp_serde::to_vec_named(object).ok()?).ok()
+fn decode(msgpack: &[u8]) -> Members {
+    rmp_serde::from_slice(msgpack).unwrap_or_default()
 }
 
 fn holds_unknown(value: &Dynamic) -> bool {
@@ -37,15 +39,15 @@ fn holds_unknown(value: &Dynamic) -> bool {
     }
 }
 
-/// Whether nothing in `object` is unknown, at any depth.
-pub fn is_wholly_known(object: &impl Serialize) -> bool {
-    members_of(object).is_some_and(|members| !members.values().any(holds_unknown))
+/// Whether nothing in `value` is unknown, at any depth.
+pub fn is_wholly_known(value: &impl Serialize) -> bool {
+    let dynamic = rmp_serde::to_vec_named(value).ok().and_then(|msgpack| rmp_serde::from_slice(&msgpack).ok());
+    dynamic.is_some_and(|dynamic| !holds_unknown(&dynamic))
 }
 
 /// Whether the apply gave one of `attributes` another value than was planned. The CLIs accept that too only from a
 /// reply that sets `legacy_type_system`. Both states are msgpack.
-pub fn departs_from_plan(planned: &[u8], applied: &[u8], attributes: &[&str]) -> bool {
-    let decode = |bytes| rmp_serde::from_slice::<Members>(bytes).unwrap_or_default();
+pub fn departs_from_plan(planned: &[u8], applied: &[u8], attributes: &Names) -> bool {
     let (planned, applied) = (decode(planned), decode(applied));
     attributes
         .iter()
@@ -54,7 +56,6 @@ pub fn departs_from_plan(planned: &[u8], applied: &[u8], attributes: &[&str]) ->
 
 /// Whether `planned` has an unknown where `config` has a value. Both are msgpack.
 pub fn leaves_configured_value_unknown(config: &[u8], planned: &[u8]) -> bool {
-    let decode = |bytes| rmp_serde::from_slice::<Members>(bytes).unwrap_or_default();
     let config = decode(config);
     config.values().any(holds_unknown)
         && decode(planned)

@@ -1,87 +1,57 @@
 //! The arguments with a repository's credentials, which catalogs and Fleet's resources share.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
-use tf_provider::value::Value;
 
-use super::input::{Check, Number, Text, non_empty, text};
-use super::schema::{Field, NUMBER, STRING, optional};
+use super::input::{Check, Number, Text, is_unset, non_empty, text};
+use super::schema::{attributes, flattened, optional};
 use crate::objects::credentials::Credentials;
 
-/// For `Managed::WRITE_ONLY`. The CLIs never show these. They are not marked as sensitive too, because OpenTofu would
-/// then plan an update of every resource whose state is from before they were added.
-pub const WRITE_ONLY: &[&str] = &["password_wo", "ssh_private_key_wo"];
 /// Kubernetes takes no larger Secret.
 const MAX_BYTES: usize = 1 << 20;
 /// How a key in OpenSSH's format starts if its cipher is `none`.
 const OPENSSH_WITHOUT_PASSPHRASE: &[u8] = b"openssh-key-v1\0\0\0\0\x04none";
 
-/// The fields of [`Login`].
-pub fn login_fields() -> [Field; 3] {
-    [
-        optional("username", STRING, "The user name for a private repository. It needs `password_wo`."),
-        optional(
-            "password_wo",
-            STRING,
-            "The password or access token of `username`. The provider keeps it in a Secret in the cluster, and it is \
-             stored in neither plan nor state. Needs a CLI of 1.11 or later.",
-        ),
-        optional(
-            "credentials_wo_version",
-            NUMBER,
+attributes! {
+    /// To be flattened into a resource's state.
+    pub struct Login {
+        pub username: Text = optional("The user name for a private repository. It needs `password_wo`."),
+        pub password_wo: Text = optional(
+            "The password or access token of `username`. The provider keeps it in a Secret in the cluster.",
+        )
+        .write_only(),
+        pub credentials_wo_version: Number = optional(
             "Change this number to send new credentials. Terraform cannot see that a write-only argument has changed.",
         ),
-    ]
+    }
 }
 
-/// The fields of [`SshKey`].
-pub fn ssh_fields() -> [Field; 2] {
-    [
-        optional(
-            "ssh_private_key_wo",
-            STRING,
-            "The private key, without a passphrase, for a `git_repo` that is reached over SSH. The provider keeps it in \
-             a Secret in the cluster, and it is stored in neither plan nor state. Needs a CLI of 1.11 or later.",
-        ),
-        optional("ssh_known_hosts", STRING, "The SSH server's public keys, as `ssh-keyscan` prints them."),
-    ]
+attributes! {
+    /// To be flattened into the state of a resource that has a `git_repo`.
+    pub struct SshKey {
+        pub ssh_private_key_wo: Text = optional(
+            "The private key for a `git_repo` with an SSH address. It must have no passphrase. The provider keeps it \
+             in a Secret in the cluster.",
+        )
+        .write_only(),
+        pub ssh_known_hosts: Text = optional("The public keys of the SSH server, as `ssh-keyscan` prints them."),
+    }
 }
 
-/// To be flattened into a resource's state.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Login {
-    pub username: Text,
-    pub password_wo: Text,
-    pub credentials_wo_version: Number,
-}
-
-/// To be flattened into the state of a resource that has a `git_repo`.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct SshKey {
-    pub ssh_private_key_wo: Text,
-    pub ssh_known_hosts: Text,
-}
-
-/// All five arguments, to be flattened into a state. A resource without SSH flattens [`Login`], and converts that.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Arguments {
-    #[serde(flatten)]
-    pub login: Login,
-    #[serde(flatten)]
-    pub ssh: SshKey,
+attributes! {
+    /// All five arguments, to be flattened into a state. A resource without SSH flattens [`Login`], and converts that.
+    pub struct Arguments {
+        #[serde(flatten)]
+        pub login: Login = flattened(),
+        #[serde(flatten)]
+        pub ssh: SshKey = flattened(),
+    }
 }
 
 impl From<Login> for Arguments {
     fn from(login: Login) -> Self {
         Self { login, ssh: SshKey::default() }
     }
-}
-
-fn is_unset(value: &Text) -> bool {
-    !value.is_unknown() && text(value).is_none()
 }
 
 /// A text that may come from `file()`, without its byte order mark and its last line ending.
@@ -134,18 +104,6 @@ fn is_ssh_address(address: &str) -> bool {
 }
 
 impl Arguments {
-    pub fn drop_write_only(&mut self) {
-        (self.login.password_wo, self.ssh.ssh_private_key_wo) = (Value::Null, Value::Null);
-    }
-
-    /// The planned arguments with the write-only ones, which only `config` has.
-    pub fn with_write_only(&self, config: &Self) -> Self {
-        let mut all = self.clone();
-        all.login.password_wo.clone_from(&config.login.password_wo);
-        all.ssh.ssh_private_key_wo.clone_from(&config.ssh.ssh_private_key_wo);
-        all
-    }
-
     /// Whether a configuration has credentials; `None` if that is not known yet.
     ///
     /// A state cannot tell, because an SSH key leaves no trace in it. A resource keeps the answer in its private state.
@@ -246,6 +204,8 @@ impl Arguments {
 
 #[cfg(test)]
 mod tests {
+    use tf_provider::value::Value;
+
     use super::*;
 
     const HOSTS: &str = "# note\ngit.example ssh-ed25519 AAAA\n";

@@ -1,41 +1,30 @@
 //! The `drift_ignore` argument.
 
-use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
-use tf_provider::schema::AttributeType;
 use tf_provider::value::Value;
 
 use super::input::{Check, Text, Texts, text};
-use super::schema::{Field, STRING, list_of, members, optional, required};
+use super::schema::{Declare, attributes, optional, required};
 use crate::objects::drift::{IgnoreRule, is_pointer};
 
 const NAME: &str = "drift_ignore";
 
 pub type DriftIgnore = Value<Vec<Value<Rule>>>;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Rule {
-    kind: Text,
-    name: Text,
-    paths: Texts,
+attributes! {
+    #[derive(Debug)]
+    pub struct Rule {
+        kind: Text = required("The kind of the object, such as `Deployment`."),
+        name: Text = optional("The name of the object. Without it, the entry applies to every object of the kind."),
+        paths: Texts = optional(
+            "The fields to ignore, as JSON pointers such as `/spec/replicas`. Without them, the whole object is \
+             ignored.",
+        ),
+    }
 }
 
-pub fn field() -> Field {
-    let rule = members([
-        required("kind", STRING, "The kind, such as `Deployment`."),
-        optional("name", STRING, "The object's name. Without it, the entry applies to every object of the kind."),
-        optional(
-            "paths",
-            list_of(STRING),
-            "The fields, as JSON pointers such as `/spec/replicas`. Without them, the whole object is ignored.",
-        ),
-    ]);
-    optional(
-        NAME,
-        AttributeType::AttributeList(rule),
-        "Objects and fields that are neither reported as drift nor restored.",
-    )
+pub fn declaration() -> Declare<Vec<Value<Rule>>> {
+    optional("Objects and fields that are neither reported as drift nor restored.")
 }
 
 pub fn rules(diags: &mut Diagnostics, argument: &DriftIgnore) -> Vec<IgnoreRule> {

@@ -1,18 +1,23 @@
 //! The arguments that every resource which holds an object has: `owner_id` and `adopt_existing`.
 
 use super::input::{Flag, Text, is_on, text};
-use super::schema::{BOOL, Field, optional};
+use super::schema::{Declare, computed, optional};
 use crate::objects::ownership::{Adoption, Claimant};
 
-pub fn adopt_existing(kind: &str) -> Field {
-    optional("adopt_existing", BOOL, &adopt_existing_text(kind))
+/// An attribute rather than private state, which the CLIs do not pass to the destroy of a tainted resource.
+pub fn owner_id() -> Declare<String> {
+    computed(
+        "The id that the provider records in the cluster to mark this resource as a \
+         [holder](../guides/importing.md#who-may-change-or-delete-an-object). A destroy deletes only what has no other \
+         holder.",
+    )
 }
 
-pub fn adopt_existing_text(kind: &str) -> String {
-    format!(
-        "Take over the {kind} although another resource or another tool holds it, and change it to this configuration. \
-         This resource then becomes its only holder."
-    )
+pub fn adopt_existing(kind: &str) -> Declare<bool> {
+    optional(format!(
+        "If the {kind} exists already and belongs to another resource or another tool, take it over and change it to \
+         this configuration. This resource then becomes its only holder."
+    ))
 }
 
 pub fn for_create(adopt_existing: &Flag) -> Claimant {

@@ -1,5 +1,7 @@
 //! Resource ids, spelled as rancher2 spells them, and the names inside them.
 
+use crate::release::Location;
+
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
 pub enum IdError {
     #[error("{given:?} is not an id of the form {form}")]
@@ -47,6 +49,20 @@ impl NameRule {
     }
 }
 
+/// Kubernetes' rule for a label's value, and for the part of a key after its prefix.
+pub const LABEL_RULE: &str = "at most 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end";
+
+pub fn is_label_value(text: &str) -> bool {
+    let is_allowed = |character: char| character.is_ascii_alphanumeric() || "-_.".contains(character);
+    text.len() <= LABEL_VALUE.limit && text.chars().all(is_allowed) && text.trim_matches(['-', '_', '.']) == text
+}
+
+/// The keys of annotations follow the same rule.
+pub fn is_label_key(key: &str) -> bool {
+    let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
+    prefix.is_none_or(|prefix| OBJECT.check(prefix).is_ok()) && !name.is_empty() && is_label_value(name)
+}
+
 fn malformed(given: &str, form: &'static str) -> IdError {
     IdError::Form { given: given.to_owned(), form }
 }
@@ -57,13 +73,13 @@ pub fn namespaced(id: &str, rule: NameRule) -> Result<(String, String), IdError>
     NAMESPACE.check(namespace).and(rule.check(name)).map(|()| (namespace.to_owned(), name.to_owned()))
 }
 
-/// `CLUSTER.NAMESPACE/NAME`, as cluster, namespace and name.
-pub fn app(id: &str) -> Result<(String, String, String), IdError> {
+/// `CLUSTER.NAMESPACE/NAME`.
+pub fn app(id: &str) -> Result<Location, IdError> {
     let parts = id.split_once('/').and_then(|(place, name)| Some((place.rsplit_once('.')?, name)));
     let ((cluster, namespace), name) =
         parts.filter(|((cluster, _), _)| !cluster.is_empty()).ok_or_else(|| malformed(id, "CLUSTER.NAMESPACE/NAME"))?;
     NAMESPACE.check(namespace).and(RELEASE.check(name))?;
-    Ok((cluster.to_owned(), namespace.to_owned(), name.to_owned()))
+    Ok(Location { cluster: cluster.to_owned(), namespace: namespace.to_owned(), name: name.to_owned() })
 }
 
 /// `CLUSTER.NAME`, as cluster and name.

@@ -7,7 +7,8 @@ use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
 use super::ids::NameRule;
-use crate::plugin::Report;
+use crate::objects::ownership::ANNOTATION_PREFIX;
+use crate::plugin::{Report, headline};
 
 pub type Text = Value<String>;
 pub type Flag = Value<bool>;
@@ -19,6 +20,11 @@ pub type TextMap = Value<BTreeMap<String, Text>>;
 /// The trimmed text, unless it is null, unknown or blank.
 pub fn text(value: &Text) -> Option<&str> {
     value.as_deref_option().map(str::trim).filter(|text| !text.is_empty())
+}
+
+/// Whether the text is known to be null or blank.
+pub fn is_unset(value: &Text) -> bool {
+    !value.is_unknown() && text(value).is_none()
 }
 
 /// The trimmed text, or the empty one.
@@ -54,13 +60,6 @@ pub fn texts(items: impl IntoIterator<Item = String>) -> Texts {
 
 pub fn has_unknowns(map: &TextMap) -> bool {
     map.is_unknown() || map.iter().flatten().any(|(_, value)| value.is_unknown())
-}
-
-/// Gives an unset argument its default.
-pub fn default_to<T>(value: &mut Value<T>, default: T) {
-    if value.is_null() {
-        *value = Value::Value(default);
-    }
 }
 
 /// Gives a value to what the plan left unknown. All else must stay as planned.
@@ -161,6 +160,13 @@ pub trait Check {
         self.valid(attribute, if sound { Ok(number as i64) } else { Err(wrong()) })
     }
 
+    /// The keys of labels or annotations must not be those with which the provider marks an object.
+    fn own_keys(&mut self, attribute: &str, map: &TextMap) {
+        for key in entries(map).keys().filter(|key| key.starts_with(ANNOTATION_PREFIX)) {
+            self.refuse(attribute, format!("{key:?} has a prefix that the provider keeps for itself; rename the key"));
+        }
+    }
+
     fn refuse(&mut self, attribute: &str, why: impl Display) {
         self.valid::<()>(attribute, Err(why));
     }
@@ -169,7 +175,7 @@ pub trait Check {
 impl Check for Diagnostics {
     fn valid<T>(&mut self, attribute: &str, result: Result<T, impl Display>) -> Option<T> {
         result
-            .map_err(|why| self.fail(attribute, &format!("Invalid {attribute}"), format!("`{attribute}`: {why}.")))
+            .map_err(|why| self.fail(headline!("Invalid {attribute}").on(attribute), format!("`{attribute}`: {why}.")))
             .ok()
     }
 }

@@ -14,7 +14,8 @@ use super::managed::Managed;
 use super::run::{Context, Run};
 use crate::plugin::{AnyListable, Found, Identity, IdentityAttribute, codec};
 
-pub const CLUSTER_ID: IdentityAttribute = IdentityAttribute { name: "cluster_id", description: "The cluster's id." };
+pub const CLUSTER_ID: IdentityAttribute =
+    IdentityAttribute { name: "cluster_id", description: "The id of the cluster." };
 
 #[async_trait]
 pub trait Listable: Managed {

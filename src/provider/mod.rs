@@ -20,6 +20,7 @@ mod merge_values;
 mod plan_properties;
 mod release_scope;
 mod report;
+mod resource;
 mod run;
 mod schema;
 mod settings;
@@ -30,12 +31,12 @@ mod wait_for;
 
 use std::sync::Arc;
 
+use listable::AsListable;
+use lookup::AsDataSource;
+use resource::AsResource;
 use tokio_util::sync::CancellationToken;
 
 use crate::plugin::Plugin;
-use listable::AsListable;
-use lookup::AsDataSource;
-use managed::AsResource;
 
 /// The provider. Cancelling `stop` ends every wait.
 pub fn plugin(stop: CancellationToken) -> Plugin {

@@ -1,15 +1,13 @@
 //! The arguments that say where to list releases, for `rancherapps_apps` and for `terraform query`.
 
-use std::borrow::Cow;
-
 use tf_provider::Diagnostics;
 
 use super::ids;
 use super::input::{Check, Text, text};
-use super::report::{Explain, Headline};
+use super::report::{Explain, Reportable};
 use super::run::Run;
-use super::schema::{Field, STRING, cluster_id, optional};
-use crate::plugin::Report;
+use super::schema::{Declare, optional};
+use crate::plugin::{Headline, Report, headline};
 use crate::rancher::installed::ReleaseSummary;
 use crate::readiness::Waiter;
 use crate::release::Location;
@@ -21,9 +19,8 @@ pub struct ReleaseScope {
 }
 
 impl ReleaseScope {
-    pub fn fields() -> [Field; 2] {
-        let text = "List only the releases in this namespace. A project member's token needs it.";
-        [cluster_id(), optional("namespace", STRING, text)]
+    pub fn namespace() -> Declare<String> {
+        optional("List only the releases in this namespace. With the token of a project member, you must set it.")
     }
 
     pub fn check(diags: &mut Diagnostics, cluster_id: &Text, namespace: &Text) -> Self {
@@ -38,7 +35,10 @@ impl ReleaseScope {
     pub async fn releases(&self, waiter: &Waiter, diags: &mut Diagnostics) -> Option<Vec<ReleaseSummary>> {
         let installed = overview::installed(waiter, self.namespace.as_deref()).await.explain(diags)?;
         for error in installed.unreadable {
-            diags.warn("", "Release left out", format!("One release is not listed, because the provider {error}."));
+            diags.warn(
+                headline!("Release left out"),
+                format!("One release is not listed, because the provider {error}."),
+            );
         }
         Some(installed.releases)
     }
@@ -48,17 +48,17 @@ impl ReleaseScope {
     }
 }
 
-impl Headline for ListError {
-    fn headline(&self) -> (&'static str, Cow<'static, str>) {
+impl Reportable for ListError {
+    fn headline(&self) -> Headline {
         match self {
             Self::Wait(failure) => failure.headline(),
-            Self::NeedsNamespace(_) => ("", "Token may not list all releases".into()),
+            Self::NeedsNamespace(_) => headline!("Token may not list all releases"),
         }
     }
 }
 
-impl Headline for UnreadableIndex {
-    fn headline(&self) -> (&'static str, Cow<'static, str>) {
-        ("", "Latest versions not known".into())
+impl Reportable for UnreadableIndex {
+    fn headline(&self) -> Headline {
+        headline!("Latest versions not known")
     }
 }

@@ -1,22 +1,22 @@
 //! Typed failures and notices as diagnostics: a summary for each, and the attribute that it is about.
 
-use std::borrow::Cow;
 use std::fmt::Display;
 
 use tf_provider::Diagnostics;
 
 use crate::objects::ownership::{self, Refusal, held};
 use crate::objects::wait::Unhealthy;
-use crate::plugin::Report;
+use crate::plugin::{Headline, Report, headline};
+use crate::rancher::server_version::IgnoredOption;
 use crate::readiness::fleet::FleetFault;
 use crate::readiness::{Failure, Fault, Obstacle, Warning};
 use crate::release::{Error, Notice};
 
 const ITEMS_SHOWN: usize = 30;
 
-pub trait Headline: Display {
-    /// The attribute and the summary.
-    fn headline(&self) -> (&'static str, Cow<'static, str>);
+/// An error or a warning whose text is the detail of its diagnostic.
+pub trait Reportable: Display {
+    fn headline(&self) -> Headline;
 }
 
 pub trait Explain<T> {
@@ -24,14 +24,18 @@ pub trait Explain<T> {
     fn explain(self, diags: &mut Diagnostics) -> Option<T>;
 }
 
-impl<T, E: Headline> Explain<T> for Result<T, E> {
+impl<T, E: Reportable> Explain<T> for Result<T, E> {
     fn explain(self, diags: &mut Diagnostics) -> Option<T> {
-        self.map_err(|error| diags.fail(error.headline().0, &error.headline().1, error)).ok()
+        self.map_err(|error| fail(diags, error)).ok()
     }
 }
 
-pub fn warn(diags: &mut Diagnostics, warnings: impl IntoIterator<Item = impl Headline>) {
-    warnings.into_iter().for_each(|warning| diags.warn(warning.headline().0, &warning.headline().1, warning));
+pub fn fail(diags: &mut Diagnostics, error: impl Reportable) {
+    diags.fail(error.headline(), error);
+}
+
+pub fn warn(diags: &mut Diagnostics, warnings: impl IntoIterator<Item = impl Reportable>) {
+    warnings.into_iter().for_each(|warning| diags.warn(warning.headline(), warning));
 }
 
 /// One indented line for each item, which the CLIs do not wrap.
@@ -44,156 +48,161 @@ pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     lines.concat()
 }
 
-/// The end of a destroy. A cluster that is proven deleted has taken its objects along.
-pub fn destroyed(diags: &mut Diagnostics, result: Result<(), Error>) -> Option<()> {
-    match result {
-        Err(Error::Wait(Failure::UnknownCluster(_))) => Some(()),
-        Err(Error::Wait(Failure::TimedOut(report))) if report.obstacle == Obstacle::Cluster => {
-            let advice = "If the cluster is gone for good, remove the resource with `state rm`.";
-            diags.fail("", "Timed out", format!("{report}\n\n{advice}"));
-            None
+/// Ends a destroy that met `failure`. `Some` if the cluster is proven deleted, and so has taken its objects along.
+pub fn end_destroy(diags: &mut Diagnostics, failure: Failure) -> Option<()> {
+    match &failure {
+        Failure::UnknownCluster(_) => return Some(()),
+        Failure::TimedOut(report) if report.obstacle == Obstacle::Cluster => {
+            let advice = "If the cluster no longer exists, remove the resource with `state rm`.";
+            diags.fail(failure.headline(), format!("{report}\n\n{advice}"));
         }
-        other => other.explain(diags),
+        _ => fail(diags, failure),
     }
+    None
 }
 
-impl Headline for Failure {
-    fn headline(&self) -> (&'static str, Cow<'static, str>) {
-        let (attribute, summary) = match self {
-            Self::TimedOut(report) if report.obstacle == Obstacle::Rights => ("", "Permission denied"),
-            Self::TimedOut(_) => ("", "Timed out"),
-            Self::Interrupted(_) => ("", "Interrupted"),
-            Self::TokenRefused(_) => ("", "Token refused"),
-            Self::Untrusted(_) => ("", "Certificate not trusted"),
-            Self::UnknownCluster(_) | Self::ClusterName { .. } => ("cluster_id", "Unknown cluster"),
-            Self::UnknownProject { .. } => ("project_id", "Unknown project"),
-            Self::Rejected(_) => ("", "Request failed"),
-            Self::CatalogMissing { .. } => ("repo_name", "Catalog not found"),
-            Self::RepoDisabled(_) => ("repo_name", "Catalog is disabled"),
-            Self::Download { fault, .. } | Self::Archive { fault, .. } => ("", fault_headline(*fault)),
-            Self::IndexTooLarge { .. } => ("", "Catalog index is too large"),
-            Self::IndexOfOtherKind(_) => ("", "Catalog keeps its old index"),
-            Self::IndexDisagrees { .. } => ("chart_version", "Index and chart disagree"),
-            Self::MayNotListClusters(_) => ("name", "Token may not list clusters"),
-            Self::NeedsPrime(_) => ("value", "Feature needs Rancher Prime"),
-            Self::ChartMissing { .. } => ("chart_name", "Chart not found"),
-            Self::VersionMissing { .. } => ("chart_version", "Chart version not found"),
-            Self::Incompatible { .. } => ("chart_name", "Chart does not fit this cluster"),
-            Self::OutOfScope(_) => ("", "Token is scoped to a cluster"),
-            Self::FeatureLocked { .. } => ("value", "Feature is locked"),
-            Self::WouldBreakRancher { .. } => ("", "Rancher would not start again"),
+impl Reportable for Failure {
+    fn headline(&self) -> Headline {
+        match self {
+            Self::TimedOut(report) if report.obstacle == Obstacle::Rights => headline!("Permission denied"),
+            Self::TimedOut(_) => headline!("Timed out"),
+            Self::Interrupted(_) => headline!("Interrupted"),
+            Self::TokenRefused(_) => headline!("Token refused"),
+            Self::Untrusted(_) => headline!("Certificate not trusted"),
+            Self::UnknownCluster(_) | Self::ClusterName { .. } => headline!("Unknown cluster").on("cluster_id"),
+            Self::UnknownProject { .. } => headline!("Unknown project").on("project_id"),
+            Self::Rejected(_) => headline!("Request failed"),
+            Self::CatalogMissing { .. } => headline!("Catalog not found").on("repo_name"),
+            Self::RepoDisabled(_) => headline!("Catalog is disabled").on("repo_name"),
+            Self::Download { fault, .. } | Self::Archive { fault, .. } => fault_headline(*fault),
+            Self::IndexTooLarge { .. } => headline!("Catalog index is too large"),
+            Self::IndexOfOtherKind(_) => headline!("Catalog keeps its old index"),
+            Self::IndexDisagrees { .. } => headline!("Index and chart disagree").on("chart_version"),
+            Self::MayNotListClusters(_) => headline!("Token may not list clusters"),
+            Self::NeedsPrime(_) => headline!("Feature needs Rancher Prime").on("value"),
+            Self::ChartMissing { .. } => headline!("Chart not found").on("chart_name"),
+            Self::VersionMissing { .. } => headline!("Chart version not found").on("chart_version"),
+            Self::Incompatible { .. } => headline!("Chart does not fit this cluster").on("chart_name"),
+            Self::OutOfScope(_) => headline!("Token is scoped to a cluster"),
+            Self::FeatureLocked { .. } => headline!("Feature is locked").on("value"),
+            Self::WouldBreakRancher { .. } => headline!("Rancher would not start again"),
             Self::Fleet { fault, .. } => fleet_headline(*fault),
-        };
-        (attribute, summary.into())
-    }
-}
-
-fn fault_headline(fault: Fault) -> &'static str {
-    match fault {
-        Fault::CredentialsRefused | Fault::ProbablyCredentials => "Catalog credentials refused",
-        Fault::NoSuchBranchOrTag => "Branch or tag not found",
-        Fault::Misconfigured => "Catalog settings do not work",
-        Fault::RateLimited => "Registry limits requests",
-        Fault::Unavailable => "Repository is not available",
-    }
-}
-
-fn fleet_headline(fault: FleetFault) -> (&'static str, &'static str) {
-    match fault {
-        FleetFault::NoHelmOps => ("", "Fleet has no HelmOps"),
-        FleetFault::OtherWorkspace => ("targets", "Cluster is in another workspace"),
-        FleetFault::CredentialsRefused => ("", "Fleet's credentials refused"),
-        FleetFault::SourceNotFound => ("", "Fleet cannot find the source"),
-        FleetFault::SpecRefused => ("", "Fleet refused the settings"),
-        FleetFault::JobFailed => ("", "Fleet cannot read the repository"),
-        FleetFault::HelmFailed => ("", "Rollout failed"),
-    }
-}
-
-impl Headline for Warning {
-    fn headline(&self) -> (&'static str, Cow<'static, str>) {
-        match self {
-            Self::OldIndex { .. } => ("", "Catalog index may be out of date".into()),
         }
     }
 }
 
-impl Headline for Error {
-    fn headline(&self) -> (&'static str, Cow<'static, str>) {
-        let (attribute, summary) = match self {
-            Self::Wait(failure) | Self::Unfinished { failure, .. } => return failure.headline(),
-            Self::Refused(refusal) => return refusal.headline(),
-            Self::Unhealthy(unhealthy) => return unhealthy.headline(),
-            Self::UnreadableManifest { .. } => ("wait_for_objects", "Manifest cannot be read"),
-            Self::NotRestored { .. } => ("", "Objects not restored"),
-            Self::ChangedSincePlan { .. } => ("", "Release changed since the plan"),
-            Self::MissingOwnCrd { .. } => ("", "Upgrade needs a new CRD"),
-            Self::CrdRefused { .. } | Self::Archive { .. } => ("upgrade_crds", "CRD not applied"),
-            Self::TooLate { .. } => ("", "Timed out"),
-            Self::TooLarge { .. } => ("", "Chart and values are too large"),
-            Self::NothingToKeep { .. } => ("", "No installed value to keep"),
-            Self::AppMissing { .. } => ("", "Release has no App"),
-            Self::Internal => ("", "Internal error"),
-            Self::Helm { .. } | Self::Uninstall { .. } | Self::NoGoodRevision => ("", "Helm failed"),
-            Self::MissingPrerequisite { .. } => ("", "Helm lacks a prerequisite"),
-            Self::NeverRan { .. } => ("", "Helm did not finish"),
-            Self::Uninstalling { .. } | Self::CannotRepair { .. } => ("", "Release is stuck"),
-            Self::FixedElsewhere { .. } => ("chart_name", "Chart fixes its names"),
-            Self::ForceAndOwnership(_) => ("force_upgrade", "Conflicting options"),
-        };
-        (attribute, summary.into())
+fn fault_headline(fault: Fault) -> Headline {
+    match fault {
+        Fault::CredentialsRefused | Fault::ProbablyCredentials => headline!("Catalog credentials refused"),
+        Fault::NoSuchBranchOrTag => headline!("Branch or tag not found"),
+        Fault::Misconfigured => headline!("Catalog settings do not work"),
+        Fault::RateLimited => headline!("Registry limits requests"),
+        Fault::Unavailable => headline!("Repository is not available"),
     }
 }
 
-impl Headline for Unhealthy {
-    fn headline(&self) -> (&'static str, Cow<'static, str>) {
+fn fleet_headline(fault: FleetFault) -> Headline {
+    match fault {
+        FleetFault::NoHelmOps => headline!("Fleet has no HelmOps"),
+        FleetFault::OtherWorkspace => headline!("Cluster is in another workspace").on("targets"),
+        FleetFault::CredentialsRefused => headline!("Fleet's credentials refused"),
+        FleetFault::SourceNotFound => headline!("Fleet cannot find the source"),
+        FleetFault::SpecRefused => headline!("Fleet refused the settings"),
+        FleetFault::JobFailed => headline!("Fleet cannot read the repository"),
+        FleetFault::HelmFailed => headline!("Rollout failed"),
+    }
+}
+
+impl Reportable for Warning {
+    fn headline(&self) -> Headline {
         match self {
-            Self::Failed { .. } => ("", "Objects are not ready".into()),
+            Self::OldIndex { .. } => headline!("Catalog index may be out of date"),
+        }
+    }
+}
+
+impl Reportable for Error {
+    fn headline(&self) -> Headline {
+        match self {
+            Self::Wait(failure) | Self::Unfinished { failure, .. } => failure.headline(),
+            Self::Refused(refusal) => refusal.headline(),
+            Self::Unhealthy(unhealthy) => unhealthy.headline(),
+            Self::UnreadableManifest { .. } => headline!("Manifest cannot be read").on("wait_for_objects"),
+            Self::NotRestored { .. } => headline!("Objects not restored"),
+            Self::ChangedSincePlan { .. } => headline!("Release changed since the plan"),
+            Self::MissingOwnCrd { .. } => headline!("Upgrade needs a new CRD"),
+            Self::CrdRefused { .. } | Self::Archive { .. } => headline!("CRD not applied").on("upgrade_crds"),
+            Self::TooLate { .. } => headline!("Timed out"),
+            Self::TooLarge { .. } => headline!("Chart and values are too large"),
+            Self::NothingToKeep { .. } => headline!("No installed value to keep"),
+            Self::AppMissing { .. } => headline!("Release has no App"),
+            Self::Internal => headline!("Internal error"),
+            Self::Helm { .. } | Self::Uninstall { .. } | Self::NoGoodRevision => headline!("Helm failed"),
+            Self::MissingPrerequisite { .. } => headline!("Helm lacks a prerequisite"),
+            Self::NeverRan { .. } => headline!("Helm did not finish"),
+            Self::Uninstalling { .. } | Self::CannotRepair { .. } => headline!("Release is stuck"),
+            Self::FixedElsewhere { .. } => headline!("Chart forces its own names").on("chart_name"),
+            Self::ForceAndOwnership(_) => headline!("Conflicting options").on("force_upgrade"),
+        }
+    }
+}
+
+impl Reportable for Unhealthy {
+    fn headline(&self) -> Headline {
+        match self {
+            Self::Failed { .. } => headline!("Objects are not ready"),
             Self::Wait { failure, .. } => failure.headline(),
         }
     }
 }
 
-impl Headline for Notice {
-    fn headline(&self) -> (&'static str, Cow<'static, str>) {
-        let (attribute, summary) = match self {
-            Self::FixedNames(_) => ("name", "Chart fixes its names"),
-            Self::Reinstalled(_) | Self::Unlocked(..) => ("", "Release repaired"),
-            Self::MayBeUntracked(_) => ("", "Repair cut short"),
-            Self::Ownership(notice) => return notice.headline(),
-            Self::RegistryNotSent(..) => ("values", "Registry not given to the chart"),
-            Self::RemovedKinds(..) => ("", "Removed kinds corrected"),
-            Self::NotMoved(_) => ("name", "Release keeps its names"),
-            Self::Unfinished(_) => ("", "Operation not finished"),
-            Self::DriftNotChecked(..) => ("repair_drift", "Drift not checked"),
-            Self::Cancelled(..) => ("", "Operation cancelled"),
-            Self::MarksRefused(_) => ("", "Holders not recorded"),
-            Self::CompanionUpgraded(..) => ("", "CRD chart upgraded"),
-            Self::NoSecrets(_) => ("", "Token may not read Secrets"),
-            Self::Ignored { argument, .. } => (*argument, "Option is ignored"),
-            Self::NoRegistry => ("", "Default registry unknown"),
-            Self::OtherProject { .. } => ("project_id", "Namespace is not in this project"),
-            Self::RolledBack(..) | Self::Removed(_) => ("atomic", "Failure undone"),
-            Self::NotUndone(..) => ("atomic", "Failure not undone"),
-            Self::HooksSkipped(_) => ("", "Hooks skipped"),
-            Self::UninstalledWithErrors(..) => ("", "Uninstalled with errors"),
-            Self::CompanionKept(..) => ("", "CRD chart kept"),
-        };
-        (attribute, summary.into())
-    }
-}
-
-impl Headline for Refusal {
-    fn headline(&self) -> (&'static str, Cow<'static, str>) {
+impl Reportable for Notice {
+    fn headline(&self) -> Headline {
         match self {
-            Self::Exists { subject, .. } => ("", format!("{} already exists", subject.title()).into()),
-            Self::HeldByAnother(subject) => ("", format!("{} is held by another resource", subject.title()).into()),
+            Self::FixedNames(_) => headline!("Chart forces its own names").on("name"),
+            Self::Reinstalled(_) | Self::Unlocked(..) => headline!("Release repaired"),
+            Self::MayBeUntracked(_) => headline!("Repair was interrupted"),
+            Self::Ownership(notice) => notice.headline(),
+            Self::RegistryNotSent(..) => headline!("Registry not given to the chart").on("values"),
+            Self::RemovedKinds(..) => headline!("Removed kinds corrected"),
+            Self::NotMoved(_) => headline!("Release keeps its names").on("name"),
+            Self::Unfinished(_) => headline!("Operation not finished"),
+            Self::DriftNotChecked(..) => headline!("Drift not checked").on("repair_drift"),
+            Self::Cancelled(..) => headline!("Operation cancelled"),
+            Self::MarksRefused(_) => headline!("Holders not recorded"),
+            Self::CompanionUpgraded(..) => headline!("CRD chart upgraded"),
+            Self::NoSecrets(_) => headline!("Token may not read Secrets"),
+            Self::Ignored(option) => option.headline(),
+            Self::NoRegistry => headline!("Default registry unknown"),
+            Self::OtherProject { .. } => headline!("Namespace is not in this project").on("project_id"),
+            Self::RolledBack(..) | Self::Removed(_) => headline!("Failure undone").on("atomic"),
+            Self::NotUndone(..) => headline!("Failure not undone").on("atomic"),
+            Self::HooksSkipped(_) => headline!("Hooks skipped"),
+            Self::UninstalledWithErrors(..) => headline!("Uninstalled with errors"),
+            Self::CompanionKept(..) => headline!("CRD chart kept"),
         }
     }
 }
 
-impl Headline for held::Error {
-    fn headline(&self) -> (&'static str, Cow<'static, str>) {
+impl Reportable for IgnoredOption {
+    fn headline(&self) -> Headline {
+        headline!("Option is ignored").on(self.argument)
+    }
+}
+
+impl Reportable for Refusal {
+    fn headline(&self) -> Headline {
+        let (Self::Exists { subject, .. } | Self::HeldByAnother(subject)) = self;
+        let kind = subject.title();
+        match self {
+            Self::Exists { .. } => headline!("{kind} already exists"),
+            Self::HeldByAnother(_) => headline!("{kind} is held by another resource"),
+        }
+    }
+}
+
+impl Reportable for held::Error {
+    fn headline(&self) -> Headline {
         match self {
             Self::Wait(failure) => failure.headline(),
             Self::Refused(refusal) => refusal.headline(),
@@ -201,15 +210,15 @@ impl Headline for held::Error {
     }
 }
 
-impl Headline for ownership::Notice {
-    fn headline(&self) -> (&'static str, Cow<'static, str>) {
-        let (subject, predicate) = match self {
-            Self::PickedUp(subject) | Self::Found(subject) => (subject, "picked up"),
-            Self::Shared(subject) => (subject, "is shared"),
-            Self::NotHeld(subject) => (subject, "is no longer held"),
-            Self::ImportedFromResource(subject) => (subject, "may be in another state"),
-            Self::Left(subject, _) => (subject, "left in place"),
-        };
-        ("", format!("{} {predicate}", subject.title()).into())
+impl Reportable for ownership::Notice {
+    fn headline(&self) -> Headline {
+        let kind = self.subject().title();
+        match self {
+            Self::PickedUp(_) | Self::Found(_) => headline!("{kind} taken into the state"),
+            Self::Shared(_) => headline!("{kind} is shared"),
+            Self::NotHeld(_) => headline!("{kind} is no longer held"),
+            Self::ImportedFromResource(_) => headline!("{kind} may be in another state"),
+            Self::Left(..) => headline!("{kind} left in place"),
+        }
     }
 }

@@ -9,7 +9,7 @@ use super::app::checks;
 use super::succession::Succession;
 use crate::helm::manifest::ObjectRef;
 use crate::objects::ownership::Subject;
-use crate::plugin::Report;
+use crate::plugin::{Report, headline};
 use crate::readiness::{Budget, Failure, Server, Waiter};
 use crate::release::{self, Session};
 use crate::shared::{PerKey, lock};
@@ -65,6 +65,11 @@ impl Run {
     pub fn lookup(&self, cluster: &str, subject: String) -> Waiter {
         Waiter::new(&self.server, cluster, subject, Budget::of_provider(&self.server))
     }
+
+    /// As [`Self::lookup`], for Rancher's own objects.
+    pub fn server_lookup(&self, subject: String) -> Waiter {
+        Waiter::on_server(&self.server, subject, Budget::of_provider(&self.server))
+    }
 }
 
 #[derive(Default)]
@@ -88,7 +93,7 @@ impl Context {
         if run.is_none() {
             let detail = "The provider's configuration depends on values that are not known until apply. Give a data \
                  source `depends_on` on the resources that those come from; before an import, apply those first.";
-            diags.fail("", "Provider configuration is not known yet", detail);
+            diags.fail(headline!("Provider configuration is not known yet"), detail);
         }
         run
     }

@@ -4,40 +4,79 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
 use tf_provider::schema::Schema;
-use tf_provider::value::Value;
 use tf_provider::{Diagnostics, Provider};
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::input::{Check, Flag, Number, Text, is_on, text, unless_errors};
 use super::run::{Context, PlanOptions, Run};
-use super::schema::{self, BOOL, NUMBER, STRING, optional, sensitive};
+use super::schema::{self, attributes, optional};
 use crate::helm::duration;
-use crate::plugin::Report;
+use crate::plugin::unknowns::is_wholly_known;
+use crate::plugin::{Report, headline};
 use crate::rancher::{Client, Connection, certificates};
 use crate::readiness::{Limits, Server};
 
 /// Where an address copied from a browser or a kubeconfig stops being the server's.
 const PAGES: [&str; 10] = ["v3", "v1", "v3-public", "dashboard", "k8s", "g", "c", "p", "n", "login"];
 
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Config {
-    api_url: Text,
-    token_key: Text,
-    access_key: Text,
-    secret_key: Text,
-    ca_certs: Text,
-    insecure: Flag,
-    timeout: Text,
-    max_operations_per_cluster: Number,
-    strict_refresh: Flag,
-    refresh_timeout: Text,
-    strict_plan: Flag,
-    preview: Flag,
-    helm_binary: Text,
+attributes! {
+    pub struct Config {
+        api_url: Text = optional(
+            "The address of Rancher. A path such as `/v3` or `/dashboard` at its end is ignored. The default is the \
+             environment variable `RANCHER_URL`.",
+        ),
+        token_key: Text = optional(
+            "An API token, of the form `token-abcde:SECRET`. The default is the environment variable \
+             `RANCHER_TOKEN_KEY`.",
+        )
+        .sensitive(),
+        access_key: Text = optional(
+            "The part of a token before the colon. Set it with `secret_key`, instead of `token_key`. The default is \
+             the environment variable `RANCHER_ACCESS_KEY`.",
+        )
+        .sensitive(),
+        secret_key: Text = optional(
+            "The part of a token after the colon. The default is the environment variable `RANCHER_SECRET_KEY`.",
+        )
+        .sensitive(),
+        ca_certs: Text = optional(
+            "The CA certificates to trust instead of the system's, as PEM or base64. The default is the environment \
+             variable `RANCHER_CA_CERTS`.",
+        ),
+        insecure: Flag = optional(
+            "Do not check Rancher's certificate. The default is the environment variable `RANCHER_INSECURE`, or else \
+             `false`.",
+        ),
+        timeout: Text = optional(
+            "How long to wait for something that may be a mistake rather than a delay, such as a catalog that does \
+             not exist. It is also the time limit for imports and data sources. The default is the environment \
+             variable `RANCHER_TIMEOUT`, or else `120s`.",
+        ),
+        max_operations_per_cluster: Number = optional(
+            "How many Helm operations may run at the same time on one cluster. The default is `10`.",
+        ),
+        strict_refresh: Flag = optional(
+            "Fail the plan when a cluster does not answer during the refresh. The default is `false`, which gives a \
+             warning and uses the stored state.",
+        ),
+        refresh_timeout: Text = optional(
+            "How long a refresh waits for a cluster that does not answer. Increase it for clusters with slow \
+             connections. The default is `10s`.",
+        ),
+        strict_plan: Flag = optional(
+            "Let a plan wait for its checks, for up to `timeout`, and fail if they show that the apply would fail. \
+             The plan also shows each chart version, and the apply installs no other. The default is `false`.",
+        ),
+        preview: Flag = optional(
+            "Show in the plan how each install or upgrade changes the objects of the release. This needs Helm on the \
+             machine that plans. The default is `false`.",
+        ),
+        helm_binary: Text = optional(
+            "The Helm 3 or 4 program that `preview` runs. The default is `helm` from the `PATH`.",
+        ),
+    }
 }
 
 pub struct RancherApps {
@@ -76,15 +115,6 @@ fn environment(name: &str) -> Text {
 }
 
 impl Config {
-    fn has_unknowns(&self) -> bool {
-        let texts = [&self.api_url, &self.token_key, &self.access_key, &self.secret_key, &self.ca_certs, &self.timeout];
-        texts.iter().any(|text| text.is_unknown())
-            || [self.insecure, self.strict_refresh, self.strict_plan, self.preview].iter().any(Value::is_unknown)
-            || self.refresh_timeout.is_unknown()
-            || self.helm_binary.is_unknown()
-            || self.max_operations_per_cluster.is_unknown()
-    }
-
     fn with_environment(mut self, diags: &mut Diagnostics) -> Self {
         // Keys in the configuration win over a token in the environment.
         let has_keys = text(&self.access_key).or(text(&self.secret_key)).is_some();
@@ -150,77 +180,9 @@ impl Provider for RancherApps {
     type MetaState<'a> = ();
 
     fn schema(&self, _: &mut Diagnostics) -> Option<Schema> {
-        let fields = [
-            optional(
-                "api_url",
-                STRING,
-                "Rancher's address; `/v3` or a dashboard path after it is ignored. Default: the variable `RANCHER_URL`.",
-            ),
-            sensitive(optional(
-                "token_key",
-                STRING,
-                "An API token, `token-abcde:SECRET`. Default: the variable `RANCHER_TOKEN_KEY`.",
-            )),
-            sensitive(optional(
-                "access_key",
-                STRING,
-                "The first half of a token. Default: the variable `RANCHER_ACCESS_KEY`.",
-            )),
-            sensitive(optional(
-                "secret_key",
-                STRING,
-                "The second half of a token. Default: the variable `RANCHER_SECRET_KEY`.",
-            )),
-            optional(
-                "ca_certs",
-                STRING,
-                "CAs to trust instead of the system's, as PEM or base64. Default: the variable `RANCHER_CA_CERTS`.",
-            ),
-            optional(
-                "insecure",
-                BOOL,
-                "Do not check the server's certificate. Default: the variable `RANCHER_INSECURE`, or `false`.",
-            ),
-            optional(
-                "timeout",
-                STRING,
-                "How long to wait for what may never come, such as an absent catalog; also the limit for imports and \
-                 data sources. Default: the variable `RANCHER_TIMEOUT`, or `120s`.",
-            ),
-            optional(
-                "max_operations_per_cluster",
-                NUMBER,
-                "Helm operations to run at once on one cluster. Default `10`.",
-            ),
-            optional(
-                "strict_refresh",
-                BOOL,
-                "Fail, rather than warn, when a cluster does not answer at refresh. Default `false`.",
-            ),
-            optional(
-                "refresh_timeout",
-                STRING,
-                "How long a refresh waits for a cluster that does not answer. Increase it for clusters behind slow \
-                 links. Default `10s`.",
-            ),
-            optional(
-                "strict_plan",
-                BOOL,
-                "Wait for the checks of a plan, up to `timeout`, and fail the plan if they prove that the apply would \
-                 fail. The plan also names each chart version, and the apply installs no other. Default `false`.",
-            ),
-            optional(
-                "preview",
-                BOOL,
-                "Show in the plan how each install or upgrade changes the release's objects. This needs Helm on the \
-                 machine that plans. Default `false`.",
-            ),
-            optional("helm_binary", STRING, "The Helm 3 or 4 that `preview` runs. Default: `helm` on the `PATH`."),
-        ];
-        Some(Schema {
-            version: 0,
-            block: schema::block("Manages Rancher catalogs and apps in one apply.", fields, vec![]),
-        })
+        let text = "Manages Rancher catalogs, apps and Kubernetes objects. It waits for whatever is not ready yet, so \
+                    one apply is enough.";
+        Some(Schema { version: 0, block: schema::block::<Config>(text) })
     }
 
     async fn validate<'a>(&self, diags: &mut Diagnostics, config: Config) -> Option<()> {
@@ -231,7 +193,7 @@ impl Provider for RancherApps {
 
     async fn configure<'a>(&self, diags: &mut Diagnostics, cli_version: String, config: Config) -> Option<()> {
         self.context.set(None);
-        if config.has_unknowns() {
+        if !is_wholly_known(&config) {
             return Some(());
         }
         let config = config.with_environment(diags);
@@ -240,20 +202,25 @@ impl Provider for RancherApps {
         unless_errors(diags, ())?;
         let Some(connection) = connection else {
             match text(&config.api_url) {
-                None => diags.fail("api_url", "Missing api_url", "Set `api_url` or RANCHER_URL to Rancher's address."),
+                None => diags.fail(
+                    headline!("Missing api_url").on("api_url"),
+                    "Set `api_url` or RANCHER_URL to Rancher's address.",
+                ),
                 Some(_) => diags.fail(
-                    "token_key",
-                    "Missing token_key",
+                    headline!("Missing token_key").on("token_key"),
                     "Set `token_key` or RANCHER_TOKEN_KEY, or both `access_key` and `secret_key`.",
                 ),
             }
             return None;
         };
         if connection.url.scheme() == "http" {
-            diags.warn("api_url", "Token is sent unencrypted", "`api_url` starts with http://. Use https://.");
+            diags.warn(
+                headline!("Token is sent unencrypted").on("api_url"),
+                "`api_url` starts with http://. Use https://.",
+            );
         }
         let client =
-            Client::new(connection).map_err(|error| diags.fail("", "Cannot set up the provider", error)).ok()?;
+            Client::new(connection).map_err(|error| diags.fail(headline!("Cannot set up the provider"), error)).ok()?;
         let server = Arc::new(Server::new(client, limits, self.stop.clone()));
         self.context.set(Some(Run::new(server, is_on(&config.strict_refresh), config.plan_options())));
         Some(())

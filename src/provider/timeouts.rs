@@ -2,44 +2,32 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
-use tf_provider::schema::Block;
 use tf_provider::value::Value;
 
 use super::input::{Check, Text};
-use super::schema::{self, STRING, optional};
+use super::schema::{Declare, attributes, nested_block, optional};
 use crate::helm::duration;
 use crate::readiness::Budget;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Timeouts {
-    create: Text,
-    update: Text,
-    delete: Text,
+attributes! {
+    #[derive(Debug)]
+    pub struct Timeouts {
+        create: Text = optional("The time for a create. The default is `30m`."),
+        update: Text = optional("The time for an update. The default is `20m`."),
+        delete: Text = optional("The time for a destroy. The default is `10m`."),
+    }
 }
 
+#[derive(Debug)]
 pub struct Budgets {
     pub create: Budget,
     pub update: Budget,
     pub delete: Budget,
 }
 
-pub fn block() -> (&'static str, Block) {
-    let fields = [
-        optional("create", STRING, "Default `30m`."),
-        optional("update", STRING, "Default `20m`."),
-        optional("delete", STRING, "Default `10m`."),
-    ];
-    (
-        "timeouts",
-        schema::block(
-            "How long each operation may take in all, as durations such as `90s` or `1h30m`.",
-            fields,
-            vec![],
-        ),
-    )
+pub fn block() -> Declare<Timeouts> {
+    nested_block("How long a change may take, with all of its waiting. Write durations such as `90s` or `1h30m`.")
 }
 
 pub fn budgets(diags: &mut Diagnostics, timeouts: &Value<Timeouts>) -> Budgets {

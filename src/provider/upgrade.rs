@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::{Map, Value};
 use tf_provider::Diagnostics;
 
-use crate::plugin::{Report, codec};
+use crate::plugin::{Report, codec, headline};
 
 /// Rewrites the attributes of a state into those of the next version.
 pub type Upgrade = fn(&mut Map<String, Value>);
@@ -23,7 +23,10 @@ pub fn apply<'a>(
     json: &'a [u8],
 ) -> Option<Cow<'a, [u8]>> {
     let Some(pending) = usize::try_from(stored_version).ok().and_then(|done| upgrades.get(done..)) else {
-        diags.fail("", "State is from a newer provider", "Upgrade the rancherapps provider to read it.");
+        diags.fail(
+            headline!("State is from a newer provider"),
+            "This version of the rancherapps provider cannot read it. Upgrade the provider.",
+        );
         return None;
     };
     if pending.is_empty() {

@@ -2,37 +2,30 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
-use tf_provider::schema::Block;
 use tf_provider::value::Value;
 
 use super::ids;
 use super::input::{Check, Flag, Texts};
-use super::schema::{self, BOOL, STRING, list_of, map_of, optional};
+use super::schema::{Declare, attributes, nested_block, optional};
 use crate::readiness::prerequisites::{ApiResource, Prerequisites};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct WaitFor {
-    api_resources: Texts,
-    apps: Texts,
-    deployments: Texts,
-    features: Value<BTreeMap<String, Flag>>,
+attributes! {
+    #[derive(Debug)]
+    pub struct WaitFor {
+        api_resources: Texts = optional(
+            "APIs that the cluster must serve. Write each one as `GROUP/VERSION/Kind` or `GROUP/VERSION`.",
+        ),
+        apps: Texts = optional("Helm releases that must be `deployed`. Write each one as `NAMESPACE/NAME`."),
+        deployments: Texts = optional("Deployments that must be rolled out. Write each one as `NAMESPACE/NAME`."),
+        features: Value<BTreeMap<String, Flag>> = optional(
+            "Rancher feature flags, with the value that each must have.",
+        ),
+    }
 }
 
-pub fn block() -> (&'static str, Block) {
-    let fields = [
-        optional(
-            "api_resources",
-            list_of(STRING),
-            "APIs that must be served, spelled as in Helm's capabilities: `GROUP/VERSION/Kind` or `GROUP/VERSION`.",
-        ),
-        optional("apps", list_of(STRING), "Releases that must be `deployed`, as `NAMESPACE/NAME`."),
-        optional("deployments", list_of(STRING), "Deployments that must be rolled out, as `NAMESPACE/NAME`."),
-        optional("features", map_of(BOOL), "Rancher feature flags, with the value that each must have."),
-    ];
-    ("wait_for", schema::block("What must be there first. The wait is bounded by `timeouts`.", fields, vec![]))
+pub fn block() -> Declare<WaitFor> {
+    nested_block("What must be ready before this resource is applied. It waits for as long as `timeouts` allows.")
 }
 
 fn api_resource(text: &str) -> Result<ApiResource, String> {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::kube::{Conditions, Metadata, Object, Toleration};
+use super::pods::PodStatus;
 use super::repo::{CATALOG_API, STEVE_TYPE};
 use super::server_version::{self, ServerVersion};
 use super::{ApiError, ClusterApi, Optional, Watch};
@@ -85,40 +86,8 @@ impl OperationStatus {
     }
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct PodStatus {
-    pub phase: String,
-    pub conditions: Conditions,
-    #[serde(deserialize_with = "or_default")]
-    pub init_container_statuses: Vec<Container>,
-    #[serde(deserialize_with = "or_default")]
-    pub container_statuses: Vec<Container>,
-}
-
-pub type Pod = Object<IgnoredAny, PodStatus>;
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct Container {
-    pub name: String,
-    pub state: ContainerState,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct ContainerState {
-    pub waiting: Option<Waiting>,
-    pub running: Option<IgnoredAny>,
-    pub terminated: Option<IgnoredAny>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct Waiting {
-    pub reason: String,
-    pub message: String,
-}
+/// The pod that runs Helm.
+pub type OperationPod = Object<IgnoredAny, PodStatus>;
 
 impl<'a> ClusterApi<'a> {
     /// Starts Helm and returns the Operation's name. There is no idempotency key: two calls run two pods.
@@ -129,10 +98,23 @@ impl<'a> ClusterApi<'a> {
             operation_name: String,
         }
         let Action { verb, namespace, release, description, timeout, flags } = action;
+        // Without `..`, so that a new flag cannot be forgotten here.
+        let Flags {
+            wait,
+            no_hooks,
+            disable_open_api_validation,
+            skip_schema_validation,
+            force,
+            cleanup_on_fail,
+            take_ownership,
+            max_history,
+            tolerations,
+            description: _,
+        } = flags;
         let mut body = json!({
             "timeout": format!("{}s", timeout.as_secs().max(1)),
-            "noHooks": flags.no_hooks,
-            "operationTolerations": flags.tolerations,
+            "noHooks": no_hooks,
+            "operationTolerations": tolerations,
         });
         let call = match verb {
             Verb::Uninstall => {
@@ -144,21 +126,21 @@ impl<'a> ClusterApi<'a> {
                 chart["releaseName"] = json!(release);
                 chart["description"] = json!(description);
                 body["namespace"] = json!(namespace);
-                body["wait"] = json!(flags.wait);
-                body["disableOpenAPIValidation"] = json!(flags.disable_open_api_validation);
-                body["skipSchemaValidation"] = json!(flags.skip_schema_validation);
+                body["wait"] = json!(wait);
+                body["disableOpenAPIValidation"] = json!(disable_open_api_validation);
+                body["skipSchemaValidation"] = json!(skip_schema_validation);
                 let name = if let Verb::Install { project, .. } = verb {
                     body["projectId"] = json!(project.as_deref().unwrap_or_default());
                     "install"
                 } else {
                     // Without it, empty values would keep the old ones.
                     chart["resetValues"] = json!(true);
-                    body["force"] = json!(flags.force);
-                    body["cleanupOnFail"] = json!(flags.cleanup_on_fail);
-                    body["historyMax"] = json!(flags.max_history);
+                    body["force"] = json!(force);
+                    body["cleanupOnFail"] = json!(cleanup_on_fail);
+                    body["historyMax"] = json!(max_history);
                     let adopt = if server.has(server_version::TAKE_OWNERSHIP) { "takeOwnership" } else { "forceAdopt" };
-                    body[adopt] = json!(flags.take_ownership);
-                    if !flags.take_ownership && server.has(server_version::HELM_4) {
+                    body[adopt] = json!(take_ownership);
+                    if !take_ownership && server.has(server_version::HELM_4) {
                         // Under server-side apply, its default, Helm 4 fails on a field that someone else has changed,
                         // and cannot replace objects. `takeOwnership` needs that mode, and forces its way through.
                         body["serverSide"] = json!(false);
@@ -184,7 +166,7 @@ impl<'a> ClusterApi<'a> {
         Watch::on(self.kube(CATALOG_API, &["namespaces", namespace, "operations"]), name)
     }
 
-    pub async fn operation_pod(self, operation: &OperationStatus) -> Result<Option<Pod>, ApiError> {
+    pub async fn operation_pod(self, operation: &OperationStatus) -> Result<Option<OperationPod>, ApiError> {
         self.kube("v1", &["namespaces", &operation.pod_namespace, "pods", &operation.pod_name]).json().await.optional()
     }
 

@@ -8,7 +8,7 @@ use rustls::pki_types::CertificateDer;
 pub enum CertificateError {
     #[error("it holds no certificate; give the PEM text (-----BEGIN CERTIFICATE-----), or that or DER in base64")]
     Missing,
-    #[error("certificate {0} in it is damaged or cut short")]
+    #[error("certificate {0} in it is damaged or incomplete")]
     Damaged(usize),
 }
 

@@ -1,4 +1,4 @@
-//! Kubernetes watches whose objects are read, unlike those of `watch`, which only wake a wait.
+//! Kubernetes watches on many objects, which give every change. `watch` gives only the latest change of one object.
 
 use futures::{Stream, StreamExt, stream};
 use serde::Deserialize;

@@ -323,7 +323,7 @@ fn unreadable(error: serde_json::Error) -> ApiError {
         serde_json::error::Category::Io => io::Error::from(error)
             .downcast()
             .unwrap_or_else(|error| ApiError::new(Kind::ReplyLost, format!("the connection broke: {error}"))),
-        serde_json::error::Category::Eof => ApiError::new(Kind::ReplyLost, "the reply was cut short"),
+        serde_json::error::Category::Eof => ApiError::new(Kind::ReplyLost, "the reply was incomplete"),
         _ => ApiError::new(Kind::Garbled, format!("the reply is not what Rancher sends ({place})")),
     }
 }

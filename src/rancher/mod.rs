@@ -21,8 +21,7 @@ mod watch;
 
 pub use changes::Change;
 pub use client::{Client, ClusterApi, Connection};
-pub use reply::{ApiError, Denied, Kind, Optional};
-pub use watch::{Event, Watch};
-
 // The crate passes this on to its tests.
 pub use reply::classify;
+pub use reply::{ApiError, Denied, Kind, Optional};
+pub use watch::{Event, Watch};

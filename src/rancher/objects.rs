@@ -88,6 +88,16 @@ pub struct Collection {
 }
 
 impl Collection {
+    /// For a kind of the core API, which needs no discovery.
+    pub fn core(kind: &str, plural: &str, namespace: &str) -> Self {
+        Self {
+            api_version: "v1".to_owned(),
+            kind: kind.to_owned(),
+            plural: plural.to_owned(),
+            namespace: namespace.to_owned(),
+        }
+    }
+
     pub fn member(&self, name: &str) -> Location {
         Location { collection: self.clone(), name: name.to_owned() }
     }

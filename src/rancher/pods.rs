@@ -2,6 +2,7 @@
 
 use futures::Stream;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::client::Call;
 use super::kube::{Conditions, Strings};
@@ -65,7 +66,9 @@ pub struct PodStatus {
     pub reason: String,
     pub message: String,
     pub conditions: Conditions,
+    #[serde(deserialize_with = "or_default")]
     pub init_container_statuses: Vec<ContainerStatus>,
+    #[serde(deserialize_with = "or_default")]
     pub container_statuses: Vec<ContainerStatus>,
 }
 
@@ -79,11 +82,11 @@ pub struct ContainerStatus {
     pub last_state: ContainerState,
 }
 
-/// Neither is set while the container runs.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct ContainerState {
     pub waiting: Option<StateDetail>,
+    pub running: Option<IgnoredAny>,
     pub terminated: Option<StateDetail>,
 }
 

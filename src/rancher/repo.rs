@@ -94,12 +94,8 @@ impl Settings {
         if self.git_repo.is_empty() { &self.url } else { &self.git_repo }
     }
 
-    pub fn password_in_address(&self) -> Option<String> {
-        url::Url::parse(self.source()).ok()?.password().map(str::to_owned)
-    }
-
     pub fn has_credentials(&self) -> bool {
-        !self.client_secret.name.is_empty() || self.password_in_address().is_some()
+        !self.client_secret.name.is_empty() || url::Url::parse(self.source()).is_ok_and(|url| url.password().is_some())
     }
 
     /// As a merge patch, with `null` for each unset field.

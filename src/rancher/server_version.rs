@@ -54,6 +54,20 @@ impl ServerVersion {
     pub fn has(&self, feature: Since) -> bool {
         self.release >= feature
     }
+
+    /// `Some` if this server is older than the first release that knows `argument`.
+    pub fn ignores(&self, argument: &'static str, since: Since) -> Option<IgnoredOption> {
+        (!self.has(since)).then(|| IgnoredOption { argument, since, server: self.to_string() })
+    }
+}
+
+/// An argument that a server drops without an error.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("`{argument}` needs Rancher {since} or later. This server runs {server} and ignores it.")]
+pub struct IgnoredOption {
+    pub argument: &'static str,
+    since: Since,
+    server: String,
 }
 
 impl std::fmt::Display for ServerVersion {

@@ -52,13 +52,13 @@ pub async fn contents(waiter: &Waiter, repo: &Repo, entry: &Chart) -> Probe<Arc<
     }
 }
 
+pub(super) fn failure(repo: &Repo, entry: &Chart, fault: Fault) -> Failure {
+    let (chart, version) = (entry.name.clone(), entry.version.clone());
+    Failure::Archive { repo: repo.metadata.name.clone(), chart, version, fault }
+}
+
 fn not_sent(repo: &Repo, entry: &Chart, retries: &Retries, message: &str) -> Hold {
-    let failure = Failure::Archive {
-        repo: repo.metadata.name.clone(),
-        chart: entry.name.clone(),
-        version: entry.version.clone(),
-        fault: retries.fault,
-    };
+    let failure = failure(repo, entry, retries.fault);
     match retries.next(Duration::ZERO) {
         Next::GiveUp => failure.into(),
         Next::Retry | Next::Wait => {

@@ -132,7 +132,7 @@ impl Fault {
                  needs `insecure_plain_http = true`."
             }
             Self::RateLimited => {
-                "Rancher goes on when the registry allows it. To wait longer, increase the resource's `timeouts`. If \
+                "Rancher continues when the registry allows it. To wait longer, increase the resource's `timeouts`. If \
                  the catalog is now tainted, `untaint` it to keep what has been indexed."
             }
             Self::Unavailable => {

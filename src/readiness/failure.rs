@@ -61,7 +61,7 @@ pub enum Failure {
     ClusterName { name: String, id: String },
     #[error("{0}")]
     Rejected(ApiError),
-    #[error("The cluster has no catalog {repo:?}.{}", listing(" Near names: ", near))]
+    #[error("The cluster has no catalog {repo:?}.{}", listing(" Similar names: ", near))]
     CatalogMissing { repo: String, near: Vec<String> },
     #[error("The catalog {0:?} is disabled. Set `enabled = true` on it.")]
     RepoDisabled(String),
@@ -88,19 +88,19 @@ pub enum Failure {
          repository's owner correct the index."
     )]
     IndexDisagrees { repo: String, listed: String, packed: String },
-    #[error("The catalog {repo:?} has no chart {chart:?}{note}.{}", listing(" Near names: ", near))]
+    #[error("The catalog {repo:?} has no chart {chart:?}{note}.{}", listing(" Similar names: ", near))]
     ChartMissing { repo: String, chart: String, near: Vec<String>, note: &'static str },
     #[error(
         "The chart {chart:?} has nothing that matches {wanted}{note}.{}",
-        listing(" This cluster can take: ", offered)
+        listing(" These versions fit this cluster: ", offered)
     )]
     VersionMissing { chart: String, wanted: String, offered: Vec<String>, note: &'static str },
-    #[error("The chart {chart:?} {version} {why}.{}", listing(" This cluster can take: ", offered))]
+    #[error("The chart {chart:?} {version} {why}.{}", listing(" These versions fit this cluster: ", offered))]
     Incompatible { chart: String, version: String, why: String, offered: Vec<String> },
     #[error(
         "Rancher refused to list the clusters for this token ({0}). A token that is scoped to a cluster can neither \
-         list clusters nor look one up by `name`: set `cluster_id` instead. If the token has no scope, it is mistyped or \
-         has expired."
+         list clusters nor look one up by `name`. Use a token without a scope, or write the cluster's id. If the \
+         token has no scope, it is mistyped or has expired."
     )]
     MayNotListClusters(String),
     #[error("The token may not read {0}. Use one that is not scoped to a cluster, or leave this check out.")]
@@ -122,6 +122,16 @@ pub enum Failure {
     WouldBreakRancher { version: String, missing: String },
     #[error("{message}\n\n{}", fault.advice())]
     Fleet { fault: FleetFault, message: String },
+}
+
+impl Failure {
+    /// For a list of clusters, which Rancher refuses to a token with a scope as it does to a wrong one.
+    pub fn of_listing_clusters(self) -> Self {
+        match self {
+            Self::TokenRefused(reply) => Self::MayNotListClusters(reply),
+            other => other,
+        }
+    }
 }
 
 /// Something that a gate let pass, but the user should know.

@@ -118,7 +118,7 @@ async fn restart(waiter: &Waiter) -> Result<(), Failure> {
         match client.ping().await {
             Err(error) if error.kind != Kind::Throttled => Ok(()),
             _ if written.elapsed() >= QUIET => Ok(()),
-            _ => Pending::coming("it has not gone down yet").hold(),
+            _ => Pending::coming("it has not stopped yet").hold(),
         }
     };
     waiter.until("Rancher to restart", gone_down).await?;
@@ -126,5 +126,5 @@ async fn restart(waiter: &Waiter) -> Result<(), Failure> {
         client.effective_features().await?;
         Ok(waiter.api().ask_agent().await.unless(&[Kind::Forbidden]).map(drop)?)
     };
-    waiter.until("Rancher to serve again", serving).await
+    waiter.until("Rancher to answer again", serving).await
 }

@@ -62,16 +62,15 @@ pub async fn select(waiter: &Waiter, query: &Query) -> Result<Selected, Failure>
 
 /// One try to get the chart's archive. The inner error is the repository's answer to Rancher.
 pub async fn download(waiter: &Waiter, selected: &Selected) -> Probe<Result<Vec<u8>, Failure>> {
-    let Selected { repo, chart: Chart { name, version, .. }, .. } = selected;
-    let message = match waiter.api().chart_archive(&repo.metadata.name, name, version).await {
+    let Selected { repo, chart, .. } = selected;
+    let message = match waiter.api().chart_archive(&repo.metadata.name, &chart.name, &chart.version).await {
         Ok(bytes) if bytes.starts_with(&GZIP_SIGNATURE) => return Ok(Ok(bytes)),
         // Rancher passes an error page on as it is. This is what it says when it has to unpack one itself.
         Ok(_) => "gzip: invalid header".to_owned(),
         Err(error) if error.is_from_repository() => error.message,
         Err(error) => return Err(error.into()),
     };
-    let (chart, version, fault) = (name.clone(), version.clone(), Fault::of(&message, repo));
-    Ok(Err(Failure::Archive { repo: repo.metadata.name.clone(), chart, version, fault }))
+    Ok(Err(super::archive::failure(repo, chart, Fault::of(&message, repo))))
 }
 
 async fn catalog(waiter: &Waiter, name: &str, server: &ServerVersion) -> Probe<Repo> {
@@ -83,8 +82,7 @@ async fn catalog(waiter: &Waiter, name: &str, server: &ServerVersion) -> Probe<R
         let near = near_names(name, others.iter().map(|other| other.metadata.name.as_str()));
         return Err(Failure::CatalogMissing { repo: name.to_owned(), near }.into());
     };
-    // Rancher's messages repeat the address.
-    repo.spec.settings.password_in_address().inspect(|password| crate::redact::text(password));
+    crate::redact::password_in(repo.spec.settings.source());
     match repository::indexing(&repo, server, waiter.server.client.now()) {
         _ if repository::is_usable(waiter, &repo, server) => Ok(repo),
         Indexing::Disabled => Err(Failure::RepoDisabled(name.to_owned()).into()),

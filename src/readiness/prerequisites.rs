@@ -11,8 +11,8 @@ use crate::rancher::kube::Deployment;
 use crate::rancher::releases::Revisions;
 use crate::rancher::{ApiError, Kind, Optional};
 
-pub const WAIT_FOR_ADVICE: &str = "If something else provides it and needs longer, name it in a `wait_for` block, which waits \
-     on the resource's `timeouts`.";
+pub const WAIT_FOR_ADVICE: &str = "If something else provides it and needs more time, name it in a `wait_for` block. The resource \
+     then waits for as long as its `timeouts` allow.";
 
 /// An API version, and optionally a kind in it.
 #[derive(Clone, Debug, PartialEq)]
@@ -81,7 +81,7 @@ impl Prerequisites {
             self.check(waiter, &mut unmet).await?;
             unmet.verdict()
         };
-        waiter.until("`wait_for`", probe).await
+        waiter.until("what the `wait_for` block names", probe).await
     }
 
     pub(super) async fn check(&self, waiter: &Waiter, unmet: &mut Unmet) -> Probe<()> {

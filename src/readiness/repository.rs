@@ -17,7 +17,7 @@ use crate::rancher::server_version::ServerVersion;
 use crate::rancher::{Kind, Optional};
 
 const ABSENT_ADVICE: &str = "If this run creates the catalog, refer to it (repo_name = rancherapps_catalog.NAME.name) so that \
-     Terraform creates it first. Apps that name it by a literal string can fill every slot of -parallelism.";
+     Terraform creates it first. Otherwise the waiting apps can use up `-parallelism`, and it is never created.";
 /// Rancher gives up a download after this time.
 const LONGEST_DOWNLOAD: Duration = Duration::from_secs(30);
 
@@ -69,8 +69,7 @@ pub(super) fn is_usable(waiter: &Waiter, repo: &Repo, server: &ServerVersion) ->
 /// Ready when `repo` needs no more waiting.
 pub(super) async fn probe(waiter: &Waiter, repo: &Repo, server: &ServerVersion, accept: Accept) -> Probe<()> {
     let name = &repo.metadata.name;
-    // Rancher's messages repeat the address.
-    repo.spec.settings.password_in_address().inspect(|password| crate::redact::text(password));
+    crate::redact::password_in(repo.spec.settings.source());
     match indexing(repo, server, waiter.server.client.now()) {
         Indexing::Current | Indexing::Disabled => {
             *cache(waiter, name).download_retries.lock().await = None;

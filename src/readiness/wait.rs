@@ -60,7 +60,7 @@ impl Waiter {
 
     /// One of the cluster's `max_operations_per_cluster` places.
     pub async fn operation_slot(&self) -> Result<Option<SemaphorePermit<'_>>, Failure> {
-        let why = "`max_operations_per_cluster` are running";
+        let why = "as many operations are running as `max_operations_per_cluster` allows";
         self.queue("its turn to run Helm", why, async { self.cluster.operations.acquire().await.ok() }).await
     }
 }
@@ -291,12 +291,14 @@ async fn watch_until(watch: &mut Watch<'_>, usual: Instant, latest: Instant) {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
+    use tokio_util::sync::CancellationToken;
+
     use super::*;
     use crate::rancher::{ApiError, Client, Connection, Kind};
     use crate::readiness::server::{Limits, Server};
     use crate::readiness::waiter::Budget;
-    use std::sync::Arc;
-    use tokio_util::sync::CancellationToken;
 
     const MINUTE: Duration = Duration::from_secs(60);
 

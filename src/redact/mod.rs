@@ -36,6 +36,11 @@ pub fn text(secret: &str) {
     }
 }
 
+/// Registers the password of an address such as `https://USER:PASSWORD@HOST`. Rancher and Fleet repeat addresses.
+pub fn password_in(address: &str) {
+    url::Url::parse(address).iter().filter_map(url::Url::password).for_each(text);
+}
+
 /// Registers every string and number inside `value`.
 pub fn value(value: &Value) {
     match value {

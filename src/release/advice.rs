@@ -2,30 +2,7 @@
 
 use super::wanted::Wanted;
 use crate::helm::log::MissingPrerequisite;
-
-/// The API groups that are part of Kubernetes itself, apart from those without a dot in their name.
-const BUILT_IN: [&str; 15] = [
-    "admissionregistration",
-    "apiextensions",
-    "apiregistration",
-    "authentication",
-    "authorization",
-    "certificates",
-    "coordination",
-    "discovery",
-    "events",
-    "flowcontrol.apiserver",
-    "networking",
-    "node",
-    "rbac.authorization",
-    "scheduling",
-    "storage",
-];
-
-fn is_built_in(api_version: &str) -> bool {
-    let group = api_version.split_once('/').map_or("", |(group, _)| group);
-    !group.contains('.') || group.strip_suffix(".k8s.io").is_some_and(|name| BUILT_IN.contains(&name))
-}
+use crate::helm::manifest::is_built_in;
 
 /// The missing kinds that no CRD can provide, so that waiting for them is useless.
 pub fn missing_built_in_kinds(missing: Option<&MissingPrerequisite>) -> Vec<String> {
@@ -48,7 +25,7 @@ pub fn for_failure(wanted: &Wanted, log: &str, missing: Option<&MissingPrerequis
         && says(&["dditional propert"])
         && says(&["cattle", "systemDefaultRegistry", "'global'", "property global"])
     {
-        "The chart's schema refuses values under `global` that this provider added, as Rancher's interface does. Set \
+        "The chart's schema refuses values under `global` that this provider added, as Rancher's UI does. Set \
          `inject_globals = false` to leave them out."
             .to_owned()
     } else if says(&["sh.helm.release.v1"]) && says(&["Too long"]) {

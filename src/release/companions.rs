@@ -113,12 +113,12 @@ async fn look_for_users(api: ClusterApi<'_>, app: &Location, chart: &str) -> Res
         return keep("a resource of its own manages it".to_owned());
     }
     if !history.installed().is_some_and(is_companion) {
-        return keep("this provider did not install it as a companion".to_owned());
+        return keep("this provider did not install it as the CRD chart of an app".to_owned());
     }
     let objects = history.installed().and_then(|newest| newest.objects()).unwrap_or_default();
     let definitions: Vec<_> = objects.iter().filter(|object| object.kind == "CustomResourceDefinition").collect();
     if definitions.is_empty() {
-        return keep("its manifest names no CRD, so there is no telling which objects would go with it".to_owned());
+        return keep("its manifest has no CRD, so the provider cannot tell which objects would be deleted".to_owned());
     }
     for definition in definitions {
         if api.has_instances(&definition.name).await? {

@@ -189,13 +189,7 @@ async fn prepare_app(
     history: &History,
 ) -> Result<Source, Error> {
     let (waiter, server) = (&session.waiter, &facts.settings.version);
-    if wanted.flags.force && wanted.flags.take_ownership && server.has(server_version::HELM_4) {
-        return Err(Error::ForceAndOwnership(server.to_string()));
-    }
-    let paths = wanted.nothing_to_keep(history);
-    if !paths.is_empty() {
-        return Err(Error::NothingToKeep { at: at.clone(), paths });
-    }
+    Outlook { wanted, history, facts }.check_arguments(at)?;
     let source = resolve(session, at, wanted, facts, history).await?;
     let chart = &source.chart;
     use_crd_charts(session, at, chart);

@@ -7,7 +7,7 @@ use crate::helm::values::KeyPaths;
 use crate::objects::drift::Refused;
 use crate::objects::ownership::{self, Refusal};
 use crate::objects::wait::Unhealthy;
-use crate::rancher::server_version::{ServerVersion, Since};
+use crate::rancher::server_version::IgnoredOption;
 use crate::readiness::Failure;
 
 /// In bytes.
@@ -59,7 +59,7 @@ pub enum Error {
     Archive { chart: String, error: ArchiveError },
     #[error("{wait}\n\nHelm's last run on {at} said:\n\n{log}")]
     MissingPrerequisite { at: Location, wait: String, log: String },
-    #[error("Helm was started {attempts} times for {at} and never ran to its end. The last time, {why}.")]
+    #[error("Helm was started {attempts} times for {at} and never finished. The last time, {why}.")]
     NeverRan { at: Location, attempts: u32, why: &'static str },
     #[error(
         "Rancher passes the chart and its values to Helm in one Secret, whose limit is 1024 KiB. For {at}, the chart's \
@@ -70,12 +70,12 @@ pub enum Error {
     )]
     TooLarge { at: Location, sizes: Sizes },
     #[error(
-        "The values say `{KEPT}` at these keys, but {at} has no value there, has never worked, or hides its values from \
-         this token: {}.\n\nHelm was not started. Give the real values, or remove the keys.",
+        "The values say `{KEPT}` at these keys, but {at} has no value there, has never worked, is being replaced, or \
+         hides its values from this token: {}.\n\nHelm cannot be started. Give the real values, or remove the keys.",
         paths.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
     )]
     NothingToKeep { at: Location, paths: KeyPaths },
-    #[error("No earlier revision that worked can be read.")]
+    #[error("The provider cannot read an earlier revision that worked.")]
     NoGoodRevision,
     #[error(
         "Rancher has no App for {at}, but the release's objects are still there. This happens after someone deletes \
@@ -86,8 +86,8 @@ pub enum Error {
     )]
     AppMissing { at: Location },
     #[error(
-        "{at} is stuck in `uninstalling`: a pre-delete hook failed, and such hooks often guard data. Remove what \
-         stops the hook and destroy again. Or set `force_destroy = true`: an apply then restores the release, and a \
+        "{at} is stuck in `uninstalling`, because a pre-delete hook failed. Such hooks often protect data. Correct what \
+         makes the hook fail, and destroy again. Or set `force_destroy = true`: an apply then restores the release, and a \
          destroy skips the hook."
     )]
     Uninstalling { at: Location },
@@ -95,11 +95,13 @@ pub enum Error {
     #[error("Helm could not uninstall {at}:\n\n{log}{}", hook.as_deref().map(hook_advice).unwrap_or_default())]
     Uninstall { at: Location, log: String, hook: Option<String> },
     #[error(
-        "{at} is stuck in `{status}`. Repairing it needs a token that may read and write Secrets in its namespace."
+        "{at} is stuck in `{status}`. To repair it, apply with a token that may read and write Secrets in its \
+         namespace."
     )]
     CannotRepair { at: Location, status: &'static str },
     #[error(
-        "The chart {chart:?} must be installed as {fixed}, but this release is {at}. Replace the resource (-replace)."
+        "The chart {chart:?} must be installed as {fixed}, but this release is {at}. To reinstall it there, apply with \
+         `-replace` for this resource."
     )]
     FixedElsewhere { at: Location, chart: String, fixed: Location },
     #[error("Helm 4, which Rancher {0} runs, cannot combine `force_upgrade` with `take_ownership`. Set only one.")]
@@ -110,7 +112,7 @@ pub enum Error {
 
 fn hook_advice(hook: &str) -> String {
     format!(
-        "\n\nThe hook {hook} did not pass, and hooks that run on deletion often guard data. To skip them, apply \
+        "\n\nThe hook {hook} failed. Hooks that run on deletion often protect data. To skip them, apply \
          `force_destroy = true` (after `untaint`, if the resource is tainted) and destroy again."
     )
 }
@@ -145,8 +147,8 @@ pub enum Notice {
     #[error("An operation on {0} was cancelled before Helm ran, because {1}.")]
     Cancelled(Location, String),
     #[error(
-        "The provider could not write its own Secret beside the records of {0}. The token, a quota or an admission \
-         policy does not allow it. Until it can, the release cannot be shared, and an interrupted operation may be \
+        "The provider could not write the Secret that records which resources manage {0}. The token, a quota or an \
+         admission policy does not allow it. Until it can, the release cannot be shared, and an interrupted operation may be \
          missing from the next plan."
     )]
     MarksRefused(Location),
@@ -155,10 +157,11 @@ pub enum Notice {
          it. Raise `chart_version` in that resource too, or its next apply will downgrade the CRDs."
     )]
     CompanionUpgraded(Location, String),
-    #[error("This chart is certified by Rancher and fixes its name or namespace, so the release is {0}.")]
+    #[error("This chart of Rancher's forces its own name or namespace, so the release is {0}.")]
     FixedNames(Location),
     #[error(
-        "An earlier install of {0} never completed. Helm's records of it were deleted so that it could be installed afresh."
+        "An earlier install of {0} never completed. Helm's records of it were deleted, so that it could be installed \
+         again."
     )]
     Reinstalled(Location),
     #[error(
@@ -170,12 +173,12 @@ pub enum Notice {
     )]
     Unlocked(Location, &'static str),
     #[error(
-        "The token may not read Secrets where {0} is, so Helm's records are out of reach. Changes to its values may \
-         go unseen, a stuck release cannot be repaired, and `atomic` may be unable to roll back."
+        "The token may not read Secrets in the namespace of {0}, where Helm keeps its records. So a plan may not show \
+         changes to its values, a stuck release cannot be repaired, and `atomic` may be unable to roll back."
     )]
     NoSecrets(Location),
-    #[error("`{argument}` needs Rancher {since} or later. This server runs {server} and ignores it.")]
-    Ignored { argument: &'static str, since: Since, server: String },
+    #[error(transparent)]
+    Ignored(#[from] IgnoredOption),
     #[error(
         "The token may not read Rancher's settings, so charts get no default registry. If the cluster needs one, set \
          `system_default_registry`."
@@ -189,18 +192,10 @@ pub enum Notice {
     Removed(Location),
     #[error("`atomic` could not undo the failure of {0}: {1}")]
     NotUndone(Location, String),
-    #[error("{0} was uninstalled without its hooks, which could not pass.")]
+    #[error("{0} was uninstalled without its hooks, because they failed.")]
     HooksSkipped(Location),
     #[error("{0} is uninstalled, but Helm reported:\n\n{1}")]
     UninstalledWithErrors(Location, String),
     #[error("`delete_crd_charts` left {0} installed: {1}.")]
     CompanionKept(Location, String),
-}
-
-impl Notice {
-    /// For each option, given as its argument, whether it is set and its first release, that `server` is too old for.
-    pub fn for_ignored<const N: usize>(options: [(&'static str, bool, Since); N], server: &ServerVersion) -> Vec<Self> {
-        let ignored = options.into_iter().filter(|(_, set, since)| *set && !server.has(*since));
-        ignored.map(|(argument, _, since)| Self::Ignored { argument, since, server: server.to_string() }).collect()
-    }
 }

@@ -73,7 +73,7 @@ impl History {
         if !history.is_app_only() || history.newest().is_some() {
             return Ok(history);
         }
-        waiter.pause(&at.gate(), "Rancher shows no App for it, which may be lag", APP_LAG).await?;
+        waiter.pause(&at.gate(), "Rancher shows no App for it, perhaps only for a moment", APP_LAG).await?;
         read().await
     }
 

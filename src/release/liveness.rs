@@ -2,7 +2,7 @@
 
 use super::engine::Progress;
 use crate::helm::log::{self, Ending};
-use crate::rancher::action::{Operation, OperationStatus, Pod};
+use crate::rancher::action::{Operation, OperationPod, OperationStatus};
 use crate::rancher::kube::{Metadata, timestamp};
 use crate::rancher::{ApiError, ClusterApi, Kind, Optional};
 
@@ -57,7 +57,7 @@ pub async fn activity(api: ClusterApi<'_>, operation: &Operation) -> Result<Opti
     })
 }
 
-fn of_pod(Pod { metadata, status, .. }: Pod) -> Option<Activity> {
+fn of_pod(OperationPod { metadata, status, .. }: OperationPod) -> Option<Activity> {
     let helm = status.container_statuses.iter().find(|container| container.name == "helm").map(|helm| &helm.state);
     if matches!(status.phase.as_str(), "Succeeded" | "Failed") || helm.is_some_and(|helm| helm.terminated.is_some()) {
         return None;

@@ -37,7 +37,7 @@ impl Missing {
         let (at, missing_for) = (at.clone(), since.elapsed());
         if missing_for >= waiter.server.timeout {
             let (waited, advice) = (duration::format(missing_for), prerequisites::WAIT_FOR_ADVICE);
-            let wait = format!("Tried for {waited} (the provider's `timeout`) to get past {gate}.\n\n{advice}");
+            let wait = format!("Waited {waited} (the provider's `timeout`) for {gate}.\n\n{advice}");
             return Err(Error::MissingPrerequisite { at, wait, log });
         }
         let wait = async {

@@ -26,6 +26,8 @@ mod operation;
 mod outlook;
 pub mod overview;
 pub mod placeholders;
+#[cfg(test)]
+pub mod pretend;
 mod records;
 mod registry;
 mod removed_kinds;

@@ -22,13 +22,7 @@ pub struct NamespaceKeys {
 }
 
 fn namespace_of(at: &Location) -> objects::Location {
-    let namespaces = Collection {
-        api_version: "v1".to_owned(),
-        kind: "Namespace".to_owned(),
-        plural: "namespaces".to_owned(),
-        namespace: String::new(),
-    };
-    namespaces.member(&at.namespace)
+    Collection::core("Namespace", "namespaces", "").member(&at.namespace)
 }
 
 impl NamespaceKeys {

@@ -286,7 +286,9 @@ impl HelmRequest<'_> {
             (Some(Ending::Succeeded), ..) if history.is_app_only() => {
                 return Pending::doubtful("Helm succeeded, but Rancher's App does not show it yet").hold();
             }
-            (Some(Ending::Succeeded), ..) => return Ok(Outcome::NoVerdict("someone else changed the release at once")),
+            (Some(Ending::Succeeded), ..) => {
+                return Ok(Outcome::NoVerdict("someone else changed the release right afterwards"));
+            }
             (Some(Ending::Failed), ..) => text.unwrap_or_default(),
             (_, Some(failed), _) => failed.info.description.clone(),
             (_, _, Some(stalled)) => {
@@ -304,7 +306,7 @@ impl HelmRequest<'_> {
         };
         let number = |history: &History| history.newest().map(|newest| newest.number);
         if ours.is_none() && !self.uninstalls() && number(&history) > number(&self.before) {
-            return Ok(Outcome::NoVerdict("another Helm run got to the release first"));
+            return Ok(Outcome::NoVerdict("another Helm run changed the release first"));
         }
         // Masked before it is cut, or half a secret could stay.
         let missing = log::missing_prerequisite(&log);

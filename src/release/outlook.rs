@@ -2,6 +2,7 @@
 
 use super::deploy::goal;
 use super::engine::{self, Journal, Reason, Role, Step};
+use super::error::Error;
 use super::globals;
 use super::history::History;
 use super::location::Location;
@@ -11,6 +12,7 @@ use crate::helm::archive::Archive;
 use crate::helm::record::Status;
 use crate::helm::values::Values;
 use crate::objects::ownership::{Claimant, Match, Refusal, Rival};
+use crate::rancher::server_version;
 use crate::readiness::Facts;
 use crate::readiness::chart::Query;
 
@@ -53,6 +55,15 @@ impl Outlook<'_> {
         let Self { wanted, history, facts } = *self;
         let (injected, user) = (wanted.injected(history, facts), wanted.user_values(history));
         SentValues { usual: wanted.all_values(history, facts), injected, user }
+    }
+
+    /// Fails if Helm cannot be run with the arguments, whatever the chart.
+    pub fn check_arguments(&self, at: &Location) -> Result<(), Error> {
+        let (flags, server) = (&self.wanted.flags, &self.facts.settings.version);
+        if flags.force && flags.take_ownership && server.has(server_version::HELM_4) {
+            return Err(Error::ForceAndOwnership(server.to_string()));
+        }
+        self.wanted.check_kept_values(at, self.history)
     }
 
     pub fn refusal_of_create(&self, at: &Location, me: &Claimant) -> Option<Refusal> {

@@ -3,7 +3,7 @@
 use super::history::{History, StoredMarks};
 use super::location::Location;
 use super::marks::{self, Marks};
-use crate::objects::ownership::held::Written;
+use crate::objects::ownership::held::{OUTDATED, Written};
 use crate::rancher::releases::{RecordCopy, Revision};
 use crate::rancher::{ApiError, ClusterApi, Kind, Optional};
 use crate::readiness::{Failure, Pending, Waiter};
@@ -15,7 +15,7 @@ async fn conditionally<F: Future<Output = Result<(), ApiError>> + Send>(
     waiter: &Waiter,
     write: impl Fn() -> F + Sync,
 ) -> Result<Written, Failure> {
-    waiter.until(GATE, || async { Ok(write().await.unless(&[Kind::Conflict, Kind::NotFound])?.into()) }).await
+    waiter.until(GATE, || async { Ok(write().await.unless(&OUTDATED)?.into()) }).await
 }
 
 pub async fn mark_failed(waiter: &Waiter, revision: &Revision) -> Result<Written, Failure> {

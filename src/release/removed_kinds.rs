@@ -5,6 +5,7 @@ use std::fmt;
 
 use super::history::History;
 use crate::helm::manifest::{self, ObjectRef, Rewrite};
+use crate::objects::ownership::held::OUTDATED;
 use crate::rancher::{ApiError, ClusterApi, Kind, Optional};
 use crate::readiness::{Failure, Waiter};
 
@@ -78,7 +79,7 @@ pub async fn repair(waiter: &Waiter, history: &History, removed: &[RemovedKind])
         if revision.objects().iter().flatten().any(|object| rewrite(object) != Rewrite::Keep) {
             let write = || async {
                 let written = waiter.api().change_manifest(revision, |text| manifest::rewrite(text, rewrite)).await;
-                Ok(written.unless(&[Kind::Conflict, Kind::NotFound])?)
+                Ok(written.unless(&OUTDATED)?)
             };
             waiter.until("the repair of Helm's records", write).await?;
         }

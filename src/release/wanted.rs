@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::error::Notice;
+use super::error::Error;
 use super::globals;
 use super::history::{History, is_companion};
 use super::location::Location;
@@ -21,7 +21,7 @@ use crate::objects::ownership::{Match, OWNER};
 use crate::rancher::action::{Content, Flags};
 use crate::rancher::kube::Toleration;
 use crate::rancher::releases::Revision;
-use crate::rancher::server_version::{self, ServerVersion};
+use crate::rancher::server_version::{self, IgnoredOption, ServerVersion};
 use crate::rancher::{Kind, Optional};
 use crate::readiness::chart::Query;
 use crate::readiness::prerequisites::Prerequisites;
@@ -82,6 +82,11 @@ pub(super) fn is_newer(a: &str, b: &str) -> bool {
 impl Wanted {
     pub fn registry<'a>(&'a self, history: &'a History, facts: &'a Facts) -> Registry<'a> {
         Registry::choose(self.registry.as_deref(), history.installed(), facts.registry.as_deref())
+    }
+
+    /// Has the annotations that were `sent` earlier removed, unless they are still wanted.
+    pub fn drop_annotations_among(&mut self, sent: &BTreeSet<String>) {
+        self.dropped_annotations = sent.iter().filter(|key| !self.annotations.contains_key(*key)).cloned().collect();
     }
 
     /// The values that the provider adds.
@@ -163,13 +168,13 @@ impl Wanted {
         values
     }
 
-    /// The paths that are to keep their installed values, but have none.
-    pub(super) fn nothing_to_keep(&self, history: &History) -> KeyPaths {
+    /// Fails if some paths are to keep their installed values, but have none.
+    pub fn check_kept_values(&self, at: &Location, history: &History) -> Result<(), Error> {
         // A release that has never worked is installed afresh, and loses its values on the way.
         let live = history.installed().filter(|_| history.has_served()).and_then(|newest| newest.values.as_ref());
         let mut paths = placeholders::kept_paths(&self.values);
         paths.retain(|path| live.is_none_or(|live| live.get(path).is_none()));
-        paths
+        if paths.is_empty() { Ok(()) } else { Err(Error::NothingToKeep { at: at.clone(), paths }) }
     }
 
     pub(super) fn compare(&self, history: &History, facts: &Facts) -> Comparison {
@@ -266,12 +271,15 @@ impl Wanted {
     }
 
     /// The options that `server` would ignore without a word.
-    pub fn ignored_by(&self, server: &ServerVersion) -> Vec<Notice> {
+    pub fn ignored_by(&self, server: &ServerVersion) -> Vec<IgnoredOption> {
         let options = [
             ("take_ownership", self.flags.take_ownership, server_version::FORCE_ADOPT),
             ("operation_tolerations", !self.flags.tolerations.is_empty(), server_version::TOLERATIONS),
             ("skip_schema_validation", self.flags.skip_schema_validation, server_version::HELM_4),
         ];
-        Notice::for_ignored(options, server)
+        options
+            .into_iter()
+            .filter_map(|(argument, is_set, since)| server.ignores(argument, since).filter(|_| is_set))
+            .collect()
     }
 }

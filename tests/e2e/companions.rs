@@ -15,7 +15,7 @@ fn a_certified_chart_gets_its_names_and_its_companion() {
     let config = |name: &str| {
         app("web", &format!("chart_name = \"widgets\"; name = {name:?}; values = \"global: {{zone: a}}\""))
     };
-    scene.converge(config("mine")).says(&["fixes its name or namespace"]);
+    scene.converge(config("mine")).says(&["forces its own name or namespace"]);
     let state = scene.state(WEB);
     let names = json!([state["name"], state["namespace"], state["release_name"], state["id"]]);
     assert_eq!(names, json!(["mine", "shop", "widgets", "c-m-sandbox1.widgets-system/widgets"]));
@@ -81,7 +81,7 @@ fn a_crd_chart_that_something_else_installed_is_upgraded_but_never_deleted() {
     let archive = scene.repo("stable").archive("widgets-crd", "1.0.0");
     scene.helm(&["install", "-n", "default", "widgets-crd", archive.to_str().unwrap(), "--set", "theirs=1"]).ok();
     scene.converge(gadgets("a", "2.0.0", "delete_crd_charts = true"));
-    scene.tf.destroy().ok().says(&["did not install it as a companion"]);
+    scene.tf.destroy().ok().says(&["did not install it as the CRD chart of an app"]);
     let release = scene.release("default", "widgets-crd").unwrap();
     assert_eq!((release.version.as_str(), &release.values["theirs"]), ("2.0.0", &json!(1)));
 }

@@ -33,7 +33,7 @@ fn charts_that_cannot_be_had(version: Version) {
     let before = repo.downloads();
     let two_typos = app("a", r#"chart_name = "wbe""#) + &app("b", r#"chart_version = "1.7""#);
     scene.apply(patient() + &two_typos).fails_with(&[
-        "has no chart \"wbe\" in its freshly downloaded index. Near names: web",
+        "has no chart \"wbe\" in its freshly downloaded index. Similar names: web",
         "nothing that matches \"1.7\"",
         "2.0.0+up0.3.0, 1.1.0, 1.0.0",
     ]);

@@ -75,13 +75,13 @@ fn the_guard_covers_destroy_and_force_lifts_it() {
     assert_eq!(value(&scene, EMBEDDED), true);
 
     scene.converge(feature(EMBEDDED, r#"value = true; force = true; timeouts { delete = "6s" }"#));
-    scene.tf.destroy().fails_with(&["for Rancher to serve again"]);
+    scene.tf.destroy().fails_with(&["for Rancher to answer again"]);
     assert_eq!((value(&scene, EMBEDDED), scene.is_serving()), (json!(false), false));
 }
 
 #[test]
 fn a_restart_that_never_comes_counts_as_done() {
     let scene = Scene::bare(Version::V2_15, Cli::Tofu);
-    scene.converge(feature("flete", "value = true")).says(&["Unknown feature", "Near names: fleet"]);
+    scene.converge(feature("flete", "value = true")).says(&["Unknown feature", "Similar names: fleet"]);
     assert_eq!((value(&scene, "flete"), scene.restarts()), (json!(true), 0));
 }

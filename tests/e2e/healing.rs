@@ -20,7 +20,7 @@ fn stuck_in_uninstalling(version: Version) {
         scene.converge(web("hooks = {pre-install = {}}", "")).says(&[if tainted {
             "Hooks skipped"
         } else {
-            "installed afresh"
+            "could be installed again"
         }]);
         assert_eq!(scene.statuses("web"), ["deployed"]);
         assert_eq!(scene.helm_runs().pop().unwrap().args[0], "install", "so that install hooks run");
@@ -68,7 +68,7 @@ fn someone_elses_helm_run_is_waited_for() {
         let by_hand = threads.spawn(|| scene.by_hand("web", "1.1.0", &["--set", "hooks.pre-upgrade.hold=gate"]));
         scene.until_status("web", "pending-upgrade");
         let apply = scene.begin(web("", ""));
-        scene.until_it_says(&apply, "under someone else's Helm");
+        scene.until_it_says(&apply, "a Helm run that this provider did not start");
         scene.release_hold("gate");
         apply.wait().ok();
         assert!(by_hand.join().unwrap());

@@ -15,7 +15,11 @@ fn interrupted(cli: Cli, signal: fn(&Child)) {
     scene.until_it_says(&apply, "rancherapps_app.done: Creation complete");
     signal(&apply);
     // Neither wait could end by itself.
-    apply.wait().fails_with(&["Interrupted", "for the install of web", "the next apply picks the release up"]);
+    apply.wait().fails_with(&[
+        "Interrupted",
+        "for the install of web",
+        "the next apply has taken the release into the state",
+    ]);
     assert_eq!(scene.tf.attributes(WEB), None);
     assert_eq!(scene.state("rancherapps_app.done")["status"], "deployed");
 
@@ -23,7 +27,7 @@ fn interrupted(cli: Cli, signal: fn(&Child)) {
     let apply = scene.begin(&config);
     scene.until_it_says(&apply, "the earlier operation");
     scene.release_hold("gate");
-    apply.wait().ok().says(&["Release picked up"]);
+    apply.wait().ok().says(&["Release taken into the state"]);
     assert_eq!(scene.runs().iter().filter(|run| run.ends_with(" web")).count(), 1);
     scene.tf.destroy().ok();
     assert_eq!(scene.release("shop", "web"), None);

@@ -68,7 +68,7 @@ fn objects_survive_a_rename_and_a_move_between_manifests() {
     assert_eq!((uids(), scene.workload("goes")), (before.clone(), None));
 
     let without_namespace = scene.apply(manifest("main", &stays, "") + &manifest("split", &moves, "")).ok();
-    without_namespace.says(&["Namespace or CRD will be deleted", "would take along an object that has to stay"]);
+    without_namespace.says(&["Namespace or CRD will be deleted", "contains an object that has to stay"]);
     assert_eq!(uids(), before);
     scene.tf.destroy().ok();
     assert_eq!((scene.workload("stays"), scene.workload("moves")), (None, None));

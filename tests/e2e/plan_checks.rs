@@ -52,10 +52,10 @@ fn each_mistake_is_a_warning_or_under_strict_plan_an_error() {
     let scene = scene_with(Version::V2_15, Cli::Tofu, [typed_chart()]);
     assert!(scene.by_hand("taken", "1.0.0", &[]));
     let faults = [
-        ("chart", r#"chart_name = "wbe""#, "Chart not found", "Near names: web"),
+        ("chart", r#"chart_name = "wbe""#, "Chart not found", "Similar names: web"),
         ("version", r#"chart_version = "1.2.0""#, "Chart version not found", "1.1.0, 1.0.0"),
         ("future", r#"chart_name = "future""#, "Chart does not fit this cluster", "needs"),
-        ("catalog", r#"repo_name = "stabel""#, "Catalog not found", "Near names: stable"),
+        ("catalog", r#"repo_name = "stabel""#, "Catalog not found", "Similar names: stable"),
         (
             "key",
             r#"chart_name = "typed"; values = "replcas: 2""#,
@@ -81,7 +81,7 @@ fn each_mistake_is_a_warning_or_under_strict_plan_an_error() {
         for (name, _, summary, detail) in faults {
             plan.clone().says(&[&format!("{severity}: {summary}: {CLUSTER}.shop/{name}"), detail]);
         }
-        plan.says(&[&format!("{severity}: Unknown cluster"), &format!("Near ids: {CLUSTER}")])
+        plan.says(&[&format!("{severity}: Unknown cluster"), &format!("Similar ids: {CLUSTER}")])
             .says(&[&format!("Warning: Possible typo in values: {CLUSTER}.shop/slip"), "Did you mean greeting?"])
             .says(&[&format!("Warning: Possible typo in values: {CLUSTER}.shop/many"), "default is a number"])
             .never_says(&["hunter2"]);
@@ -163,10 +163,16 @@ fn a_replacement_that_cannot_be_installed_uninstalls_nothing() {
     let mistakes = [
         (r#"cluster_id = "c-m-sandbxo1""#, "Unknown cluster"),
         (r#"name = "new"; chart_name = "typed"; values = "replcas: 2""#, "Values do not match the chart's schema"),
+        (r#"name = "new"; values = "replicas: (kept as installed)""#, "No installed value to keep"),
+        (r#"name = "new"; force_upgrade = true; take_ownership = true"#, "Conflicting options"),
     ];
     for (body, summary) in mistakes {
         checked(&scene, app("web", body), &["plan", "-out=plan"]).ok().says(&["must be replaced", summary]);
         scene.tf.run(&["apply", "plan"]).fails_with(&[summary, "was not uninstalled"]);
     }
+    // The values that were to be kept would go with the release.
+    let keeping = app("web", r#"values = "replicas: (kept as installed)""#);
+    let forced = scene.tf.write(keeping).run(&["apply", "-auto-approve", &format!("-replace={WEB}")]);
+    forced.fails_with(&["No installed value to keep", "was not uninstalled"]);
     assert_eq!(scene.runs(), ["install web"]);
 }

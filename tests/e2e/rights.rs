@@ -33,7 +33,7 @@ fn a_scoped_token_finds_its_cluster_by_id() {
     let scene = Scene::new();
     scene.tf.env("RANCHER_TOKEN_KEY", scene.token(Token::ClusterScoped));
     let lookup = |body: &str| format!("data \"rancherapps_cluster\" \"c\" {{\n{body}\n}}\n");
-    scene.plan(lookup(r#"name = "staging""#)).fails_with(&["scoped to a cluster", "set `cluster_id` instead"]);
+    scene.plan(lookup(r#"name = "staging""#)).fails_with(&["scoped to a cluster", "write the cluster's id"]);
     scene.apply(lookup(&format!("cluster_id = {CLUSTER:?}"))).ok();
 
     // A token scoped to `local` is refused wherever a redirect from that cluster's path leads.
@@ -49,9 +49,9 @@ fn a_member_whose_namespace_was_deleted_gets_the_cause_and_a_way_out() {
     scene.apply(web("", r#"project_id = "p-default""#)).ok();
     scene.delete_namespace("shop");
     let cause = ["If the namespace was deleted", "state rm"];
-    scene.tf.plan().says(&cause).never_says(&["gone for good"]);
+    scene.tf.plan().says(&cause).never_says(&["no longer exists"]);
     let destroy = scene.tf.run(&["destroy", "-auto-approve", "-refresh=false"]).fails_with(&["Permission denied"]);
-    destroy.says(&cause).never_says(&["gone for good"]);
+    destroy.says(&cause).never_says(&["no longer exists"]);
     scene.tf.run(&["state", "rm", WEB]).ok();
     scene.tf.apply().ok();
     assert_eq!(scene.statuses("web"), ["deployed"]);

@@ -42,7 +42,8 @@ fn a_cluster_scoped_token_installs_without_the_servers_settings() {
 fn a_token_without_secrets_works_through_the_catalogs_service_account() {
     let scene = Scene::with_service_account("shop");
     scene.set_app_lag(std::time::Duration::from_millis(500));
-    lifecycle(&scene, Token::MemberWithoutSecrets, "").says(&["Token may not read Secrets", "may go unseen"]);
+    lifecycle(&scene, Token::MemberWithoutSecrets, "")
+        .says(&["Token may not read Secrets", "may not show changes to its values"]);
     scene.apply(web(r#"fail = "on purpose""#, "")).fails_with(&["on purpose"]);
 }
 

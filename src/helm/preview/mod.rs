@@ -6,10 +6,9 @@ mod program;
 
 use std::time::Duration;
 
-use serde_json::Value;
-
 pub use diff::{Diff, Objects};
 pub use program::{HelmError, Program, Rendering};
+use serde_json::Value;
 
 use super::values::{KeyPaths, Values};
 

@@ -34,9 +34,9 @@ pub enum Problem {
     Tab,
     #[error("a second YAML document starts here; Helm versions disagree on those, so merge them into one")]
     SeveralDocuments,
-    #[error("the top level must be a map of `key: value` pairs, not a list or a bare text")]
+    #[error("the top level must be a map of `key: value` pairs, not a list or a single string")]
     NotAMap,
-    #[error("a key must be a text, number or boolean; quote it")]
+    #[error("a key must be a string, number or boolean; quote it")]
     BadKey,
     #[error("Helm cannot take an infinite or not-a-number value; quote it")]
     NotFinite,
@@ -47,7 +47,7 @@ pub enum Problem {
     #[error("an alias refers to the node that contains it")]
     Cycle,
     #[error(
-        "a text holds a control character that Rancher cannot pass on to Helm (U+007F to U+009F, U+FFFE or U+FFFF); \
+        "a string has a control character that Rancher cannot pass on to Helm (U+007F to U+009F, U+FFFE or U+FFFF); \
          remove it, or give the text in base64 if the chart allows that"
     )]
     UnsendableCharacter,

@@ -6,21 +6,13 @@
 use futures::future::try_join_all;
 
 use super::{Change, Error, FIELD_MANAGER, Member, Standing, subject};
+use crate::helm::manifest::is_built_in;
 use crate::objects::drift::{Comparison, Revision, ScaleTargets, compare, first_fields, without_secret_data};
 use crate::objects::fetch::{Lookup, fetch};
 use crate::objects::ownership::{Access, Claimant, Match, Refusal, Rival};
 use crate::rancher::objects::Apply;
 use crate::rancher::{ApiError, Kind};
 
-/// Beside those without a dot. Other groups that end in `k8s.io` may come from CRDs.
-const BUILT_IN_GROUPS: [&str; 6] = [
-    "admissionregistration.k8s.io",
-    "apiextensions.k8s.io",
-    "networking.k8s.io",
-    "rbac.authorization.k8s.io",
-    "scheduling.k8s.io",
-    "storage.k8s.io",
-];
 const PROVES_NOTHING: [Kind; 7] = [
     Kind::Forbidden,
     Kind::NotFound,
@@ -81,7 +73,7 @@ async fn fault(
         (Lookup::KindNotServed, _) => return Ok(None),
     };
     let object = location.reference();
-    if object.group().contains('.') && !BUILT_IN_GROUPS.contains(&object.group()) {
+    if !is_built_in(&object.api_version) {
         return Ok(None);
     }
     let how = Apply { field_manager: FIELD_MANAGER, force: true, dry_run: true };

@@ -28,8 +28,8 @@ use crate::readiness::{Failure, Obstacle, Waiter};
 pub const FIELD_MANAGER: &str = "rancherapps";
 pub const DEFAULT_NAMESPACE: &str = "default";
 
-const RIGHTS_ADVICE: &str =
-    "The token's user needs the rights to get, create, patch and delete this object. Grant them, or use another token.";
+const RIGHTS_ADVICE: &str = "The token's user needs the rights to get, create, patch and delete this object, and any other right that the \
+     error names. Grant them, or use another token.";
 
 pub fn comparison<'a>(api: ClusterApi<'a>, ignore: &'a [IgnoreRule]) -> Comparison<'a> {
     Comparison { api, field_manager: FIELD_MANAGER, default_namespace: DEFAULT_NAMESPACE, ignore }

@@ -9,7 +9,7 @@ use super::{Change, FIELD_MANAGER, Member, Standing, subject};
 use crate::helm::manifest::ObjectRef;
 use crate::objects::delete::why_it_lingers;
 use crate::objects::drift::{Comparison, Revision, ScaleTargets, Wanted, compare, first_fields, without_secret_data};
-use crate::objects::ownership::held::{Deleted, Held, Written};
+use crate::objects::ownership::held::{Deleted, Held, OUTDATED, Written};
 use crate::objects::ownership::{Claimant, HOLDERS, Holders, Subject};
 use crate::rancher::objects::{AnyObject, Apply, Location};
 use crate::rancher::{ApiError, Kind, Optional};
@@ -17,7 +17,6 @@ use crate::readiness::prerequisites::WAIT_FOR_ADVICE;
 use crate::readiness::{Failure, Pending, Probe, Waiter};
 use crate::shared::lock;
 
-const OUTDATED: [Kind; 2] = [Kind::Conflict, Kind::NotFound];
 /// An apply with a version that no object has creates the object, and conflicts with one that exists.
 const NO_SUCH_VERSION: &str = "1";
 
@@ -25,7 +24,7 @@ const KIND_ADVICE: &str = "Check its `apiVersion` and `kind`. If an app or anoth
      that in `depends_on`. A kind that is named in `wait_for.api_resources` is waited for as long as `timeouts` allow.";
 const NAMESPACE_ADVICE: &str = "Add the Namespace to the manifest, or name what creates it in `depends_on`.";
 const FINALIZER_ADVICE: &str = "A finalizer is removed by its controller, so check that the controller is running. If \
-     it is gone for good, remove the finalizer from the object with `kubectl edit`.";
+     it no longer exists, remove the finalizer from the object with `kubectl edit`.";
 
 /// What all the objects of one apply or one destroy share.
 pub struct Context<'a> {

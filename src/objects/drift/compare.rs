@@ -1,10 +1,8 @@
 //! Which fields of a live object differ from its manifest. Fields are named by JSON pointers into the manifest.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
-use crate::helm::manifest::Declared;
+use crate::helm::manifest::{Declared, encode_string_data};
 use crate::objects::ownership::HOLDERS;
 
 pub const REPLICAS: &str = "/spec/replicas";
@@ -19,15 +17,8 @@ pub fn normalise(declared: &Declared, namespace: &str) -> Value {
             metadata.insert("namespace".to_owned(), namespace.into());
         }
     }
-    let Some(members) = body.as_object_mut() else { return body };
-    if declared.reference.is("", "Secret")
-        && let Some(Value::Object(texts)) = members.remove("stringData")
-    {
-        let mut data = members.get("data").and_then(Value::as_object).cloned().unwrap_or_default();
-        for (key, text) in texts {
-            data.insert(key, text.as_str().map_or(text.clone(), |text| STANDARD.encode(text).into()));
-        }
-        members.insert("data".to_owned(), data.into());
+    if declared.reference.is("", "Secret") {
+        encode_string_data(&mut body);
     }
     body
 }

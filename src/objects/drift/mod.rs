@@ -9,10 +9,9 @@ mod repair;
 use std::fmt;
 
 use futures::future::join_all;
+pub use repair::{Refused, Repair, without_secret_data};
 use serde_json::Value;
 use tokio::sync::OnceCell;
-
-pub use repair::{Refused, Repair, without_secret_data};
 
 use super::fetch::{Lookup, fetch};
 use crate::helm::manifest::{Declared, ObjectRef};

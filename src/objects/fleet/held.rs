@@ -12,7 +12,7 @@ use super::spec::{self, Wanted, canonical};
 use super::wait::until_rolled_out;
 use crate::helm::values::{KeyPath, Values};
 use crate::objects::credentials::{Credentials, InUse, Owner, SecretStore};
-use crate::objects::ownership::held::{Deleted, Held, Written};
+use crate::objects::ownership::held::{Deleted, Held, OUTDATED, Written};
 use crate::objects::ownership::{Claimant, Holders, Subject, fresh_id};
 use crate::rancher::fleet::{API_VERSION, Parent, ParentId, ParentKind};
 use crate::rancher::{ApiError, Kind, Optional};
@@ -20,7 +20,6 @@ use crate::readiness::fleet::{FleetFault, passes_labels_on, with_advice};
 use crate::readiness::{Failure, Pending, Probe, Waiter};
 use crate::shared::lock;
 
-const OUTDATED: [Kind; 2] = [Kind::Conflict, Kind::NotFound];
 const UNKNOWN_FIELD: &str = "strict decoding error";
 
 pub fn subject(id: &ParentId) -> Subject {

@@ -8,12 +8,16 @@ use async_trait::async_trait;
 
 use super::holders::{Access, Claimant, Holders, Match, Relation, Rival};
 use super::messages::{Notice, Refusal, Subject};
+use crate::rancher::Kind;
 use crate::readiness::{Failure, Waiter};
 
 /// How long a create waits before it gives way to, or takes the place of, another run that may be about to finish.
 pub const RIVAL_GRACE: Duration = Duration::from_secs(2);
 /// How long the steps that follow a failure or an interrupt may take.
 pub const CLEANUP_TIME: Duration = Duration::from_secs(10);
+
+/// The errors with which a conditional write is [`Written::Outdated`].
+pub const OUTDATED: [Kind; 2] = [Kind::Conflict, Kind::NotFound];
 
 /// How a conditional write ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -171,7 +175,7 @@ impl<'a, H: Held> Creation<'a, H> {
             let is_contested = found == Match::Differs && holders.has_other_create(me);
             if (is_contested || matches!(access, Access::Refused(_))) && !progress.has_paused {
                 progress.has_paused = true;
-                let why = "another resource may be about to let go of it";
+                let why = "another resource may be about to release it";
                 waiter.pause(&subject.to_string(), why, RIVAL_GRACE).await?;
                 held.forget();
                 continue;

@@ -10,14 +10,14 @@ use crate::helm::constraint::Requirement;
 use crate::helm::values::KeyPaths;
 use crate::objects::ownership::held::Disposal;
 use crate::plugin::Report;
-use crate::provider::input::{fill, is_on, known, text};
-use crate::provider::report::{self, Explain, Headline};
+use crate::provider::input::{is_on, known, text};
+use crate::provider::report::{self, Explain, Reportable};
 use crate::provider::run::Run;
+use crate::provider::schema::Attributes;
 use crate::provider::{holding, timeouts};
 use crate::readiness::Facts;
-use crate::release::marks::Secrets;
 use crate::release::placeholders::is_placeholder;
-use crate::release::{self, Error, Failed, History, Location, NamespaceKeys, Notice, Removal};
+use crate::release::{self, Error, Failed, History, Location, NamespaceKeys, Notice};
 
 pub async fn create(planned: App, run: &Run, diags: &mut Diagnostics, config: &App) -> Option<(App, Private)> {
     let inputs = planned.arguments(config).inputs(diags)?;
@@ -32,8 +32,7 @@ pub async fn create(planned: App, run: &Run, diags: &mut Diagnostics, config: &A
     let history = match deployed {
         Ok(history) => history,
         Err(failed) => {
-            let (attribute, summary) = failed.error.headline();
-            diags.fail(attribute, &summary, format!("{}{}", failed.error, what_the_state_holds(&failed)));
+            diags.fail(failed.error.headline(), format!("{}{}", failed.error, what_the_state_holds(&failed)));
             failed.history.filter(|_| failed.is_tainted)?
         }
     };
@@ -46,8 +45,8 @@ fn what_the_state_holds(failed: &Failed) -> &'static str {
         "\n\nThe release is in the state as tainted, so the next apply uninstalls it and installs again. To keep what \
          it created, `untaint` it first."
     } else if failed.is_unfinished {
-        "\n\nNothing was added to the state, so keep the resource in the configuration until the next apply picks the \
-         release up."
+        "\n\nNothing was added to the state, so keep the resource in the configuration until the next apply has \
+         taken the release into the state."
     } else {
         ""
     }
@@ -113,8 +112,7 @@ pub async fn update(
     // Recorded first: a failed upgrade may store these too.
     private.secret_paths.extend(wanted.secrets.paths.iter().cloned());
     private.annotation_keys.extend(wanted.annotations.keys().cloned());
-    wanted.dropped_annotations =
-        private.annotation_keys.iter().filter(|key| !wanted.annotations.contains_key(*key)).cloned().collect();
+    wanted.drop_annotations_among(&private.annotation_keys);
     wanted.known_objects.clone_from(&private.known_objects);
     if let Some(promised) = text(&planned.resolved_version) {
         wanted.query.version = Requirement::exactly(promised);
@@ -147,7 +145,7 @@ fn after_failed_update(
     failed: Failed,
 ) -> App {
     let owes_wait = matches!(failed.error, Error::Unhealthy(_)) && is_on(&prior.wait_for_objects);
-    Err::<(), _>(failed.error).explain(diags);
+    report::fail(diags, failed.error);
     private.unfinished |= failed.is_unfinished;
     // What a destroy needs is kept, or a release that cannot be upgraded could never be given `force_destroy`.
     let App { force_destroy, delete_crd_charts, operation_tolerations, timeouts, .. } = planned;
@@ -164,15 +162,15 @@ fn after_failed_update(
 }
 
 /// The plan with its unknowns filled in from the release.
-fn settled(
-    mut planned: App,
+pub(super) fn settled(
+    planned: App,
     inputs: &Inputs,
     facts: &Facts,
     private: &mut Private,
     at: &Location,
     history: &History,
 ) -> Option<App> {
-    let (wanted, newest) = (&inputs.wanted, history.newest()?);
+    let wanted = &inputs.wanted;
     private.secret_paths.extend(wanted.secrets.paths.iter().cloned());
     private.unseen_paths.clone_from(&inputs.write_only_paths);
     private.write_only = wanted.secrets.write_only;
@@ -181,21 +179,9 @@ fn settled(
     private.registry_configured = wanted.registry.is_some();
     let basis = App { system_default_registry: known(wanted.registry(history, facts).address), ..planned.clone() };
     let seen = reflect(basis, private, at, history, &KeyPaths::new())?;
-    let outputs = [
-        (&mut planned.id, seen.id),
-        (&mut planned.cluster_name, known(&facts.cluster.name)),
-        (&mut planned.release_name, seen.release_name),
-        (&mut planned.release_namespace, seen.release_namespace),
-        (&mut planned.chart_version, seen.chart_version),
-        (&mut planned.resolved_version, seen.resolved_version),
-        (&mut planned.app_version, seen.app_version),
-        (&mut planned.system_default_registry, seen.system_default_registry),
-        (&mut planned.notes, seen.notes),
-        (&mut planned.deployment_values, seen.deployment_values),
-    ];
-    outputs.into_iter().for_each(|(planned, seen)| fill(planned, seen));
+    let seen = App { cluster_name: known(&facts.cluster.name), ..seen };
     // The status differs from the planned `deployed` only beside an error, where the truth comes first.
-    Some(App { revision: Value::Value(newest.number.into()), status: seen.status, ..planned })
+    Some(App { revision: seen.revision, status: seen.status.clone(), ..planned.with_unknowns_of(&seen) })
 }
 
 fn redact_stored_secrets(app: &App) {
@@ -221,15 +207,12 @@ pub async fn destroy(
     let mut session = run.session(&at.cluster, format!("app {at}"), timeouts::budgets(diags, &app.timeouts).delete);
     session.waiter.expect_no_new_rights();
     redact_stored_secrets(app);
-    let removal = Removal {
-        force: is_on(&app.force_destroy),
-        companions: is_on(&app.delete_crd_charts),
-        tolerations: app.tolerations(diags),
-        secrets: Secrets { paths: private.secret_paths.clone(), write_only: private.write_only },
-        known_objects: private.known_objects.clone(),
-    };
+    let removal = app.removal(diags, private);
     let result = release::destroy(&session, &at, &removal, &holding::in_state(&app.owner_id), disposal).await;
     report::warn(diags, session.take_notices());
     private.unfinished |= result.as_ref().is_err_and(|failed| failed.is_unfinished);
-    report::destroyed(diags, result.map_err(|failed| failed.error))
+    match result.map_err(|failed| failed.error) {
+        Err(Error::Wait(failure)) => report::end_destroy(diags, failure),
+        other => other.explain(diags),
+    }
 }

@@ -12,9 +12,10 @@ use super::import::values_text;
 use super::state::{App, Private};
 use crate::helm::or_default;
 use crate::helm::values::{KeyPath, KeyPaths, Values};
-use crate::plugin::{Report, codec};
+use crate::plugin::{Headline, Report, codec, headline};
 use crate::provider::input::{known, non_empty, string, text_map};
-use crate::provider::report::{Explain, Headline};
+use crate::provider::report::{Explain, Reportable};
+use crate::provider::schema::Attributes;
 use crate::rancher::kube::timestamp;
 use crate::rancher::releases::Revisions;
 use crate::readiness::Waiter;
@@ -108,7 +109,7 @@ pub fn moved(diags: &mut Diagnostics, json: &[u8]) -> Option<(App, Private)> {
     let Some(metadata) = old.metadata.and_then(Block::into_content) else {
         let detail = "The state of this helm_release does not describe an installed release. Remove the `moved` block, \
              take the helm_release out of the state with `state rm`, and import the release if it exists.";
-        diags.fail("", "Unsupported move", detail);
+        diags.fail(headline!("Unsupported move"), detail);
         return None;
     };
     if old.postrender.and_then(Block::into_content).is_some() {
@@ -117,7 +118,7 @@ pub fn moved(diags: &mut Diagnostics, json: &[u8]) -> Option<(App, Private)> {
              next upgrade undoes what the post-renderer did.",
             old.namespace, old.name
         );
-        diags.warn("", "Post-renderer is not carried over", detail);
+        diags.warn(headline!("Post-renderer is not carried over"), detail);
     }
     let secret_paths = old.set_sensitive.iter().map(|setting| key_path(&setting.name)).collect();
     let app = App {
@@ -168,11 +169,11 @@ pub enum MoveError {
     NoCluster { namespace: String, name: String },
 }
 
-impl Headline for MoveError {
-    fn headline(&self) -> (&'static str, std::borrow::Cow<'static, str>) {
+impl Reportable for MoveError {
+    fn headline(&self) -> Headline {
         match self {
-            Self::NotInCluster { .. } => ("cluster_id", "Moved release is not in this cluster".into()),
-            Self::NoCluster { .. } => ("", "Move is not finished".into()),
+            Self::NotInCluster { .. } => headline!("Moved release is not in this cluster").on("cluster_id"),
+            Self::NoCluster { .. } => headline!("Move is not finished"),
         }
     }
 }

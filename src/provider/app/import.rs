@@ -9,11 +9,12 @@ use crate::helm::chart::Chart;
 use crate::helm::values::{KeyPaths, Values};
 use crate::helm::yaml;
 use crate::objects::ownership::Notice;
-use crate::plugin::Report;
+use crate::plugin::{Report, headline};
 use crate::provider::ids;
 use crate::provider::input::{Check, Text, known, text_map};
 use crate::provider::report::{self, Explain, list};
 use crate::provider::run::Run;
+use crate::provider::schema::Attributes;
 use crate::rancher::Optional;
 use crate::rancher::releases::Revisions;
 use crate::rancher::repo::IndexView;
@@ -25,14 +26,13 @@ use crate::release::{History, Location, marks};
 const UNKNOWN_CATALOG: &str = "unknown";
 
 pub async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(App, Private)> {
-    let (cluster, namespace, name) = diags.valid("id", ids::app(id))?;
-    let at = Location { cluster, namespace, name };
+    let at = diags.valid("id", ids::app(id))?;
     let waiter = Waiter::for_import(&run.server, &at.cluster, format!("import of app {at}"));
     let history = History::wait(&waiter, &at, Revisions::All).await.explain(diags)?;
     let Some(newest) = history.installed() else {
         let detail =
             format!("Cluster {} has no release {:?} in the namespace {:?}.", at.cluster, at.name, at.namespace);
-        diags.fail("", "Nothing to import", detail);
+        diags.fail(headline!("Nothing to import"), detail);
         return None;
     };
     let values = imported_values(diags, &at, &history);
@@ -68,7 +68,7 @@ fn imported_values(diags: &mut Diagnostics, at: &Location, history: &History) ->
     let Some(values) = placeholders::imported_values(history) else {
         let detail = "The token may not read Secrets in the release's namespace, so the release's values cannot be \
              read, or cannot be told from secret ones. The next upgrade replaces them with those in the configuration.";
-        diags.warn("", "Values were not imported", detail);
+        diags.warn(headline!("Values were not imported"), detail);
         return Values::default();
     };
     let kept = placeholders::kept_paths(&values);
@@ -79,7 +79,7 @@ fn imported_values(diags: &mut Diagnostics, at: &Location, history: &History) ->
              and upgrades leave those values as they are.",
             list(kept)
         );
-        diags.warn("", "Secret values were not imported", detail);
+        diags.warn(headline!("Secret values were not imported"), detail);
     }
     values
 }
@@ -98,7 +98,7 @@ async fn guess_catalog(waiter: &Waiter, diags: &mut Diagnostics, at: &Location, 
          {guess:?}. Set it to the catalog that upgrades should use; that change runs no Helm.",
         chart.name, chart.version
     );
-    diags.warn("", "Catalog of the release is not known", detail);
+    diags.warn(headline!("Catalog of the release is not known"), detail);
     Some(guess)
 }
 

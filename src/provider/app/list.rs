@@ -1,7 +1,6 @@
 //! An app's identity, and its part in `terraform query`.
 
 use async_trait::async_trait;
-use serde::Deserialize;
 use tf_provider::Diagnostics;
 use tf_provider::schema::Block;
 use tf_provider::value::Value;
@@ -13,17 +12,20 @@ use crate::provider::input::{Flag, Text, is_on, text};
 use crate::provider::listable::{self, Listable};
 use crate::provider::release_scope::ReleaseScope;
 use crate::provider::run::Run;
-use crate::provider::schema::{self, BOOL, optional};
+use crate::provider::schema::{self, attributes, optional};
 use crate::rancher::installed::ReleaseSummary;
 use crate::release::Location;
 use crate::release::overview::Manager;
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Filter {
-    cluster_id: Text,
-    namespace: Text,
-    include_system: Flag,
+attributes! {
+    pub struct Filter {
+        cluster_id: Text = schema::cluster_id(),
+        namespace: Text = ReleaseScope::namespace(),
+        include_system: Flag = optional(
+            "Also list the releases that are part of Rancher, RKE2 or K3s, and those that Fleet deploys. The default \
+             is `false`.",
+        ),
+    }
 }
 
 fn found(scope: &ReleaseScope, release: &ReleaseSummary) -> Found {
@@ -41,8 +43,8 @@ impl Listable for App {
 
     const IDENTITY: &'static [IdentityAttribute] = &[
         listable::CLUSTER_ID,
-        IdentityAttribute { name: "namespace", description: "The release's real namespace." },
-        IdentityAttribute { name: "name", description: "The release's real name." },
+        IdentityAttribute { name: "namespace", description: "The namespace that the release is in." },
+        IdentityAttribute { name: "name", description: "The name that the release has in Helm." },
     ];
 
     fn identity(&self) -> Option<Identity> {
@@ -60,13 +62,7 @@ impl Listable for App {
     }
 
     fn filter_block() -> Block {
-        let include_system = optional(
-            "include_system",
-            BOOL,
-            "Also list the parts of Rancher, RKE2 and K3s, and the releases that Fleet deploys. Default `false`.",
-        );
-        let text = "The Helm releases in a cluster, for `terraform query`.";
-        schema::block(text, ReleaseScope::fields().into_iter().chain([include_system]), vec![])
+        schema::block::<Filter>("Lists the Helm releases in a cluster, for `terraform query`.")
     }
 
     fn validate_filter(diags: &mut Diagnostics, filter: &Filter) {

@@ -12,14 +12,14 @@ mod plan;
 mod read;
 mod schema;
 mod state;
+#[cfg(test)]
+mod wiring_tests;
 
 use async_trait::async_trait;
-use tf_provider::Diagnostics;
-use tf_provider::schema::Block;
-use tf_provider::value::Value;
-
 pub use state::App;
 use state::Private;
+use tf_provider::Diagnostics;
+use tf_provider::schema::Block;
 
 use super::managed::{Managed, Planning};
 use super::report::Explain;
@@ -33,20 +33,17 @@ use crate::readiness::Failure;
 impl Managed for App {
     type Private = Private;
 
-    const WRITE_ONLY: &'static [&'static str] = &["values_wo"];
-    const ESTIMATED: &'static [&'static str] = &["system_default_registry", "deployment_values"];
     const MOVES_FROM: &'static [&'static str] = &["rancher2_app_v2", helm_release::TYPE_NAME];
 
     fn block() -> Block {
-        schema::block()
+        super::schema::block::<Self>(
+            "A Helm release that is installed through Rancher. The apply waits for the cluster, the catalog and \
+             whatever the chart needs, and repairs a release that is stuck.",
+        )
     }
 
     fn validate(&self, diags: &mut Diagnostics) {
         self.inputs(diags);
-    }
-
-    fn drop_write_only(&mut self) {
-        self.values_wo = Value::Null;
     }
 
     fn from_other_type(diags: &mut Diagnostics, source_type: &str, json: &[u8]) -> Option<(Self, Private)> {

@@ -3,37 +3,19 @@
 use tf_provider::Diagnostics;
 
 use super::state::App;
-use crate::objects::ownership::ANNOTATION_PREFIX;
-use crate::provider::ids;
-use crate::provider::input::{Check, entries, refresh_map};
+use crate::provider::ids::{self, LABEL_RULE};
+use crate::provider::input::{Check, TextMap, entries, refresh_map};
 use crate::readiness::{Failure, Waiter};
 use crate::release::NamespaceKeys;
 
-/// Kubernetes' limit on a label's value, and on the part of a key after its prefix.
-const MAX_WORD: usize = 63;
 /// Kubernetes' limit on all annotations of an object.
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
-const WORD_RULE: &str = "at most 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end";
 
-fn is_word(text: &str) -> bool {
-    let is_alphanumeric = |character: char| character.is_ascii_alphanumeric();
-    text.len() <= MAX_WORD
-        && text.starts_with(is_alphanumeric)
-        && text.ends_with(is_alphanumeric)
-        && text.chars().all(|character| is_alphanumeric(character) || "-_.".contains(character))
-}
-
-fn check_key(key: &str) -> Result<(), String> {
-    let is_valid = match key.split_once('/') {
-        Some((prefix, name)) => ids::OBJECT.check(prefix).is_ok() && is_word(name),
-        None => is_word(key),
-    };
-    if key.starts_with(ANNOTATION_PREFIX) {
-        Err(format!("{key:?} has a prefix that the provider keeps for itself"))
-    } else if !is_valid {
-        Err(format!("the key {key:?} must be {WORD_RULE}, after an optional prefix such as `example.com/`"))
-    } else {
-        Ok(())
+fn check_keys(diags: &mut Diagnostics, attribute: &str, map: &TextMap) {
+    diags.own_keys(attribute, map);
+    for key in entries(map).keys().filter(|key| !ids::is_label_key(key)) {
+        let why = format!("the key {key:?} must be {LABEL_RULE}, after an optional prefix such as `example.com/`");
+        diags.refuse(attribute, why);
     }
 }
 
@@ -44,14 +26,10 @@ fn keys_of(app: &App) -> NamespaceKeys {
 /// `None` if there are no keys.
 pub fn checked_keys(app: &App, diags: &mut Diagnostics) -> Option<NamespaceKeys> {
     let keys = keys_of(app);
-    for (key, value) in &keys.labels {
-        diags.valid("namespace_labels", check_key(key));
-        if !value.is_empty() && !is_word(value) {
-            diags.refuse("namespace_labels", format!("the value of {key:?} must be empty, or {WORD_RULE}"));
-        }
-    }
-    for key in keys.annotations.keys() {
-        diags.valid("namespace_annotations", check_key(key));
+    check_keys(diags, "namespace_labels", &app.namespace_labels);
+    check_keys(diags, "namespace_annotations", &app.namespace_annotations);
+    for (key, _) in keys.labels.iter().filter(|(_, value)| !ids::is_label_value(value)) {
+        diags.refuse("namespace_labels", format!("the value of {key:?} must be empty, or {LABEL_RULE}"));
     }
     if keys.annotations.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() > MAX_ANNOTATION_BYTES {
         diags.refuse("namespace_annotations", "together they are over 256 KiB, the most that Kubernetes takes");

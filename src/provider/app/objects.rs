@@ -5,8 +5,8 @@ use tf_provider::value::Value;
 
 use super::state::App;
 use crate::helm::record::Status;
-use crate::plugin::Report;
 use crate::plugin::unknowns::is_wholly_known;
+use crate::plugin::{Report, headline};
 use crate::provider::input::{Texts, is_on, texts};
 use crate::provider::run::Run;
 use crate::provider::{drift_ignore, report};
@@ -60,8 +60,7 @@ pub async fn find_drift(app: &App, run: &Run, diags: &mut Diagnostics, newest: &
 
 /// Names the objects that the apply will restore although `drifted_objects` does not show them.
 pub async fn warn_of_repairs(planned: &App, run: &Run, diags: &mut Diagnostics, prior: &App) {
-    let rules = App { drift_ignore: planned.drift_ignore.clone(), ..App::default() };
-    if !has_new_rules(planned, prior) || !is_wholly_known(&rules) {
+    if !has_new_rules(planned, prior) || !is_wholly_known(&planned.drift_ignore) {
         return;
     }
     let at = prior.real_location();
@@ -74,7 +73,7 @@ pub async fn warn_of_repairs(planned: &App, run: &Run, diags: &mut Diagnostics, 
     let mut lines = find_drift(planned, run, diags, newest).await.unwrap_or_default();
     lines.retain(|line| !prior.drifted_objects.iter().flatten().any(|shown| shown.as_ref_option() == Some(line)));
     if !lines.is_empty() {
-        let detail = format!("The apply will restore these objects of {at}:\n\n  {}", lines.join("\n  "));
-        diags.warn("repair_drift", "Objects will be restored", detail);
+        let detail = format!("The apply will restore these objects of {at}:\n{}", report::list(lines));
+        diags.warn(headline!("Objects will be restored").on("repair_drift"), detail);
     }
 }

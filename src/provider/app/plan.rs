@@ -10,6 +10,7 @@ use crate::helm::record::Status;
 use crate::plugin::unknowns::is_wholly_known;
 use crate::provider::holding;
 use crate::provider::input::{Text, keep_spelling, known, leave_spelling_open, plan_map, string, text};
+use crate::provider::schema::Attributes;
 use crate::provider::succession::{Key, Target};
 
 fn if_unset(value: &mut Text, planned: &Text) {
@@ -19,9 +20,9 @@ fn if_unset(value: &mut Text, planned: &Text) {
 }
 
 pub fn create(config: &App) -> App {
-    let mut next = App { drifted_objects: planned_drift(config), ..config.clone().with_defaults() };
-    // The names depend on the chart, which may not be resolvable yet.
-    [next.id, next.owner_id, next.cluster_name, next.release_name, next.release_namespace] = [const { Unknown }; 5];
+    // Even the names are unknown: they depend on the chart, which may not be resolvable yet.
+    let mut next =
+        App { drifted_objects: planned_drift(config), ..config.clone().with_defaults().with_computed_unknown() };
     expect_helm(&mut next);
     expect_any_version(&mut next);
     next
@@ -39,21 +40,8 @@ fn expect_any_version(next: &mut App) {
 }
 
 pub fn update(config: &App, prior: &App, private: &Private) -> (App, Vec<&'static str>) {
-    let mut next = App {
-        id: prior.id.clone(),
-        owner_id: prior.owner_id.clone(),
-        cluster_name: prior.cluster_name.clone(),
-        release_name: prior.release_name.clone(),
-        release_namespace: prior.release_namespace.clone(),
-        resolved_version: prior.resolved_version.clone(),
-        app_version: prior.app_version.clone(),
-        revision: prior.revision,
-        status: prior.status.clone(),
-        notes: prior.notes.clone(),
-        deployment_values: prior.deployment_values.clone(),
-        drifted_objects: planned_drift(config),
-        ..config.clone().with_defaults()
-    };
+    let mut next =
+        App { drifted_objects: planned_drift(config), ..config.clone().with_defaults().with_computed_of(prior) };
     let is_moving = helm_release::is_unfinished(prior);
     if is_moving {
         (next.id, next.cluster_name) = (Unknown, Unknown);
@@ -93,7 +81,7 @@ pub fn update(config: &App, prior: &App, private: &Private) -> (App, Vec<&'stati
         && (prior.repo_name.is_null() || private.names_no_catalog || config.repo_name == prior.repo_name);
     let replace = replacements(config, prior, private);
     if settings_only {
-        let mut without_helm = App { values_wo: Value::Null, ..next.clone() };
+        let mut without_helm = next.clone().without_write_only();
         keep_spelling(&mut without_helm.system_default_registry, &prior.system_default_registry, true);
         if_unset(&mut without_helm.system_default_registry, &prior.system_default_registry);
         // Unknown write-only values alone are no change. But if there is an apply, they may turn out to be gone.

@@ -11,10 +11,10 @@ use crate::helm::record::Status;
 use crate::helm::values::{KeyPath, KeyPaths, Values};
 use crate::helm::yaml;
 use crate::objects::ownership::{self, ANNOTATION_PREFIX, Relation};
-use crate::plugin::Report;
 use crate::provider::input::{Text, TextMap, is_on, known, non_empty, refresh_map, string, text, text_map, texts};
-use crate::provider::report::{self, Headline};
+use crate::provider::report::{self};
 use crate::provider::run::Run;
+use crate::provider::schema::Attributes;
 use crate::provider::{holding, ids};
 use crate::rancher::releases::{Revision, Revisions};
 use crate::readiness::{Failure, Waiter};
@@ -53,8 +53,7 @@ pub async fn refresh(
         if !history.is_app_only() || !release::objects_remain(&waiter, &at, &private.known_objects).await? {
             return Ok(None);
         }
-        let missing = Error::AppMissing { at };
-        diags.warn("", &missing.headline().1, missing);
+        report::warn(diags, [Error::AppMissing { at }]);
         return Ok(Some(app));
     };
     report::warn(diags, history.is_app_only().then(|| Notice::NoSecrets(at.clone())));
@@ -181,9 +180,8 @@ pub fn reflect(
 
 /// rancher2's attributes have our names. A refresh follows, and fills in the rest.
 pub fn moved(mut app: App) -> (App, Private) {
-    let (_, namespace, name) =
-        ids::app(&string(&app.id)).unwrap_or_else(|_| (String::new(), string(&app.namespace), string(&app.name)));
-    (app.release_namespace, app.release_name) = (known(&namespace), known(&name));
+    let at = ids::app(&string(&app.id)).unwrap_or_else(|_| app.typed_location());
+    (app.release_namespace, app.release_name) = (known(&at.namespace), known(&at.name));
     app.resolved_version = app.chart_version.clone();
     app.project_id = non_empty(text(&app.project_id).unwrap_or_default());
     app.values = app.values.filter(|values| !values.is_empty());

@@ -1,157 +1,184 @@
-use tf_provider::schema::{AttributeType, Block};
+//! The attributes of an app.
 
-use crate::provider::schema::*;
-use crate::provider::{drift_ignore, holding, timeouts, wait_for};
+use tf_provider::value::Value;
 
-pub fn block() -> Block {
-    let flag = |name, text: &str| defaulted(name, BOOL, &format!("{text} Default `false`."));
-    let toleration = members([
-        optional("key", STRING, "The taint's key; unset for all keys."),
-        optional("operator", STRING, "`Equal` (the default) or `Exists`."),
-        optional("value", STRING, "The taint's value."),
-        optional("effect", STRING, "`NoSchedule`, `PreferNoSchedule` or `NoExecute`; unset for all."),
-        optional("toleration_seconds", NUMBER, "How long a `NoExecute` taint is tolerated."),
-    ]);
-    let fields = [
-        cluster_id(),
-        required("name", STRING, "The release's name, unless the chart fixes it. At most 53 characters."),
-        required("namespace", STRING, "The release's namespace, unless the chart fixes it. Created if absent."),
-        required("repo_name", STRING, "The catalog. If this run creates it, refer to its resource."),
-        required("chart_name", STRING, "The chart."),
-        defaulted(
-            "chart_version",
-            STRING,
-            "Exact (`1.2.3`), short (`1.2`) or a range (`>= 1.2, < 2`); unset for the newest stable version that fits \
-             the cluster. An installed version that satisfies it stays.",
+use crate::provider::drift_ignore::{self, DriftIgnore};
+use crate::provider::holding;
+use crate::provider::input::{Flag, Number, Text, TextMap, Texts};
+use crate::provider::schema::{self, attributes, computed, optional, optional_computed, required};
+use crate::provider::timeouts::{self, Timeouts};
+use crate::provider::wait_for::{self, WaitFor};
+
+attributes! {
+    pub struct App {
+        pub cluster_id: Text = schema::cluster_id(),
+        pub name: Text = required(
+            "The name of the Helm release, of at most 53 characters. Some of Rancher's charts force another name. \
+             `release_name` shows the name that is used.",
         ),
-        optional(
-            "project_id",
-            STRING,
-            "The project for a namespace that does not exist yet: `CLUSTER:PROJECT` or `PROJECT`.",
+        pub namespace: Text = required(
+            "The namespace of the release. It is created if it does not exist. Some of Rancher's charts force another \
+             namespace. `release_namespace` shows the one that is used.",
         ),
-        optional(
-            "namespace_labels",
-            map_of(STRING),
-            "Labels to set on the release's namespace before Helm runs, such as those for Pod Security. Other labels \
-             are left alone. A change runs no Helm, and a destroy leaves the labels in place. Apps that share a \
+        pub repo_name: Text = required(
+            "The name of the catalog that has the chart. If the same configuration creates the catalog, refer to its \
+             resource.",
+        ),
+        pub chart_name: Text = required("The name of the chart."),
+        pub chart_version: Text = optional_computed(
+            "One version (`1.2.3`), or a range (`>= 1.2, < 2`). `1.2` is the range of all 1.2.x versions. An install \
+             takes the newest version in the range that fits the cluster. Without this argument, it takes the newest \
+             stable version. An installed version stays for as long as it is in the range.",
+        ),
+        pub project_id: Text = optional(
+            "The Rancher project in which a new namespace is created, as `CLUSTER:PROJECT` or `PROJECT`. An existing \
+             namespace is not moved.",
+        ),
+        pub namespace_labels: TextMap = optional(
+            "Labels to set on the namespace before Helm runs, such as those for Pod Security. Other labels are left \
+             as they are. A change does not run Helm, and a destroy leaves the labels in place. Apps that share a \
              namespace must not give one key different values.",
         ),
-        optional(
-            "namespace_annotations",
-            map_of(STRING),
-            "Annotations to set on the release's namespace, in the same way as `namespace_labels`.",
+        pub namespace_annotations: TextMap = optional(
+            "Annotations to set on the namespace, in the same way as `namespace_labels`.",
         ),
-        optional(
-            "description",
-            STRING,
-            "A text of up to 400 characters that `helm history` shows for the next install or upgrade, such as a \
-             commit id. The provider adds the id of its request. Changing only this runs no Helm.",
+        pub description: Text = optional(
+            "A text of up to 400 characters, such as a commit id, that `helm history` shows for the next install or \
+             upgrade. The provider adds the id of its request. Changing only this argument does not run Helm.",
         ),
-        optional(
-            "values",
-            STRING,
-            "Chart values as YAML or JSON, compared by meaning. They override the injected `global.*` values, unless they are empty.",
+        pub values: Text = optional(
+            "The chart's values, as YAML or JSON. A change of only the formatting or the comments is no change. They \
+             override the values that `inject_globals` adds, except where they are empty.",
         ),
-        sensitive(optional(
-            "sensitive_values",
-            STRING,
-            "Values merged over `values`. Hidden in plans and errors, but stored in the state.",
-        )),
-        sensitive(optional(
-            "values_wo",
-            STRING,
-            "Values merged last, and stored in neither plan nor state. Needs a CLI of 1.11 or later.",
-        )),
-        optional("values_wo_version", NUMBER, "Change this to send a changed `values_wo`."),
-        defaulted(
-            "system_default_registry",
-            STRING,
-            "The registry for the chart's images. Default: the one that the release got outside this provider, or else \
-             the cluster's, or else Rancher's.",
+        pub sensitive_values: Text = optional(
+            "Values that are merged over `values`. They are hidden in plans and errors, but they are stored in the \
+             state.",
+        )
+        .sensitive(),
+        pub values_wo: Text = optional("Secret values, as a text that is merged over `values` and `sensitive_values`.")
+            .sensitive()
+            .write_only(),
+        pub values_wo_version: Number = optional(
+            "Change this number to send a new `values_wo`. Terraform cannot see that a write-only argument has \
+             changed.",
         ),
-        optional(
-            "inject_globals",
-            BOOL,
-            "Add the values under `global` that Rancher's interface adds, such as the registry and the cluster's id. Set \
-             it to `false` for a chart whose schema refuses them. Default `true`.",
+        pub system_default_registry: Text = optional_computed(
+            "The registry from which the chart pulls its images. Without this argument, a release keeps a registry \
+             that another tool gave it. Otherwise it gets the cluster's default registry, or else Rancher's.",
+        )
+        .estimated(),
+        pub inject_globals: Flag = optional(
+            "Add the values under `global` that Rancher's UI adds, such as the registry and the id of the cluster. \
+             Set it to `false` for a chart whose schema refuses them. The default is `true`.",
         ),
-        defaulted("annotations", map_of(STRING), "Annotations added to the chart's metadata in the release."),
-        deprecated(defaulted("labels", map_of(STRING), "Has no effect; accepted because rancher2 accepts it.")),
-        defaulted("wait", BOOL, "Have Helm wait until the release's objects are ready. Default `true`."),
-        flag("cleanup_on_fail", "Delete the objects that a failed upgrade added."),
-        flag("disable_hooks", "Skip the chart's install and upgrade hooks."),
-        flag("disable_open_api_validation", "Do not check the manifests against the cluster's OpenAPI schema."),
-        flag("skip_schema_validation", "Do not check the values against the chart's schema. Needs Rancher 2.15."),
-        flag("force_upgrade", "Replace objects on upgrade rather than patch them."),
-        flag("adopt_existing", &holding::adopt_existing_text("release")),
-        flag(
-            "atomic",
-            "Undo a failure: go back to the last good revision, or remove a failed first install. The apply still fails.",
+        pub annotations: TextMap = optional_computed(
+            "Annotations that are added to the chart's metadata in the release.",
         ),
-        flag(
-            "take_ownership",
-            "Let Helm take over existing objects that the chart declares. On Rancher 2.15 it also takes over their fields \
-             with server-side apply. Needs Rancher 2.6.",
+        pub labels: TextMap = optional_computed(
+            "This has no effect. It exists so that a configuration for rancher2 works unchanged.",
+        )
+        .deprecated(),
+        pub wait: Flag = optional("Let Helm wait until the objects of the release are ready.").with_default(true),
+        pub cleanup_on_fail: Flag = optional("If an upgrade fails, delete the objects that it added.")
+            .with_default(false),
+        pub disable_hooks: Flag = optional("Skip the chart's install and upgrade hooks.").with_default(false),
+        pub disable_open_api_validation: Flag = optional(
+            "Do not check the rendered objects against the cluster's OpenAPI schema.",
+        )
+        .with_default(false),
+        pub skip_schema_validation: Flag = optional(
+            "Do not check the values against the chart's schema. This needs Rancher 2.15.",
+        )
+        .with_default(false),
+        pub force_upgrade: Flag = optional("In an upgrade, replace objects instead of patching them.")
+            .with_default(false),
+        pub adopt_existing: Flag = holding::adopt_existing("release").with_default(false),
+        pub atomic: Flag = optional(
+            "If an upgrade fails, go back to the last revision that worked. If a first install fails, uninstall it. \
+             The apply still fails.",
+        )
+        .with_default(false),
+        pub take_ownership: Flag = optional(
+            "Let Helm take over objects of the chart that exist already. On Rancher 2.15, Helm also takes over their \
+             fields, with server-side apply. This needs Rancher 2.6.",
+        )
+        .with_default(false),
+        pub delete_crd_charts: Flag = optional(
+            "On destroy, also uninstall the CRD charts that were installed for this chart. A CRD chart stays if \
+             another release needs it, or if an object of one of its kinds remains.",
+        )
+        .with_default(false),
+        pub force_destroy: Flag = optional(
+            "On destroy, skip the hooks that fail. You must apply this argument before the destroy. It also lets an \
+             apply restore a release that is stuck in `uninstalling`.",
+        )
+        .with_default(false),
+        pub upgrade_crds: Flag = optional(
+            "Apply the chart's `crds/` folder before each upgrade, which Helm does not do. No CRD is ever deleted, \
+             and `atomic` does not undo a change to a CRD. The default is `false`.",
         ),
-        flag(
-            "delete_crd_charts",
-            "On destroy, also uninstall the chart's CRD charts, if no release needs them and no object of their kinds remains.",
+        pub wait_for_objects: Flag = optional(
+            "After Helm has finished, wait until every object is healthy. Unlike `wait`, this includes Jobs and \
+             custom resources. The default is `false`.",
         ),
-        flag("force_destroy", "On destroy, skip hooks that fail. It must have been applied before the destroy."),
-        optional(
-            "upgrade_crds",
-            BOOL,
-            "Apply the chart's `crds/` folder before each upgrade, which Helm does not do. No CRD is ever deleted, and \
-             `atomic` does not take a change to one back. Default `false`.",
+        pub repair_drift: Flag = optional(
+            "Compare the objects in the cluster with the release at each refresh. An apply restores those that \
+             differ, without running Helm. See [drift](../guides/drift.md). The default is `false`.",
         ),
-        optional(
-            "wait_for_objects",
-            BOOL,
-            "After Helm, wait until every object is healthy, Jobs and custom resources included. Default `false`.",
+        pub drift_ignore: DriftIgnore = drift_ignore::declaration(),
+        pub max_history: Number = optional("How many revisions Helm keeps after an upgrade. Rancher's default is 5."),
+        pub operation_tolerations: Value<Vec<Value<TolerationInput>>> = optional(
+            "Tolerations for the pod in which Rancher runs Helm. This needs Rancher 2.10.",
         ),
-        optional(
-            "repair_drift",
-            BOOL,
-            "Compare the live objects with the release at each refresh, and restore them at apply without running Helm. \
-             See [Drift](../guides/drift.md). Default `false`.",
+        pub wait_for: Value<WaitFor> = wait_for::block(),
+        pub timeouts: Value<Timeouts> = timeouts::block(),
+        pub id: Text = computed(
+            "The id, as `CLUSTER.NAMESPACE/NAME`. It has the namespace and the name that are used.",
         ),
-        drift_ignore::field(),
-        optional("max_history", NUMBER, "Revisions that an upgrade keeps. Rancher's default is 5."),
-        optional(
-            "operation_tolerations",
-            AttributeType::AttributeList(toleration),
-            "Tolerations for the pod that runs Helm. Needs Rancher 2.10.",
+        pub owner_id: Text = holding::owner_id(),
+        pub cluster_name: Text = computed(
+            "The display name that the cluster had when the app was created or imported.",
         ),
-        computed("id", STRING, "`CLUSTER.NAMESPACE/NAME`, with the release's real names."),
-        owner_id(),
-        computed("cluster_name", STRING, "The cluster's display name when the app was created or imported."),
-        computed("release_name", STRING, "The release's real name."),
-        computed("release_namespace", STRING, "The release's real namespace."),
-        computed(
-            "resolved_version",
-            STRING,
+        pub release_name: Text = computed(
+            "The name of the release. It differs from `name` if the chart forces its own.",
+        ),
+        pub release_namespace: Text = computed(
+            "The namespace of the release. It differs from `namespace` if the chart forces its own.",
+        ),
+        pub resolved_version: Text = computed(
             "The chart version of the newest revision. With the provider's `strict_plan`, it is known in the plan.",
         ),
-        computed("app_version", STRING, "The chart's `appVersion`."),
-        computed(
-            "drifted_objects",
-            list_of(STRING),
-            "With `repair_drift`, one line for each object that is missing or differs. The plan shows it becoming empty.",
+        pub app_version: Text = computed("The `appVersion` of the chart."),
+        pub revision: Number = computed("The number of the newest Helm revision."),
+        pub status: Text = computed(
+            "Helm's status of that revision. If it is not `deployed`, the plan shows an update that repairs the \
+             release.",
         ),
-        computed("revision", NUMBER, "Helm's newest revision."),
-        computed("status", STRING, "Helm's status of that revision. Anything but `deployed` plans a repair."),
-        sensitive(computed(
-            "notes",
-            STRING,
-            "The chart's rendered notes; null when they might hold a write-only value.",
-        )),
-        sensitive(computed(
-            "deployment_values",
-            STRING,
-            "The values with the injected globals, as YAML, without the write-only ones.",
-        )),
-    ];
-    let text = "A Helm release installed through Rancher. It waits for the cluster, the catalog and the chart's \
-         prerequisites, shows drift, and repairs a stuck release.";
-    crate::provider::schema::block(text, fields, vec![timeouts::block(), wait_for::block()])
+        pub notes: Text = computed(
+            "The chart's notes, as Helm rendered them. They are null if they might contain a write-only value.",
+        )
+        .sensitive(),
+        pub deployment_values: Text = computed(
+            "The values that Helm was given, as YAML. They include those from `inject_globals`, but no write-only \
+             values.",
+        )
+        .sensitive()
+        .estimated(),
+        pub drifted_objects: Texts = computed(
+            "With `repair_drift`, one line for each object that is missing or differs. The apply restores these \
+             objects, so the plan shows the list becoming empty.",
+        ),
+    }
+}
+
+attributes! {
+    pub struct TolerationInput {
+        pub key: Text = optional("The key of the taint. Without it, every key is tolerated."),
+        pub operator: Text = optional("`Equal` or `Exists`. The default is `Equal`."),
+        pub value: Text = optional("The value of the taint."),
+        pub effect: Text = optional(
+            "`NoSchedule`, `PreferNoSchedule` or `NoExecute`. Without it, every effect is tolerated.",
+        ),
+        pub toleration_seconds: Number = optional("For how many seconds a `NoExecute` taint is tolerated."),
+    }
 }

@@ -1,4 +1,4 @@
-//! An app's state, and its arguments once checked.
+//! An app's private state, and its arguments once checked.
 
 use std::collections::BTreeSet;
 
@@ -7,89 +7,23 @@ use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
 use super::checks::Precondition;
+pub use super::schema::App;
+use super::schema::TolerationInput;
 use crate::helm::manifest::ObjectRef;
 use crate::helm::values::{KeyPaths, Values};
 use crate::helm::yaml;
-use crate::objects::ownership::ANNOTATION_PREFIX;
-use crate::provider::drift_ignore::DriftIgnore;
-use crate::provider::input::{
-    Check, Flag, Number, Text, TextMap, Texts, configured_in, default_to, entries, is_on, string, text, unless_errors,
-};
-use crate::provider::timeouts::{self, Budgets, Timeouts};
+use crate::provider::input::{Check, Text, configured_in, entries, is_on, string, text, unless_errors};
+use crate::provider::schema::Attributes;
+use crate::provider::timeouts::{self, Budgets};
 use crate::provider::{ids, wait_for};
 use crate::rancher::action::Flags;
 use crate::rancher::kube::Toleration;
 use crate::readiness::chart::Query;
 use crate::release::marks::Secrets;
-use crate::release::{Location, Wanted};
+use crate::release::{Location, Removal, Wanted};
 
 /// In characters. The description is one argument of Helm's command line, and one column of `helm history`.
 const MAX_DESCRIPTION: usize = 400;
-
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct App {
-    pub cluster_id: Text,
-    pub name: Text,
-    pub namespace: Text,
-    pub repo_name: Text,
-    pub chart_name: Text,
-    pub chart_version: Text,
-    pub project_id: Text,
-    pub namespace_labels: TextMap,
-    pub namespace_annotations: TextMap,
-    pub description: Text,
-    pub values: Text,
-    pub sensitive_values: Text,
-    pub values_wo: Text,
-    pub values_wo_version: Number,
-    pub system_default_registry: Text,
-    pub inject_globals: Flag,
-    pub annotations: TextMap,
-    pub labels: TextMap,
-    pub wait: Flag,
-    pub cleanup_on_fail: Flag,
-    pub disable_hooks: Flag,
-    pub disable_open_api_validation: Flag,
-    pub skip_schema_validation: Flag,
-    pub force_upgrade: Flag,
-    pub adopt_existing: Flag,
-    pub atomic: Flag,
-    pub take_ownership: Flag,
-    pub delete_crd_charts: Flag,
-    pub force_destroy: Flag,
-    pub upgrade_crds: Flag,
-    pub wait_for_objects: Flag,
-    pub repair_drift: Flag,
-    pub drift_ignore: DriftIgnore,
-    pub max_history: Number,
-    pub operation_tolerations: Value<Vec<Value<TolerationInput>>>,
-    pub wait_for: Value<wait_for::WaitFor>,
-    pub timeouts: Value<Timeouts>,
-
-    pub id: Text,
-    pub owner_id: Text,
-    pub cluster_name: Text,
-    pub release_name: Text,
-    pub release_namespace: Text,
-    pub resolved_version: Text,
-    pub app_version: Text,
-    pub revision: Number,
-    pub status: Text,
-    pub notes: Text,
-    pub deployment_values: Text,
-    pub drifted_objects: Texts,
-}
-
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct TolerationInput {
-    key: Text,
-    operator: Text,
-    value: Text,
-    effect: Text,
-    toleration_seconds: Number,
-}
 
 /// What a refresh and a plan need to know, and the attributes do not show. It holds key paths but never values,
 /// and a destroy may not get it.
@@ -165,28 +99,10 @@ fn one_line(description: &str) -> Result<String, String> {
 }
 
 impl App {
-    pub fn with_defaults(mut self) -> Self {
-        default_to(&mut self.wait, true);
-        let flags = [
-            &mut self.cleanup_on_fail,
-            &mut self.disable_hooks,
-            &mut self.disable_open_api_validation,
-            &mut self.skip_schema_validation,
-            &mut self.force_upgrade,
-            &mut self.adopt_existing,
-            &mut self.atomic,
-            &mut self.take_ownership,
-            &mut self.delete_crd_charts,
-            &mut self.force_destroy,
-        ];
-        flags.into_iter().for_each(|flag| default_to(flag, false));
-        self
-    }
-
     /// The arguments to apply. Only the plan reflects `ignore_changes`; only `config` has the write-only values.
     pub fn arguments(&self, config: &Self) -> Self {
         let annotations = configured_in(&self.annotations, &config.annotations);
-        Self { values_wo: config.values_wo.clone(), annotations, ..self.clone() }
+        Self { annotations, ..self.clone().with_write_only_of(config) }
     }
 
     pub fn typed_location(&self) -> Location {
@@ -212,7 +128,7 @@ impl App {
         self.values_wo.is_unknown() || text(&self.values_wo).is_some()
     }
 
-    pub fn tolerations(&self, diags: &mut Diagnostics) -> Vec<Toleration> {
+    fn tolerations(&self, diags: &mut Diagnostics) -> Vec<Toleration> {
         const NAME: &str = "operation_tolerations";
         let mut check = |input: &TolerationInput| {
             let mut one_of = |value, allowed: &[&str]| {
@@ -231,6 +147,16 @@ impl App {
             }
         };
         self.operation_tolerations.iter().flatten().flatten().map(&mut check).collect()
+    }
+
+    pub fn removal(&self, diags: &mut Diagnostics, private: &Private) -> Removal {
+        Removal {
+            force: is_on(&self.force_destroy),
+            companions: is_on(&self.delete_crd_charts),
+            tolerations: self.tolerations(diags),
+            secrets: Secrets { paths: private.secret_paths.clone(), write_only: private.write_only },
+            known_objects: private.known_objects.clone(),
+        }
     }
 
     /// Checks a configuration, and has its secrets masked in all output from here on.
@@ -257,10 +183,7 @@ impl App {
             let why = "with `inject_globals = false` it cannot reach the chart; set the registry in `values` instead";
             diags.refuse("system_default_registry", why);
         }
-        let annotations = entries(&self.annotations);
-        if let Some(key) = annotations.keys().find(|key| key.starts_with(ANNOTATION_PREFIX)) {
-            diags.refuse("annotations", format!("{key:?} has a prefix that the provider keeps for itself"));
-        }
+        diags.own_keys("annotations", &self.annotations);
 
         // Leading space is indentation, so these are not trimmed.
         let mut layer = |name, text: &Text| diags.valid(name, yaml::parse_for_sending(text.as_deref_option()?));
@@ -292,7 +215,7 @@ impl App {
             query,
             values,
             secrets: Secrets { paths, write_only: self.has_write_only_values() },
-            annotations,
+            annotations: entries(&self.annotations),
             dropped_annotations: BTreeSet::new(),
             registry: text(&self.system_default_registry).map(str::to_owned),
             inject_globals: self.injects_globals(),

@@ -9,16 +9,14 @@ use tf_provider::Diagnostics;
 use super::secret;
 use super::state::{self, Fields};
 use crate::objects::credentials::{Credentials, SecretStore};
-use crate::objects::ownership::held::{Deleted, Held, Written};
+use crate::objects::ownership::held::{Deleted, Held, OUTDATED, Written};
 use crate::objects::ownership::{Claimant, Holders, Subject};
+use crate::rancher::Optional;
 use crate::rancher::kube::{Edits, Strings};
 use crate::rancher::repo::{BUILT_IN_CATALOGS, Repo, RepoChange, SecretRef};
 use crate::rancher::server_version::ServerVersion;
-use crate::rancher::{Kind, Optional};
 use crate::readiness::{Failure, Pending, Waiter, repository};
 use crate::shared::lock;
-
-const OUTDATED: [Kind; 2] = [Kind::Conflict, Kind::NotFound];
 
 pub struct HeldCatalog {
     pub subject: Subject,

@@ -1,7 +1,6 @@
 //! A catalog's identity, and its part in `terraform query`.
 
 use async_trait::async_trait;
-use serde::Deserialize;
 use tf_provider::Diagnostics;
 use tf_provider::schema::Block;
 use tf_provider::value::Value;
@@ -13,14 +12,14 @@ use crate::provider::input::{Check, Flag, Text, TextMap, entries, is_on, string,
 use crate::provider::listable::{self, Listable};
 use crate::provider::report::Explain;
 use crate::provider::run::Run;
-use crate::provider::schema::{self, BOOL, cluster_id, optional};
+use crate::provider::schema::{self, attributes, optional};
 use crate::rancher::repo::BUILT_IN_CATALOGS;
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Filter {
-    cluster_id: Text,
-    include_system: Flag,
+attributes! {
+    pub struct Filter {
+        cluster_id: Text = schema::cluster_id(),
+        include_system: Flag = optional("Also list the catalogs that Rancher creates itself. The default is `false`."),
+    }
 }
 
 /// Leaves out the labels or annotations that Rancher, Fleet, Helm and kubectl keep.
@@ -36,7 +35,7 @@ impl Listable for Catalog {
     type Filter = Filter;
 
     const IDENTITY: &'static [IdentityAttribute] =
-        &[listable::CLUSTER_ID, IdentityAttribute { name: "name", description: "The catalog's name." }];
+        &[listable::CLUSTER_ID, IdentityAttribute { name: "name", description: "The name of the catalog." }];
 
     fn identity(&self) -> Option<Identity> {
         Some(listable::identity::<Self>(&[text(&self.fields.cluster_id)?, text(&self.fields.name)?]))
@@ -48,9 +47,7 @@ impl Listable for Catalog {
     }
 
     fn filter_block() -> Block {
-        let include_system =
-            optional("include_system", BOOL, "Also list the catalogs that Rancher creates itself. Default `false`.");
-        schema::block("The catalogs in a cluster, for `terraform query`.", [cluster_id(), include_system], vec![])
+        schema::block::<Filter>("Lists the catalogs in a cluster, for `terraform query`.")
     }
 
     fn validate_filter(diags: &mut Diagnostics, filter: &Filter) {

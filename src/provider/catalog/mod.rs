@@ -8,22 +8,22 @@ pub(super) mod state;
 mod write;
 
 use async_trait::async_trait;
+pub use state::Catalog;
+use state::{DEFAULT_BRANCH, Fields, Private};
 use tf_provider::Diagnostics;
 use tf_provider::schema::Block;
 use tf_provider::value::Value;
 
-pub use state::Catalog;
-use state::{DEFAULT_BRANCH, Fields, Private};
-
-use super::input::{Check, keep_spelling, known, non_empty, plan_map, refresh_map, string, text, text_map};
+use super::input::{Check, known, non_empty, plan_map, refresh_map, string, text, text_map};
 use super::managed::{Managed, Planning};
 use super::report::{self, Explain};
 use super::run::Run;
+use super::schema::Attributes;
 use super::succession::{Key, Target};
-use super::{credentials, holding, ids, schema, timeouts};
+use super::{holding, ids, schema, timeouts};
 use crate::objects::ownership::held::Disposal;
 use crate::objects::ownership::{ANNOTATION_PREFIX, Holders, Notice, Subject};
-use crate::plugin::Report;
+use crate::plugin::{Report, headline};
 use crate::rancher::repo::Repo;
 use crate::readiness::repository::{self, Indexing};
 use crate::readiness::{Failure, Waiter};
@@ -61,9 +61,7 @@ impl Catalog {
                     && self.timeouts == prior.timeouts
             }
         };
-        let mut public = self.credentials.clone();
-        public.drop_write_only();
-        is_same_use && public == prior.credentials
+        is_same_use && self.credentials.clone().without_write_only() == prior.credentials
     }
 }
 
@@ -71,15 +69,13 @@ impl Catalog {
 impl Managed for Catalog {
     type Private = Private;
 
-    const WRITE_ONLY: &'static [&'static str] = credentials::WRITE_ONLY;
     const MOVES_FROM: &'static [&'static str] = &["rancher2_catalog_v2"];
 
     fn block() -> Block {
-        let text = "A chart repository (a ClusterRepo) in one cluster: HTTP, git or OCI. It counts as applied only \
-             once Rancher has indexed it as configured.";
-        let fields = state::schema().into_iter().chain(credentials::login_fields()).chain(credentials::ssh_fields());
-        let fields = fields.chain([schema::owner_id(), holding::adopt_existing("catalog")]);
-        schema::block(text, fields, vec![timeouts::block()])
+        schema::block::<Self>(
+            "A chart repository in one cluster, which Rancher calls a ClusterRepo. It can be an HTTP repository, a \
+             git repository or an OCI registry. The apply waits until Rancher has downloaded its index.",
+        )
     }
 
     fn validate(&self, diags: &mut Diagnostics) {
@@ -95,13 +91,9 @@ impl Managed for Catalog {
         timeouts::budgets(diags, &self.timeouts);
     }
 
-    fn drop_write_only(&mut self) {
-        self.credentials.drop_write_only();
-    }
-
     fn moved(self) -> (Self, Private) {
         let mut fields = self.fields.with_defaults();
-        fields.texts().into_iter().for_each(|value| *value = non_empty(&string(value)));
+        fields.texts_mut().into_iter().for_each(|value| *value = non_empty(&string(value)));
         for map in [&mut fields.labels, &mut fields.annotations] {
             *map = map.take().or(text_map([]));
         }
@@ -131,13 +123,7 @@ impl Managed for Catalog {
         next.resource_version = Value::Unknown;
         let mut replace = Vec::new();
         if let Some((prior @ Self { fields: before, adopt_existing, .. }, private)) = prior {
-            let (mut stored, mut was, mut is) =
-                (before.clone(), Fields::from(&before.checked_settings()), Fields::from(&next.checked_settings()));
-            for (((planned, stored), was), is) in
-                next.texts().into_iter().zip(stored.texts()).zip(was.texts()).zip(is.texts())
-            {
-                keep_spelling(planned, stored, was == is);
-            }
+            next.keep_spellings(before);
             plan_map(&mut next.labels, &before.labels, &private.label_keys);
             plan_map(&mut next.annotations, &before.annotations, &private.annotation_keys);
             let unchanged = Fields { resource_version: before.resource_version.clone(), ..next.clone() };
@@ -165,7 +151,7 @@ impl Managed for Catalog {
     }
 
     async fn read(&self, run: &Run, diags: &mut Diagnostics, private: &mut Private) -> Result<Option<Self>, Failure> {
-        let mut fields = self.fields.clone();
+        let fields = self.fields.clone();
         let (name, stored) = (string(&fields.name), fields.checked_settings());
         let waiter = Waiter::for_refresh(&run.server, &string(&fields.cluster_id), fields.subject().to_string());
         let Some(repo) = waiter.until("the catalog", || async { Ok(waiter.api().repo(&name).await?) }).await? else {
@@ -187,7 +173,7 @@ impl Managed for Catalog {
         let holders = Holders::from_annotations(&repo.metadata.annotations, &me);
         report::warn(diags, Notice::for_relation(fields.subject(), holders.relation(&me)));
         private.unconfirmed |= holders.is_unconfirmed(me.id());
-        fields.show(&live);
+        let mut fields = fields.showing(&live);
         fields.labels = refresh_map(&fields.labels, &repo.metadata.labels);
         fields.annotations = refresh_map(&fields.annotations, &repo.metadata.annotations);
         fields.resource_version = known(&repo.metadata.resource_version);
@@ -225,7 +211,7 @@ impl Managed for Catalog {
         let found =
             waiter.until("the catalog", || async { Ok(waiter.api().repo(&name).await?) }).await.explain(diags)?;
         let Some(mut repo) = found else {
-            diags.fail("", "Nothing to import", format!("Cluster {cluster} has no catalog {name:?}."));
+            diags.fail(headline!("Nothing to import"), format!("Cluster {cluster} has no catalog {name:?}."));
             return None;
         };
         repo.spec.settings = address::hide_credentials(&repo.spec.settings);

@@ -7,7 +7,7 @@ use tf_provider::Diagnostics;
 use super::state::{Catalog, Private};
 use crate::objects::credentials::{Found, InUse, Owner, SecretStore};
 use crate::objects::ownership::held::CLEANUP_TIME;
-use crate::plugin::Report;
+use crate::plugin::{Report, headline};
 use crate::provider::input::{string, text};
 use crate::rancher::repo::{CATALOG_API, SecretRef};
 use crate::readiness::{Failure, Waiter};
@@ -46,7 +46,7 @@ pub async fn refresh(
                  sends them again.",
                 string(&state.fields.id)
             );
-            diags.warn("", "Catalog has lost its credentials", detail);
+            diags.warn(headline!("Catalog has lost its credentials"), detail);
         }
     }
     Ok(is_kept)
@@ -63,7 +63,7 @@ pub async fn clean_up(waiter: &Waiter, diags: &mut Diagnostics, catalog: &str, n
                  {catalog} no longer uses. To see them, run:\n\n    kubectl get secrets --namespace {namespace} \
                  --selector rancherapps/credentials-of-kind=ClusterRepo\n\n{failure}"
             );
-            diags.warn("", "Old credentials may remain", detail);
+            diags.warn(headline!("Old credentials may remain"), detail);
         }
     }
 }

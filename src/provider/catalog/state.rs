@@ -7,59 +7,82 @@ use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
-use crate::objects::ownership::ANNOTATION_PREFIX;
-use crate::plugin::Report;
-use crate::provider::input::{Check, Flag, Number, Text, TextMap, default_to, entries, is_on, non_empty, string, text};
-use crate::provider::schema::*;
+use crate::plugin::{Report, headline};
+use crate::provider::input::{
+    Check, Flag, Number, Text, TextMap, is_on, is_unset, keep_spelling, non_empty, string, text,
+};
+use crate::provider::schema::{
+    self, Attributes, Declare, attributes, computed, flattened, optional, optional_computed, required,
+};
 use crate::provider::timeouts::Timeouts;
-use crate::provider::{credentials, ids};
+use crate::provider::{credentials, holding, ids, timeouts};
 use crate::rancher::certificates;
 use crate::rancher::repo::{Retries, SecretRef, Settings};
-use crate::rancher::server_version::{self, ServerVersion};
-use crate::release::Notice;
+use crate::rancher::server_version::{self, IgnoredOption, ServerVersion};
 
 /// As in rancher2.
 pub const DEFAULT_BRANCH: &str = "master";
 
-/// The attributes that the resource and the data source share.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Fields {
-    pub id: Text,
-    pub cluster_id: Text,
-    pub name: Text,
-    pub url: Text,
-    pub git_repo: Text,
-    pub git_branch: Text,
-    pub ca_bundle: Text,
-    pub enabled: Flag,
-    pub insecure: Flag,
-    pub insecure_plain_http: Flag,
-    pub exponential_backoff_min_wait: Number,
-    pub exponential_backoff_max_wait: Number,
-    pub exponential_backoff_max_retries: Number,
-    pub refresh_interval: Number,
-    pub secret_name: Text,
-    pub secret_namespace: Text,
-    pub service_account: Text,
-    pub service_account_namespace: Text,
-    pub annotations: TextMap,
-    pub labels: TextMap,
-    pub resource_version: Text,
+attributes! {
+    /// The attributes that the resource and the data source share.
+    pub struct Fields {
+        pub id: Text = computed("The id, as `CLUSTER.NAME`."),
+        pub cluster_id: Text = schema::cluster_id(),
+        pub name: Text = required("The name of the catalog."),
+        pub url: Text = optional("The address of an HTTP repository, or of an `oci://` registry.")
+            .usage("Set either this or `git_repo`. OCI needs Rancher 2.9."),
+        pub git_repo: Text = optional("The address of a git repository with charts.")
+            .usage("Set either this or `url`."),
+        pub git_branch: Text = optional_computed("The branch of `git_repo`.")
+            .usage("The default is `master`."),
+        pub ca_bundle: Text = optional("The certificate of the CA that Rancher trusts for this repository.")
+            .usage("Give it as PEM or base64. Rancher takes only one certificate, so give the root CA."),
+        pub enabled: Flag = optional("Whether Rancher downloads the catalog and installs from it.")
+            .usage("Turning it off needs Rancher 2.10.")
+            .with_default(true),
+        pub insecure: Flag = optional("Whether Rancher skips the check of the repository's certificate.")
+            .with_default(false),
+        pub insecure_plain_http: Flag = optional("Whether Rancher connects to an OCI registry without TLS.")
+            .with_default(false),
+        pub exponential_backoff_min_wait: Number =
+            ranchers_number("The seconds before Rancher's first retry of a failed download.", "2.9"),
+        pub exponential_backoff_max_wait: Number = ranchers_number("The most seconds between two retries.", "2.9"),
+        pub exponential_backoff_max_retries: Number =
+            ranchers_number("How often Rancher retries a failed download.", "2.9"),
+        pub refresh_interval: Number = ranchers_number("The seconds between two downloads of the index.", "2.10")
+            .usage("From Rancher 2.15, a negative number turns these downloads off."),
+        pub secret_name: Text = optional("The name of the Secret with the repository's credentials.")
+            .usage(
+                "Use it for a Secret that you manage yourself, instead of `password_wo` or `ssh_private_key_wo`. See \
+                 [private catalogs](../guides/private-catalogs.md).",
+            ),
+        pub secret_namespace: Text = optional("The namespace of the Secret with the credentials.")
+            .usage(
+                "You must set it with `secret_name`. For a Secret that the provider keeps, the default is \
+                 `cattle-system`.",
+            ),
+        pub service_account: Text = optional(
+            "The service account as which Helm runs for the charts of this catalog, instead of the token's user.",
+        ),
+        pub service_account_namespace: Text = optional("The namespace of that service account."),
+        pub annotations: TextMap = optional_computed("The annotations of the catalog.")
+            .usage("Annotations that others have set are left as they are."),
+        pub labels: TextMap = optional_computed("The labels of the catalog.")
+            .usage("Labels that others have set are left as they are."),
+        pub resource_version: Text = computed("The Kubernetes resource version of the catalog."),
+    }
 }
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Catalog {
-    #[serde(flatten)]
-    pub fields: Fields,
-    #[serde(flatten)]
-    pub credentials: credentials::Arguments,
-    #[serde(default)]
-    pub owner_id: Text,
-    #[serde(default)]
-    pub adopt_existing: Flag,
-    #[serde(default)]
-    pub timeouts: Value<Timeouts>,
+attributes! {
+    pub struct Catalog {
+        #[serde(flatten)]
+        pub fields: Fields = flattened(),
+        #[serde(flatten)]
+        pub credentials: credentials::Arguments = flattened(),
+        pub owner_id: Text = holding::owner_id(),
+        pub adopt_existing: Flag = holding::adopt_existing("catalog"),
+        pub timeouts: Value<Timeouts> = timeouts::block(),
+    }
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -73,49 +96,9 @@ pub struct Private {
     pub has_credentials: bool,
 }
 
-pub fn schema() -> [Field; 21] {
-    let seconds = |name, text: &str| defaulted(name, NUMBER, &format!("{text} `0` leaves Rancher's default."));
-    [
-        computed("id", STRING, "`CLUSTER.NAME`."),
-        cluster_id(),
-        required("name", STRING, "The catalog's name."),
-        optional("url", STRING, "An HTTP repository, or an `oci://` one (Rancher 2.9). Give this or `git_repo`."),
-        optional("git_repo", STRING, "A git repository of charts. Give this or `url`."),
-        defaulted("git_branch", STRING, "The branch of `git_repo`. Default `master`."),
-        optional("ca_bundle", STRING, "The one CA certificate that signs the repository's, as PEM or base64."),
-        defaulted(
-            "enabled",
-            BOOL,
-            "Whether Rancher updates the catalog and installs from it (Rancher 2.10). Default `true`.",
-        ),
-        defaulted("insecure", BOOL, "Do not check the repository's certificate. Default `false`."),
-        defaulted("insecure_plain_http", BOOL, "Reach an OCI registry without TLS. Default `false`."),
-        seconds("exponential_backoff_min_wait", "Seconds before Rancher's first retry of a download (Rancher 2.9)."),
-        seconds("exponential_backoff_max_wait", "The most seconds between retries (Rancher 2.9)."),
-        seconds("exponential_backoff_max_retries", "How often Rancher retries (Rancher 2.9)."),
-        seconds("refresh_interval", "Seconds between downloads (Rancher 2.10); negative for none (Rancher 2.15)."),
-        optional(
-            "secret_name",
-            STRING,
-            "The Secret with the repository's credentials. Use it for a Secret that you manage yourself, in place of \
-             `password_wo` or `ssh_private_key_wo`. See [Private catalogs](../guides/private-catalogs.md).",
-        ),
-        optional(
-            "secret_namespace",
-            STRING,
-            "The namespace of the Secret with the credentials. `secret_name` needs it. For a Secret that the provider \
-             keeps, the default is `cattle-system`.",
-        ),
-        optional(
-            "service_account",
-            STRING,
-            "A service account that Helm runs as for this catalog's charts, instead of the caller.",
-        ),
-        optional("service_account_namespace", STRING, "That service account's namespace."),
-        defaulted("annotations", map_of(STRING), "Annotations on the catalog. The resource leaves others' alone."),
-        defaulted("labels", map_of(STRING), "Labels on the catalog. The resource leaves others' alone."),
-        computed("resource_version", STRING, "The Kubernetes resource version."),
-    ]
+fn ranchers_number(description: &str, since: &str) -> Declare<f64> {
+    let usage = format!("Setting it needs Rancher {since}.");
+    optional(format!("{description} `0` stands for Rancher's own setting.")).usage(usage).with_default(0.0)
 }
 
 fn ca_bundle(text: &str) -> Result<String, String> {
@@ -136,40 +119,9 @@ fn address(text: &str) -> Result<String, &'static str> {
 }
 
 impl Fields {
-    pub fn with_defaults(mut self) -> Self {
-        default_to(&mut self.enabled, true);
-        default_to(&mut self.insecure, false);
-        default_to(&mut self.insecure_plain_http, false);
-        self.numbers().into_iter().for_each(|number| default_to(number, 0.0));
-        self
-    }
-
-    fn numbers(&mut self) -> [&mut Number; 4] {
-        [
-            &mut self.exponential_backoff_min_wait,
-            &mut self.exponential_backoff_max_wait,
-            &mut self.exponential_backoff_max_retries,
-            &mut self.refresh_interval,
-        ]
-    }
-
-    pub fn texts(&mut self) -> [&mut Text; 8] {
-        [
-            &mut self.url,
-            &mut self.git_repo,
-            &mut self.git_branch,
-            &mut self.ca_bundle,
-            &mut self.secret_name,
-            &mut self.secret_namespace,
-            &mut self.service_account,
-            &mut self.service_account_namespace,
-        ]
-    }
-
     /// The settings that these attributes stand for, with what is wrong in them reported.
     pub fn settings(&self, diags: &mut Diagnostics) -> Settings {
-        let password = |address| url::Url::parse(text(address)?).ok()?.password().map(crate::redact::text);
-        [&self.url, &self.git_repo].into_iter().for_each(|address| password(address).unwrap_or_default());
+        [&self.url, &self.git_repo].into_iter().filter_map(text).for_each(crate::redact::password_in);
         let mut count = |name, value| diags.whole(name, value, 0).unwrap_or(0);
         let retries = Retries {
             min_wait: count("exponential_backoff_min_wait", &self.exponential_backoff_min_wait),
@@ -201,38 +153,38 @@ impl Fields {
         diags.word("cluster_id", &self.cluster_id);
         diags.name("name", &self.name, ids::OBJECT);
         self.settings(diags);
-        let unset = |value: &Text| !value.is_unknown() && text(value).is_none();
         if text(&self.url).and(text(&self.git_repo)).is_some() {
             diags.refuse("url", "set either `url` or `git_repo`, not both");
-        } else if unset(&self.url) && unset(&self.git_repo) {
+        } else if is_unset(&self.url) && is_unset(&self.git_repo) {
             diags.refuse("url", "set either `url` or `git_repo`");
         }
-        if text(&self.secret_name).is_some() && unset(&self.secret_namespace) {
+        if text(&self.secret_name).is_some() && is_unset(&self.secret_namespace) {
             diags.refuse("secret_name", "it needs `secret_namespace` too");
         }
-        if text(&self.service_account).is_some() && unset(&self.service_account_namespace) {
+        if text(&self.service_account).is_some() && is_unset(&self.service_account_namespace) {
             diags.warn(
-                "service_account",
-                "Option is ignored",
+                headline!("Option is ignored").on("service_account"),
                 "Rancher uses it only with `service_account_namespace`.",
             );
         }
-        if let Some(key) = entries(&self.annotations).keys().find(|key| key.starts_with(ANNOTATION_PREFIX)) {
-            diags.refuse("annotations", format!("{key:?} has a prefix that the provider keeps for itself"));
-        }
+        diags.own_keys("annotations", &self.annotations);
     }
 
-    /// Shows `live`, keeping the spelling of each text that already means the same.
-    pub fn show(&mut self, live: &Settings) {
-        let mut before = Self::from(&self.checked_settings());
-        let mut now = Self::from(live);
-        for ((stored, before), now) in self.texts().into_iter().zip(before.texts()).zip(now.texts()) {
-            if before != now {
-                *stored = now.take();
-            }
+    /// Shows `live`, keeping the spelling of each argument that already means the same.
+    pub fn showing(self, live: &Settings) -> Self {
+        let live = Self::from(live);
+        let changed = Self::from(&self.checked_settings()).differences(&live);
+        self.with_values_of(&live, &changed)
+    }
+
+    /// Plans the prior spelling of each setting that means the same.
+    pub fn keep_spellings(&mut self, prior: &Self) {
+        let mut prior = prior.clone();
+        let (mut was, mut is) = (Self::from(&prior.checked_settings()), Self::from(&self.checked_settings()));
+        let meanings = was.texts_mut().into_iter().zip(is.texts_mut());
+        for ((planned, stored), (was, is)) in self.texts_mut().into_iter().zip(prior.texts_mut()).zip(meanings) {
+            keep_spelling(planned, stored, was == is && is.is_value());
         }
-        self.numbers().into_iter().zip(now.numbers()).for_each(|(stored, now)| *stored = *now);
-        (self.enabled, self.insecure, self.insecure_plain_http) = (now.enabled, now.insecure, now.insecure_plain_http);
     }
 }
 
@@ -271,7 +223,7 @@ pub fn overlooking_dropped(mut live: Settings, wanted: &Settings, server: &Serve
     live
 }
 
-pub fn ignored(wanted: &Settings, server: &ServerVersion) -> Vec<Notice> {
+pub fn ignored(wanted: &Settings, server: &ServerVersion) -> Vec<IgnoredOption> {
     let options = [
         ("insecure_plain_http", wanted.insecure_plain_http, server_version::OCI),
         ("exponential_backoff_min_wait", wanted.retries.min_wait != 0, server_version::OCI),
@@ -280,5 +232,25 @@ pub fn ignored(wanted: &Settings, server: &ServerVersion) -> Vec<Notice> {
         ("refresh_interval", wanted.refresh_interval != 0, server_version::REPO_SCHEDULING),
         ("enabled", !wanted.enabled, server_version::REPO_SCHEDULING),
     ];
-    Notice::for_ignored(options, server)
+    options
+        .into_iter()
+        .filter_map(|(argument, is_set, since)| server.ignores(argument, since).filter(|_| is_set))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::provider::plan_properties::edits::{self, Edit};
+
+    #[test]
+    fn every_setting_is_sent_and_shown_by_a_refresh() {
+        let mut settings = edits::arguments::<Fields>();
+        settings.retain(|name| !["cluster_id", "name", "labels", "annotations"].contains(name));
+        let is_sent_and_shown = |Edit { argument, before, after }: &Edit<Catalog>| {
+            let live = after.fields.checked_settings();
+            before.fields.differences(&before.fields.clone().showing(&live)).contains(argument)
+        };
+        edits::assert_each_has_effect(settings, is_sent_and_shown, "Map it in Fields::settings and in Fields::from");
+    }
 }

@@ -10,15 +10,16 @@ use super::held::HeldCatalog;
 use super::state::{self, Catalog, Fields, Private};
 use super::{address, secret};
 use crate::objects::ownership::held::{self, Disposal};
-use crate::plugin::Report;
+use crate::plugin::{Report, headline};
 use crate::provider::input::{Check, TextMap, configured_in, entries, known, string, unless_errors};
 use crate::provider::report::{self, Explain};
 use crate::provider::run::Run;
+use crate::provider::schema::Attributes;
 use crate::provider::{holding, timeouts};
 use crate::rancher::kube::Edits;
 use crate::rancher::repo::RepoChange;
 use crate::rancher::server_version::{self, ServerVersion};
-use crate::readiness::{Budget, Waiter, repository};
+use crate::readiness::{Budget, Failure, Waiter, repository};
 use crate::shared::lock;
 
 fn waiter(run: &Run, fields: &Fields, budget: Budget) -> Waiter {
@@ -40,7 +41,8 @@ async fn wanted(
     config: &Catalog,
     private: &mut Private,
 ) -> Option<HeldCatalog> {
-    let (store, credentials) = (secret::store(planned), planned.credentials.with_write_only(&config.credentials));
+    let (store, credentials) =
+        (secret::store(planned), planned.credentials.clone().with_write_only_of(&config.credentials));
     let (planned, config) = (&planned.fields, &config.fields);
     let (mut settings, credentials) = (planned.settings(diags), credentials.credentials(diags));
     unless_errors(diags, ())?;
@@ -48,7 +50,7 @@ async fn wanted(
     if settings.is_oci() && !server.has(server_version::OCI) {
         let detail =
             format!("OCI catalogs need Rancher {} or later, and this server runs {server}.", server_version::OCI);
-        diags.fail("url", "OCI is not supported", detail);
+        diags.fail(headline!("OCI is not supported").on("url"), detail);
         return None;
     }
     if address::hides_credentials(&settings) {
@@ -56,7 +58,7 @@ async fn wanted(
         let live = waiter.until("the catalog", read).await.explain(diags)?.map(|repo| repo.spec.settings);
         let argument = if settings.git_repo.is_empty() { "url" } else { "git_repo" };
         settings = diags.valid(argument, address::restore_credentials(&settings, live.as_ref()))?;
-        settings.password_in_address().inspect(|password| crate::redact::text(password));
+        crate::redact::password_in(settings.source());
     }
     report::warn(diags, state::ignored(&settings, server));
     let labels = edits(&planned.labels, &config.labels, &mut private.label_keys);
@@ -96,7 +98,7 @@ pub async fn create(
             Some(known(&applied.stored.repo.metadata.resource_version))
         }
         Err(failure) => {
-            Err::<(), _>(failure.error).explain(diags);
+            report::fail(diags, failure.error);
             // One that was made here stays as tainted, so that a destroy removes it.
             failure.made_it.then_some(Value::Null)
         }
@@ -165,6 +167,6 @@ pub async fn destroy(
         }
         Ok(())
     };
-    let destroyed = destroy.await;
-    report::destroyed(diags, destroyed)
+    let destroyed: Result<(), Failure> = destroy.await;
+    destroyed.map_or_else(|failure| report::end_destroy(diags, failure), Some)
 }

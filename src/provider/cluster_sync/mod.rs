@@ -1,16 +1,15 @@
 //! `rancherapps_cluster_sync`.
 
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
 use tf_provider::schema::Block;
-use tf_provider::value::Value::{self, Unknown};
+use tf_provider::value::Value::{self};
 
-use super::input::{Check, Flag, Number, Text, Texts, default_to, fill, is_on, known, string, unless_errors};
+use super::input::{Check, Flag, Number, Text, Texts, is_on, known, string, unless_errors};
 use super::managed::Managed;
 use super::report::{self, Explain};
 use super::run::Run;
-use super::schema::{self, BOOL, NUMBER, STRING, cluster_id, computed, defaulted, list_of, optional};
+use super::schema::{self, Attributes, attributes, computed, optional};
 use super::timeouts::{self, Budgets, Timeouts};
 use super::wait_for::{self, WaitFor};
 use crate::objects::ownership::held::Disposal;
@@ -18,24 +17,31 @@ use crate::rancher::{Kind, Optional};
 use crate::readiness::sync::Goal;
 use crate::readiness::{Budget, Failure, Waiter};
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct ClusterSync {
-    cluster_id: Text,
-    state_confirm: Number,
-    wait_catalogs: Flag,
-    node_pool_ids: Texts,
-    wait_fleet_agent: Flag,
-    min_ready_nodes: Number,
-    wait_for: Value<WaitFor>,
-    timeouts: Value<Timeouts>,
-
-    id: Text,
-    synced: Flag,
-    default_project_id: Text,
-    system_project_id: Text,
-    kubernetes_version: Text,
-    ready_nodes: Number,
+attributes! {
+    pub struct ClusterSync {
+        cluster_id: Text = schema::cluster_id(),
+        state_confirm: Number = optional("How many checks in a row must pass. They are 5 seconds apart.")
+            .with_default(1.0),
+        wait_catalogs: Flag = optional("Also wait until Rancher has the index of every catalog in the cluster.")
+            .with_default(false),
+        node_pool_ids: Texts = optional(
+            "The ids of node pools. They only make Terraform create this resource after those pools.",
+        ),
+        wait_fleet_agent: Flag = optional("Also wait until the cluster's Fleet agent has checked in.")
+            .with_default(false),
+        min_ready_nodes: Number = optional("Also wait until this many nodes are ready.").with_default(0.0),
+        wait_for: Value<WaitFor> = wait_for::block(),
+        timeouts: Value<Timeouts> = timeouts::block(),
+        id: Text = computed(
+            "The same as `cluster_id`. It is known in the plan, so replacing this resource does not replace those \
+             that use its id.",
+        ),
+        synced: Flag = computed("It is `true` once all checks have passed."),
+        default_project_id: Text = schema::default_project_id(),
+        system_project_id: Text = schema::system_project_id(),
+        kubernetes_version: Text = schema::kubernetes_version(),
+        ready_nodes: Number = schema::ready_nodes(),
+    }
 }
 
 impl ClusterSync {
@@ -74,15 +80,13 @@ impl ClusterSync {
         })
     }
 
-    async fn pass(mut self, run: &Run, diags: &mut Diagnostics, budget: fn(Budgets) -> Budget) -> Option<Self> {
+    async fn pass(self, run: &Run, diags: &mut Diagnostics, budget: fn(Budgets) -> Budget) -> Option<Self> {
         let (goal, budgets) = self.goal(diags)?;
         let waiter = Waiter::new(&run.server, &string(&self.cluster_id), self.subject(), budget(budgets));
         goal.wait(&waiter).await.explain(diags)?;
         report::warn(diags, waiter.take_warnings());
         let seen = self.observed(&waiter).await.explain(diags)?;
-        fill(&mut self.default_project_id, seen.default_project_id.clone());
-        fill(&mut self.system_project_id, seen.system_project_id.clone());
-        Some(Self { default_project_id: self.default_project_id, system_project_id: self.system_project_id, ..seen })
+        Some(self.with_unknowns_of(&seen))
     }
 }
 
@@ -91,39 +95,10 @@ impl Managed for ClusterSync {
     type Private = ();
 
     fn block() -> Block {
-        let fields = [
-            cluster_id(),
-            defaulted("state_confirm", NUMBER, "How many checks in a row, 5 seconds apart, must pass. Default `1`."),
-            defaulted(
-                "wait_catalogs",
-                BOOL,
-                "Also wait until every catalog in the cluster is indexed. Default `false`.",
-            ),
-            optional("node_pool_ids", list_of(STRING), "Only orders this resource after those node pools."),
-            defaulted("wait_fleet_agent", BOOL, "Also wait until Fleet's agent has checked in. Default `false`."),
-            defaulted("min_ready_nodes", NUMBER, "Also wait for this many ready Node objects. Default `0`."),
-            computed(
-                "id",
-                STRING,
-                "The same as `cluster_id`, and known in the plan, so that replacing a sync replaces nothing else.",
-            ),
-            computed("synced", BOOL, "True once the cluster has passed."),
-            computed(
-                "default_project_id",
-                STRING,
-                "The Default project as `CLUSTER:PROJECT`; null if the token cannot see it.",
-            ),
-            computed(
-                "system_project_id",
-                STRING,
-                "The System project as `CLUSTER:PROJECT`; null if the token cannot see it.",
-            ),
-            computed("kubernetes_version", STRING, "The version that the cluster's API server reports."),
-            computed("ready_nodes", NUMBER, "The number of ready nodes; null if the token may not list them."),
-        ];
-        let text = "A gate for other providers' resources, which passes only when the cluster's agent really serves. \
-             This provider's own resources do not need it.";
-        schema::block(text, fields, vec![timeouts::block(), wait_for::block()])
+        schema::block::<Self>(
+            "Waits until a cluster answers through Rancher. Make the resources of other providers depend on it. This \
+             provider's own resources do not need it, because they wait by themselves.",
+        )
     }
 
     fn validate(&self, diags: &mut Diagnostics) {
@@ -131,19 +106,12 @@ impl Managed for ClusterSync {
     }
 
     fn plan(&self, prior: Option<(&Self, &())>) -> (Self, Vec<&'static str>) {
-        let mut next = Self { id: self.cluster_id.clone(), ..self.clone() };
-        default_to(&mut next.state_confirm, 1.0);
-        default_to(&mut next.min_ready_nodes, 0.0);
-        default_to(&mut next.wait_catalogs, false);
-        default_to(&mut next.wait_fleet_agent, false);
-        (next.synced, next.kubernetes_version, next.ready_nodes) = (Unknown, Unknown, Unknown);
-        let Some((prior, ())) = prior else {
-            return (Self { default_project_id: Unknown, system_project_id: Unknown, ..next }, Vec::new());
-        };
+        let config = self.clone().with_defaults();
+        let mut next = Self { id: self.cluster_id.clone(), ..config.clone().with_computed_unknown() };
+        let Some((prior, ())) = prior else { return (next, Vec::new()) };
         next.default_project_id = prior.default_project_id.clone();
         next.system_project_id = prior.system_project_id.clone();
-        let kubernetes_version = prior.kubernetes_version.clone();
-        let at_rest = Self { synced: prior.synced, kubernetes_version, ready_nodes: prior.ready_nodes, ..next.clone() };
+        let at_rest = Self { id: self.cluster_id.clone(), ..config.with_computed_of(prior) };
         let same_goal = Self { timeouts: prior.timeouts.clone(), ..at_rest.clone() } == *prior;
         (
             if same_goal { at_rest } else { next },

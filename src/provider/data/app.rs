@@ -1,35 +1,44 @@
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
 use tf_provider::schema::Block;
 use tf_provider::value::Value;
 
 use crate::helm::yaml;
-use crate::plugin::Report;
+use crate::plugin::{Report, headline};
 use crate::provider::ids;
 use crate::provider::input::{Check, Number, Text, known};
 use crate::provider::lookup::Lookup;
 use crate::provider::report::Explain;
 use crate::provider::run::Run;
-use crate::provider::schema::{self, NUMBER, STRING, cluster_id, computed, required, sensitive};
+use crate::provider::schema::{self, attributes, computed, required};
 use crate::rancher::releases::Revisions;
 use crate::release::{History, Location};
 
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct AppData {
-    cluster_id: Text,
-    name: Text,
-    namespace: Text,
-    id: Text,
-    repo_name: Text,
-    chart_name: Text,
-    chart_version: Text,
-    app_version: Text,
-    revision: Number,
-    status: Text,
-    values: Text,
-    notes: Text,
+attributes! {
+    pub struct AppData {
+        cluster_id: Text = schema::cluster_id(),
+        name: Text = required("The name of the release."),
+        namespace: Text = required("The namespace of the release."),
+        id: Text = computed("The id, as `CLUSTER.NAMESPACE/NAME`."),
+        repo_name: Text = computed(
+            "The catalog that the chart came from. It is null if the release does not record that.",
+        ),
+        chart_name: Text = computed("The name of the chart."),
+        chart_version: Text = computed("The version of the chart."),
+        app_version: Text = computed("The `appVersion` of the chart."),
+        revision: Number = computed("The number of the newest Helm revision."),
+        status: Text = computed("Helm's status of that revision, such as `deployed` or `failed`."),
+        values: Text = computed(
+            "The values, as YAML. The `global` values that Rancher's UI adds are left out, and so are those that this \
+             provider sent as secret. It is null if the token cannot read the values.",
+        )
+        .sensitive(),
+        notes: Text = computed(
+            "The chart's notes, as Helm rendered them. They are null if they might contain a value that this provider \
+             sent as secret.",
+        )
+        .sensitive(),
+    }
 }
 
 impl AppData {
@@ -45,30 +54,7 @@ impl AppData {
 #[async_trait]
 impl Lookup for AppData {
     fn block() -> Block {
-        let fields = [
-            cluster_id(),
-            required("name", STRING, "The release's name."),
-            required("namespace", STRING, "The release's namespace."),
-            computed("id", STRING, "`CLUSTER.NAMESPACE/NAME`."),
-            computed("repo_name", STRING, "The catalog that it came from; null if the release does not say."),
-            computed("chart_name", STRING, "The chart."),
-            computed("chart_version", STRING, "The chart's version."),
-            computed("app_version", STRING, "The chart's `appVersion`."),
-            computed("revision", NUMBER, "Helm's newest revision."),
-            computed("status", STRING, "Helm's status of that revision."),
-            sensitive(computed(
-                "values",
-                STRING,
-                "The values as YAML, without injected globals and what this provider sent as secret; null if the token \
-                 cannot see them.",
-            )),
-            sensitive(computed(
-                "notes",
-                STRING,
-                "The chart's rendered notes; null when they might hold a value that this provider sent as a secret.",
-            )),
-        ];
-        schema::block("An installed Helm release, whoever installed it.", fields, vec![])
+        schema::block::<Self>("An installed Helm release. It need not have been installed by this provider.")
     }
 
     fn validate(&self, diags: &mut Diagnostics) {
@@ -82,7 +68,7 @@ impl Lookup for AppData {
         let Some(newest) = history.installed() else {
             let detail =
                 format!("There is no release {at}. If this run installs it, refer to its resource's `release_name`.");
-            diags.fail("name", "Release not found", detail);
+            diags.fail(headline!("Release not found").on("name"), detail);
             return None;
         };
         Some(Self {

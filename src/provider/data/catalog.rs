@@ -1,15 +1,14 @@
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
-use tf_provider::schema::{AttributeConstraint, Block};
+use tf_provider::schema::Block;
 
-use crate::provider::catalog::state::{self, Fields};
-use crate::provider::ids;
+use crate::provider::catalog::state::Fields;
 use crate::provider::input::{Check, string};
 use crate::provider::lookup::Lookup;
 use crate::provider::report::Explain;
 use crate::provider::run::Run;
-use crate::provider::schema;
+use crate::provider::{ids, schema};
 use crate::readiness::repository;
 
 #[derive(Serialize, Deserialize)]
@@ -19,16 +18,9 @@ pub struct CatalogData(Fields);
 #[async_trait]
 impl Lookup for CatalogData {
     fn block() -> Block {
-        let fields = state::schema().map(|(name, mut attribute)| {
-            if !matches!(attribute.constraint, AttributeConstraint::Required) {
-                attribute.constraint = AttributeConstraint::Computed;
-                // What follows the first sentence is about setting it.
-                let text = &mut attribute.description.content;
-                text.truncate(text.find(". ").map_or(text.len(), |end| end + 1));
-            }
-            (name, attribute)
-        });
-        schema::block("An existing catalog, read once Rancher has indexed it.", fields, vec![])
+        schema::read_only_block::<Fields>(
+            "An existing catalog. The data source waits until Rancher has downloaded its index.",
+        )
     }
 
     fn validate(&self, diags: &mut Diagnostics) {

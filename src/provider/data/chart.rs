@@ -1,45 +1,56 @@
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
-use tf_provider::schema::{AttributeType, Block};
+use tf_provider::schema::Block;
 use tf_provider::value::Value;
 
 use crate::helm::chart::Chart;
 use crate::helm::yaml;
-use crate::plugin::Report;
+use crate::plugin::{Report, headline};
 use crate::provider::ids;
 use crate::provider::input::{Check, Flag, Text, TextMap, is_on, known, text_map};
 use crate::provider::lookup::Lookup;
 use crate::provider::report::{self, Explain};
 use crate::provider::run::Run;
-use crate::provider::schema::{self, BOOL, STRING, cluster_id, computed, map_of, members, optional, required};
+use crate::provider::schema::{self, attributes, computed, optional, required};
 use crate::rancher::repo::{IndexView, Repo};
 use crate::rancher::server_version;
 use crate::readiness::chart::{self, Query};
 use crate::readiness::{Failure, Waiter, archive, repository};
 
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct ChartData {
-    cluster_id: Text,
-    repo_name: Text,
-    chart_name: Text,
-    chart_version: Text,
-    refresh: Flag,
-    id: Text,
-    resolved_version: Text,
-    app_version: Text,
-    annotations: TextMap,
-    default_values: Text,
-    versions: Value<Vec<Listed>>,
+attributes! {
+    pub struct ChartData {
+        cluster_id: Text = schema::cluster_id(),
+        repo_name: Text = required("The name of the catalog."),
+        chart_name: Text = required("The name of the chart."),
+        chart_version: Text = optional(
+            "One version or a range, as in `rancherapps_app`. Without it, any stable version can be chosen.",
+        ),
+        refresh: Flag = optional(
+            "Let Rancher download the catalog's index again first, so that a version that was just published is \
+             found. This writes to the catalog, even during a plan, once for each catalog. The default is `false`.",
+        ),
+        id: Text = computed("The id, as `CLUSTER.CATALOG/CHART`."),
+        resolved_version: Text = computed("The newest version that fits both `chart_version` and this cluster."),
+        app_version: Text = computed("The `appVersion` of that version."),
+        annotations: TextMap = computed("The annotations of that version."),
+        default_values: Text = computed("The default values of that version, as YAML."),
+        versions: Value<Vec<Listed>> = computed(
+            "All versions, newest first. Before Rancher 2.8, only the compatible ones are listed. In an OCI catalog, \
+             Rancher knows the `appVersion` and the constraints of only the newest tag. The other tags are listed as \
+             compatible, and are checked when one of them is chosen.",
+        ),
+    }
 }
 
-#[derive(Serialize, Deserialize)]
-struct Listed {
-    version: String,
-    app_version: String,
-    compatible: bool,
-    excluded_because: Option<String>,
+attributes! {
+    struct Listed {
+        version: Text = computed("The version of the chart."),
+        app_version: Text = computed("Its `appVersion`."),
+        compatible: Flag = computed("Whether it fits the versions of Kubernetes and Rancher."),
+        excluded_because: Text = computed(
+            "If it is not compatible, the version that it needs and the version that is running.",
+        ),
+    }
 }
 
 impl ChartData {
@@ -64,8 +75,12 @@ async fn versions(waiter: &Waiter, repo: &Repo, resolved: &Chart) -> Result<Vec<
             let entry = if entry.version == resolved.version { resolved } else { entry };
             let compatible = fitting.versions(&resolved.name).iter().any(|fit| fit.version == entry.version);
             let reason = || entry.exclusion(&platform).unwrap_or_else(|| "hidden by Rancher".to_owned());
-            let (version, app_version) = (entry.version.clone(), entry.app_version.clone());
-            Listed { version, app_version, compatible, excluded_because: (!compatible).then(reason) }
+            Listed {
+                version: known(&entry.version),
+                app_version: known(&entry.app_version),
+                compatible: compatible.into(),
+                excluded_because: (!compatible).then(reason).into(),
+            }
         };
         Ok(all.versions(&resolved.name).iter().map(describe).collect())
     };
@@ -75,39 +90,10 @@ async fn versions(waiter: &Waiter, repo: &Repo, resolved: &Chart) -> Result<Vec<
 #[async_trait]
 impl Lookup for ChartData {
     fn block() -> Block {
-        let listed = members([
-            computed("version", STRING, "The chart version."),
-            computed("app_version", STRING, "Its `appVersion`."),
-            computed("compatible", BOOL, "Whether it fits this cluster and this Rancher."),
-            computed("excluded_because", STRING, "If not, the constraint and the real version."),
-        ]);
-        let fields = [
-            cluster_id(),
-            required("repo_name", STRING, "The catalog."),
-            required("chart_name", STRING, "The chart."),
-            optional("chart_version", STRING, "Exact, short or a range, as on an app; unset for any stable version."),
-            optional(
-                "refresh",
-                BOOL,
-                "Have Rancher download the catalog's index again first, so that a version that was just published is \
-                 seen. This writes to the catalog, even during a plan, once for each catalog in a run. Default `false`.",
-            ),
-            computed("id", STRING, "`CLUSTER.CATALOG/CHART`."),
-            computed("resolved_version", STRING, "The newest version that fits `chart_version` and this cluster."),
-            computed("app_version", STRING, "That version's `appVersion`."),
-            computed("annotations", map_of(STRING), "That version's annotations."),
-            computed("default_values", STRING, "That version's default values, as YAML."),
-            computed(
-                "versions",
-                AttributeType::AttributeList(listed),
-                "All versions, newest first. Before Rancher 2.8, only the compatible ones can be listed. For an OCI \
-                 catalog, Rancher knows `app_version` and the constraints of only the newest tag; the others are listed \
-                 as compatible, and are checked when one is resolved.",
-            ),
-        ];
-        let text = "A chart in a catalog, checked against the real cluster. Give `resolved_version` to an app to have \
-             it follow new versions.";
-        schema::block(text, fields, vec![])
+        schema::block::<Self>(
+            "A chart in a catalog, with the versions that fit the cluster. To have an app follow new versions, use \
+             `resolved_version` as its `chart_version`.",
+        )
     }
 
     fn validate(&self, diags: &mut Diagnostics) {
@@ -124,7 +110,7 @@ impl Lookup for ChartData {
                  the token of a cluster owner, or remove `refresh`.",
                 query.repo
             );
-            diags.warn("refresh", "Catalog not refreshed", detail);
+            diags.warn(headline!("Catalog not refreshed").on("refresh"), detail);
         }
         let resolved = chart::resolve(&waiter, &query).await;
         report::warn(diags, waiter.take_warnings());

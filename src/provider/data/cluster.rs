@@ -1,118 +1,83 @@
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
-use tf_provider::schema::{AttributeType, Block};
+use tf_provider::schema::Block;
 use tf_provider::value::Value;
 
-use crate::plugin::Report;
-use crate::provider::input::{Check, Number, Text, TextMap, Texts, known, non_empty, text, text_map, texts};
+use crate::plugin::{Report, headline};
+use crate::provider::input::{Check, Flag, Number, Text, TextMap, Texts, known, non_empty, text, text_map, texts};
 use crate::provider::lookup::Lookup;
 use crate::provider::report::Explain;
 use crate::provider::run::Run;
-use crate::provider::schema::{self, BOOL, NUMBER, STRING, computed, defaulted, list_of, map_of, members};
+use crate::provider::schema::{self, attributes, computed, optional, optional_computed};
 use crate::rancher::management::FleetStatus;
 use crate::rancher::{Kind, Optional};
-use crate::readiness::{Budget, Failure, Waiter};
+use crate::readiness::Failure;
 
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct ClusterData {
-    cluster_id: Text,
-    name: Text,
-    id: Text,
-    display_name: Text,
-    labels: TextMap,
-    kubernetes_version: Text,
-    rancher_version: Text,
-    api_versions: Texts,
-    ready_nodes: Number,
-    fleet: Value<Fleet>,
-    default_project_id: Text,
-    system_project_id: Text,
-    project_ids: TextMap,
+attributes! {
+    pub struct ClusterData {
+        cluster_id: Text = optional_computed("The id of the cluster. Set either this or `name`."),
+        name: Text = optional(
+            "The display name of the cluster, or the name of its provisioning object. For a provisioning object \
+             outside `fleet-default`, write `WORKSPACE/NAME`. With a token that is scoped to a cluster, use \
+             `cluster_id` instead.",
+        ),
+        id: Text = computed("The id of the cluster."),
+        display_name: Text = computed("The name that Rancher shows."),
+        labels: TextMap = computed("The labels of the cluster."),
+        kubernetes_version: Text = schema::kubernetes_version(),
+        rancher_version: Text = computed("The version of Rancher. It is null if the token cannot read it."),
+        api_versions: Texts = computed("Every `GROUP/VERSION` that the cluster serves."),
+        ready_nodes: Number = schema::ready_nodes(),
+        fleet: Value<Fleet> = computed(
+            "The status of the cluster in Fleet. It is null if Fleet does not know the cluster, or the token may not \
+             read it.",
+        ),
+        default_project_id: Text = schema::default_project_id(),
+        system_project_id: Text = schema::system_project_id(),
+        project_ids: TextMap = computed("The ids of the projects that the token can see, by project name."),
+    }
 }
 
-#[derive(Serialize, Deserialize)]
-struct Fleet {
-    agent_last_seen: Option<String>,
-    ready: bool,
-    state: Option<String>,
-    ready_bundles: i64,
-    desired_bundles: i64,
+attributes! {
+    struct Fleet {
+        agent_last_seen: Text = computed("When the Fleet agent last checked in. It is null if the agent never has."),
+        ready: Flag = computed("Whether the agent has checked in and all bundles are ready."),
+        state: Text = computed("The problem that Fleet reports, such as `WaitCheckIn`. It is null if there is none."),
+        ready_bundles: Number = computed("The number of bundles that are ready."),
+        desired_bundles: Number = computed("The number of bundles that Fleet deploys to the cluster."),
+    }
 }
 
 impl From<FleetStatus> for Fleet {
     fn from(status: FleetStatus) -> Self {
         Self {
-            ready: status.agent.last_seen.is_some() && status.conditions.is("Ready", "True"),
-            agent_last_seen: status.agent.last_seen,
-            state: Some(status.display.state).filter(|state| !state.is_empty()),
-            ready_bundles: status.summary.ready,
-            desired_bundles: status.summary.desired_ready,
+            ready: (status.agent.last_seen.is_some() && status.conditions.is("Ready", "True")).into(),
+            agent_last_seen: status.agent.last_seen.into(),
+            state: non_empty(&status.display.state),
+            ready_bundles: Value::Value(status.summary.ready as f64),
+            desired_bundles: Value::Value(status.summary.desired_ready as f64),
         }
     }
 }
 
 async fn id_of(run: &Run, diags: &mut Diagnostics, name: &str) -> Option<String> {
-    let waiter = Waiter::on_server(&run.server, format!("lookup of cluster {name}"), Budget::of_provider(&run.server));
+    let waiter = run.server_lookup(format!("lookup of cluster {name}"));
     let search = || async { Ok(run.server.client.cluster_ids_named(name).await?) };
-    let ids = match waiter.until("the list of clusters", search).await {
-        Err(Failure::TokenRefused(reply)) => Err(Failure::MayNotListClusters(reply)),
-        found => found,
-    };
-    let ids = ids.explain(diags)?;
+    let ids =
+        waiter.until("the list of clusters", search).await.map_err(Failure::of_listing_clusters).explain(diags)?;
     let detail = match ids.as_slice() {
         [id] => return Some(id.clone()),
         [] => format!("The token sees no cluster with the display name or provisioning name {name:?}."),
         _ => format!("Several clusters are called {name:?}: {}. Use `cluster_id`.", ids.join(", ")),
     };
-    diags.fail("name", "Unknown cluster", detail);
+    diags.fail(headline!("Unknown cluster").on("name"), detail);
     None
 }
 
 #[async_trait]
 impl Lookup for ClusterData {
     fn block() -> Block {
-        let fleet = members([
-            computed("agent_last_seen", STRING, "When Fleet's agent last checked in; null if it never has."),
-            computed("ready", BOOL, "The agent has checked in and all bundles are ready."),
-            computed("state", STRING, "What Fleet says is amiss, such as `WaitCheckIn`; null when nothing is."),
-            computed("ready_bundles", NUMBER, "Bundles that are ready."),
-            computed("desired_bundles", NUMBER, "Bundles that should be."),
-        ]);
-        let fields = [
-            defaulted("cluster_id", STRING, "The cluster's id. Give this or `name`."),
-            schema::optional(
-                "name",
-                STRING,
-                "The display name, or the provisioning name: `NAME` in `fleet-default`, or `WORKSPACE/NAME`. A \
-                 token that is scoped to a cluster must use `cluster_id` instead.",
-            ),
-            computed("id", STRING, "The cluster's id."),
-            computed("display_name", STRING, "The name that Rancher shows."),
-            computed("labels", map_of(STRING), "The cluster's labels."),
-            computed("kubernetes_version", STRING, "The version that the cluster's API server reports."),
-            computed("rancher_version", STRING, "The server's version; null if the token cannot find out."),
-            computed("api_versions", list_of(STRING), "Every `GROUP/VERSION` that the cluster serves."),
-            computed("ready_nodes", NUMBER, "The number of ready Node objects; null if the token may not list them."),
-            computed(
-                "fleet",
-                AttributeType::AttributeSingle(fleet),
-                "Fleet's view; null if Fleet does not know the cluster or the token may not see it.",
-            ),
-            computed(
-                "default_project_id",
-                STRING,
-                "The Default project as `CLUSTER:PROJECT`; null if the token cannot see it.",
-            ),
-            computed(
-                "system_project_id",
-                STRING,
-                "The System project as `CLUSTER:PROJECT`; null if the token cannot see it.",
-            ),
-            computed("project_ids", map_of(STRING), "The ids of the projects that the token can see, by name."),
-        ];
-        schema::block("A cluster, read once its agent serves.", fields, vec![])
+        schema::block::<Self>("One cluster. The data source waits until the cluster answers through Rancher.")
     }
 
     fn validate(&self, diags: &mut Diagnostics) {

@@ -1,46 +1,59 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
-use tf_provider::schema::{AttributeType, Block};
+use tf_provider::schema::Block;
 use tf_provider::value::Value;
 
-use crate::plugin::Report;
-use crate::provider::input::{Check, TextMap, entries};
+use crate::plugin::{Report, headline};
+use crate::provider::input::{Check, Text, TextMap, entries, non_empty, text_map};
 use crate::provider::lookup::Lookup;
 use crate::provider::report::Explain;
 use crate::provider::run::Run;
-use crate::provider::schema::{self, STRING, computed, map_of, members, optional};
+use crate::provider::schema::{self, attributes, computed, optional};
 use crate::rancher::kube::Strings;
 use crate::rancher::management::ClusterSummary;
-use crate::readiness::{Budget, Failure, Waiter};
+use crate::readiness::Failure;
 
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct ClustersData {
-    labels: TextMap,
-    ids: Value<BTreeSet<String>>,
-    clusters: Value<BTreeMap<String, Listed>>,
+attributes! {
+    pub struct ClustersData {
+        labels: TextMap = optional(
+            "List only the clusters that have all of these labels. Without it, every cluster is listed, including \
+             `local`.",
+        ),
+        ids: Value<BTreeSet<String>> = computed(
+            "The ids of the clusters. They do not change when a cluster is renamed.",
+        ),
+        clusters: Value<BTreeMap<String, Listed>> = computed(
+            "The clusters by display name. If several have the same name, all but the oldest have the key `NAME \
+             (ID)`.",
+        ),
+    }
 }
 
-#[derive(Serialize, Deserialize)]
-struct Listed {
-    id: String,
-    display_name: String,
-    labels: Strings,
-    state: String,
-    kubernetes_version: Option<String>,
+attributes! {
+    struct Listed {
+        id: Text = computed("The id of the cluster."),
+        display_name: Text = computed("The name that Rancher shows."),
+        labels: TextMap = computed("The labels of the cluster."),
+        state: Text = computed(
+            "The state that Rancher shows, such as `active`, `provisioning` or `unavailable`. Do not filter a \
+             `for_each` by it: Terraform would destroy the apps of a cluster that is down for a moment.",
+        ),
+        kubernetes_version: Text = computed(
+            "The Kubernetes version that Rancher last saw. It is null for a new cluster.",
+        ),
+    }
 }
 
 impl From<ClusterSummary> for Listed {
     fn from(cluster: ClusterSummary) -> Self {
         Self {
-            id: cluster.id,
-            display_name: cluster.name,
-            labels: cluster.labels,
-            state: cluster.state,
-            kubernetes_version: Some(cluster.version.git_version).filter(|version| !version.is_empty()),
+            id: cluster.id.into(),
+            display_name: cluster.name.into(),
+            labels: text_map(cluster.labels),
+            state: cluster.state.into(),
+            kubernetes_version: non_empty(&cluster.version.git_version),
         }
     }
 }
@@ -68,7 +81,7 @@ fn by_display_name(diags: &mut Diagnostics, mut clusters: Vec<ClusterSummary>) -
              listed as {}. Rename them, or use `ids`.",
             keys_with_id.join(", ")
         );
-        diags.warn("", "Clusters share a name", detail);
+        diags.warn(headline!("Clusters share a name"), detail);
     }
     named
 }
@@ -76,38 +89,10 @@ fn by_display_name(diags: &mut Diagnostics, mut clusters: Vec<ClusterSummary>) -
 #[async_trait]
 impl Lookup for ClustersData {
     fn block() -> Block {
-        let listed = members([
-            computed("id", STRING, "The cluster's id."),
-            computed("display_name", STRING, "The name that Rancher shows."),
-            computed("labels", map_of(STRING), "The cluster's labels."),
-            computed(
-                "state",
-                STRING,
-                "The state that Rancher shows, such as `active`, `provisioning` or `unavailable`. Do not filter a \
-                 `for_each` by it: Terraform would destroy the apps of a cluster that is down for a moment.",
-            ),
-            computed("kubernetes_version", STRING, "The version that Rancher last saw; null for a new cluster."),
-        ]);
-        let fields = [
-            optional(
-                "labels",
-                map_of(STRING),
-                "List only the clusters that have all of these labels. Without it, every cluster is listed, `local` too.",
-            ),
-            computed(
-                "ids",
-                AttributeType::Set(Box::new(STRING)),
-                "The clusters' ids. They do not change when a cluster is renamed.",
-            ),
-            computed(
-                "clusters",
-                AttributeType::AttributeMap(listed),
-                "The clusters by display name. If several have the same name, all but the oldest have the key `NAME (ID)`.",
-            ),
-        ];
-        let text = "The clusters that the token can see. A cluster that is down or still being built is listed too, so \
-             a `for_each` over the result keeps its apps.";
-        schema::block(text, fields, vec![])
+        schema::block::<Self>(
+            "The clusters that the token can see. A cluster that is down or still being built is listed too, so a \
+             `for_each` over the result keeps its apps.",
+        )
     }
 
     fn validate(&self, diags: &mut Diagnostics) {
@@ -118,12 +103,9 @@ impl Lookup for ClustersData {
     }
 
     async fn read(self, run: &Run, diags: &mut Diagnostics) -> Option<Self> {
-        let waiter = Waiter::on_server(&run.server, "list of clusters".to_owned(), Budget::of_provider(&run.server));
+        let waiter = run.server_lookup("list of clusters".to_owned());
         let list = || async { Ok(run.server.client.clusters().await?) };
-        let listed = match waiter.until("the list of clusters", list).await {
-            Err(Failure::TokenRefused(reply)) => Err(Failure::MayNotListClusters(reply)),
-            listed => listed,
-        };
+        let listed = waiter.until("the list of clusters", list).await.map_err(Failure::of_listing_clusters);
         let mut clusters = listed.explain(diags)?;
         let wanted = entries(&self.labels);
         clusters.retain(|cluster| has_labels(cluster, &wanted));
@@ -149,7 +131,8 @@ mod tests {
         let mut diags = Diagnostics::default();
         let clusters = vec![cluster("c-a", "prod", 2026), cluster("c-b", "prod", 2024), cluster("c-c", "", 2025)];
         let named = by_display_name(&mut diags, clusters);
-        let ids: Vec<_> = named.iter().map(|(key, cluster)| (key.as_str(), cluster.id.as_str())).collect();
+        let ids: Vec<_> =
+            named.iter().map(|(key, cluster)| (key.as_str(), cluster.id.as_deref_option().unwrap())).collect();
         assert_eq!(ids, [("c-c", "c-c"), ("prod", "c-b"), ("prod (c-a)", "c-a")]);
         assert!(diags.warnings[0].detail.contains("\"prod (c-a)\""));
     }

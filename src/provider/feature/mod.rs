@@ -3,37 +3,39 @@
 mod held;
 
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
+use held::HeldFlag;
 use tf_provider::Diagnostics;
 use tf_provider::schema::Block;
 use tf_provider::value::Value;
 
-use held::HeldFlag;
-
-use super::input::{Check, Flag, Text, default_to, is_on, known, string};
+use super::input::{Check, Flag, Text, is_on, known, string};
 use super::managed::Managed;
 use super::report::{self, Explain};
 use super::run::Run;
-use super::schema::{self, BOOL, STRING, computed, defaulted, required};
+use super::schema::{self, Attributes, attributes, computed, optional, required};
 use super::succession::{Key, Target};
 use super::timeouts::{self, Timeouts};
 use super::{holding, ids};
 use crate::helm::index::near_names;
 use crate::objects::ownership::Notice;
 use crate::objects::ownership::held::{self as ownership, Disposal, Held};
-use crate::plugin::Report;
+use crate::plugin::{Report, headline};
 use crate::readiness::{Budget, Failure, Waiter, feature};
 
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Feature {
-    id: Text,
-    owner_id: Text,
-    name: Text,
-    value: Flag,
-    force: Flag,
-    adopt_existing: Flag,
-    timeouts: Value<Timeouts>,
+attributes! {
+    pub struct Feature {
+        id: Text = computed("The same as `name`."),
+        owner_id: Text = holding::owner_id(),
+        name: Text = required("The name of the feature flag."),
+        value: Flag = required("The value that the flag should have."),
+        force: Flag = optional(
+            "Turn `embedded-cluster-api` off even if the Cluster API CRDs are missing. Without those CRDs, Rancher \
+             2.7.3 to 2.12 does not start again.",
+        )
+        .with_default(false),
+        adopt_existing: Flag = holding::adopt_existing("feature flag"),
+        timeouts: Value<Timeouts> = timeouts::block(),
+    }
 }
 
 impl Feature {
@@ -51,22 +53,10 @@ impl Managed for Feature {
     type Private = ();
 
     fn block() -> Block {
-        let fields = [
-            computed("id", STRING, "The same as `name`."),
-            schema::owner_id(),
-            holding::adopt_existing("feature flag"),
-            required("name", STRING, "The flag's name."),
-            required("value", BOOL, "The value that the flag should have."),
-            defaulted(
-                "force",
-                BOOL,
-                "Turn `embedded-cluster-api` off even though the Cluster API CRDs are absent, with which Rancher 2.7.3 \
-                 to 2.12 does not start again. Default `false`.",
-            ),
-        ];
-        let text = "A Rancher feature flag. If changing it restarts Rancher, the apply goes on only once Rancher \
-             serves again. Destroy restores the earlier value.";
-        schema::block(text, fields, vec![timeouts::block()])
+        schema::block::<Self>(
+            "A Rancher feature flag. If the change makes Rancher restart, the apply waits until Rancher answers \
+             again. A destroy restores the earlier value.",
+        )
     }
 
     fn validate(&self, diags: &mut Diagnostics) {
@@ -81,8 +71,7 @@ impl Managed for Feature {
 
     fn plan(&self, prior: Option<(&Self, &())>) -> (Self, Vec<&'static str>) {
         let owner_id = prior.map_or(Value::Unknown, |(prior, ())| prior.owner_id.clone());
-        let mut next = Self { id: self.name.clone(), owner_id, ..self.clone() };
-        default_to(&mut next.force, false);
+        let next = Self { id: self.name.clone(), owner_id, ..self.clone().with_defaults() };
         (next, Vec::from_iter(prior.filter(|(prior, _)| prior.name != self.name).map(|_| "name")))
     }
 
@@ -99,10 +88,10 @@ impl Managed for Feature {
         let flag = feature::read(&waiter, &name).await.explain(diags)?;
         if let Some(others) = &flag.known_instead {
             let near = near_names(&name, others.iter().map(String::as_str)).join(", ");
-            let hint = if near.is_empty() { near } else { format!(" Near names: {near}.") };
+            let hint = if near.is_empty() { near } else { format!(" Similar names: {near}.") };
             let detail =
                 format!("Rancher lists no feature {name:?}, so its object is created and may have no effect.{hint}");
-            diags.warn("name", "Unknown feature", detail);
+            diags.warn(headline!("Unknown feature").on("name"), detail);
         }
         let (held, me) = (self.held(), holding::for_create(&self.adopt_existing));
         let _turn = run.lock(&waiter, &held.subject()).await.explain(diags)?;
@@ -138,7 +127,7 @@ impl Managed for Feature {
         let (imported, _) = Self { name: known(id), ..Self::default() }.plan(None);
         let flag = feature::read(&imported.waiter(run, Budget::of_provider(&run.server)), id).await.explain(diags)?;
         if flag.known_instead.is_some() {
-            diags.fail("", "Nothing to import", format!("Rancher has no feature {id:?}."));
+            diags.fail(headline!("Nothing to import"), format!("Rancher has no feature {id:?}."));
             return None;
         }
         let held = imported.held();

@@ -1,18 +1,17 @@
 //! The arguments of `rancherapps_fleet_app`, which is a HelmOp.
 
-use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
-use super::state::{Fleet, Source, mask_password_in, set_text, yaml_text};
+use super::state::{Fleet, Source, set_text, yaml_text};
 use crate::helm::constraint::Requirement;
 use crate::helm::values::{KeyPath, Values};
 use crate::helm::yaml;
 use crate::objects::fleet::spec;
-use crate::provider::credentials::{self, Arguments, Login};
+use crate::provider::credentials::{Arguments, Login};
 use crate::provider::ids;
-use crate::provider::input::{Check, Flag, Text, default_to, is_on, keep_spelling, known, non_empty, string, text};
-use crate::provider::schema::*;
+use crate::provider::input::{Check, Flag, Text, is_on, keep_spelling, known, non_empty, string, text};
+use crate::provider::schema::{attributes, computed, flattened, optional, required};
 use crate::provider::succession::Key;
 use crate::rancher::fleet::ParentKind;
 
@@ -20,19 +19,37 @@ const DEFAULT_NAMESPACE: &str = "default";
 /// Fleet refuses an empty version for an OCI chart.
 const NEWEST: &str = "*";
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Chart {
-    repo_url: Text,
-    chart_name: Text,
-    chart_version: Text,
-    release_name: Text,
-    namespace: Text,
-    values: Text,
-    template_values: Flag,
-    resolved_version: Text,
-    #[serde(flatten)]
-    login: Login,
+attributes! {
+    pub struct Chart {
+        repo_url: Text = required(
+            "The address of an HTTP repository, of an `oci://` path, or of a chart's `.tgz` file. Each cluster \
+             downloads the chart itself, without Rancher's catalogs.",
+        ),
+        chart_name: Text = optional(
+            "The name of the chart. Leave it out for a `.tgz` file. It is added to an `oci://` path that does not end \
+             with it.",
+        ),
+        chart_version: Text = optional(
+            "One version, or a range. The default is the newest version. Unless you give one version, Fleet may \
+             choose a newer one at any change, and whenever it restarts.",
+        ),
+        release_name: Text = optional(
+            "The name of the Helm release. The default is `name`. Changing it replaces the resource.",
+        ),
+        namespace: Text = optional(
+            "The namespace of the release, which Fleet creates. The default is `default`. Changing it replaces the \
+             resource.",
+        ),
+        values: Text = optional("The chart's values, as YAML. Anyone who may read the HelmOp can read them."),
+        template_values: Flag = optional(
+            "Let Fleet fill in templates such as `${ .ClusterName }` in the values, for each cluster. Otherwise such \
+             text stays as it is.",
+        )
+        .with_default(false),
+        resolved_version: Text = computed("The chart version that Fleet has chosen."),
+        #[serde(flatten)]
+        login: Login = flattened(),
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,7 +75,7 @@ fn or_else(value: &Text, default: Text) -> Text {
 
 impl Chart {
     fn set_chart(&self, diags: &mut Diagnostics, spec: &mut Values) {
-        mask_password_in(&self.repo_url);
+        text(&self.repo_url).into_iter().for_each(crate::redact::password_in);
         diags.word("repo_url", &self.repo_url);
         diags.word("chart_name", &self.chart_name);
         diags.parsed("chart_version", &self.chart_version, str::parse::<Requirement>);
@@ -92,52 +109,8 @@ impl Chart {
 
 impl Source for Chart {
     const KIND: ParentKind = ParentKind::HelmOp;
-    const DESCRIPTION: &'static str = "One Helm chart on many clusters, through a HelmOp of Fleet (Rancher 2.12). It \
-         counts as applied only once every targeted cluster runs this version with these values.";
-    const WRITE_ONLY: &'static [&'static str] = &["password_wo"];
-
-    fn fields() -> Vec<Field> {
-        let own = [
-            required(
-                "repo_url",
-                STRING,
-                "An HTTP repository, an `oci://` path, or a chart's `.tgz` file. Each cluster downloads the chart \
-                 itself, and Rancher's catalogs play no part.",
-            ),
-            optional(
-                "chart_name",
-                STRING,
-                "The chart's name. Leave it out for a `.tgz` file. It is added to an `oci://` path that does not end \
-                 with it.",
-            ),
-            optional(
-                "chart_version",
-                STRING,
-                "A version or a range. The default is the newest. Unless it is one version, Fleet may choose a newer \
-                 one at any change, and when it restarts.",
-            ),
-            optional(
-                "release_name",
-                STRING,
-                "The name of the Helm release. The default is `name`. Changing it replaces the resource.",
-            ),
-            optional(
-                "namespace",
-                STRING,
-                "The release's namespace, which Fleet creates. The default is `default`. Changing it replaces the \
-                 resource.",
-            ),
-            optional("values", STRING, "The chart's values as YAML. Anyone who may read the HelmOp can read them."),
-            defaulted(
-                "template_values",
-                BOOL,
-                "Have Fleet fill in templates such as `${ .ClusterName }` in the values, for each cluster. Default \
-                 `false`: such text stays as it is.",
-            ),
-            computed("resolved_version", STRING, "The chart version that Fleet has chosen."),
-        ];
-        own.into_iter().chain(credentials::login_fields()).collect()
-    }
+    const DESCRIPTION: &'static str = "One Helm chart on many clusters, through a Fleet HelmOp. The apply waits until every targeted cluster runs \
+         this version with these values. It needs Rancher 2.12.";
 
     fn to_spec(&self, diags: &mut Diagnostics) -> Values {
         let mut spec = Values::default();
@@ -192,16 +165,8 @@ impl Source for Chart {
         self.login = credentials.login;
     }
 
-    fn resolved(&self) -> &Text {
-        &self.resolved_version
-    }
-
     fn set_resolved(&mut self, resolved: Text) {
         self.resolved_version = resolved;
-    }
-
-    fn set_defaults(&mut self) {
-        default_to(&mut self.template_values, false);
     }
 
     fn keep_spellings(&mut self, prior: &Self) {

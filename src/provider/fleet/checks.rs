@@ -1,16 +1,15 @@
 //! What a plan says about a change of `targets` or `paths`, either of which can uninstall.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use tf_provider::Diagnostics;
 
 use super::state::{Fleet, Source};
-use super::targets::TargetList;
 use crate::helm::values::Values;
 use crate::objects::fleet::targets::Targets;
 use crate::objects::fleet::{listing, spec};
-use crate::plugin::Report;
 use crate::plugin::unknowns::is_wholly_known;
+use crate::plugin::{Report, headline};
 use crate::provider::run::Run;
 use crate::rancher::fleet::{ClusterGroup, DISPLAY_NAME_LABEL, FleetCluster, ID_LABEL, ParentId};
 use crate::readiness::{Failure, Waiter};
@@ -26,20 +25,20 @@ pub async fn warn_of_changes<S: Source>(run: &Run, diags: &mut Diagnostics, prio
 
     if planned.source.has_unknown_paths() {
         let detail = format!("The `paths` of the {id} are not known until apply. If one is removed, Fleet {effect}.");
-        diags.warn("paths", "Paths may change", detail);
+        diags.warn(headline!("Paths may change").on("paths"), detail);
     } else if let Some(removed) = removed_paths(&before, &after) {
         let detail = format!(
             "The {id} no longer lists {removed}. On every cluster, Fleet {effect}, unless a new path covers the same \
              folders.\n\nCheck the spelling of the new paths: Fleet removes the old ones before it finds out that a new \
              one does not exist."
         );
-        diags.warn("paths", "Paths are removed", detail);
+        diags.warn(headline!("Paths are removed").on("paths"), detail);
     }
 
-    if !are_known(&planned.targets) {
+    if !is_wholly_known(&planned.targets) {
         let detail =
             format!("The `targets` of the {id} are not known until apply. If a cluster drops out, Fleet {effect}.");
-        diags.warn("targets", "Targets may change", detail);
+        diags.warn(headline!("Targets may change").on("targets"), detail);
     } else if spec::field(&before, "targets") != spec::field(&after, "targets") {
         let (before, after) = (Targets::of(&before), Targets::of(&after));
         let outcome = match Workspace::read(run, &id, before.uses_groups() || after.uses_groups()).await {
@@ -50,12 +49,9 @@ pub async fn warn_of_changes<S: Source>(run: &Run, diags: &mut Diagnostics, prio
                 )
             }
         };
-        diags.warn("targets", "Targets change", format!("The `targets` of the {id} change.\n\n{outcome}"));
+        diags
+            .warn(headline!("Targets change").on("targets"), format!("The `targets` of the {id} change.\n\n{outcome}"));
     }
-}
-
-fn are_known(targets: &TargetList) -> bool {
-    is_wholly_known(&BTreeMap::from([("targets", targets)]))
 }
 
 fn removed_paths(before: &Values, after: &Values) -> Option<String> {

@@ -19,6 +19,7 @@ use self::state::{Fleet, Private, Source};
 use super::input::{known, text};
 use super::managed::{Managed, Planning};
 use super::run::Run;
+use super::schema::Attributes;
 use super::succession::{Key, Target};
 use super::{schema, timeouts};
 use crate::objects::fleet::held;
@@ -58,21 +59,13 @@ impl<S: Source> Fleet<S> {
 impl<S: Source> Managed for Fleet<S> {
     type Private = Private;
 
-    const WRITE_ONLY: &'static [&'static str] = S::WRITE_ONLY;
-
     fn block() -> Block {
-        schema::block(S::DESCRIPTION, state::fields(S::KIND).into_iter().chain(S::fields()), vec![timeouts::block()])
+        schema::block::<Self>(S::DESCRIPTION)
     }
 
     fn validate(&self, diags: &mut Diagnostics) {
         self.request(diags);
         timeouts::budgets(diags, &self.timeouts);
-    }
-
-    fn drop_write_only(&mut self) {
-        let mut credentials = self.source.credentials();
-        credentials.drop_write_only();
-        self.source.set_credentials(credentials);
     }
 
     fn target(&self, _: Option<&Private>) -> Option<Target> {
@@ -83,18 +76,14 @@ impl<S: Source> Managed for Fleet<S> {
     }
 
     fn plan(&self, prior: Option<(&Self, &Private)>) -> (Self, Vec<&'static str>) {
-        let mut next = self.clone().with_defaults();
-        next.drop_write_only();
-        next.id = match (text(&next.workspace), text(&next.name)) {
+        let config = self.clone().with_defaults().without_write_only();
+        let id = match (text(&config.workspace), text(&config.name)) {
             (Some(workspace), Some(name)) => known(&format!("{workspace}/{name}")),
             _ => Value::Unknown,
         };
-        next.owner_id = Value::Unknown;
-        let Some((prior, private)) = prior else { return (next.with_unknown_results(), Vec::new()) };
+        let Some((prior, private)) = prior else { return (Self { id, ..config.with_computed_unknown() }, Vec::new()) };
+        let mut next = Self { id, ..config.with_computed_of(prior) };
         next.keep_spellings(prior);
-        next.owner_id = prior.owner_id.clone();
-        (next.ready_clusters, next.desired_clusters) = (prior.ready_clusters, prior.desired_clusters);
-        next.source.set_resolved(prior.source.resolved().clone());
         let replace = prior.replaced_by(&next);
         (if self.changes_nothing(&next, prior, private) { next } else { next.with_unknown_results() }, replace)
     }

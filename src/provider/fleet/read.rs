@@ -9,14 +9,15 @@ use crate::objects::credentials::Found;
 use crate::objects::fleet::held::{secret_field, secret_store, subject};
 use crate::objects::fleet::{Before, Snapshot, spec};
 use crate::objects::ownership::{Holders, Notice};
-use crate::plugin::Report;
+use crate::plugin::{Report, headline};
 use crate::provider::input::{Check, known};
 use crate::provider::report::{self, Explain};
 use crate::provider::run::Run;
+use crate::provider::schema::Attributes;
 use crate::provider::{holding, ids};
 use crate::rancher::fleet::{Parent, ParentId};
 use crate::readiness::fleet::with_advice;
-use crate::readiness::{Budget, Failure, Waiter};
+use crate::readiness::{Failure, Waiter};
 
 /// A workspace's restrictions write their defaults into these fields, again after every apply.
 const DEFAULTED_BY_FLEET: [&str; 3] = ["serviceAccount", "clientSecretName", "helmSecretName"];
@@ -95,7 +96,7 @@ pub async fn refresh<S: Source>(
             "The {id} no longer has the Secret in which the provider kept its credentials. The next apply sends them \
              again."
         );
-        diags.warn("", "Fleet object has lost its credentials", detail);
+        diags.warn(headline!("Fleet object has lost its credentials"), detail);
     }
     private.has_credentials = has_credentials;
     for field in DEFAULTED_BY_FLEET.into_iter().filter(|field| spec::field(&stored, field).is_null()) {
@@ -109,9 +110,9 @@ pub async fn refresh<S: Source>(
 pub async fn import<S: Source>(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Fleet<S>, Private)> {
     let (workspace, name) = diags.valid("id", ids::fleet(id))?;
     let id = ParentId { kind: S::KIND, workspace, name };
-    let waiter = Waiter::on_server(&run.server, format!("import of {id}"), Budget::of_provider(&run.server));
+    let waiter = run.server_lookup(format!("import of {id}"));
     let Some(snapshot) = look(&waiter, &id, Depth::Attributes).await.explain(diags)? else {
-        diags.fail("", "Nothing to import", format!("There is no {id}."));
+        diags.fail(headline!("Nothing to import"), format!("There is no {id}."));
         return None;
     };
     let owner_id = holders(&snapshot.parent, &Value::Null).id_for_import();

@@ -1,65 +1,47 @@
 //! The arguments of `rancherapps_fleet_repo`, which is a GitRepo.
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
-use super::state::{Source, mask_password_in, set_text};
+use super::state::{Source, set_text};
 use crate::helm::values::{KeyPath, Values};
 use crate::objects::fleet::spec;
-use crate::provider::credentials::{self, Arguments};
+use crate::plugin::unknowns::is_wholly_known;
+use crate::provider::credentials::Arguments;
 use crate::provider::ids;
 use crate::provider::input::{Check, Text, Texts, non_empty, text, texts};
-use crate::provider::schema::*;
+use crate::provider::schema::{attributes, computed, flattened, optional, required};
 use crate::rancher::fleet::ParentKind;
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Repository {
-    git_repo: Text,
-    git_branch: Text,
-    git_revision: Text,
-    paths: Texts,
-    target_namespace: Text,
-    commit: Text,
-    #[serde(flatten)]
-    credentials: Arguments,
+attributes! {
+    pub struct Repository {
+        git_repo: Text = required("The HTTP or SSH address of the repository."),
+        git_branch: Text = optional(
+            "The branch to follow. Fleet deploys each new commit without an apply. The default is `master`.",
+        ),
+        git_revision: Text = optional("A tag or a commit to stay at. Set it instead of `git_branch`."),
+        paths: Texts = optional(
+            "The folders to deploy. They may contain wildcards. The default is the root of the repository. If you \
+             remove a path, Fleet uninstalls its objects. Fleet skips a path that does not exist.",
+        ),
+        target_namespace: Text = optional(
+            "Put every object into this namespace. Fleet then refuses cluster-scoped objects. If you have those, set \
+             `defaultNamespace` in `fleet.yaml` instead.",
+        ),
+        commit: Text = computed("The commit that Fleet has read."),
+        #[serde(flatten)]
+        credentials: Arguments = flattened(),
+    }
 }
 
 impl Source for Repository {
     const KIND: ParentKind = ParentKind::GitRepo;
-    const DESCRIPTION: &'static str = "The manifests and charts of a git repository on many clusters, through a GitRepo \
-         of Fleet. It counts as applied only once every targeted cluster runs these paths at this commit.";
-    const WRITE_ONLY: &'static [&'static str] = credentials::WRITE_ONLY;
-
-    fn fields() -> Vec<Field> {
-        let own = [
-            required("git_repo", STRING, "The repository's address, for HTTP or SSH."),
-            optional(
-                "git_branch",
-                STRING,
-                "The branch to follow. Fleet deploys each new commit without an apply. The default is `master`.",
-            ),
-            optional("git_revision", STRING, "A tag or a commit to stay at, in place of `git_branch`."),
-            optional(
-                "paths",
-                list_of(STRING),
-                "The folders to deploy; globs work. The default is the root. Fleet uninstalls what a removed path \
-                 held, and skips a path that does not exist.",
-            ),
-            optional(
-                "target_namespace",
-                STRING,
-                "Puts every object into this namespace. Fleet then refuses cluster-scoped objects; for those, set \
-                 `defaultNamespace` in `fleet.yaml` instead.",
-            ),
-            computed("commit", STRING, "The commit that Fleet has read."),
-        ];
-        own.into_iter().chain(credentials::login_fields()).chain(credentials::ssh_fields()).collect()
-    }
+    const DESCRIPTION: &'static str = "The manifests and charts of a git repository on many clusters, through a Fleet GitRepo. The apply waits \
+         until every targeted cluster runs these paths at this commit.";
 
     fn to_spec(&self, diags: &mut Diagnostics) -> Values {
-        mask_password_in(&self.git_repo);
+        text(&self.git_repo).into_iter().for_each(crate::redact::password_in);
         diags.word("git_repo", &self.git_repo);
         self.credentials.check_address(diags, &self.git_repo);
         if text(&self.git_branch).is_some() && text(&self.git_revision).is_some() {
@@ -103,15 +85,11 @@ impl Source for Repository {
         self.credentials = credentials;
     }
 
-    fn resolved(&self) -> &Text {
-        &self.commit
-    }
-
     fn set_resolved(&mut self, resolved: Text) {
         self.commit = resolved;
     }
 
     fn has_unknown_paths(&self) -> bool {
-        self.paths.is_unknown() || self.paths.iter().flatten().any(Value::is_unknown)
+        !is_wholly_known(&self.paths)
     }
 }

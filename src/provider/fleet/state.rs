@@ -11,35 +11,30 @@ use crate::helm::yaml;
 use crate::objects::fleet::held::{Request, secret_field};
 use crate::objects::fleet::spec::{self, FORCE, canonical};
 use crate::objects::fleet::{Counts, Snapshot};
-use crate::plugin::unknowns::members_of;
 use crate::provider::credentials::Arguments;
-use crate::provider::input::{Check, Flag, Number, Text, default_to, is_on, keep_spelling, known, string, text};
-use crate::provider::schema::*;
+use crate::provider::input::{Check, Flag, Number, Text, is_on, keep_spelling, known, string, text};
+use crate::provider::schema::{Attributes, attributes, computed, flattened, optional, required};
 use crate::provider::succession::Key;
 use crate::provider::timeouts::Timeouts;
-use crate::provider::{holding, ids};
+use crate::provider::{holding, ids, timeouts};
 use crate::rancher::fleet::{ParentId, ParentKind};
 
 const DEFAULT_WORKSPACE: &str = "fleet-default";
 
 /// The arguments that say what is deployed.
-pub trait Source: Clone + Default + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static {
+pub trait Source: Attributes + Serialize + DeserializeOwned + Send + Sync {
     const KIND: ParentKind;
     const DESCRIPTION: &'static str;
-    const WRITE_ONLY: &'static [&'static str];
 
-    fn fields() -> Vec<Field>;
     /// Its part of the spec, with what is wrong in the arguments reported.
     fn to_spec(&self, diags: &mut Diagnostics) -> Values;
     fn from_spec(spec: &Values) -> Self;
 
     fn credentials(&self) -> Arguments;
     fn set_credentials(&mut self, credentials: Arguments);
-    /// The attribute with the chart's version or the commit.
-    fn resolved(&self) -> &Text;
+    /// Sets the attribute with the chart's version or the commit.
     fn set_resolved(&mut self, resolved: Text);
 
-    fn set_defaults(&mut self) {}
     fn keep_spellings(&mut self, _prior: &Self) {}
 
     fn has_unknown_paths(&self) -> bool {
@@ -56,24 +51,43 @@ pub trait Source: Clone + Default + PartialEq + Serialize + DeserializeOwned + S
     }
 }
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, bound = "S: Source")]
-pub struct Fleet<S> {
-    pub id: Text,
-    pub owner_id: Text,
-    pub name: Text,
-    pub workspace: Text,
-    #[serde(flatten)]
-    pub source: S,
-    pub targets: TargetList,
-    pub keep_resources: Flag,
-    pub extra_spec: Text,
-    pub wait: Flag,
-    pub min_clusters: Number,
-    pub adopt_existing: Flag,
-    pub ready_clusters: Number,
-    pub desired_clusters: Number,
-    pub timeouts: Value<Timeouts>,
+attributes! {
+    #[serde(bound = "S: Source")]
+    pub struct Fleet<S: Source> {
+        pub id: Text = computed("The id, as `WORKSPACE/NAME`."),
+        pub owner_id: Text = holding::owner_id(),
+        pub name: Text = required(
+            "The name of the object in Fleet. If you change it, Fleet first uninstalls from every cluster.",
+        ),
+        pub workspace: Text = optional(
+            "The Fleet workspace. Only its clusters can be targets. The cluster `local` is in `fleet-local`.",
+        )
+        .with_default(DEFAULT_WORKSPACE.to_owned()),
+        #[serde(flatten)]
+        pub source: S = flattened(),
+        pub targets: TargetList = targets::declaration(),
+        pub keep_resources: Flag = optional(
+            "Leave the objects on a cluster when it is no longer a target, and on destroy. You must apply this \
+             argument first.",
+        )
+        .with_default(false),
+        pub extra_spec: Text = optional(
+            "YAML that is merged over the `spec` of the object in Fleet. Use it for the fields that have no argument \
+             here.",
+        ),
+        pub wait: Flag = optional("Wait until every targeted cluster runs this configuration.").with_default(true),
+        pub min_clusters: Number = optional(
+            "Keep waiting while `targets` selects fewer clusters than this. Set it to `0` if there may be no \
+             clusters.",
+        )
+        .with_default(1.0),
+        pub adopt_existing: Flag = holding::adopt_existing(S::KIND.name()),
+        pub ready_clusters: Number = computed(
+            "The number of clusters that run the current configuration and are healthy.",
+        ),
+        pub desired_clusters: Number = computed("The number of clusters that Fleet deploys to."),
+        pub timeouts: Value<Timeouts> = timeouts::block(),
+    }
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -82,42 +96,6 @@ pub struct Private {
     /// An update was written but did not become ready. Fleet shows the new spec, so only this keeps it in the plan.
     pub unconfirmed: bool,
     pub has_credentials: bool,
-}
-
-pub fn fields(kind: ParentKind) -> Vec<Field> {
-    let kind = kind.name();
-    vec![
-        computed("id", STRING, "`WORKSPACE/NAME`."),
-        owner_id(),
-        required("name", STRING, &format!("The name of the {kind}. Changing it uninstalls from every cluster first.")),
-        defaulted(
-            "workspace",
-            STRING,
-            "The Fleet workspace. Only its clusters can be targets, and `local` is in `fleet-local`. Default \
-             `fleet-default`.",
-        ),
-        targets::field(),
-        defaulted(
-            "keep_resources",
-            BOOL,
-            "Leave the objects on a cluster when it is no longer a target, and on destroy. It must be applied before \
-             that. Default `false`.",
-        ),
-        optional(
-            "extra_spec",
-            STRING,
-            &format!("YAML that is merged over the spec of the {kind}, for Fleet's other fields."),
-        ),
-        defaulted("wait", BOOL, "Wait until every targeted cluster runs this configuration. Default `true`."),
-        defaulted(
-            "min_clusters",
-            NUMBER,
-            "The wait goes on while `targets` select fewer clusters than this. Set `0` if there may be none. Default `1`.",
-        ),
-        holding::adopt_existing(kind),
-        computed("ready_clusters", NUMBER, "How many clusters run the present spec and are healthy."),
-        computed("desired_clusters", NUMBER, "How many clusters Fleet deploys to."),
-    ]
 }
 
 /// Sets a field of a spec to an argument, unless that is unset.
@@ -131,24 +109,9 @@ pub fn yaml_text(values: &Values) -> Text {
     if values.is_empty() { Value::Null } else { known(&yaml::to_text(values)) }
 }
 
-/// Fleet's messages repeat a repository's address.
-pub fn mask_password_in(address: &Text) {
-    let url = text(address).and_then(|address| url::Url::parse(address).ok());
-    url.as_ref().and_then(url::Url::password).into_iter().for_each(crate::redact::text);
-}
-
 impl<S: Source> Fleet<S> {
     pub fn parent_id(&self) -> ParentId {
         ParentId { kind: S::KIND, workspace: string(&self.workspace), name: string(&self.name) }
-    }
-
-    pub fn with_defaults(mut self) -> Self {
-        default_to(&mut self.workspace, DEFAULT_WORKSPACE.to_owned());
-        default_to(&mut self.keep_resources, false);
-        default_to(&mut self.wait, true);
-        default_to(&mut self.min_clusters, 1.0);
-        self.source.set_defaults();
-        self
     }
 
     pub fn with_unknown_results(mut self) -> Self {
@@ -234,17 +197,11 @@ impl<S: Source> Fleet<S> {
             return self.clone();
         }
         let found = Self::from_spec(&live);
-        let mut shown = self.with_differences(&Self::from_spec(&stored), &found).unwrap_or_else(|| self.clone());
+        let mut shown = self.clone().with_values_of(&found, &Self::from_spec(&stored).differences(&found));
         // `extra_spec` was overriding another argument.
         if canonical(&shown.checked_spec()) != live {
             shown.extra_spec = found.extra_spec;
         }
         shown
-    }
-
-    fn with_differences(&self, was: &Self, is: &Self) -> Option<Self> {
-        let (mut members, was) = (members_of(self)?, members_of(was)?);
-        members.extend(members_of(is)?.into_iter().filter(|(name, value)| was.get(name) != Some(value)));
-        rmp_serde::from_slice(&rmp_serde::to_vec_named(&members).ok()?).ok()
     }
 }

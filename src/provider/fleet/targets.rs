@@ -1,41 +1,37 @@
 //! The `targets` argument.
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::json;
 use tf_provider::Diagnostics;
-use tf_provider::schema::AttributeType;
 use tf_provider::value::Value;
 
-use crate::plugin::Report;
+use crate::plugin::{Report, headline};
 use crate::provider::ids;
 use crate::provider::input::{Check, Text, TextMap, entries, has_unknowns, text, text_map};
-use crate::provider::schema::{Field, STRING, map_of, members, optional, required};
+use crate::provider::schema::{Declare, attributes, optional, required};
 use crate::rancher::fleet::{DISPLAY_NAME_LABEL, ID_LABEL};
 use crate::rancher::kube::Strings;
 
 const NAME: &str = "targets";
-/// What Kubernetes allows in a label's value, and in its key after the prefix.
-const LABEL_LENGTH: usize = 63;
 
 pub type TargetList = Value<Vec<Value<Entry>>>;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Entry {
-    cluster_id: Text,
-    cluster_labels: TextMap,
-    cluster_group: Text,
+attributes! {
+    #[derive(Debug)]
+    pub struct Entry {
+        cluster_id: Text = optional(
+            "Selects the cluster with this id. If Rancher is still building it, the apply waits for it.",
+        ),
+        cluster_labels: TextMap = optional("Selects every cluster that has all of these labels, now or later."),
+        cluster_group: Text = optional("Selects every cluster in the Fleet cluster group of this name."),
+    }
 }
 
-pub fn field() -> Field {
-    let entry = members([
-        optional("cluster_id", STRING, "One cluster's id. If Rancher is still building it, the apply waits for it."),
-        optional("cluster_labels", map_of(STRING), "Every cluster that has all of these labels, now or later."),
-        optional("cluster_group", STRING, "Every cluster in the Fleet cluster group of this name."),
-    ]);
-    let text = "The clusters to deploy to. A cluster is selected if it meets all conditions of any one entry. Fleet \
-         uninstalls from a cluster as soon as it is no longer selected.";
-    required(NAME, AttributeType::AttributeList(entry), text)
+pub fn declaration() -> Declare<Vec<Value<Entry>>> {
+    required(
+        "The clusters to deploy to. A cluster is selected if it meets all conditions of at least one entry. Fleet \
+         uninstalls from a cluster as soon as it is no longer selected.",
+    )
 }
 
 pub fn to_spec(diags: &mut Diagnostics, targets: &TargetList) -> serde_json::Value {
@@ -52,23 +48,15 @@ pub fn from_spec(targets: &serde_json::Value) -> TargetList {
     Value::Value(entries.map(Value::Value).collect())
 }
 
-fn is_label_text(text: &str) -> bool {
-    let is_inner = |character: char| character.is_ascii_alphanumeric() || "-_.".contains(character);
-    text.len() <= LABEL_LENGTH && text.chars().all(is_inner) && text.trim_matches(['-', '_', '.']) == text
-}
-
 fn check_label(diags: &mut Diagnostics, key: &str, value: &str) {
-    let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
-    let has_sound_prefix = prefix.is_none_or(|prefix| ids::OBJECT.check(prefix).is_ok());
-    if name.is_empty() || !has_sound_prefix || !is_label_text(name) || !is_label_text(value) {
-        let rule = "use at most 63 letters, digits, `-`, `_` and `.`, and start and end with a letter or digit";
-        diags.refuse(NAME, format!("{key:?} = {value:?} cannot be a label; {rule}"));
+    if !ids::is_label_key(key) || !ids::is_label_value(value) {
+        diags.refuse(NAME, format!("{key:?} = {value:?} cannot be a label; use {}", ids::LABEL_RULE));
     } else if key.contains("cattle.io/") && ![ID_LABEL, DISPLAY_NAME_LABEL].contains(&key) {
         let detail = format!(
             "Rancher does not pass most labels with `cattle.io/` in their key on to Fleet, so {key:?} may select no \
              cluster. Give the clusters a label of your own."
         );
-        diags.warn(NAME, "Label may not reach Fleet", detail);
+        diags.warn(headline!("Label may not reach Fleet").on(NAME), detail);
     }
 }
 

@@ -5,6 +5,9 @@ use super::*;
 use crate::helm::values::Values;
 use crate::objects::fleet::spec::canonical;
 use crate::objects::fleet::targets::Targets;
+use crate::provider::credentials::Arguments;
+use crate::provider::plan_properties::edits::{self, Edit};
+use crate::provider::schema::Attributes;
 use crate::rancher::fleet::ID_LABEL;
 
 fn yaml(text: &str) -> Values {
@@ -139,4 +142,20 @@ fn a_change_of_targets_is_told_in_clusters() {
         told("targets: [{cluster_labels: {env: prod}}, {cluster_id: c-3}]"),
         "Added: b (c-2), c-3 (not in this workspace at present).\nRemoved: a (c-1). Fleet uninstalls there."
     );
+}
+
+fn every_argument_is_sent_and_shown_by_a_refresh<S: Source>() {
+    let arguments = &edits::arguments::<S>() - &edits::arguments::<Arguments>();
+    let is_sent_and_shown = |Edit { argument, before, after }: &Edit<Fleet<S>>| {
+        let [before, after] =
+            [before, after].map(|config| S::from_spec(&config.source.to_spec(&mut Default::default())));
+        before.differences(&after).contains(argument)
+    };
+    edits::assert_each_has_effect(arguments, is_sent_and_shown, "Map it in to_spec and in from_spec");
+}
+
+#[test]
+fn every_argument_of_both_resources_is_sent_and_shown_by_a_refresh() {
+    every_argument_is_sent_and_shown_by_a_refresh::<app::Chart>();
+    every_argument_is_sent_and_shown_by_a_refresh::<repo::Repository>();
 }

@@ -8,10 +8,11 @@ use crate::objects::fleet::modified_clusters;
 use crate::objects::fleet::targets::Targets;
 use crate::objects::ownership::Claimant;
 use crate::objects::ownership::held::{self, Applied, CLEANUP_TIME, CreateFailure, Disposal, Held};
-use crate::plugin::Report;
+use crate::plugin::{Report, headline};
 use crate::provider::input::{known, unless_errors};
 use crate::provider::report::{self, Explain};
 use crate::provider::run::Run;
+use crate::provider::schema::Attributes;
 use crate::provider::{holding, timeouts};
 use crate::readiness::{Budget, Failure, Waiter, fleet};
 
@@ -26,8 +27,7 @@ async fn prepare<S: Source>(
     planned: &Fleet<S>,
     config: &Fleet<S>,
 ) -> Option<HeldParent> {
-    let mut complete = planned.clone();
-    complete.source.set_credentials(planned.source.credentials().with_write_only(&config.source.credentials()));
+    let complete = planned.clone().with_write_only_of(config);
     let (id, request) = (planned.parent_id(), complete.request(diags));
     unless_errors(diags, ())?;
     fleet::installed(waiter, &id).await.explain(diags)?;
@@ -53,7 +53,7 @@ async fn finish<S: Source>(
              often a controller that fills in a field. `diff.comparePatches` makes Fleet ignore such a field.",
             parent.id
         );
-        diags.warn("", "Objects are modified", detail);
+        diags.warn(headline!("Objects are modified"), detail);
     }
     clean_up_secrets(parent, &waiter, diags).await;
 }
@@ -68,7 +68,7 @@ async fn clean_up_secrets(parent: &HeldParent, waiter: &Waiter, diags: &mut Diag
             id.workspace,
             id.kind.name()
         );
-        diags.warn("", "Old credentials may remain", detail);
+        diags.warn(headline!("Old credentials may remain"), detail);
     }
 }
 
@@ -103,17 +103,17 @@ async fn abandon(parent: &HeldParent, waiter: &Waiter, diags: &mut Diagnostics, 
     if parent.has_written() && !is_deleted {
         let id = &parent.id;
         let detail = format!(
-            "The {id} stays in Fleet, which goes on with the rollout. It is not in the state, because Terraform would \
+            "The {id} stays in Fleet, which continues the rollout. It is not in the state, because Terraform would \
              then replace it, and that uninstalls from every cluster. The next apply continues with it.\n\nUntil then, \
-             `destroy` does not delete it. To give it up, import it with the id \"{}\" first.",
+             `destroy` does not delete it. To delete it, import it with the id \"{}\" first.",
             parent.subject().id
         );
-        diags.warn("", "Rollout is not in the state yet", detail);
+        diags.warn(headline!("Rollout is not in the state yet"), detail);
     }
     if !matches!(failure.error, held::Error::Refused(_)) {
         clean_up_secrets(parent, waiter, diags).await;
     }
-    Err::<(), _>(failure.error).explain(diags);
+    report::fail(diags, failure.error);
 }
 
 pub async fn update<S: Source>(

@@ -6,10 +6,11 @@ use super::history::History;
 use super::state::{Manifest, Private};
 use crate::objects::apply::{self, Change, Error, Member, dry_run};
 use crate::objects::ownership::{Adoption, Claimant};
-use crate::plugin::Report;
+use crate::plugin::{Report, headline};
 use crate::provider::input::text;
 use crate::provider::managed::Planning;
-use crate::provider::report::Headline;
+use crate::provider::report::Reportable;
+use crate::provider::schema::Attributes;
 use crate::provider::{drift_ignore, holding};
 use crate::readiness::{Failure, plan, repository};
 
@@ -17,7 +18,7 @@ const FAULTS_SHOWN: usize = 5;
 
 pub async fn check(planned: &Manifest, planning: &Planning<'_, Manifest>, private: &Private, diags: &mut Diagnostics) {
     let Planning { run, config, prior, .. } = *planning;
-    if prior.is_some_and(|prior| Manifest { yaml_wo: prior.yaml_wo.clone(), ..planned.clone() } == *prior) {
+    if prior.is_some_and(|prior| planned.clone().without_write_only() == *prior) {
         return;
     }
     let (Some(cluster), Some(items)) = (text(&config.cluster_id), planned.items(&mut Diagnostics::default())) else {
@@ -63,24 +64,26 @@ pub async fn check(planned: &Manifest, planning: &Planning<'_, Manifest>, privat
 }
 
 fn report(planning: &Planning<'_, Manifest>, fault: &Error, diags: &mut Diagnostics) {
-    let (attribute, headline) = fault.headline();
-    let summary = match fault {
-        Error::Rejected { object, .. } => format!("Object will be refused: {object}"),
-        _ => headline.into_owned(),
+    let headline = match fault {
+        Error::Rejected { object, .. } => headline!("Object will be refused").naming(object),
+        _ => fault.headline(),
     };
     let detail = format!("{fault}\n\nThe apply will fail unless this has changed by then.");
     // `-replace` would mend this one, and the CLI has the update planned before it says so.
     let may_be_replaced = matches!(fault, Error::Rejected { error, .. } if error.is_about_immutable_field());
     if planning.run.plans.strict && !may_be_replaced {
-        diags.fail(attribute, &summary, detail)
+        diags.fail(headline, detail)
     } else {
-        diags.warn(attribute, &summary, detail)
+        diags.warn(headline, detail)
     }
 }
 
 /// Without `strict_plan` nothing was promised, and a plan without the cluster is ordinary.
 fn not_checked(planning: &Planning<'_, Manifest>, reason: &str, diags: &mut Diagnostics) {
     if planning.run.plans.strict {
-        diags.warn("", "Manifest not checked", format!("The plan could not try its objects on the cluster. {reason}"));
+        diags.warn(
+            headline!("Manifest not checked"),
+            format!("The plan could not try its objects on the cluster. {reason}"),
+        );
     }
 }

@@ -61,7 +61,7 @@ fn check(Declared { reference, body }: &Declared) -> Result<(), String> {
     check_reference(reference)?;
     let metadata = &body["metadata"];
     if !(metadata["namespace"].is_null() || metadata["namespace"].is_string()) {
-        return Err("`metadata.namespace` must be a text; put it in quotes".to_owned());
+        return Err("`metadata.namespace` must be a string; put it in quotes".to_owned());
     }
     check_texts(&metadata["labels"], "metadata.labels")?;
     check_texts(&metadata["annotations"], "metadata.annotations")?;
@@ -99,11 +99,11 @@ fn check_texts(map: &Value, field: &str) -> Result<(), String> {
         Value::Null => Ok(()),
         Value::Object(members) => match members.iter().find(|(_, value)| !value.is_string() && !value.is_null()) {
             Some((key, _)) => {
-                Err(format!("the key {key:?} of `{field}` must have a text as its value; put it in quotes"))
+                Err(format!("the key {key:?} of `{field}` must have a string as its value; put it in quotes"))
             }
             None => Ok(()),
         },
-        _ => Err(format!("`{field}` must be a map of texts")),
+        _ => Err(format!("`{field}` must be a map of strings")),
     }
 }
 
@@ -200,10 +200,10 @@ mod tests {
     fn errors_give_the_place_and_no_value() {
         let cases = [
             ("data: {password: hunter2!}", "the key \"password\" of `data` is not in base64"),
-            ("stringData: {pin: 4711}", "the key \"pin\" of `stringData` must have a text"),
+            ("stringData: {pin: 4711}", "the key \"pin\" of `stringData` must have a string"),
             ("stringData: hunter2!", "`stringData` must be a map"),
             ("  annotations: [hunter2!]", "`metadata.annotations` must be a map"),
-            ("  namespace: 4711", "`metadata.namespace` must be a text"),
+            ("  namespace: 4711", "`metadata.namespace` must be a string"),
             ("apiVersion: a/b/c", "`apiVersion` must be"),
             ("metadata: {name: ../a}", "`metadata.name` must not"),
         ];

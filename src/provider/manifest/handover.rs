@@ -11,7 +11,7 @@ use super::state::Manifest;
 use crate::helm::manifest::ObjectRef;
 use crate::objects::apply::subject;
 use crate::objects::delete::{Departure, Fate};
-use crate::plugin::Report;
+use crate::plugin::{Report, headline};
 use crate::provider::input::{known, string, text};
 use crate::provider::report::list;
 use crate::provider::succession::{Clash, Key, Succession, Successor, Target, Wish};
@@ -159,22 +159,22 @@ fn report_clashes(clashes: &[Clash], diags: &mut Diagnostics) {
     }
     if !late.is_empty() {
         let detail = format!(
-            "This resource wants objects that another manifest gives up in this plan:\n{}\n\nThe apply would delete \
+            "This resource wants objects that this plan removes from another manifest:\n{}\n\nThe apply would delete \
              them, because Terraform planned the other resource too early for the provider to tell it of this one.\n\n\
              - If you renamed the resource, add a `moved` block, in place of any `import` block.\n\
              - To move an object between two manifests, first add it to the new one unchanged, and apply. Then remove \
              it from the old one.",
             list(late)
         );
-        diags.fail("", "Resource needs a `moved` block, or two applies", detail);
+        diags.fail(headline!("Resource needs a `moved` block, or two applies"), detail);
     }
     if !passed.is_empty() {
         let detail = format!(
-            "One manifest gives up these objects in this plan, and another wants them:\n{}\n\nThe apply will keep them \
+            "This plan removes these objects from one manifest, and another has them:\n{}\n\nThe apply will keep them \
              and pass them on. If you renamed the resource, a `moved` block lets the plan show that directly.",
             list(passed)
         );
-        diags.warn("", "Objects change their resource without `moved`", detail);
+        diags.warn(headline!("Objects change their resource without `moved`"), detail);
     }
 }
 
@@ -186,14 +186,14 @@ fn report_replacement(succession: &Succession, passed: &[Passed], diags: &mut Di
             "These objects move to another resource:\n{objects}\n\nTerraform shows this resource as replaced, because \
              only then can the provider pass them on. No object that is still in a manifest is deleted."
         );
-        diags.warn("", "Manifest is replaced, and its objects are kept", detail);
+        diags.warn(headline!("Manifest is replaced, and its objects are kept"), detail);
     } else {
         let detail = format!(
             "These objects move to another resource:\n{objects}\n\nThe provider can keep them only if both manifests \
              are known in the plan, and the plan refreshes. Nothing was deleted. Plan and apply again, without \
              `-refresh=false`."
         );
-        diags.fail("", "Objects cannot be moved in this run", detail);
+        diags.fail(headline!("Objects cannot be moved in this run"), detail);
     }
 }
 
@@ -205,11 +205,10 @@ fn warn_of_deletions(deleted: &[ObjectRef], diags: &mut Diagnostics) {
     if let Some(first) = containers.first() {
         let detail = format!(
             "The apply will delete these objects, unless another resource or tool holds them too:\n{}\n\n{TAKEN_ALONG} \
-             To keep them, leave them in a manifest, or give up the resource with a `removed` block.",
+             To keep them, leave them in a manifest, or take the resource out of the state with a `removed` block.",
             list(&containers)
         );
-        // The CLIs show only the first of several warnings with the same summary.
-        diags.warn("", &format!("Namespace or CRD will be deleted: {}", first.name), detail);
+        diags.warn(headline!("Namespace or CRD will be deleted").naming(&first.name), detail);
     }
 }
 
@@ -222,7 +221,7 @@ fn warn_of_possible_deletions(held: &[ObjectRef], diags: &mut Diagnostics) {
              manifest of their own.",
             list(&containers)
         );
-        diags.warn("", &format!("Namespace or CRD may be deleted: {}", first.name), detail);
+        diags.warn(headline!("Namespace or CRD may be deleted").naming(&first.name), detail);
     }
 }
 

@@ -14,7 +14,7 @@ use crate::helm::yaml;
 use crate::objects::apply::{DEFAULT_NAMESPACE, subject};
 use crate::objects::drift::compare::remove_server_fields;
 use crate::objects::ownership::{Holders, Notice, fresh_id};
-use crate::plugin::Report;
+use crate::plugin::{Report, headline};
 use crate::provider::holding;
 use crate::provider::input::{Check, known, texts};
 use crate::provider::report::{Explain, list};
@@ -101,7 +101,7 @@ pub async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Man
         };
         let Some(live) = waiter.until(object.to_string(), read).await.explain(diags)? else {
             let detail = format!("Cluster {cluster} has no {object} in {}.", object.api_version);
-            diags.fail("", "Nothing to import", detail);
+            diags.fail(headline!("Nothing to import"), detail);
             return None;
         };
         found.push(live);
@@ -137,7 +137,7 @@ fn warn_of_secrets(found: &[AnyObject], diags: &mut Diagnostics) {
              in `yaml_wo`.",
             list(secrets)
         );
-        diags.warn("", "Secret data not imported", detail);
+        diags.warn(headline!("Secret data not imported"), detail);
     }
 }
 

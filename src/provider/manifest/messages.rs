@@ -1,22 +1,20 @@
 //! The errors and notices of a manifest as diagnostics.
 
-use std::borrow::Cow;
-
 use tf_provider::Diagnostics;
 
 use crate::objects::apply::Error;
 use crate::objects::ownership::Notice;
-use crate::plugin::Report;
-use crate::provider::report::{Headline, list};
+use crate::plugin::{Headline, Report, headline};
+use crate::provider::report::{Reportable, list};
 
-impl Headline for Error {
-    fn headline(&self) -> (&'static str, Cow<'static, str>) {
+impl Reportable for Error {
+    fn headline(&self) -> Headline {
         match self {
             Self::Wait(failure) => failure.headline(),
             Self::Refused(refusal) => refusal.headline(),
             Self::Unhealthy(unhealthy) => unhealthy.headline(),
-            Self::Rejected { .. } => ("", "Object not applied".into()),
-            Self::NotDeleted { .. } => ("", "Object not deleted".into()),
+            Self::Rejected { .. } => headline!("Object not applied"),
+            Self::NotDeleted { .. } => headline!("Object not deleted"),
         }
     }
 }
@@ -32,6 +30,6 @@ pub fn report_notices(diags: &mut Diagnostics, mut notices: Vec<Notice>) {
             let more = list(alike[1..].iter().map(|notice| &notice.subject().id));
             detail += &format!("\n\nThe same holds for these objects:\n{more}");
         }
-        diags.warn("", &first.headline().1, detail);
+        diags.warn(first.headline(), detail);
     }
 }

@@ -12,15 +12,14 @@ mod state;
 mod write;
 
 use async_trait::async_trait;
-use tf_provider::Diagnostics;
-use tf_provider::schema::Block;
-use tf_provider::value::Value;
-
 pub use state::Manifest;
 use state::Private;
+use tf_provider::Diagnostics;
+use tf_provider::schema::Block;
 
-use super::managed::{Managed, Planning};
+use super::managed::{Managed, Planning, Replacement};
 use super::run::Run;
+use super::schema::{self};
 use super::succession::Succession;
 use crate::objects::ownership::held::Disposal;
 use crate::readiness::Failure;
@@ -29,18 +28,15 @@ use crate::readiness::Failure;
 impl Managed for Manifest {
     type Private = Private;
 
-    const WRITE_ONLY: &'static [&'static str] = &["yaml_wo"];
-
     fn block() -> Block {
-        state::block()
+        schema::block::<Self>(
+            "Plain Kubernetes objects in one cluster, applied through Rancher with server-side apply. You can plan it \
+             before the cluster or the CRDs exist. See [manifests](../guides/manifests.md).",
+        )
     }
 
     fn validate(&self, diags: &mut Diagnostics) {
         self.check(diags);
-    }
-
-    fn drop_write_only(&mut self) {
-        self.yaml_wo = Value::Null;
     }
 
     fn plan(&self, prior: Option<(&Self, &Private)>) -> (Self, Vec<&'static str>) {
@@ -61,7 +57,9 @@ impl Managed for Manifest {
     }
 
     async fn check_plan(&mut self, planning: &Planning<'_, Self>, private: &mut Private, diags: &mut Diagnostics) {
-        if planning.succession.is_applying() || planning.replacement.is_some() {
+        if planning.succession.is_applying()
+            || matches!(planning.replacement, Some(Replacement::Checked | Replacement::Forced))
+        {
             // An earlier call has said what there is to say.
             return;
         }

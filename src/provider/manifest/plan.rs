@@ -5,12 +5,12 @@ use tf_provider::value::Value;
 
 use super::documents;
 use super::state::{Entry, Item, Manifest, Private};
-use crate::plugin::Report;
-use crate::provider::input::{default_to, keep_spelling, texts};
+use crate::plugin::{Report, headline};
+use crate::provider::input::{keep_spelling, texts};
+use crate::provider::schema::Attributes;
 
 pub fn plan(config: &Manifest, prior: Option<(&Manifest, &Private)>) -> (Manifest, Vec<&'static str>) {
-    let mut next = Manifest { owner_id: Value::Unknown, drifted_objects: texts([]), ..config.clone() };
-    default_to(&mut next.wait, true);
+    let mut next = Manifest { owner_id: Value::Unknown, drifted_objects: texts([]), ..config.clone().with_defaults() };
     if let Some((prior, private)) = prior {
         next.owner_id = prior.owner_id.clone();
         let texts = config.yaml.as_deref_option().zip(prior.yaml.as_deref_option());
@@ -54,7 +54,7 @@ pub fn warn_of_secrets(planned: &Manifest, prior: Option<&Manifest>, diags: &mut
              `yaml_wo`, which is neither shown nor stored.",
             names.join(", ")
         );
-        diags.warn("yaml", "Secret in `yaml`", detail);
+        diags.warn(headline!("Secret in `yaml`").on("yaml"), detail);
     }
 }
 

@@ -10,8 +10,8 @@ use crate::objects::apply::{self, DEFAULT_NAMESPACE, FIELD_MANAGER, Standing};
 use crate::objects::drift::{Comparison, Difference, Unchecked, compare};
 use crate::objects::fetch::{Lookup, fetch};
 use crate::objects::ownership::{Claimant, Holders, Notice};
-use crate::plugin::Report;
 use crate::plugin::unknowns::is_wholly_known;
+use crate::plugin::{Report, headline};
 use crate::provider::input::{string, texts};
 use crate::provider::report::list;
 use crate::provider::run::Run;
@@ -49,16 +49,16 @@ pub async fn refresh(
             "These objects could not be compared with the manifest:\n{objects}\n\nTo leave an object out, name it in \
              `drift_ignore`."
         );
-        diags.warn("", "Drift not checked", detail);
+        diags.warn(headline!("Drift not checked"), detail);
     }
     if private.has_failed_create {
         let detail = format!(
             "The create of this manifest failed after it had applied these objects:\n{}\n\nAlthough Terraform shows a \
              tainted resource as replaced, the apply keeps those that are still in the manifest. It deletes the \
-             others, even a Namespace or a CustomResourceDefinition. A Job that has failed is made anew.",
+             others, even a Namespace or a CustomResourceDefinition. A Job that has failed is created again.",
             list(state.references())
         );
-        diags.warn("", "Manifest was applied in part", detail);
+        diags.warn(headline!("Manifest was applied in part"), detail);
     }
     Ok(Manifest { drifted_objects: texts(lines), ..state.clone() })
 }
@@ -80,7 +80,7 @@ pub async fn warn_of_repairs(
     lines.retain(|line| !prior.drifted_objects.iter().flatten().flatten().any(|shown| shown == line));
     if !lines.is_empty() {
         let detail = format!("The apply will restore these objects:\n{}", list(lines));
-        diags.warn("drift_ignore", "Objects will be restored", detail);
+        diags.warn(headline!("Objects will be restored").on("drift_ignore"), detail);
     }
 }
 

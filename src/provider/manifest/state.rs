@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
-use tf_provider::schema::{AttributeType, Block};
 use tf_provider::value::Value;
 
 use super::documents::{self, MAX_MEBIBYTES};
@@ -13,39 +12,55 @@ use crate::helm::manifest::{Declared, ObjectRef};
 use crate::objects::apply::DEFAULT_NAMESPACE;
 use crate::provider::drift_ignore::{self, DriftIgnore};
 use crate::provider::input::{Check, Flag, Number, Text, Texts, is_on, known, non_empty, string, text};
-use crate::provider::schema::{self, BOOL, NUMBER, STRING, computed, defaulted, list_of, members, optional, sensitive};
+use crate::provider::schema::{self, attributes, computed, optional};
 use crate::provider::timeouts::{self, Timeouts};
 use crate::provider::wait_for::{self, WaitFor};
 use crate::provider::{holding, ids};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Manifest {
-    pub cluster_id: Text,
-    pub yaml: Text,
-    pub yaml_wo: Text,
-    pub yaml_wo_version: Number,
-    pub namespace: Text,
-    pub wait: Flag,
-    pub adopt_existing: Flag,
-    pub drift_ignore: DriftIgnore,
-    pub wait_for: Value<WaitFor>,
-    pub timeouts: Value<Timeouts>,
-    pub owner_id: Text,
-    /// An attribute rather than private state, which the CLIs do not pass to the destroy of a tainted resource.
-    pub objects: Value<Vec<Entry>>,
-    pub drifted_objects: Texts,
+attributes! {
+    #[derive(Debug)]
+    pub struct Manifest {
+        pub cluster_id: Text = schema::cluster_id(),
+        pub yaml: Text = optional(format!(
+            "The objects, in any form that `kubectl apply -f` takes: YAML documents, JSON or a `List`. The limit is \
+             {MAX_MEBIBYTES} MiB. A change of only the formatting or the comments is no change. If you remove an \
+             object from this text, it is deleted."
+        )),
+        pub yaml_wo: Text = optional(
+            "More objects, in the same form as `yaml`. Use this text for Secrets. Only their kinds and names are \
+             recorded.",
+        )
+        .sensitive()
+        .write_only(),
+        pub yaml_wo_version: Number = optional(
+            "Change this number to send a new `yaml_wo`. Terraform cannot see that a write-only argument has changed.",
+        ),
+        pub namespace: Text = optional("The namespace for the objects that name none. The default is `default`."),
+        pub wait: Flag = optional("Wait until every object is healthy.").with_default(true),
+        pub adopt_existing: Flag = holding::adopt_existing("object"),
+        pub drift_ignore: DriftIgnore = drift_ignore::declaration(),
+        pub wait_for: Value<WaitFor> = wait_for::block(),
+        pub timeouts: Value<Timeouts> = timeouts::block(),
+        pub owner_id: Text = holding::owner_id(),
+        /// An attribute rather than private state, which the CLIs do not pass to the destroy of a tainted resource.
+        pub objects: Value<Vec<Entry>> = computed("The objects, in the order in which they are applied."),
+        pub drifted_objects: Texts = computed(
+            "One line for each object that is missing or differs. The apply restores these objects, so the plan shows \
+             the list becoming empty.",
+        ),
+    }
 }
 
-/// One item of `objects`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Entry {
-    pub api_version: Text,
-    pub kind: Text,
-    pub namespace: Text,
-    pub name: Text,
-    pub write_only: Flag,
+attributes! {
+    /// One item of `objects`.
+    #[derive(Debug)]
+    pub struct Entry {
+        pub api_version: Text = computed("The `apiVersion` of the object."),
+        pub kind: Text = computed("The kind of the object."),
+        pub namespace: Text = computed("The namespace of the object. It is null for a cluster-scoped object."),
+        pub name: Text = computed("The name of the object."),
+        pub write_only: Flag = computed("Whether the object is from `yaml_wo`."),
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -179,48 +194,4 @@ impl Manifest {
         });
         Some(items)
     }
-}
-
-pub fn block() -> Block {
-    let entry = members([
-        computed("api_version", STRING, "The object's `apiVersion`."),
-        computed("kind", STRING, "The object's kind."),
-        computed("namespace", STRING, "The object's namespace, or null for a kind that has none."),
-        computed("name", STRING, "The object's name."),
-        computed("write_only", BOOL, "Whether the object is from `yaml_wo`."),
-    ]);
-    let yaml = format!(
-        "The objects, as `kubectl apply -f` takes them: YAML documents, JSON or a `List`, of at most {MAX_MEBIBYTES} \
-         MiB. The text is compared by its meaning. An object that leaves it is deleted."
-    );
-    let fields = [
-        schema::cluster_id(),
-        optional("yaml", STRING, &yaml),
-        sensitive(optional(
-            "yaml_wo",
-            STRING,
-            "More objects, such as Secrets, whose content never enters the plan or the state. Their kinds and names \
-             do. Needs Terraform or OpenTofu 1.11.",
-        )),
-        optional("yaml_wo_version", NUMBER, "Change this to send a changed `yaml_wo`."),
-        optional("namespace", STRING, "The namespace of the objects that name none. The default is `default`."),
-        defaulted("wait", BOOL, "Wait until every object is healthy. The default is `true`."),
-        holding::adopt_existing("object"),
-        drift_ignore::field(),
-        schema::owner_id(),
-        computed(
-            "objects",
-            AttributeType::AttributeList(entry),
-            "The objects, in the order in which they are applied.",
-        ),
-        computed(
-            "drifted_objects",
-            list_of(STRING),
-            "One line for each object that is missing or differs. The apply restores them, so a plan shows this going \
-             to empty.",
-        ),
-    ];
-    let about = "Plain Kubernetes objects in one cluster, applied server-side through Rancher. The plan needs neither \
-         the cluster nor the objects' CRDs. See [Manifests](../guides/manifests.md).";
-    schema::block(about, fields, vec![wait_for::block(), timeouts::block()])
 }

@@ -11,10 +11,11 @@ use crate::helm::manifest::ObjectRef;
 use crate::objects::apply::{self, Change, Error, Member, MemberOutcome, Outcome};
 use crate::objects::delete::{self, Departure, Fate};
 use crate::objects::ownership::Claimant;
-use crate::plugin::Report;
+use crate::plugin::{Report, headline};
 use crate::provider::input::{fill, is_on, known, non_empty, string, texts, unless_errors};
-use crate::provider::report::{self, Explain, Headline};
+use crate::provider::report::{self, Explain, Reportable};
 use crate::provider::run::Run;
+use crate::provider::schema::Attributes;
 use crate::provider::{drift_ignore, holding, timeouts, wait_for};
 use crate::readiness::{Budget, Waiter};
 use crate::shared::lock;
@@ -28,11 +29,11 @@ fn waiter(run: &Run, manifest: &Manifest, budget: Budget) -> Waiter {
 
 /// The plan's objects with those of `yaml_wo`, which only the configuration has.
 fn items(planned: &Manifest, config: &Manifest, diags: &mut Diagnostics) -> Option<Vec<Item>> {
-    let items = Manifest { yaml_wo: config.yaml_wo.clone(), ..planned.clone() }.items(diags)?;
+    let items = planned.clone().with_write_only_of(config).items(diags)?;
     items.iter().for_each(Item::mask_secrets);
     if planned.objects.is_value() && !is_as_planned(planned, &items) {
         let detail = "`yaml_wo` has other objects than it had in the plan. Nothing was changed. Plan and apply again.";
-        diags.fail("yaml_wo", "Manifest changed since the plan", detail);
+        diags.fail(headline!("Manifest changed since the plan").on("yaml_wo"), detail);
     }
     unless_errors(diags, items)
 }
@@ -132,8 +133,7 @@ pub async fn create(
     if state.entries().is_empty() {
         return Err(error).explain(diags);
     }
-    let (attribute, summary) = error.headline();
-    diags.fail(attribute, &summary, format!("{error}\n\n{AFTER_FAILED_CREATE}"));
+    diags.fail(error.headline(), format!("{error}\n\n{AFTER_FAILED_CREATE}"));
     Some((state, private))
 }
 
@@ -201,7 +201,7 @@ pub async fn destroy(state: &Manifest, run: &Run, diags: &mut Diagnostics, priva
     let result = delete::delete(&waiter, request, &mut notices).await;
     report_notices(diags, notices);
     match result {
-        Err(Error::Wait(failure)) => report::destroyed(diags, Err(failure.into())),
+        Err(Error::Wait(failure)) => report::end_destroy(diags, failure),
         other => other.explain(diags),
     }
 }

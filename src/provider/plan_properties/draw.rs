@@ -1,6 +1,7 @@
 //! Random configurations and states for a schema.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::LazyLock;
 
 use fastrand::Rng;
 use serde::Serialize;
@@ -12,6 +13,11 @@ use tf_provider::value::Value;
 use crate::plugin::unknowns::{Dynamic, Known, Members};
 
 const KEYS: [&str; 2] = ["team", "tier"];
+
+static CA_BUNDLES: LazyLock<[&str; 2]> = LazyLock::new(|| {
+    let certificate = rcgen::generate_simple_self_signed(["one.example".to_owned()]).unwrap().cert;
+    ["", certificate.pem().leak()]
+});
 
 /// Few values, so that they often meet, and several spellings of each.
 fn samples(name: &str) -> &'static [&'static str] {
@@ -27,7 +33,8 @@ fn samples(name: &str) -> &'static [&'static str] {
         "repo_url" => &["https://one.example", "oci://two.example/charts"],
         "workspace" | "target_namespace" | "cluster_labels" | "cluster_group" => &["one", "two"],
         "extra_spec" => &["paused: true", "{paused: true}", "namespace: web", ""],
-        "ca_bundle" | "ssh_private_key_wo" | "ssh_known_hosts" => &[""],
+        "ca_bundle" => &*CA_BUNDLES,
+        "ssh_private_key_wo" | "ssh_known_hosts" => &[""],
         "password_wo" => &["drawn-one", "drawn-two", ""],
         "yaml" => &[
             "{apiVersion: v1, kind: Pod, metadata: {name: a}}",

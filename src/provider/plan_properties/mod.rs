@@ -3,6 +3,7 @@
 
 mod compare;
 mod draw;
+pub mod edits;
 
 use fastrand::Rng;
 use serde::de::DeserializeOwned;
@@ -11,12 +12,16 @@ use tf_provider::value::Value;
 
 use super::managed::Managed;
 use super::{app, catalog, cluster_sync, feature, fleet, manifest};
-use crate::plugin::unknowns::{Members, members_of};
+use crate::plugin::unknowns::Members;
 
 const CASES: u64 = 1500;
 
 fn typed<M: DeserializeOwned>(members: &Members) -> M {
     rmp_serde::from_slice(&rmp_serde::to_vec_named(members).unwrap()).unwrap()
+}
+
+fn members_of(object: &impl serde::Serialize) -> Option<Members> {
+    rmp_serde::from_slice(&rmp_serde::to_vec_named(object).ok()?).ok()
 }
 
 struct Prior<M: Managed> {
@@ -30,19 +35,19 @@ struct Plan {
 }
 
 fn plan<M: Managed>(config: &Members, prior: Option<&Prior<M>>) -> Plan {
-    let (mut planned, replace) = typed::<M>(config).plan(prior.map(|prior| (&prior.state, &prior.private)));
-    planned.drop_write_only();
-    Plan { state: members_of(&planned).unwrap(), replaces: !replace.is_empty() }
+    let (planned, replace) = typed::<M>(config).plan(prior.map(|prior| (&prior.state, &prior.private)));
+    Plan { state: members_of(&planned.without_write_only()).unwrap(), replaces: !replace.is_empty() }
+}
+
+fn is_accepted<M: Managed>(config: &Members) -> bool {
+    let mut diags = Diagnostics::default();
+    typed::<M>(config).validate(&mut diags);
+    diags.errors.is_empty()
 }
 
 /// Draws until the resource accepts the configuration.
 fn accepted<M: Managed>(mut draw: impl FnMut() -> Members) -> Members {
-    let is_accepted = |config: &Members| {
-        let mut diags = Diagnostics::default();
-        typed::<M>(config).validate(&mut diags);
-        diags.errors.is_empty()
-    };
-    (0..1000).map(|_| draw()).find(is_accepted).expect("an argument needs valid samples in draw.rs")
+    (0..1000).map(|_| draw()).find(is_accepted::<M>).expect("an argument needs valid samples in draw.rs")
 }
 
 /// The state that `config` left, or the one that an import or a move of the same object gives.
@@ -75,9 +80,10 @@ fn check<M: Managed>(seed: u64) -> Result<bool, String> {
     let prior = prior.filter(|prior| !plan(&partial, Some(prior)).replaces);
     let before = prior.as_ref().and_then(|prior| members_of(&prior.state)).unwrap_or_default();
     let (first, second) = (plan(&partial, prior.as_ref()), plan(&config, prior.as_ref()));
+    let write_only = Vec::from_iter(M::names_where(|declaration| declaration.is_write_only));
     let verdict = || {
-        compare::is_valid(&block, M::WRITE_ONLY, &before, &partial, &first.state)?;
-        compare::is_valid(&block, M::WRITE_ONLY, &before, &config, &second.state)?;
+        compare::is_valid(&block, &write_only, &before, &partial, &first.state)?;
+        compare::is_valid(&block, &write_only, &before, &config, &second.state)?;
         if first.state == before {
             // There is nothing to apply, so there is no second plan.
             return Ok(false);

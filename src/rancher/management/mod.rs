@@ -13,7 +13,7 @@ pub use self::clusters::ClusterSummary;
 pub use self::features::{Feature, FeatureStatus};
 use super::kube::{Conditions, Object, Strings};
 use super::server_version::ServerVersion;
-use super::{ApiError, Client, Kind, Optional};
+use super::{ApiError, Client, Kind, Optional, fleet};
 use crate::helm::or_default;
 
 const PROVISIONING_TYPE: &str = "provisioning.cattle.io.clusters";
@@ -281,9 +281,9 @@ impl Client {
         type Fleet = Object<IgnoredAny, FleetStatus>;
         let call = |rest: &[&str]| {
             let path = [&["namespaces", cluster.workspace(), "clusters"], rest].concat();
-            self.cluster("local").kube("fleet.cattle.io/v1alpha1", &path)
+            self.cluster("local").kube(fleet::API_VERSION, &path)
         };
-        let selector = format!("management.cattle.io/cluster-name={}", cluster.id);
+        let selector = format!("{}={}", fleet::ID_LABEL, cluster.id);
         let labelled = call(&[]).query("labelSelector", &selector).list::<Fleet>().await.unless(&[Kind::NoRoute])?;
         let found = match labelled.and_then(|mut list| list.pop()) {
             Some(found) => Some(found),

@@ -6,8 +6,6 @@ mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
 use super::effects::{self, Effect};
@@ -43,7 +41,7 @@ impl Objects {
         let store = |Declared { reference, mut body }| {
             let ObjectRef { kind, name, namespace, .. } = reference.or_in(namespace);
             if reference.is("", "Secret") {
-                encode_string_data(&mut body);
+                manifest::encode_string_data(&mut body);
             }
             body["metadata"]["namespace"] = Value::Null;
             let identity = Identity { kind, namespace, name, group: reference.group().to_owned() };
@@ -55,15 +53,6 @@ impl Objects {
     fn fields(&self, object: &Identity) -> Fields {
         self.0.get(object).map(|stored| fields(&stored.declared().body)).unwrap_or_default()
     }
-}
-
-fn encode_string_data(secret: &mut Value) {
-    let Value::Object(texts) = secret["stringData"].take() else { return };
-    let mut data = secret["data"].as_object().cloned().unwrap_or_default();
-    for (key, text) in texts {
-        data.insert(key, text.as_str().map_or(text.clone(), |text| STANDARD.encode(text).into()));
-    }
-    secret["data"] = data.into();
 }
 
 /// Each plain value of an object, by a path such as `spec.containers[web].image`.

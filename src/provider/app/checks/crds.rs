@@ -6,6 +6,7 @@ use tf_provider::Diagnostics;
 use super::findings::Findings;
 use super::release::read_history;
 use crate::helm::manifest::{self, Declared, RELEASE_LIMITS};
+use crate::plugin::headline;
 use crate::provider::app::state::{App, Private};
 use crate::provider::holding;
 use crate::provider::report::list;
@@ -60,7 +61,7 @@ pub async fn warn(findings: &mut Findings<'_>, waiter: &Waiter, action: &str, cr
          namespace:\n{}",
         list(lines)
     );
-    findings.warn("", "CRDs will be deleted", detail);
+    findings.warn(headline!("CRDs will be deleted"), detail);
 }
 
 /// Costs no request unless the refresh saw a CRD in the release.

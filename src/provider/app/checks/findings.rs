@@ -4,8 +4,8 @@
 
 use tf_provider::Diagnostics;
 
-use crate::plugin::Report;
-use crate::provider::report::Headline;
+use crate::plugin::{Headline, Report, headline};
+use crate::provider::report::Reportable;
 use crate::provider::run::Run;
 use crate::readiness::Failure;
 use crate::release::Location;
@@ -24,43 +24,44 @@ impl<'a> Findings<'a> {
         Self { run, at, first_fault: None, found: Diagnostics::default() }
     }
 
-    pub fn warn(&mut self, attribute: &str, summary: &str, detail: impl ToString) {
-        self.found.warn(attribute, &format!("{summary}: {}", self.at), detail);
+    pub fn warn(&mut self, headline: Headline, detail: impl ToString) {
+        self.found.warn(headline.naming(&self.at), detail);
     }
 
     /// A warning that needs no action, so the CLI may show it for one app and only count the others.
-    pub fn warn_alike(&mut self, summary: &str, detail: impl ToString) {
-        self.found.warn("", summary, detail);
+    pub fn warn_alike(&mut self, headline: Headline, detail: impl ToString) {
+        self.found.warn(headline, detail);
     }
 
     /// Something that will make the apply fail.
-    pub fn fault(&mut self, attribute: &str, summary: &str, detail: impl ToString) {
-        self.first_fault.get_or_insert_with(|| summary.to_owned());
+    pub fn fault(&mut self, headline: Headline, detail: impl ToString) {
+        self.first_fault.get_or_insert_with(|| headline.summary().to_owned());
         match self.run.plans.strict {
-            true => self.found.fail(attribute, &format!("{summary}: {}", self.at), detail),
-            false => self.warn(attribute, summary, detail),
+            true => self.found.fail(headline.naming(&self.at), detail),
+            false => self.warn(headline, detail),
         }
     }
 
-    pub fn fault_of(&mut self, error: &impl Headline, more: &str) {
-        let (attribute, summary) = error.headline();
-        self.fault(attribute, &summary, format!("{error}{more}"));
+    pub fn fault_of(&mut self, error: &impl Reportable, more: &str) {
+        self.fault(error.headline(), format!("{error}{more}"));
     }
 
-    pub fn warn_once(&mut self, summary: &str, detail: impl ToString) {
-        if lock(&self.run.app_checks.said).insert(summary.to_owned()) {
-            self.found.warn("", summary, detail);
+    pub fn warn_once(&mut self, headline: Headline, detail: impl ToString) {
+        if lock(&self.run.app_checks.said).insert(headline.summary().to_owned()) {
+            self.found.warn(headline, detail);
         }
     }
 
     pub fn cluster_not_checked(&mut self, detail: &str) {
         let consequence = match self.run.plans.strict {
             true => "Where the plan shows `resolved_version` as known after apply, the version is not pinned.",
-            false => "With `strict_plan = true`, a plan waits longer for its checks.",
+            false => "If the cluster was only slow, set `strict_plan = true`, with which a plan waits longer.",
         };
-        let detail =
-            format!("{detail}\n\nThis is said once for a cluster, so it may hold for other apps too. {consequence}");
-        self.warn_once(&format!("Plan not fully checked for cluster {}", self.at.cluster), detail);
+        let detail = format!(
+            "{detail}\n\nThis warning is shown once for a cluster, so it may apply to other apps too. {consequence}"
+        );
+        let cluster = &self.at.cluster;
+        self.warn_once(headline!("Plan not fully checked for cluster {cluster}"), detail);
     }
 
     pub fn could_not_check(&mut self, failure: &Failure) {

@@ -17,24 +17,24 @@ mod version;
 use std::collections::BTreeSet;
 use std::sync::Mutex;
 
+pub use crds::check_destroy;
+use findings::Findings;
+pub use replacement::Precondition;
 use tf_provider::Diagnostics;
 use tokio::sync::OnceCell;
-
-pub use crds::check_destroy;
-pub use replacement::Precondition;
 
 use super::state::{App, Inputs, Private};
 use crate::helm::constraint::Requirement;
 use crate::helm::index::near_names;
+use crate::plugin::headline;
 use crate::provider::input::{is_on, text};
 use crate::provider::managed::{Planning, Replacement};
-use crate::provider::report::Headline;
+use crate::provider::report::Reportable;
 use crate::rancher::releases::Revision;
 use crate::readiness::plan::{self, Selected};
 use crate::readiness::{Facts, Failure, Waiter};
 use crate::release::{History, Location, Outlook};
 use crate::shared::PerKey;
-use findings::Findings;
 
 /// What the checks of one run share.
 #[derive(Default)]
@@ -88,7 +88,10 @@ pub async fn check(planned: &mut App, planning: &Planning<'_, App>, private: &mu
     if !only_pins(planning) {
         check.sensitive_keys();
     }
-    if !config.cluster_id.is_unknown()
+    if let Some(fault) = check.values_lost_by_replacement() {
+        check.findings.fault_of(&fault, "");
+        private.before_destroy = Some(Precondition::Impossible { summary: fault.headline().summary().to_owned() });
+    } else if !config.cluster_id.is_unknown()
         && let Err(failure) = check.run(planned, private).await
     {
         check.explain(failure, private).await;
@@ -126,8 +129,8 @@ impl Check<'_> {
     async fn run(&mut self, planned: &mut App, private: &mut Private) -> Result<(), Failure> {
         let config = self.planning.config;
         let facts = plan::cluster(&self.waiter()).await?;
-        for notice in self.inputs.wanted.ignored_by(&facts.settings.version) {
-            self.findings.warn(notice.headline().0, &notice.headline().1, &notice);
+        for option in self.inputs.wanted.ignored_by(&facts.settings.version) {
+            self.findings.warn(option.headline(), option);
         }
         self.takeover(planned, private, &facts).await?;
         if [&config.repo_name, &config.chart_name, &config.chart_version].iter().any(|value| value.is_unknown()) {
@@ -148,12 +151,13 @@ impl Check<'_> {
             return Ok(());
         }
         self.ownership(&deployment);
+        self.arguments(&deployment);
         self.surprises(planned, &deployment);
         if self.has_known_values() {
             self.chart_content(&deployment).await?;
         } else if self.is_strict() || self.planning.run.plans.preview {
             let detail = "Some of its values are not known until apply, so they were neither checked nor rendered.";
-            self.findings.warn("", "Values not checked", detail);
+            self.findings.warn(headline!("Values not checked"), detail);
         }
         if let Some(summary) = self.findings.first_fault.clone().filter(|_| self.planning.prior.is_none()) {
             private.before_destroy = Some(Precondition::Impossible { summary });
@@ -235,7 +239,7 @@ impl Check<'_> {
         let ids = clusters.iter().map(|cluster| cluster.id.as_str());
         match near_names(&self.inputs.location.cluster, ids).join(", ") {
             none if none.is_empty() => none,
-            near => format!(" Near ids: {near}."),
+            near => format!(" Similar ids: {near}."),
         }
     }
 }

@@ -7,6 +7,7 @@ use tokio::sync::{OnceCell, Semaphore};
 use super::values::Analysis;
 use super::{Check, Deployment};
 use crate::helm::preview::{self, HelmError, Program, Rendering, Request};
+use crate::plugin::headline;
 use crate::readiness::{Failure, Waiter};
 use crate::release::marks;
 use crate::shared::PerKey;
@@ -72,11 +73,11 @@ impl Check<'_> {
         let find =
             || async { Program::find(&run.plans.helm_binary, run.server.timeout).await.map_err(|e| e.to_string()) };
         let helm = shared.helm.get_or_init(find).await.as_ref();
-        let helm = helm.inspect_err(|why| self.findings.warn_once("No preview without Helm", why)).ok()?;
+        let helm = helm.inspect_err(|why| self.findings.warn_once(headline!("No preview without Helm"), why)).ok()?;
         let needs_schema = analysis.verdict.unusable.is_some() && !helm.can_skip_schema();
         let too_old = "This Helm would apply the chart's schema, and may fetch parts of it. Use Helm 3.16 or later.";
         if let Some(why) = obstacle(deployment).or(needs_schema.then_some(too_old)) {
-            self.findings.warn("", "No preview", why);
+            self.findings.warn(headline!("No preview"), why);
             return None;
         }
         let at = deployment.at.as_ref()?;
@@ -105,16 +106,16 @@ impl Check<'_> {
         let note = if analysis.uses_lookup { LOOKUP_NOTE } else { "" };
         match run.server.unless_interrupted(work).await? {
             Ok(diff) => {
-                self.findings.warn("", "Preview", format!("{diff}{note}"));
+                self.findings.warn(headline!("Preview"), format!("{diff}{note}"));
                 let crds = diff.removed().filter(|object| object.kind == "CustomResourceDefinition");
                 return Some(crds.map(|crd| crd.name.clone()).collect());
             }
             // What the chart misses in the cluster may be there by the time of the apply.
             Err(HelmError::Template(error)) if analysis.uses_lookup || analysis.uses_api_list => {
-                self.findings.warn("", "Chart does not render", format!("{error}{note}"));
+                self.findings.warn(headline!("Chart does not render"), format!("{error}{note}"));
             }
-            Err(HelmError::Template(error)) => self.findings.fault("", "Chart does not render", error),
-            Err(other) => self.findings.warn("", "No preview", other),
+            Err(HelmError::Template(error)) => self.findings.fault(headline!("Chart does not render"), error),
+            Err(other) => self.findings.warn(headline!("No preview"), other),
         }
         None
     }

@@ -1,6 +1,7 @@
 //! The release that an install or an upgrade will meet, and whether it is someone else's.
 
 use super::{Check, Deployment, only_pins};
+use crate::provider::app::state::Inputs;
 use crate::provider::app::{App, plan};
 use crate::provider::holding;
 use crate::provider::input::{is_on, known};
@@ -9,7 +10,7 @@ use crate::provider::succession::Fate;
 use crate::rancher::releases::Revisions;
 use crate::rancher::{Kind, Optional};
 use crate::readiness::{Failure, Waiter};
-use crate::release::{History, Location};
+use crate::release::{Error, History, Location};
 
 #[derive(Default)]
 pub struct Existing {
@@ -58,6 +59,27 @@ impl Check<'_> {
         let list = || async { Ok(waiter.api().release_names().await.unless(&[Kind::Forbidden])?) };
         let names = waiter.until(at.subject().to_string(), || names.get_or_try_init(list)).await?;
         Ok(names.as_ref().is_none_or(|names| names.contains(&format!("{}/{}", at.namespace, at.name))))
+    }
+
+    /// A replacement uninstalls first, and the values that were to be kept go with the release. This needs no cluster.
+    pub(super) fn values_lost_by_replacement(&self) -> Option<Error> {
+        let finds_no_release = match self.planning.replacement? {
+            Replacement::Forced => true,
+            Replacement::Requested => !is_on(&self.planning.config.adopt_existing),
+            Replacement::Checked => false,
+        };
+        let Inputs { wanted, location, .. } = &self.inputs;
+        wanted.check_kept_values(location, &History::default()).err().filter(|_| finds_no_release)
+    }
+
+    pub(super) fn arguments(&mut self, deployment: &Deployment) {
+        let outlook = self.outlook(deployment);
+        let Some(at) = deployment.at.as_ref().filter(|_| self.has_known_values() && outlook.needs_helm()) else {
+            return;
+        };
+        if let Err(fault) = outlook.check_arguments(at) {
+            self.findings.fault_of(&fault, "");
+        }
     }
 
     pub(super) fn ownership(&mut self, deployment: &Deployment) {

@@ -5,9 +5,9 @@
 use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
 
-use crate::plugin::Report;
+use crate::plugin::{Report, headline};
 use crate::provider::app::state::Inputs;
-use crate::provider::report::Headline;
+use crate::provider::report::Reportable;
 use crate::provider::run::Run;
 use crate::readiness::chart::{self, Query};
 
@@ -45,10 +45,10 @@ impl Precondition {
             Self::Chart(next) => next.confirm(run, diags).await,
             Self::Impossible { summary } => {
                 let detail = format!(
-                    "The plan warned that the new release cannot be installed: {summary}. {KEPT}\n\nPlan again, and \
-                     correct what that warning describes."
+                    "The plan found that the new release cannot be installed: {summary}. {KEPT}\n\nCorrect that, and \
+                     plan again."
                 );
-                diags.fail("", "Replacement would fail", detail);
+                diags.fail(headline!("Replacement would fail"), detail);
                 None
             }
         }
@@ -67,10 +67,11 @@ impl NextChart {
                      the new version.",
                     self.chart, chart.version
                 );
-                diags.fail("", "Catalog changed since the plan", detail);
+                diags.fail(headline!("Catalog changed since the plan"), detail);
             }
             (Ok(_), _) => return Some(()),
-            (Err(failure), _) => diags.fail("", &failure.headline().1, format!("{failure}\n\n{KEPT}")),
+            // A destroy has no configuration to point at.
+            (Err(failure), _) => diags.fail(failure.headline().on(""), format!("{failure}\n\n{KEPT}")),
         }
         None
     }

@@ -3,6 +3,7 @@
 use super::{Check, Deployment};
 use crate::helm::values::{KeyPath, KeyPaths, Values};
 use crate::helm::version::Version;
+use crate::plugin::headline;
 use crate::provider::app::state::{App, parsed_values};
 use crate::provider::input::is_on;
 use crate::provider::report::list;
@@ -28,7 +29,7 @@ impl Check<'_> {
         if !changes.is_empty() {
             let detail = format!("These keys of `sensitive_values` change:\n{}", list(changes));
             // With an attribute, the CLI would quote the line that holds the values.
-            self.findings.warn("", "Sensitive values change", detail);
+            self.findings.warn(headline!("Sensitive values change"), detail);
         }
     }
 
@@ -40,7 +41,7 @@ impl Check<'_> {
                 "The authors of the chart {} have marked it as deprecated. It may get no more fixes.",
                 chart.name
             );
-            self.findings.warn("chart_name", "Chart is deprecated", detail);
+            self.findings.warn(headline!("Chart is deprecated").on("chart_name"), detail);
         }
         if let Some(installed) = installed {
             self.version_change(&installed.version, &chart.version);
@@ -62,13 +63,13 @@ impl Check<'_> {
                 "The release goes from version {from} down to {to}. An older version may not be able to read what the \
                  newer one has stored."
             );
-            self.findings.warn("chart_version", "Downgrade", detail);
+            self.findings.warn(headline!("Downgrade").on("chart_version"), detail);
         } else if new.major > old.major && !self.is_named(to) {
             let detail = format!(
                 "The release goes from version {from} to {to}, which is the newest that `chart_version` allows. A new \
                  major version may need other values, or manual steps. To avoid it, give `chart_version` an upper limit."
             );
-            self.findings.warn("chart_version", "New major version", detail);
+            self.findings.warn(headline!("New major version").on("chart_version"), detail);
         }
     }
 
@@ -92,7 +93,7 @@ impl Check<'_> {
                 newest.number,
                 list(changes)
             );
-            self.findings.warn("adopt_existing", "Adoption changes the release", detail);
+            self.findings.warn(headline!("Adoption changes the release").on("adopt_existing"), detail);
         }
     }
 
@@ -106,7 +107,7 @@ impl Check<'_> {
                 "The release was installed with the default registry {stored:?}, and the cluster's is now {now:?}. The \
                  upgrade will use the new one. To keep the old one, set `system_default_registry`."
             );
-            self.findings.warn("", "Default registry changes", detail);
+            self.findings.warn(headline!("Default registry changes"), detail);
         }
     }
 }

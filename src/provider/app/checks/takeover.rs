@@ -5,6 +5,7 @@ use super::release::read_history;
 use super::surprises::key_changes;
 use super::{Check, only_pins};
 use crate::helm::constraint::Requirement;
+use crate::plugin::headline;
 use crate::provider::app::helm_release;
 use crate::provider::app::state::{App, Private, parsed_values};
 use crate::provider::input::text;
@@ -48,7 +49,7 @@ impl Check<'_> {
                  has the configured chart, version and values, so the apply only records them.",
                 self.findings.at
             );
-            self.findings.warn_alike("No Helm run is needed", detail);
+            self.findings.warn_alike(headline!("No Helm run is needed"), detail);
             return Ok(());
         }
         let user = outlook.values().user;
@@ -61,7 +62,7 @@ impl Check<'_> {
         } else {
             format!("These values differ from the release's:\n{}", list(changes))
         };
-        self.findings.warn("", "Helm will upgrade the release", detail);
+        self.findings.warn(headline!("Helm will upgrade the release"), detail);
         Ok(())
     }
 }

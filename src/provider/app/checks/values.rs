@@ -7,6 +7,7 @@ use crate::helm::schema::{self, HelmMajor, Verdict};
 use crate::helm::templates;
 use crate::helm::typos::{self, Typo};
 use crate::helm::values::Values;
+use crate::plugin::headline;
 use crate::provider::report::list;
 use crate::rancher::server_version;
 use crate::readiness::Failure;
@@ -60,11 +61,11 @@ impl Check<'_> {
             installed_crds: deleted.iter().map(|crd| crd.name.clone()).collect(),
         };
         let chart = format!("{} {}", deployment.selected.chart.name, deployment.selected.chart.version);
-        let not_checked = format!("Values not checked for chart {chart}");
+        let not_checked = headline!("Values not checked for chart {chart}");
         let analysis = match charts.examine(&packed, |archive| analyse(archive, question)).await {
             Ok(analysis) => analysis,
             Err(error) => {
-                self.findings.warn_once(&not_checked, format!("The chart's archive cannot be used: {error}."));
+                self.findings.warn_once(not_checked, format!("The chart's archive cannot be used: {error}."));
                 return Ok(());
             }
         };
@@ -73,12 +74,12 @@ impl Check<'_> {
         if !skips_schema {
             self.violations(&chart, &analysis);
             if let Some(why) = &analysis.verdict.unusable {
-                self.findings.warn_once(&not_checked, format!("Only Helm can check them during the apply: {why}."));
+                self.findings.warn_once(not_checked, format!("Only Helm can check them during the apply: {why}."));
             }
         }
         if !analysis.typos.is_empty() {
             let detail = format!("The chart {chart} may ignore or misread these values:\n{}", list(&analysis.typos));
-            self.findings.warn("", "Possible typo in values", detail);
+            self.findings.warn(headline!("Possible typo in values"), detail);
         }
         let removed = self.preview(deployment, &packed, &analysis).await;
         let removed = removed.unwrap_or(analysis.missing_crds);
@@ -106,6 +107,6 @@ impl Check<'_> {
             detail += "\n\nThe provider adds these `global` values, as Rancher's UI does. To leave them out, set \
                        `inject_globals = false`.";
         }
-        self.findings.fault("", "Values do not match the chart's schema", detail);
+        self.findings.fault(headline!("Values do not match the chart's schema"), detail);
     }
 }

@@ -3,6 +3,7 @@
 use super::replacement::Precondition;
 use super::{Check, Deployment};
 use crate::helm::version::Version;
+use crate::plugin::headline;
 use crate::provider::app::state::{App, Private};
 use crate::provider::input::{fill, is_on, known};
 use crate::rancher::kube::timestamp;
@@ -30,7 +31,7 @@ impl Check<'_> {
                  {}.\n\n{PLAN_AGAIN}",
                 chart.version
             );
-            self.findings.warn("chart_version", "Catalog changed since the plan", detail);
+            self.findings.warn(headline!("Catalog changed since the plan").on("chart_version"), detail);
         }
         fill(&mut planned.resolved_version, known(&chart.version));
         fill(&mut planned.app_version, known(&chart.app_version));
@@ -61,7 +62,10 @@ impl Check<'_> {
             failure,
             Failure::ChartMissing { .. } | Failure::VersionMissing { .. } | Failure::Incompatible { .. }
         ) {
-            self.findings.warn("chart_version", "Catalog changed since the plan", format!("{failure}\n\n{PLAN_AGAIN}"));
+            self.findings.warn(
+                headline!("Catalog changed since the plan").on("chart_version"),
+                format!("{failure}\n\n{PLAN_AGAIN}"),
+            );
         }
     }
 }

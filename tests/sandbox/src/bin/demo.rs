@@ -131,7 +131,7 @@ fn narrate(workspace: &Workspace, command: &str, with_waits: bool) -> Run {
         let (running, text) = (child.is_running(), child.text());
         let complete = text.rfind('\n').map_or(0, |end| end + 1);
         for line in text[shown..complete].lines() {
-            let news = match line.split_once("_v0.1.0: ") {
+            let news = match line.split_once(concat!("_v", env!("CARGO_PKG_VERSION"), ": ")) {
                 Some((_, message)) => {
                     let wait = message.split(": timestamp=").next().filter(|text| text.contains(": waiting for"));
                     wait.map(|wait| wait.replace(&format!("{CLUSTER}."), ""))

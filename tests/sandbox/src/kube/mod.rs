@@ -4,10 +4,10 @@ pub(crate) mod client;
 pub(crate) mod control_plane;
 pub(crate) mod seed;
 
+use client::{ApiError, Client};
 use serde_json::Value;
 
 use crate::Sandbox;
-use client::{ApiError, Client};
 
 /// The API server as an administrator, past Rancher and its faults. Paths start with `/api` or `/apis`.
 #[derive(Clone, Copy)]

@@ -6,13 +6,12 @@ mod oci;
 mod server;
 mod site;
 
-use serde_json::{Value, json};
-
 pub use git::GitRepo;
 pub(crate) use git::git_command;
 pub use http::Repo;
 pub(crate) use oci::Traffic;
 pub use oci::{OciRepo, RateLimit};
+use serde_json::{Value, json};
 pub use server::ChartServer;
 use site::Host;
 

@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::Token;
 use super::call::Call;
 use super::commands::Action;
-use super::content;
 use super::pull_secrets::PullSecrets;
 use super::reply::{self, Failure};
+use super::{Token, content};
 use crate::Version;
 use crate::chart::Archive;
 use crate::controllers::operation::{self, Order};

@@ -9,10 +9,9 @@ use std::process::{Command, Stdio};
 use std::sync::Mutex;
 use std::{env, fs, io};
 
+pub use run::{Child, Run};
 use serde_json::Value;
 use tempfile::TempDir;
-
-pub use run::{Child, Run};
 
 use crate::kube::{elements, text};
 use crate::world::lock;
@@ -44,7 +43,7 @@ impl Provider {
     /// The namespace, name and version.
     fn address(self) -> (&'static str, &'static str, &'static str) {
         match self {
-            Self::RancherApps => ("rancherapps", "rancherapps", "0.1.0"),
+            Self::RancherApps => ("rancherapps", "rancherapps", env!("CARGO_PKG_VERSION")),
             Self::Rancher2 => ("rancher", "rancher2", tools::RANCHER2_VERSION),
             Self::Helm(version) => ("hashicorp", "helm", version),
         }
@@ -73,7 +72,7 @@ impl Sandbox {
 }
 
 impl Workspace {
-    /// An empty workspace, where `rancherapps/rancherapps` 0.1.0 is `provider_binary`.
+    /// An empty workspace, where `rancherapps/rancherapps` is `provider_binary`.
     ///
     /// `RANCHERAPPS_TEST_BINARY` names another binary, to show that a test fails on an earlier release.
     pub fn new(cli: Cli, provider_binary: impl AsRef<Path>) -> Self {

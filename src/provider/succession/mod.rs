@@ -5,6 +5,9 @@
 //! gone quiet, and takes what it learns into the apply in its private state. A successor that is planned later than
 //! that cannot be told to it, and fails the plan.
 
+mod clash;
+mod target;
+
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -12,9 +15,9 @@ use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
 use tokio::time::Instant;
 
-use super::input::Text;
-use crate::objects::ownership::Subject;
-use crate::plugin::Report;
+pub use self::clash::Clash;
+use self::target::Overlap;
+pub use self::target::{Key, Target};
 use crate::shared::lock;
 
 /// How long the plan must have been quiet before a destroy stops waiting for a successor.
@@ -24,62 +27,6 @@ const BRIEFLY_QUIET: Duration = Duration::from_millis(100);
 /// The longest that a check waits for the rest of the plan.
 const LONGEST_WAIT: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(10);
-
-/// The object that a resource stands for.
-#[derive(Clone, Debug)]
-pub struct Target {
-    pub subject: Subject,
-    /// The arguments that say which object it is. The last is its name.
-    pub keys: Vec<Key>,
-    /// The chart, if it may dictate some of the keys.
-    pub chart: Text,
-    pub owner_id: Text,
-}
-
-#[derive(Clone, Debug)]
-pub struct Key {
-    pub attribute: &'static str,
-    pub value: Text,
-    /// The chart dictates it, whatever the configuration says.
-    pub is_fixed: bool,
-}
-
-impl Key {
-    pub fn new(attribute: &'static str, value: &Text) -> Self {
-        Self { attribute, value: value.clone(), is_fixed: false }
-    }
-}
-
-#[derive(Debug, PartialEq)]
-enum Overlap {
-    Same,
-    /// It depends on this argument, which is not known yet.
-    Unknown(&'static str),
-    Different,
-}
-
-impl Target {
-    fn overlap(&self, existing: &Self) -> Overlap {
-        if self.subject.kind != existing.subject.kind {
-            return Overlap::Different;
-        }
-        let mut overlap = Overlap::Same;
-        for (wanted, found) in self.keys.iter().zip(&existing.keys) {
-            if wanted.value == found.value || (found.is_fixed && self.chart == existing.chart) {
-                continue;
-            }
-            if !wanted.value.is_unknown() {
-                return Overlap::Different;
-            }
-            overlap = Overlap::Unknown(wanted.attribute);
-        }
-        overlap
-    }
-
-    fn has_known_name(&self) -> bool {
-        self.keys.last().is_some_and(|name| !name.value.is_unknown())
-    }
-}
 
 /// Who wants the object of a planned destroy.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -91,16 +38,6 @@ pub enum Successor {
     Sharer,
     /// A resource that imported the object, and so has the same id.
     Importer,
-}
-
-/// What follows when one plan destroys an object and wants it.
-pub enum Clash {
-    /// Whether it is the same object depends on an argument that is not known yet.
-    Possible { subject: Subject, attribute: &'static str },
-    /// The destroy was planned already, and would delete the object.
-    TooLate(Subject),
-    /// The destroy will pass the object on.
-    Passed(Subject),
 }
 
 /// A planned destroy, by its place in the list.
@@ -314,47 +251,12 @@ impl Destroy {
     }
 }
 
-impl Clash {
-    pub fn report(&self, diags: &mut Diagnostics) {
-        match self {
-            Self::Possible { subject, attribute } => {
-                let detail = format!(
-                    "This plan destroys the {subject}, and creates a {kind} whose `{attribute}` is not known until \
-                     apply. If that turns out to be the same {kind}, it is deleted and then created again.\n\nTo keep \
-                     it, give `{attribute}` a value that is known in the plan, or first apply what it depends on with \
-                     `-target`.",
-                    kind = subject.kind
-                );
-                diags.warn("", "Object may be deleted and created again", detail);
-            }
-            Self::TooLate(subject) => {
-                let detail = format!(
-                    "This plan destroys the {subject} under one address, and wants it under another. The apply would \
-                     delete it, because Terraform planned the destroy too early for the provider to tell it of the \
-                     other.\n\nAdd a `moved` block from the old address to the new one, in place of any `import` block. \
-                     To have the {kind} created again, add the `moved` block and use `-replace`.",
-                    kind = subject.kind
-                );
-                diags.fail("", "Resource needs a `moved` block", detail);
-            }
-            Self::Passed(subject) => {
-                let detail = format!(
-                    "The {subject} changes its address without `moved`: this plan destroys one resource for it, and \
-                     creates or imports another. The apply will keep the {kind} and pass it to the new address. With \
-                     a `moved` block, the plan shows that directly.",
-                    kind = subject.kind
-                );
-                diags.warn("", "Resource renamed without `moved`", detail);
-            }
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use tf_provider::value::Value;
 
     use super::*;
+    use crate::objects::ownership::Subject;
     use crate::provider::input::known;
 
     /// `?` is an unknown value.
