@@ -1,24 +1,31 @@
 //! What each released version wrote, in the state and in the cluster, must keep working in every later one.
 //!
-//! A release adds a folder under `tests/fixtures/` with a `main.tf`, and runs this with `RECORD_FIXTURES` set to its
-//! binary. That writes `state.json` and `applied.json`, and no file is ever changed again. Where they exist already,
-//! the variable makes the test use that binary's live work instead of the recording.
+//! A release adds a folder under `tests/fixtures/` with a `main.tf`, adds a test for it at the end of this file, and
+//! runs that with `RECORD_FIXTURES` set to its binary. That writes `state.json` and `applied.json`, and no file is ever
+//! changed again. Where they exist already, the variable makes the test use that binary's live work instead.
 
 use std::fs;
 use std::path::Path;
 
-use sandbox::{Cli, Run, Version, Workspace};
+use sandbox::{Cli, Fleet, Run, Version, Workspace};
 use serde_json::{Value, json};
 
 use crate::scene::*;
 
-/// Stands in the files for the chart repository's address, whose port differs from run to run.
+/// These stand in the files for the repositories' addresses, whose ports differ from run to run.
 const REPOSITORY: &str = "http://charts.example/stable";
+const GIT_REPOSITORY: &str = "http://git.example/site";
+const EDGE: &str = "c-m-edge";
+const CREDENTIALS: &str = "/api/v1/secrets?labelSelector=rancherapps%2Fcredentials-of-kind";
 const FEATURE: &str = "/apis/management.cattle.io/v3/features/legacy";
 
 /// Where the configuration's objects are, in an order in which they can be created.
-const COLLECTIONS: [&str; 8] = [
+const COLLECTIONS: [&str; 12] = [
     "/api/v1/namespaces?labelSelector=kubernetes.io/metadata.name%20in%20(shop,widgets-system)",
+    "/api/v1/namespaces/cattle-system/secrets?labelSelector=rancherapps%2Fcredentials-of-kind",
+    "/api/v1/namespaces/fleet-default/secrets?labelSelector=rancherapps%2Fcredentials-of-kind",
+    "/apis/fleet.cattle.io/v1alpha1/namespaces/fleet-default/helmops",
+    "/apis/fleet.cattle.io/v1alpha1/namespaces/fleet-default/gitrepos",
     REPOS,
     "/apis/apiextensions.k8s.io/v1/customresourcedefinitions?fieldSelector=metadata.name%3Dwidgets.example.com",
     "/api/v1/namespaces/shop/configmaps",
@@ -35,15 +42,22 @@ resource "rancherapps_app" "web" { chart_version = "1.1.0" }
 resource "rancherapps_app" "widgets" { values = "size: 2" }
 "#;
 
+/// The same for the resources that came with 0.2.0.
+const UPGRADE_SINCE_0_2: &str = r#"
+resource "rancherapps_catalog" "private" { credentials_wo_version = 2 }
+resource "rancherapps_manifest" "settings" { yaml = "{apiVersion: v1, kind: ConfigMap, metadata: {name: other}}" }
+resource "rancherapps_fleet_app" "web" { values = "greeting: two" }
+resource "rancherapps_fleet_repo" "site" { git_revision = "v2" }
+"#;
+
 /// Applies `config` with a released binary, and returns its state with the objects that belong to it.
 fn record(scene: &Scene, binary: &Path, config: &str) -> Value {
     let tf = scene.workspace(Cli::Terraform, binary);
     tf.write(config).apply().ok();
     let mut objects = Vec::new();
     for query in COLLECTIONS {
-        let list = scene.kube().get(query).unwrap();
-        assert_ne!(list["items"], json!([]), "{query}");
-        for mut object in list["items"].as_array().unwrap().clone() {
+        let list = scene.kube().get(query).unwrap_or_default();
+        for mut object in list["items"].as_array().cloned().unwrap_or_default() {
             object.as_object_mut().unwrap().remove("status");
             let assigned = ["uid", "resourceVersion", "creationTimestamp", "generation"];
             object["metadata"].as_object_mut().unwrap().retain(|key, _| !assigned.contains(&key.as_str()));
@@ -108,6 +122,15 @@ fn loads_and_plans_empty(tf: &Workspace, state: &Value) {
     }
 }
 
+fn newer_resources_upgrade(scene: &Scene, tf: &Workspace, fleet: &Fleet, second_commit: &str) {
+    fs::write(tf.dir().join("newer_override.tf"), UPGRADE_SINCE_0_2).unwrap();
+    assert_no_warning(&tf.apply().ok().says(&["0 added, 4 changed, 0 destroyed"]));
+    let exists = |path: &str| scene.kube().get(&format!("/api/v1/namespaces/shop/{path}")).is_some();
+    assert_eq!(["configmaps/settings", "configmaps/other", "secrets/login"].map(exists), [false, true, true]);
+    assert_eq!(fleet.installed(EDGE, "web").unwrap().values["greeting"], "two");
+    assert_eq!(tf.attributes("rancherapps_fleet_repo.site").unwrap()["commit"], second_commit);
+}
+
 fn upgrades_and_is_destroyed(scene: &Scene, tf: &Workspace) {
     let (workload, earlier_runs) = (scene.workload("web"), scene.runs().len());
     assert_no_warning(&tf.plan().unchanged());
@@ -124,39 +147,65 @@ fn upgrades_and_is_destroyed(scene: &Scene, tf: &Workspace) {
     assert_no_warning(&tf.destroy().ok());
     assert_eq!((scene.release("shop", "web"), scene.release("widgets-system", "widgets")), (None, None));
     assert_eq!((scene.workload("web"), scene.catalog("stable")), (None, None));
+    assert_eq!(scene.kube().get(CREDENTIALS).unwrap()["items"], json!([]));
+    assert_eq!(scene.kube().get("/api/v1/namespaces/shop/secrets").unwrap()["items"], json!([]));
     let flag = scene.feature("legacy").unwrap();
     assert_ne!(flag["spec"]["value"], true);
     assert!(!flag["metadata"]["annotations"].to_string().contains("rancherapps"), "{flag}");
 }
 
-#[test]
-fn released_states_and_objects_plan_empty_upgrade_and_are_destroyed() {
-    let folders: Vec<_> = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures")).unwrap().collect();
-    assert!(!folders.is_empty());
-    for folder in folders.into_iter().map(|entry| entry.unwrap().path()) {
-        let scene = Scene::bare(Version::V2_15, Cli::Terraform);
-        let url = scene.repo("stable").url();
-        let read = |name| fs::read_to_string(folder.join(name)).unwrap().replace(REPOSITORY, &url);
-        let config = read("main.tf");
-        let applied = if let Some(binary) = std::env::var_os("RECORD_FIXTURES") {
-            let applied = record(&scene, binary.as_ref(), &config);
-            for (name, content) in [("state.json", &applied["state"]), ("applied.json", &applied)] {
-                if !folder.join(name).exists() {
-                    let text = format!("{content:#}\n").replace(&url, REPOSITORY);
-                    fs::write(folder.join(name), text.replace(&scene.url(), "https://rancher.example")).unwrap();
-                }
+fn plans_empty_upgrades_and_is_destroyed(release: &str) {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(release);
+    let scene = Scene::bare(Version::V2_15, Cli::Terraform);
+    let (url, git) = (scene.repo("stable").url(), scene.git_repo("site"));
+    let commit = |tag: &str| {
+        let object = format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {tag}}}}}");
+        git.commit_files(&[("site/app.yaml", &object)], tag)
+    };
+    let [_, second_commit] = ["v1", "v2"].map(commit);
+    let read = |name| {
+        fs::read_to_string(folder.join(name)).unwrap().replace(REPOSITORY, &url).replace(GIT_REPOSITORY, &git.url())
+    };
+    let config = read("main.tf");
+    let fleet = config.contains("rancherapps_fleet_app").then(|| {
+        scene.add_fleet_cluster(EDGE, "edge", "dev");
+        scene.start_fleet()
+    });
+    let applied = if let Some(binary) = std::env::var_os("RECORD_FIXTURES") {
+        let applied = record(&scene, binary.as_ref(), &config);
+        for (name, content) in [("state.json", &applied["state"]), ("applied.json", &applied)] {
+            if !folder.join(name).exists() {
+                let text = format!("{content:#}\n").replace(&url, REPOSITORY).replace(&git.url(), GIT_REPOSITORY);
+                fs::write(folder.join(name), text.replace(&scene.url(), "https://rancher.example")).unwrap();
             }
-            applied
-        } else {
-            let applied = serde_json::from_str(&read("applied.json")).unwrap();
-            restore(&scene, &applied);
-            applied
-        };
-
-        let state = with_owners_of(serde_json::from_str(&read("state.json")).unwrap(), &applied["state"]);
-        for cli in Cli::ALL {
-            loads_and_plans_empty(&workspace_with(&scene, cli, &config, &state), &state);
         }
-        upgrades_and_is_destroyed(&scene, &workspace_with(&scene, Cli::Terraform, &config, &applied["state"]));
+        applied
+    } else {
+        let applied = serde_json::from_str(&read("applied.json")).unwrap();
+        restore(&scene, &applied);
+        applied
+    };
+
+    let state = with_owners_of(serde_json::from_str(&read("state.json")).unwrap(), &applied["state"]);
+    for cli in Cli::ALL {
+        loads_and_plans_empty(&workspace_with(&scene, cli, &config, &state), &state);
     }
+    let tf = workspace_with(&scene, Cli::Terraform, &config, &applied["state"]);
+    if let Some(fleet) = &fleet {
+        newer_resources_upgrade(&scene, &tf, fleet, &second_commit);
+    }
+    upgrades_and_is_destroyed(&scene, &tf);
+    if let Some(fleet) = &fleet {
+        scene.wait_until("Fleet to uninstall", || fleet.installed(EDGE, "web").is_none());
+    }
+}
+
+#[test]
+fn what_0_1_0_wrote_plans_empty_upgrades_and_is_destroyed() {
+    plans_empty_upgrades_and_is_destroyed("0.1.0");
+}
+
+#[test]
+fn what_0_2_0_wrote_plans_empty_upgrades_and_is_destroyed() {
+    plans_empty_upgrades_and_is_destroyed("0.2.0");
 }

@@ -42,6 +42,13 @@ impl Schema {
         {
             members(&all[key]).for_each(|(name, item)| schema.add(format!("{prefix}.{name}"), item));
         }
+        for (name, function) in members(&all["functions"]) {
+            let kind = format!("{}...->{}", function["variadic_parameter"]["type"], function["return_type"]);
+            schema.0.insert(format!("function.{name}"), Entry { kind: kind.replace('"', ""), flags: BTreeSet::new() });
+        }
+        for (name, identity) in members(&all["resource_identity_schemas"]) {
+            schema.add(format!("identity.{name}"), &serde_json::json!({"block": identity}));
+        }
         schema
     }
 
@@ -141,5 +148,18 @@ fn each_kind_of_break_is_told_from_a_harmless_change() {
         ("", "app.b object(list) optional\napp.b.kind string required", ""),
     ] {
         assert_eq!(breaks(before, now), expected);
+    }
+}
+
+#[test]
+fn the_fixture_of_this_version_has_every_resource_and_each_fixture_is_tested() {
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
+    let read = |name| fs::read_to_string(fixtures.join(env!("CARGO_PKG_VERSION")).join(name)).unwrap();
+    let (schema, state) = (Schema::from_text(&read("schema.txt")), read("state.json"));
+    for kind in schema.0.keys().filter_map(|path| path.strip_prefix("resource.")).filter(|path| !path.contains('.')) {
+        assert!(state.contains(&format!("\"type\": \"{kind}\"")), "{kind}");
+    }
+    for release in fs::read_dir(&fixtures).unwrap().map(|folder| folder.unwrap().file_name()) {
+        assert!(include_str!("fixtures.rs").contains(&format!("destroyed({release:?})")), "{release:?}");
     }
 }
