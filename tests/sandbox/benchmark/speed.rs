@@ -11,6 +11,7 @@ use crate::{APPLY, Provider, Target, resource, row};
 /// What a real Rancher takes before it answers a request to run Helm, and what the pod then takes at the least.
 const ACTION: Duration = Duration::from_millis(2200);
 const POD: Duration = Duration::from_millis(2000);
+const DESTROY: [&str; 2] = ["destroy", "-auto-approve"];
 const ROUNDS: usize = 5;
 const SAMPLES: usize = 20;
 const APPS: usize = 4;
@@ -43,21 +44,23 @@ fn timed(sandbox: &Sandbox, workspace: &Workspace, command: &[&str]) -> Timed {
     Timed { run, operation_seconds: (last.expect("an operation") - first.expect("an action")).as_secs_f64() }
 }
 
-/// What the CLI takes to apply as many resources of its own, with the provider installed.
-fn cli_seconds(provider: Provider, sandbox: &Sandbox) -> f64 {
-    let hcl = |round| {
+/// What the CLI takes to apply, change and destroy as many resources of its own, with the provider installed.
+fn cli_seconds(provider: Provider, sandbox: &Sandbox) -> [f64; 3] {
+    let hcl = |input: u8| {
         let resources =
-            format!("resource \"terraform_data\" \"own\" {{\ncount = {}\ninput = {round}\n}}", APPS + CATALOGS);
+            format!("resource \"terraform_data\" \"own\" {{\ncount = {}\ninput = {input}\n}}", APPS + CATALOGS);
         provider.spell(&format!("provider \"rancherapps\" {{}}\n{resources}"))
     };
-    let workspace = provider.workspace(sandbox, &hcl(ROUNDS));
-    percentile((0..ROUNDS).map(|round| measure(workspace.write(hcl(round)), &APPLY).seconds), 50)
+    let workspace = provider.workspace(sandbox, &hcl(0));
+    let apply = |input| measure(workspace.write(hcl(input)), &APPLY).seconds;
+    let rounds: Vec<_> = (0..ROUNDS).map(|_| [apply(1), apply(2), measure(&workspace, &DESTROY).seconds]).collect();
+    [0, 1, 2].map(|phase| percentile(rounds.iter().map(|round| round[phase]), 50))
 }
 
 struct Lifecycles {
     /// Each has an apply, an upgrade and a destroy.
     rounds: Vec<[Timed; 3]>,
-    cli_seconds: f64,
+    cli_seconds: [f64; 3],
 }
 
 pub fn lifecycle() {
@@ -68,19 +71,20 @@ pub fn lifecycle() {
         let workspace = provider.workspace(&sandbox, &small_configuration(&sandbox, "1.0.0"));
         let apply =
             |version| timed(&sandbox, workspace.write(provider.spell(&small_configuration(&sandbox, version))), &APPLY);
-        let round = |_| [apply("1.0.0"), apply("1.1.0"), timed(&sandbox, &workspace, &["destroy", "-auto-approve"])];
+        let round = |_| [apply("1.0.0"), apply("1.1.0"), timed(&sandbox, &workspace, &DESTROY)];
         Lifecycles { rounds: (0..ROUNDS).map(round).collect(), cli_seconds: cli_seconds(provider, &sandbox) }
     });
-    row("The CLI alone, applying 6 resources", results.iter().map(|result| result.cli_seconds), 2, "s", Target::None);
     for (phase, name) in ["Apply", "Upgrade", "Destroy"].into_iter().enumerate() {
         let median = |result: &Lifecycles, figure: fn(&Timed) -> f64| {
             percentile(result.rounds.iter().map(|round| figure(&round[phase])), 50)
         };
         let whole = results.iter().map(|result| median(result, |timed| timed.run.seconds));
         row(&format!("{name} of 2 catalogs and 4 apps"), whole, 2, "s", Target::None);
-        let added = results
-            .iter()
-            .map(|result| median(result, |timed| timed.run.seconds - timed.operation_seconds) - result.cli_seconds);
+        let alone = results.iter().map(|result| result.cli_seconds[phase]);
+        row(&format!("{name}: the CLI alone, with 6 resources of its own"), alone, 2, "s", Target::None);
+        let added = results.iter().map(|result| {
+            median(result, |timed| timed.run.seconds - timed.operation_seconds) - result.cli_seconds[phase]
+        });
         row(&format!("{name}: time beyond Rancher's operations and the CLI"), added, 2, "s", Target::AtMost(0.5));
     }
     let peak = |result: &Lifecycles| percentile(result.rounds.iter().flatten().map(|timed| timed.run.peak_mib), 100);
