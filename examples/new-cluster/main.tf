@@ -9,7 +9,7 @@ terraform {
     }
     rancherapps = {
       source  = "rancherapps/rancherapps"
-      version = ">= 0.1.0"
+      version = ">= 0.2.0"
     }
   }
 }
@@ -51,7 +51,7 @@ resource "rancher2_cluster_v2" "this" {
   }
 }
 
-# Catalogs and apps wait for the agent by themselves. The sync adds the node count and gives the project ids.
+# Catalogs and apps wait for the agent by themselves. This also waits for the nodes, and gives the project ids.
 resource "rancherapps_cluster_sync" "this" {
   cluster_id      = rancher2_cluster_v2.this.cluster_v1_id
   min_ready_nodes = 1

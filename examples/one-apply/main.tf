@@ -23,7 +23,7 @@ resource "rancherapps_app" "widgets" {
   name       = "widgets"
   namespace  = "widgets-system"
   repo_name  = rancherapps_catalog.this["platform"].name
-  chart_name = "widgets" # Brings its CRD chart along.
+  chart_name = "widgets" # The provider installs its CRD chart first.
 }
 
 resource "rancherapps_app" "status_page" {

@@ -41,7 +41,7 @@ resource "rancherapps_catalog" "this" {
 resource "rancherapps_app" "this" {
   for_each = var.apps
 
-  # The reference puts every catalog before every app, so no app can hold a slot that its catalog needs.
+  # The reference puts every catalog before every app, so waiting apps cannot keep a catalog from starting.
   repo_name = try(rancherapps_catalog.this[each.value.repo_name].name, each.value.repo_name)
 
   cluster_id       = var.cluster_id

@@ -10,17 +10,12 @@ use serde_json::Value;
 use crate::scene::PROVIDER;
 
 const GUIDES: &str = "\
-Coming from `rancher2_catalog_v2` and `rancher2_app_v2`? Keep rancher2 for clusters, projects and users, and read
-[Moving from rancher2](guides/moving-from-rancher2.md). For the helm provider, there is
-[Moving from helm_release](guides/moving-from-helm-release.md). The other guides are [Installing](guides/installing.md),
-[How waiting works](guides/waiting.md), [Secrets](guides/secrets.md),
-[Private catalogs](guides/private-catalogs.md), [Manifests](guides/manifests.md), [Drift](guides/drift.md),
-[Reviewing plans in CI](guides/reviewing-plans.md), [Many clusters](guides/many-clusters.md), [Recovery](guides/recovery.md),
-[Finding and importing what is installed](guides/importing.md),
-[Troubleshooting](guides/troubleshooting.md), [Least privilege](guides/least-privilege.md) and
-[Versions and limits](guides/versions-and-limits.md), which also says what has been tested, and where.
+Keep the rancher2 provider for clusters, projects and users. Start with [installing](guides/installing.md), or with
+[moving from rancher2 or helm_release](guides/migrating.md). The [troubleshooting guide](guides/troubleshooting.md) explains
+every error and warning, and the [glossary](guides/terms-and-limits.md#glossary) explains the terms.
 
-`HTTPS_PROXY` and `NO_PROXY` are honoured. An empty string counts as unset, here and in the resources.
+The provider follows the environment variables `HTTPS_PROXY` and `NO_PROXY`. An empty string is the same as an argument that
+is not set, here and in the resources.
 
 ";
 
@@ -62,7 +57,7 @@ fn page(title: &str, block: &Value, folder: &Path, example: &str, preface: &str)
     let example = fs::read_to_string(folder.join(example)).unwrap();
     let mut page = format!(
         "---\npage_title: \"{title}\"\ndescription: |-\n  {about}\n---\n\n<!-- Generated from the schema and examples/; see \
-         docs/architecture.md. -->\n\n# {title}\n\n{about}\n\n{preface}## Example\n\n```terraform\n{example}```\n"
+         CONTRIBUTING.md. -->\n\n# {title}\n\n{about}\n\n{preface}## Example\n\n```terraform\n{example}```\n"
     );
     let group = |attribute: &Value| {
         [("required", "Required"), ("optional", "Optional")]
@@ -100,7 +95,7 @@ fn function_page(name: &str, function: &Value, examples: &Path) -> String {
     let (parameter_name, kind) = (parameter["name"].as_str().unwrap(), type_name(parameter));
     format!(
         "---\npage_title: \"{name} (function)\"\ndescription: |-\n  {summary}\n---\n\n<!-- Generated from the schema and \
-         examples/; see docs/architecture.md. -->\n\n# {name} (function)\n\n{about}\n\nIt needs Terraform 1.8 or OpenTofu \
+         examples/; see CONTRIBUTING.md. -->\n\n# {name} (function)\n\n{about}\n\nIt needs Terraform 1.8 or OpenTofu \
          1.7, and the provider in the `required_providers` of the module that calls it.\n\n## Example\n\n\
          ```terraform\n{example}```\n\n## Signature\n\n```text\n{name}({parameter_name} ...{kind}) {returned}\n```\n\n\
          - `{parameter_name}` ({kind}, any number of times) {}\n",

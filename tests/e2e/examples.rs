@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::scene::*;
 
-fn examples() -> PathBuf {
+pub fn examples() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("examples")
 }
 
@@ -17,7 +17,7 @@ fn entries(folder: &Path) -> Vec<PathBuf> {
     all.filter(|path| !path.file_name().unwrap().to_string_lossy().starts_with('.')).collect()
 }
 
-fn copy(from: &Path, to: &Path) {
+pub fn copy(from: &Path, to: &Path) {
     fs::create_dir_all(to).unwrap();
     for path in entries(from) {
         let target = to.join(path.file_name().unwrap());

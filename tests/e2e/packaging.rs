@@ -1,11 +1,11 @@
-//! From a release file or the `install` command to an applied app, in a folder outside the checkout.
+//! From a release file or the `install` command to the README's example, in a folder outside the checkout.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use release_files::{NAME, Release};
-use sandbox::{Cli, Version};
+use sandbox::{Chart, Cli, Version};
 
 use crate::scene::*;
 
@@ -15,16 +15,26 @@ fn run(binary: &Path, arguments: &[&str], home: &Path) -> Output {
     Command::new(binary).args(arguments).env_clear().env("HOME", home).output().unwrap()
 }
 
+/// With `url` in place of the address on the internet.
+fn readme_example(url: &str) -> String {
+    let (_, from_example) = include_str!("../../README.md").split_once("```hcl\n").unwrap();
+    let (example, _) = from_example.split_once("```").unwrap();
+    example.replace("https://stefanprodan.github.io/podinfo", url)
+}
+
 /// Applies under both CLIs, which find the provider only through what `home` holds.
 fn applies_from(home: &Path) {
-    let scene = Scene::on(Version::V2_9, Cli::Tofu);
+    let scene = Scene::bare(Version::V2_9, Cli::Tofu);
+    let repository = scene.repo("stable");
+    repository.publish(Chart::new("web", "1.0.0").named("podinfo"));
     for cli in Cli::ALL {
         let tf = scene.workspace(cli, "absent");
         // With no configuration, the CLIs search the usual folders and would ask a registry for anything else.
         fs::write(home.join("empty.tfrc"), "").unwrap();
         tf.env("HOME", home.to_str().unwrap()).env("TF_CLI_CONFIG_FILE", home.join("empty.tfrc").to_str().unwrap());
-        tf.write(web("", "")).apply().ok();
-        assert_eq!(scene.statuses("web"), ["deployed"]);
+        tf.write(readme_example(&repository.url())).apply().ok();
+        let release = scene.release("podinfo", "podinfo").unwrap();
+        assert!(release.status == "deployed" && release.values["replicaCount"] == 2, "{release:?}");
         tf.destroy().ok();
     }
 }
