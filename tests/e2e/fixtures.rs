@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 
 use crate::scene::*;
 
-/// These stand in the files for the repositories' addresses, whose ports differ from run to run.
+/// These stand in the files for the repositories' addresses, whose ports differ from run to run. Rancher's address stays
+/// as it was: it is also inside Helm's compressed records, so a change to the objects alone would be drift.
 const REPOSITORY: &str = "http://charts.example/stable";
 const GIT_REPOSITORY: &str = "http://git.example/site";
 const EDGE: &str = "c-m-edge";
@@ -176,7 +177,7 @@ fn plans_empty_upgrades_and_is_destroyed(release: &str) {
         for (name, content) in [("state.json", &applied["state"]), ("applied.json", &applied)] {
             if !folder.join(name).exists() {
                 let text = format!("{content:#}\n").replace(&url, REPOSITORY).replace(&git.url(), GIT_REPOSITORY);
-                fs::write(folder.join(name), text.replace(&scene.url(), "https://rancher.example")).unwrap();
+                fs::write(folder.join(name), text).unwrap();
             }
         }
         applied

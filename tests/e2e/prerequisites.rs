@@ -25,7 +25,7 @@ fn turtles_while_rancher_starts(body: &str, waits_for: &str) -> Scene {
 #[test]
 fn turtles_with_its_kind_declared() {
     let declared = r#"wait_for { api_resources = ["management.cattle.io/v3/Feature"] }"#;
-    assert_eq!(turtles_while_rancher_starts(declared, "`wait_for`").runs(), ["install turtles"]);
+    assert_eq!(turtles_while_rancher_starts(declared, "the `wait_for` block names").runs(), ["install turtles"]);
 }
 
 #[test]
