@@ -154,7 +154,7 @@ async fn resolve(
     let (chart, repo) = chart::resolve(&session.waiter, &wanted.query_for(history)).await?;
     let fixed = at.for_chart(&chart);
     if fixed != *at && history.installed().is_some_and(|newest| newest.chart.name != chart.name) {
-        return Err(Error::FixedElsewhere { at: at.clone(), chart: chart.name, fixed });
+        return Err(Error::FixedElsewhere { at: at.clone(), chart: chart.name, fixed: fixed.into() });
     }
     let keeps_nulls =
         null_satisfies_schema(&session.waiter, wanted, &chart, &wanted.injected(history, facts).paths()).await?;

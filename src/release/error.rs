@@ -103,7 +103,7 @@ pub enum Error {
         "The chart {chart:?} must be installed as {fixed}, but this release is {at}. To reinstall it there, apply with \
          `-replace` for this resource."
     )]
-    FixedElsewhere { at: Location, chart: String, fixed: Location },
+    FixedElsewhere { at: Location, chart: String, fixed: Box<Location> },
     #[error("Helm 4, which Rancher {0} runs, cannot combine `force_upgrade` with `take_ownership`. Set only one.")]
     ForceAndOwnership(String),
     #[error("A step did not fit the state of the release. This is a bug in the rancherapps provider.")]
