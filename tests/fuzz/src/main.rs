@@ -1,15 +1,13 @@
-//! Fuzzes the law named in `LAW`. The parsers are pure, so they are compiled in without the rest of the provider.
+//! Fuzzes the law named in `LAW`. The property tests use the same laws, and so keep them compiling.
 #![no_main]
 
-#[allow(dead_code, unused_imports)]
-#[path = "../../../src/helm/mod.rs"]
-mod helm;
-#[path = "../../../src/provider/ids.rs"]
-mod ids;
 #[path = "../../properties/laws.rs"]
 mod laws;
 
 use std::sync::LazyLock;
+
+use rancherapps::helm;
+use rancherapps::provider::ids;
 
 static LAW: LazyLock<laws::Law> = LazyLock::new(|| {
     let name = std::env::var("LAW").unwrap_or_default();
