@@ -40,8 +40,9 @@ impl Identity {
     }
 }
 
-/// ring, with aws-lc's signature checks because the CLI's key is P-521. aws-lc alone would do, but seeding its random
-/// numbers takes tens of milliseconds, and one apply starts the provider several times.
+/// ring, with aws-lc's signature checks because the CLI's key is P-521. aws-lc alone would do, but one apply starts the
+/// provider several times, and aws-lc takes tens of milliseconds to seed its random numbers in a build that does not
+/// read `.cargo/config.toml`, such as `cargo install --git`.
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, which a socket on this machine does not need")]
 fn local_provider() -> crypto::CryptoProvider {
     let signature_verification_algorithms = crypto::aws_lc_rs::default_provider().signature_verification_algorithms;
