@@ -188,9 +188,20 @@ fn a_repo_waits_for_its_job_and_commit_on_an_older_fleet() {
     assert_eq!((running("site-a"), running("site-b")), (Some(json!("two")), None));
     assert_eq!(scene.state(SITE)["commit"], second);
 
-    git.require_auth("robot", "next-password");
+    // The old password is revoked, and a poll with it fails, after the provider has looked and before it has written.
     let rotated = |body| site("next-password", &format!("credentials_wo_version = 2; {body}"));
-    scene.apply(rotated(r#"git_revision = "v2"; paths = ["a"]"#)).ok();
+    let writes = scene.count("PUT", "/gitrepos/site");
+    scene.inject(Rule::on("PUT", "/gitrepos/site").times(usize::MAX).then(Fault::TooManyRequests { retry_after: 1 }));
+    fleet.hold(FleetStep::Poll);
+    let apply = scene.begin(rotated(r#"git_revision = "v2"; paths = ["a"]"#));
+    scene.wait_until("the write", || scene.count("PUT", "/gitrepos/site") > writes);
+    git.require_auth("robot", "next-password");
+    let status = || scene.kube().get(&format!("{WORKSPACE}/gitrepos/site")).unwrap()["status"].to_string();
+    scene.wait_until("the failed poll", || status().contains("authentication required"));
+    scene.clear_faults();
+    scene.until_it_says(&apply, "It reports: authentication required");
+    fleet.release(FleetStep::Poll);
+    apply.wait().ok();
     assert_eq!(secret_names(&scene).len(), 1);
     scene.apply(rotated(r#"git_branch = "nope"; paths = ["a"]"#)).fails_with(&["commit not found for branch: nope"]);
     scene.tf.destroy().ok();

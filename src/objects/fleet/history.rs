@@ -20,12 +20,43 @@ const SETTLING: Duration = Duration::from_secs(5);
 /// Two of Fleet's polls of a git repository.
 const NEXT_POLL: Duration = Duration::from_secs(35);
 
+/// The fields of both kinds of parent that decide whether a poll works.
+const SOURCE: [&str; 8] =
+    ["repo", "branch", "revision", "clientSecretName", "helm.repo", "helm.chart", "helm.version", "helmSecretName"];
+
+/// The clusters on which Helm may be running, and so may still report on the spec that they have.
+#[derive(Clone, Debug, Default)]
+struct Applying {
+    named: BTreeSet<String>,
+    /// There are more of them than the Bundles name.
+    has_unnamed: bool,
+}
+
+impl Applying {
+    fn of(snapshot: &Snapshot) -> Self {
+        let mut applying = Self::default();
+        for summary in snapshot.bundles.iter().map(|bundle| &bundle.status.summary) {
+            let named = summary.unready.iter().filter(|report| report.state == ClusterState::WaitApplied);
+            applying.has_unnamed |= summary.wait_applied > named.clone().count() as i64;
+            applying.named.extend(named.map(|report| report.cluster().to_owned()));
+        }
+        applying
+    }
+
+    fn may_include(&self, cluster: &str) -> bool {
+        self.has_unnamed || self.named.contains(cluster)
+    }
+}
+
 /// What Fleet showed just before a write. The default is for a parent that did not exist.
 #[derive(Clone, Debug, Default)]
 pub struct Before {
     errors: BTreeSet<String>,
     /// More clusters had an error than the Bundles name.
     has_unnamed_errors: bool,
+    applying: Applying,
+    /// The parent existed, and no poll had found a fault in its source.
+    had_good_source: bool,
     was_ready: bool,
     had_bundles: bool,
     spec: Values,
@@ -41,9 +72,12 @@ impl Before {
         });
         let status = &snapshot.parent.status;
         let without_absent = Snapshot { absent_clusters: Vec::new(), ..snapshot.clone() };
+        let problems = problems(snapshot);
         Self {
-            errors: problems(snapshot).into_iter().map(|problem| problem.text).collect(),
+            had_good_source: !problems.iter().any(|problem| problem.place == Place::Poll && problem.fault.is_some()),
+            errors: problems.into_iter().map(|problem| problem.text).collect(),
             has_unnamed_errors,
+            applying: Applying::of(snapshot),
             was_ready: verdict(&without_absent, 0, |_| true) == Verdict::Ready,
             had_bundles: !snapshot.bundles.is_empty(),
             spec: canonical(&snapshot.parent.spec),
@@ -56,7 +90,9 @@ impl Before {
         if snapshot.parent.metadata.generation == 1 {
             return Self::default();
         }
-        Self { spec: Values::default(), commit: String::new(), ..Self::of(snapshot) }
+        // Once the Bundles are current, the clusters may be at work on the new spec.
+        let applying = if snapshot.lag().is_some() { Applying::of(snapshot) } else { Applying::default() };
+        Self { spec: Values::default(), commit: String::new(), applying, ..Self::of(snapshot) }
     }
 
     pub fn was_ready(&self) -> bool {
@@ -115,24 +151,43 @@ impl History {
     /// How long `problem` must last before it is taken for an error of this spec.
     fn grace(&self, problem: &Problem, snapshot: &Snapshot) -> Duration {
         let is_old = self.before.errors.contains(&problem.text);
-        match problem.place {
-            Place::Controller if is_old => GRACE,
+        let is_repeat = || self.before.spec == canonical(&snapshot.parent.spec);
+        match &problem.place {
+            Place::Controller | Place::Poll if is_old => GRACE,
+            Place::Poll if self.may_be_of_old_source(problem, snapshot) => GRACE,
             Place::Cluster(_) if is_old || self.before.has_unnamed_errors => {
-                let is_repeat = self.before.spec == canonical(&snapshot.parent.spec);
-                if is_repeat { GRACE } else { HELM_GRACE }
+                if is_repeat() {
+                    GRACE
+                } else {
+                    HELM_GRACE
+                }
             }
+            Place::Cluster(name) if self.before.applying.may_include(name) && !is_repeat() => HELM_GRACE,
             // New credentials reach a cluster apart from the Bundle.
             Place::Cluster(_) if problem.fault == Some(FleetFault::CredentialsRefused) => GRACE,
-            Place::Controller | Place::Job | Place::Cluster(_) => Duration::ZERO,
+            Place::Controller | Place::Poll | Place::Job | Place::Cluster(_) => Duration::ZERO,
         }
+    }
+
+    fn has_changed(&self, name: &str, snapshot: &Snapshot) -> bool {
+        text(&self.before.spec, name) != text(&snapshot.parent.spec, name)
+    }
+
+    /// The apply that replaces a password or a branch often removes the old one too, and one more poll may try that.
+    fn may_be_of_old_source(&self, problem: &Problem, snapshot: &Snapshot) -> bool {
+        let is_named = |name: &str| problem.text.ends_with(&format!("{name}: {}", text(&snapshot.parent.spec, name)));
+        let names_new_reference =
+            ["branch", "revision"].into_iter().any(|name| self.has_changed(name, snapshot) && is_named(name));
+        self.before.had_good_source
+            && SOURCE.into_iter().any(|name| self.has_changed(name, snapshot))
+            && !names_new_reference
     }
 
     /// The Job for a new branch or tag can start before the poll that finds its commit.
     fn may_name_old_commit(&self, snapshot: &Snapshot) -> bool {
         let parent = &snapshot.parent;
-        let has_changed = |name: &str| text(&self.before.spec, name) != text(&parent.spec, name);
         parent.kind == ParentKind::GitRepo
-            && ["repo", "branch", "revision"].into_iter().any(has_changed)
+            && ["repo", "branch", "revision"].into_iter().any(|name| self.has_changed(name, snapshot))
             && snapshot.pinned_commit().is_none()
             && parent.status.commit == self.before.commit
     }

@@ -54,8 +54,10 @@ const QUOTATIONS: [&str; 4] = ["{\"", "{\\\"", "map[", "<html"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Place {
-    /// The parent's conditions, or a Bundle's own.
+    /// The parent's acceptance, or a Bundle's own condition.
     Controller,
+    /// A poll of the repository. Polls run at any time, apart from changes of the spec.
+    Poll,
     /// The Job of the parent's present generation.
     Job,
     /// The name of a Fleet Cluster.
@@ -99,8 +101,9 @@ pub fn problems(snapshot: &Snapshot) -> Vec<Problem> {
 }
 
 fn of_parent(parent: &Parent) -> impl Iterator<Item = Problem> {
-    let texts = ["Accepted", "GitPolling", "Polled"].map(|name| message(&parent.status.conditions, name, "False"));
-    texts.into_iter().flatten().map(|text| {
+    let conditions = [("Accepted", Place::Controller), ("GitPolling", Place::Poll), ("Polled", Place::Poll)];
+    conditions.into_iter().filter_map(|(name, place)| {
+        let text = message(&parent.status.conditions, name, "False")?;
         let fault = if says(text, &NETWORK) || says(text, &BUSY_REGISTRY) {
             None
         } else if says(text, &CREDENTIALS) {
@@ -110,7 +113,7 @@ fn of_parent(parent: &Parent) -> impl Iterator<Item = Problem> {
         } else {
             says(text, &REFUSED).then_some(FleetFault::SpecRefused)
         };
-        Problem { place: Place::Controller, text: text.to_owned(), fault }
+        Some(Problem { place, text: text.to_owned(), fault })
     })
 }
 

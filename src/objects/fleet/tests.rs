@@ -254,6 +254,48 @@ fn an_error_from_before_the_write_must_outlast_its_grace() {
 }
 
 #[test]
+fn a_poll_of_the_old_source_can_fail_after_the_write() {
+    let failed = |mut snapshot: Snapshot, name: &str, message: &str| {
+        snapshot.parent.status = repo(&condition(name, "False", message), "{}").parent.status;
+        snapshot
+    };
+    let working = Before::of(&repo("spec: {branch: old, clientSecretName: old}", "{}"));
+    let cases = [
+        ("{branch: old, clientSecretName: new}", "authentication required: ", 60),
+        ("{branch: old, clientSecretName: old, repo: new}", "repository not found: ", 60),
+        ("{branch: new, clientSecretName: old}", "commit not found for branch: old", 60),
+        ("{branch: new, clientSecretName: old}", "commit not found for branch: new", 0),
+        ("{branch: old, clientSecretName: old, paths: [a]}", "authentication required: ", 0),
+    ];
+    for (spec, message, expected) in cases {
+        let after = failed(repo(&format!("spec: {spec}"), OLD_BUNDLE), "GitPolling", message);
+        assert_eq!(seconds_to_verdict(working.clone(), &after), Some(expected), "{spec}, {message}");
+    }
+
+    let rotated = failed(app("spec: {helmSecretName: new}", OLD_BUNDLE), "Polled", "error code: 401");
+    assert_eq!(seconds_to_verdict(Before::of(&app("{}", "{}")), &rotated), Some(60));
+    let mistyped = failed(app("{}", "{}"), "Polled", "error code: 404");
+    assert_eq!(seconds_to_verdict(Before::of(&mistyped), &rotated), Some(0));
+}
+
+#[test]
+fn a_helm_run_of_the_old_spec_can_fail_after_the_write() {
+    let failed = |parent| app(parent, &on_cluster("ErrApplied", "post-upgrade hooks failed"));
+    let (repeated, changed) = (failed("{}"), failed("spec: {helm: {values: {a: 1}}}"));
+    let running = app("{}", &on_cluster("WaitApplied", ""));
+    assert_eq!(seconds_to_verdict(Before::of(&running), &changed), Some(300));
+    assert_eq!(seconds_to_verdict(Before::of(&running), &repeated), Some(0));
+    let elsewhere = app("{}", &unready(json!([{"name": "ws/prod", "bundleState": "WaitApplied"}])));
+    assert_eq!(seconds_to_verdict(Before::of(&elsewhere), &changed), Some(0));
+    let unnamed = app("{}", "status: {summary: {ready: 0, waitApplied: 11}}");
+    assert_eq!(seconds_to_verdict(Before::of(&unnamed), &changed), Some(300));
+
+    assert_eq!(seconds_to_verdict(Before::after(&running), &changed), Some(0));
+    let behind = app("spec: {labels: {WRITE: newer}}", &on_cluster("WaitApplied", ""));
+    assert_eq!(seconds_to_verdict(Before::after(&behind), &changed), Some(300));
+}
+
+#[test]
 fn a_new_tag_waits_for_its_commit_and_a_pinned_commit_is_known() {
     let before = Before::of(&repo("spec: {revision: v1}", "{}"));
     assert_eq!(seconds_to_verdict(before.clone(), &repo("spec: {revision: v2}", "{}")), Some(35));

@@ -77,7 +77,7 @@ pub fn modified_clusters(snapshot: &Snapshot) -> Option<String> {
 fn describe(problem: &Problem, all: &[&Problem]) -> String {
     let text = printable(&problem.text);
     match problem.place {
-        Place::Controller => format!("Fleet reports: {text}"),
+        Place::Controller | Place::Poll => format!("Fleet reports: {text}"),
         Place::Job => format!("Fleet's Job, which reads the repository, failed: {text}"),
         Place::Cluster(_) => {
             let clusters = all.iter().filter_map(|other| match &other.place {

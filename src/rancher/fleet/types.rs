@@ -134,6 +134,7 @@ pub struct Summary {
     pub modified: i64,
     pub not_ready: i64,
     pub err_applied: i64,
+    pub wait_applied: i64,
     /// The first ten only.
     #[serde(rename = "nonReadyResources", deserialize_with = "or_default")]
     pub unready: Vec<ClusterReport>,
