@@ -137,15 +137,9 @@ impl HelmRequest<'_> {
     /// The objects that this run of Helm may wait for. `ours` is its revision, if it has stored one.
     fn awaited(&self, ours: Option<&Revision>) -> Vec<ObjectRef> {
         if self.uninstalls() {
-            return self
-                .before
-                .newest()
-                .map(|newest| newest.hook_objects(&["pre-delete", "post-delete"]))
-                .unwrap_or_default();
+            return self.before.newest().map(uninstall_hooks).unwrap_or_default();
         }
-        let Some(ours) = ours else { return Vec::new() };
-        let events = ["pre-install", "post-install", "pre-upgrade", "post-upgrade"];
-        [ours.hook_objects(&events), ours.objects().unwrap_or_default()].concat()
+        ours.map(deployed_objects).unwrap_or_default()
     }
 
     async fn read_awaited(&self, marker: &str) -> Vec<ObjectRef> {
@@ -333,6 +327,17 @@ impl HelmRequest<'_> {
     }
 }
 
-fn marked<'a>(history: &'a History, marker: &str) -> Option<&'a Revision> {
+/// What an install or upgrade to this revision makes, hooks first.
+pub fn deployed_objects(revision: &Revision) -> Vec<ObjectRef> {
+    let events = ["pre-install", "post-install", "pre-upgrade", "post-upgrade"];
+    [revision.hook_objects(&events), revision.objects().unwrap_or_default()].concat()
+}
+
+pub fn uninstall_hooks(revision: &Revision) -> Vec<ObjectRef> {
+    revision.hook_objects(&["pre-delete", "post-delete"])
+}
+
+/// The newest revision, if the request with this marker has made it.
+pub fn marked<'a>(history: &'a History, marker: &str) -> Option<&'a Revision> {
     history.newest().filter(|newest| marks::get(newest, marks::REQUEST) == Some(marker))
 }

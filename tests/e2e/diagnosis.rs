@@ -120,6 +120,35 @@ fn a_time_out_of_helm_3_is_explained_if_the_token_may_look() {
     run.fails_with(&["Helm failed", "BackoffLimitExceeded"]).never_says(&["not ready", "403"]);
 }
 
+/// Helm's time ends just before the resource's, so the resource's can run out in any request that follows Helm's end.
+#[test]
+fn a_failure_that_ends_as_time_runs_out_is_still_explained() {
+    let scene = Scene::with_pods(Version::V2_9);
+    let failing = |name: &str, event: &str| {
+        let hook = format!(r#"hooks = {{{event} = {{image = "sandbox/crash", log = "{name} has no table"}}}}"#);
+        workload(name, &hook, &format!(r#"namespace = {name:?}; timeouts {{; create = "30s"; delete = "30s"; }}"#))
+    };
+    scene.apply(failing("removed", "pre-delete")).ok();
+
+    // Two apps never get Helm's log. The third gets it, and then has no answer to its next look at the release.
+    let mut has_read_log = false;
+    scene.on_request(move |request| {
+        let is_log = request.is("GET", "link=logs");
+        if is_log && request.is("GET", "/judged/") {
+            has_read_log = true;
+            return None;
+        }
+        let is_next_look = request.is("GET", "/judged/operations?limit") && std::mem::take(&mut has_read_log);
+        (is_log || is_next_look).then_some(Fault::Hang)
+    });
+    let run = scene.apply(failing("unjudged", "pre-install") + &failing("judged", "pre-install"));
+    run.fails_with(&["| unjudged has no table", "| judged has no table", "| removed has no table"])
+        .says(&["BackoffLimitExceeded", "Time ran out before Helm's log could be read."])
+        .never_says(&["Timed out"]);
+    assert!(scene.tf.is_tainted("rancherapps_app.unjudged") && scene.tf.is_tainted("rancherapps_app.judged"));
+    assert!(scene.tf.attributes("rancherapps_app.removed").is_some());
+}
+
 #[test]
 fn wait_for_objects_covers_jobs_and_custom_resources() {
     let scene = Scene::with_pods(Version::V2_9);

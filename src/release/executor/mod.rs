@@ -3,6 +3,7 @@
 //! Its larger futures are boxed: the loop runs inside itself for a CRD chart, which would overflow the stack.
 
 mod helm;
+mod overtaken;
 mod steps;
 mod wind_up;
 

@@ -24,6 +24,7 @@ impl Execution<'_, '_> {
             return *Box::<Failed>::from(error);
         }
         let timed_out = matches!(error, Error::Wait(Failure::TimedOut(_)));
+        let overtaken = self.overtaken_run().filter(|_| timed_out);
         let can_undo = !session.waiter.is_interrupted() && !session.waiter.remaining().is_zero();
         if self.goal.atomic && can_undo {
             self.undo().await;
@@ -47,7 +48,11 @@ impl Execution<'_, '_> {
             let why = "The apply was interrupted, or its time ran out, before Helm could be run again.";
             session.notice(Notice::NotUndone(at.clone(), why.to_owned()));
         }
-        let error = match error {
+        let helm_error = match overtaken {
+            Some(run) => run.error(&waiter, at, history.as_ref().filter(|_| !is_unfinished)).await,
+            None => None,
+        };
+        let error = match helm_error.unwrap_or(error) {
             Error::Wait(failure) if is_unfinished => {
                 let waiting_for = match newest.filter(|_| timed_out) {
                     Some(newest) => what_helm_waits_for(&waiter, at, newest).await,
