@@ -121,12 +121,15 @@ fn a_failed_update_stays_in_the_plan() {
 }
 
 #[test]
-fn helm_gives_its_own_verdict_before_the_resource_times_out() {
+fn helms_time_ends_before_the_resources() {
     let scene = Scene::on(Version::V2_9, Cli::Tofu);
     let never_ready = web("deployment = true, ready = false", r#"timeouts { create = "10s" }"#);
-    scene.apply(never_ready).fails_with(&["Helm failed", "context deadline exceeded"]);
+    // Which time ends first depends on how soon Helm starts. Both errors name the object.
+    scene.apply(never_ready).fails_with(&["Deployment shop/web: 0 of 1 replicas are available"]);
     scene.converge(web("", ""));
-    assert!(scene.helm_runs().last().unwrap().args.contains(&"--timeout=10m0s".to_owned()));
+    let runs = scene.helm_runs();
+    assert!(runs[0].args.contains(&"--timeout=7s".to_owned()), "{:?}", runs[0].args);
+    assert!(runs.last().unwrap().args.contains(&"--timeout=10m0s".to_owned()));
 }
 
 #[test]
