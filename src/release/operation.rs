@@ -302,13 +302,8 @@ impl HelmRequest<'_> {
         if ours.is_none() && !self.uninstalls() && number(&history) > number(&self.before) {
             return Ok(Outcome::NoVerdict("another Helm run changed the release first"));
         }
-        // Masked before it is cut, or half a secret could stay.
         let missing = log::missing_prerequisite(&log);
-        Ok(Outcome::Failed(HelmFailure {
-            log: log::tail(&crate::redact::scrub(&log)),
-            objects: self.awaited(ours),
-            missing,
-        }))
+        Ok(Outcome::Failed(HelmFailure { log: masked_tail(&log), objects: self.awaited(ours), missing }))
     }
 
     async fn has_pod(&self, operation: Option<&Operation>) -> Result<bool, ApiError> {
@@ -325,6 +320,11 @@ impl HelmRequest<'_> {
             other => other,
         }
     }
+}
+
+/// The end of Helm's output. It is masked before it is cut, or half a secret could stay.
+pub fn masked_tail(output: &str) -> String {
+    log::tail(&crate::redact::scrub(output))
 }
 
 /// What an install or upgrade to this revision makes, hooks first.

@@ -8,7 +8,7 @@ use super::snapshot::Snapshot;
 use super::spec::{canonical, text};
 use super::verdict::{Verdict, verdict};
 use crate::helm::values::Values;
-use crate::rancher::fleet::{ClusterState, ParentKind};
+use crate::rancher::fleet::{ClusterState, ParentKind, Summary};
 use crate::readiness::fleet::FleetFault;
 
 /// How long an error from before the write must last, to count as an error of the new spec.
@@ -24,23 +24,24 @@ const NEXT_POLL: Duration = Duration::from_secs(35);
 const SOURCE: [&str; 8] =
     ["repo", "branch", "revision", "clientSecretName", "helm.repo", "helm.chart", "helm.version", "helmSecretName"];
 
-/// The clusters on which Helm may be running, and so may still report on the spec that they have.
+/// The clusters that are in one state.
 #[derive(Clone, Debug, Default)]
-struct Applying {
+struct Clusters {
     named: BTreeSet<String>,
     /// There are more of them than the Bundles name.
     has_unnamed: bool,
 }
 
-impl Applying {
-    fn of(snapshot: &Snapshot) -> Self {
-        let mut applying = Self::default();
+impl Clusters {
+    /// `count` gives a Bundle's own count of the clusters in `state`.
+    fn in_state(snapshot: &Snapshot, state: ClusterState, count: fn(&Summary) -> i64) -> Self {
+        let mut clusters = Self::default();
         for summary in snapshot.bundles.iter().map(|bundle| &bundle.status.summary) {
-            let named = summary.unready.iter().filter(|report| report.state == ClusterState::WaitApplied);
-            applying.has_unnamed |= summary.wait_applied > named.clone().count() as i64;
-            applying.named.extend(named.map(|report| report.cluster().to_owned()));
+            let named = summary.unready.iter().filter(|report| report.state == state);
+            clusters.has_unnamed |= count(summary) > named.clone().count() as i64;
+            clusters.named.extend(named.map(|report| report.cluster().to_owned()));
         }
-        applying
+        clusters
     }
 
     fn may_include(&self, cluster: &str) -> bool {
@@ -54,7 +55,8 @@ pub struct Before {
     errors: BTreeSet<String>,
     /// More clusters had an error than the Bundles name.
     has_unnamed_errors: bool,
-    applying: Applying,
+    /// Helm may be running on these, so they may still report on the spec that they have.
+    applying: Clusters,
     /// The parent existed, and no poll had found a fault in its source.
     had_good_source: bool,
     was_ready: bool,
@@ -66,18 +68,15 @@ pub struct Before {
 
 impl Before {
     pub fn of(snapshot: &Snapshot) -> Self {
-        let has_unnamed_errors = snapshot.bundles.iter().map(|bundle| &bundle.status.summary).any(|summary| {
-            let named = summary.unready.iter().filter(|report| report.state == ClusterState::ErrApplied);
-            summary.err_applied > named.count() as i64
-        });
+        let failing = Clusters::in_state(snapshot, ClusterState::ErrApplied, |summary| summary.err_applied);
         let status = &snapshot.parent.status;
         let without_absent = Snapshot { absent_clusters: Vec::new(), ..snapshot.clone() };
         let problems = problems(snapshot);
         Self {
             had_good_source: !problems.iter().any(|problem| problem.place == Place::Poll && problem.fault.is_some()),
             errors: problems.into_iter().map(|problem| problem.text).collect(),
-            has_unnamed_errors,
-            applying: Applying::of(snapshot),
+            has_unnamed_errors: failing.has_unnamed,
+            applying: Clusters::in_state(snapshot, ClusterState::WaitApplied, |summary| summary.wait_applied),
             was_ready: verdict(&without_absent, 0, |_| true) == Verdict::Ready,
             had_bundles: !snapshot.bundles.is_empty(),
             spec: canonical(&snapshot.parent.spec),
@@ -90,9 +89,10 @@ impl Before {
         if snapshot.parent.metadata.generation == 1 {
             return Self::default();
         }
+        let seen = Self::of(snapshot);
         // Once the Bundles are current, the clusters may be at work on the new spec.
-        let applying = if snapshot.lag().is_some() { Applying::of(snapshot) } else { Applying::default() };
-        Self { spec: Values::default(), commit: String::new(), applying, ..Self::of(snapshot) }
+        let applying = if snapshot.lag().is_some() { seen.applying } else { Clusters::default() };
+        Self { spec: Values::default(), commit: String::new(), applying, ..seen }
     }
 
     pub fn was_ready(&self) -> bool {

@@ -10,6 +10,7 @@ use serde_json::{Map, Value, json};
 
 pub use self::types::{
     Bundle, ClusterGroup, ClusterReport, ClusterState, GitJob, ObjectReport, Parent, ParentId, ParentKind, Selector,
+    Summary,
 };
 use super::client::Call;
 use super::kube::{Edits, Strings};

@@ -4,7 +4,6 @@
 //! reported. Helm's failure is then the better error, because it says why.
 
 use super::Execution;
-use crate::helm::log;
 use crate::helm::record::Status;
 use crate::objects::diagnose;
 use crate::rancher::releases::Revision;
@@ -13,7 +12,7 @@ use crate::release::engine::{Ending, Helm, HelmRun, Hooks};
 use crate::release::error::Error;
 use crate::release::history::History;
 use crate::release::location::Location;
-use crate::release::operation::{deployed_objects, marked, uninstall_hooks};
+use crate::release::operation::{deployed_objects, marked, masked_tail, uninstall_hooks};
 
 /// How far the latest Helm run had been followed.
 pub(super) enum Overtaken {
@@ -64,7 +63,7 @@ impl Overtaken {
 
 async fn failed_deploy(waiter: &Waiter, at: &Location, failed: &Revision) -> Error {
     let diagnosis = diagnose(waiter, &deployed_objects(failed), &at.namespace).await;
-    let log = log::tail(&crate::redact::scrub(&failed.info.description)) + &diagnosis.paragraph();
+    let log = masked_tail(&failed.info.description) + &diagnosis.paragraph();
     Error::Helm { at: at.clone(), log }
 }
 
