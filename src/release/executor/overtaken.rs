@@ -30,14 +30,14 @@ impl Execution<'_, '_> {
                 self.memory.removed.as_ref().is_some_and(|was| was.status() != Status::Uninstalling);
             return Some(Overtaken::Unjudged { marker, is_first_uninstall });
         }
-        let (at, log) = (self.at.clone(), self.memory.failure.log.clone());
         let HelmRun { helm, ending } = self.memory.journal.last_run?;
         let error = match (ending, helm) {
             // A second run without the hooks was still to come.
             (_, Helm::Uninstall(Hooks::Tried)) => return None,
-            (Ending::Failed, Helm::Uninstall(_)) => Error::Uninstall { at, log, hook: None },
-            (Ending::Failed, _) => Error::Helm { at, log },
-            (Ending::MissingOwnCrd, _) => Error::MissingOwnCrd { at, crds: self.memory.own_crds.clone() },
+            (Ending::Failed, _) => self.helm_error(None),
+            (Ending::MissingOwnCrd, _) => {
+                Error::MissingOwnCrd { at: self.at.clone(), crds: self.memory.own_crds.clone() }
+            }
             _ => return None,
         };
         Some(Overtaken::Judged(error))

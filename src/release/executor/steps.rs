@@ -192,9 +192,18 @@ impl Execution<'_, '_> {
         Ok(Some(seen).filter(|_| written != MarksWritten::Outdated))
     }
 
-    fn error(&self, reason: Reason, seen: &Snapshot) -> Error {
+    /// The error of the latest Helm run, which has failed. `left` is the newest revision, if it was read since.
+    pub(super) fn helm_error(&self, left: Option<&Revision>) -> Error {
         let (at, log) = (self.at.clone(), self.memory.failure.log.clone());
-        let was_uninstall = self.memory.journal.last_run.is_some_and(|run| matches!(run.helm, Helm::Uninstall(_)));
+        if self.memory.journal.last_run.is_some_and(|run| matches!(run.helm, Helm::Uninstall(_))) {
+            let hook = left.and_then(Revision::unfinished_delete_hook).map(ToString::to_string);
+            return Error::Uninstall { at, log, hook };
+        }
+        Error::Helm { at, log }
+    }
+
+    fn error(&self, reason: Reason, seen: &Snapshot) -> Error {
+        let at = self.at.clone();
         match reason {
             Reason::Exists(rival) => {
                 let chart = seen.history.newest().map(|newest| newest.chart.clone()).unwrap_or_default();
@@ -205,11 +214,7 @@ impl Execution<'_, '_> {
             Reason::Uninstalling => Error::Uninstalling { at },
             Reason::CannotRepair => Error::CannotRepair { at, status: status(seen) },
             Reason::AppMissing => Error::AppMissing { at },
-            Reason::HelmFailed if was_uninstall => {
-                let hook = seen.history.newest().and_then(Revision::unfinished_delete_hook).map(ToString::to_string);
-                Error::Uninstall { at, log, hook }
-            }
-            Reason::HelmFailed => Error::Helm { at, log },
+            Reason::HelmFailed => self.helm_error(seen.history.newest()),
             Reason::MissingOwnCrd => Error::MissingOwnCrd { at, crds: self.memory.own_crds.clone() },
             Reason::ChangedSincePlan => Error::ChangedSincePlan { at },
             Reason::NoVerdict => Error::NeverRan { at, attempts: engine::MAX_RESTARTS, why: self.memory.no_verdict },
