@@ -85,13 +85,14 @@ impl Chart {
 
     /// What every HTTP and git repository starts with.
     pub(crate) fn standard() -> Vec<Self> {
-        let charts: [(&str, &[&str]); 9] = [
+        let charts: [(&str, &[&str]); 10] = [
             ("web", &["1.0.0", "1.1.0", "2.0.0+up0.3.0", "3.0.0-rc.1"]),
             ("widgets-crd", &["1.0.0", "2.0.0"]),
             ("widgets", &["1.0.0", "2.0.0"]),
             ("gadgets", &["1.0.0", "2.0.0"]),
             ("needs-widgets", &["1.0.0"]),
             ("workload", &["1.0.0", "1.1.0"]),
+            ("store", &["1.0.0", "1.1.0"]),
             ("future", &["1.0.0"]),
             ("ingress", &["1.0.0"]),
             ("rancher-turtles", &["1.0.0"]),

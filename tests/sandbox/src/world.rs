@@ -44,6 +44,7 @@ impl Agent {
 #[derive(Clone)]
 pub(crate) struct Cluster {
     pub id: String,
+    pub uuid: String,
     pub display_name: String,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
@@ -142,6 +143,7 @@ impl Server {
             ("server-url", &format!("https://127.0.0.1:{port}"), ""),
             ("system-default-registry", "", ""),
             ("k8s-version", &kubernetes, ""),
+            ("install-uuid", &new_uuid(), ""),
             ("cacerts", &pki.ca_pem(), ""),
         ]
         .map(|(name, value, default)| (name.to_owned(), Setting { value: value.into(), default: default.into() }));
@@ -178,6 +180,12 @@ impl Server {
     pub async fn running(&self) {
         let _ = self.up.subscribe().wait_for(|up| *up).await;
     }
+}
+
+/// A random UUID.
+pub(crate) fn new_uuid() -> String {
+    let digits = |count| std::iter::repeat_with(|| fastrand::digit(16)).take(count).collect::<String>();
+    format!("{}-{}-4{}-8{}-{}", digits(8), digits(4), digits(3), digits(3), digits(12))
 }
 
 /// Locks, even if a failing test panicked under the lock.

@@ -139,6 +139,7 @@ fn cluster(root: &str, cluster: &Cluster) -> Value {
         "name": cluster.display_name, "state": state, "transitioning": transitioning, "transitioningMessage": message,
         "conditions": conditions, "driver": "imported", "internal": cluster.id == "local", "version": version,
         "fleetWorkspaceName": cluster.provisioning().0, "annotations": cluster.annotations, "labels": cluster.labels,
+        "uuid": cluster.uuid,
     });
     let mut object = resource(root, "cluster", &cluster.id, fields);
     object["links"]["projects"] = json!(format!("{root}/projects?clusterId={}", cluster.id));

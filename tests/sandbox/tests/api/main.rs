@@ -3,6 +3,7 @@
 mod catalogs;
 mod charts;
 mod client;
+mod data;
 mod pods;
 mod releases;
 mod server;

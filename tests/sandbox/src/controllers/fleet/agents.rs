@@ -10,7 +10,7 @@ use super::controller::Controller;
 use super::deployment::{Content, Deployment};
 use super::render::Rendered;
 use super::store::uid;
-use super::{FleetStep, Place};
+use super::{FleetStep, Place, resources};
 use crate::kube::{annotation, name, text};
 use crate::world::lock;
 
@@ -68,7 +68,9 @@ impl Controller {
         match rendered.as_ref().as_ref().map_err(Clone::clone).and_then(|rendered| self.install(place, rendered)) {
             Ok(objects) => {
                 deployment.unready_objects = objects.iter().filter_map(unready).collect();
-                (deployment.ready, deployment.object_count) = (deployment.unready_objects.is_empty(), objects.len());
+                deployment.ready = deployment.unready_objects.is_empty();
+                deployment.resources =
+                    objects.iter().map(|object| resources::reference(object, &content.spec)).collect();
                 deployment.applied.clone_from(&content.id);
                 (deployment.error, deployment.final_error, deployment.modified) = (None, None, None);
             }

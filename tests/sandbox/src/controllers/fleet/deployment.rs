@@ -32,7 +32,7 @@ pub struct Deployment {
     /// The rest is the agent's report.
     pub applied: String,
     pub ready: bool,
-    pub object_count: usize,
+    pub resources: Vec<Value>,
     pub unready_objects: Vec<Value>,
     pub modified: Option<Value>,
     /// The message of `Deployed=False`.
@@ -67,7 +67,7 @@ impl Deployment {
             promoted: None,
             applied: String::new(),
             ready: false,
-            object_count: 0,
+            resources: Vec::new(),
             unready_objects: Vec::new(),
             modified: None,
             error: None,
@@ -127,7 +127,7 @@ impl Deployment {
         let mut status = json!({
             "appliedDeploymentID": self.applied, "ready": self.ready, "nonModified": self.modified.is_none(),
             "conditions": [condition("Deployed", self.error.as_deref()), condition("Installed", self.final_error.as_deref())],
-            "nonReadyStatus": null, "modifiedStatus": null,
+            "nonReadyStatus": null, "modifiedStatus": null, "resources": self.resources,
         });
         self.add_objects(&mut status);
         Ok(kube.set_status(&self.path, status).await.map(drop)?)

@@ -13,6 +13,7 @@ mod git_repos;
 mod helm_ops;
 mod parents;
 mod render;
+mod resources;
 mod rollout;
 mod store;
 

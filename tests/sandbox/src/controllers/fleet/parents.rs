@@ -5,10 +5,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::API_VERSION;
 use super::controller::Controller;
 use super::deployment::{Deployment, summary};
 use super::store::uid;
+use super::{API_VERSION, resources};
 use crate::controllers::download::Remote;
 use crate::kube::{name, namespace};
 
@@ -79,9 +79,13 @@ impl Controller {
             "conditions": std::iter::once(ready).chain(own_conditions).collect::<Vec<_>>(),
             "readyClusters": summary["ready"], "desiredReadyClusters": summary["desiredReady"], "summary": summary,
         });
+        let resources = resources::merged(deployments.iter().map(|(_, deployment)| *deployment));
+        if !resources.is_empty() {
+            status["resources"] = json!(resources);
+        }
         // This is why a parent grows with its clusters.
         for (_, deployment) in deployments {
-            let count = deployment.object_count;
+            let count = deployment.resources.len();
             status["perClusterResourceCounts"][&deployment.cluster] = json!({
                 "desiredReady": count, "ready": if deployment.ready { count } else { 0 }, "missing": 0, "modified": 0,
                 "notReady": 0, "orphaned": 0, "unknown": 0, "waitApplied": 0,
