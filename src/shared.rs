@@ -1,5 +1,6 @@
 //! Small pieces for state that concurrent resources share.
 
+use std::any::{Any, TypeId};
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -28,5 +29,16 @@ impl<K: Eq + Hash, V> PerKey<K, V> {
         V: Default,
     {
         self.get_or(key, V::default)
+    }
+}
+
+/// One shared value of each type, made on first use.
+#[derive(Default)]
+pub struct PerType(Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>);
+
+impl PerType {
+    pub fn get<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        let value = lock(&self.0).entry(TypeId::of::<T>()).or_insert_with(|| Arc::new(T::default())).clone();
+        value.downcast().unwrap_or_default()
     }
 }

@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::yaml::{self, Limits, YamlError};
+use super::yaml::{self, Limits, RepeatedKeys, YamlError};
 
 /// For manifests that Helm rendered, which are bounded by the size of a release record.
 pub const RELEASE_LIMITS: Limits = Limits { bytes: super::record::MAX_UNPACKED_BYTES as usize, depth: 200 };
@@ -36,7 +36,7 @@ pub fn is_built_in(api_version: &str) -> bool {
     !group.contains('.') || group.strip_suffix(".k8s.io").is_some_and(|name| BUILT_IN.contains(&name))
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ObjectRef {
     pub api_version: String,
@@ -67,6 +67,10 @@ impl ObjectRef {
         let is_in_same_place =
             self.namespace == other.namespace || self.namespace.is_empty() || other.namespace.is_empty();
         self.name == other.name && self.is(other.group(), &other.kind) && is_in_same_place
+    }
+
+    pub fn is_among(&self, others: &[Self]) -> bool {
+        others.iter().any(|other| other.is_same_as(self))
     }
 
     pub fn is_namespace(&self) -> bool {
@@ -100,10 +104,33 @@ pub struct Declared {
     pub body: Value,
 }
 
+/// With the value `keep`, Helm does not delete the object.
+pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
+
 impl Declared {
+    /// An object of which only the name is known.
+    pub fn named(reference: ObjectRef) -> Self {
+        let ObjectRef { api_version, kind, name, .. } = &reference;
+        Self {
+            body: serde_json::json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}}),
+            reference,
+        }
+    }
+
+    /// Sets one label or annotation, or with `None` removes it.
+    pub fn set_metadata(&mut self, section: &str, key: &str, value: Option<&str>) {
+        let Some(metadata) = self.body.get_mut("metadata").and_then(Value::as_object_mut) else { return };
+        let mut entries = metadata.get(section).and_then(Value::as_object).cloned().unwrap_or_default();
+        match value {
+            Some(value) => entries.insert(key.to_owned(), value.into()),
+            None => entries.remove(key),
+        };
+        metadata.insert(section.to_owned(), entries.into());
+    }
+
     /// Whether Helm leaves it in the cluster when it leaves the release.
     pub fn is_kept(&self) -> bool {
-        let policy = self.body["metadata"]["annotations"]["helm.sh/resource-policy"].as_str();
+        let policy = self.body["metadata"]["annotations"][RESOURCE_POLICY].as_str();
         policy.is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
     }
 }
@@ -141,6 +168,11 @@ pub fn objects(manifest: &str) -> Option<Vec<ObjectRef>> {
     read_with(manifest, RELEASE_LIMITS, |declared| declared.reference).ok()
 }
 
+/// The objects of a release's manifest, apart from those in documents that cannot be read.
+pub fn readable(manifest: &str) -> Vec<Declared> {
+    documents(manifest).flat_map(|text| read(text, RELEASE_LIMITS).unwrap_or_default()).collect()
+}
+
 /// Passes each object through `keep` as it is read, so that only one document is held whole.
 pub fn read_with<Kept>(
     manifest: &str,
@@ -148,7 +180,7 @@ pub fn read_with<Kept>(
     mut keep: impl FnMut(Declared) -> Kept,
 ) -> Result<Vec<Kept>, ManifestError> {
     let mut kept = Vec::new();
-    visit(manifest, limits, |declared, _| {
+    visit(manifest, limits, RepeatedKeys::LastWins, |declared, _| {
         kept.push(keep(declared));
         Ok(())
     })?;
@@ -166,6 +198,7 @@ pub struct Place {
 pub fn visit<E: From<ManifestError>>(
     manifest: &str,
     limits: Limits,
+    repeated: RepeatedKeys,
     mut take: impl FnMut(Declared, Place) -> Result<(), E>,
 ) -> Result<(), E> {
     if manifest.len() > limits.bytes {
@@ -175,7 +208,7 @@ pub fn visit<E: From<ManifestError>>(
     let mut line = 1;
     let mut document = 0;
     for (position, text) in documents(manifest).enumerate() {
-        let bodies = parse_document(text, limits).map_err(|error| ManifestError::Yaml {
+        let bodies = parse_document(text, limits, repeated).map_err(|error| ManifestError::Yaml {
             document: document + 1,
             error: YamlError { line: line + error.line - 1, ..error },
         })?;
@@ -196,36 +229,24 @@ pub fn visit<E: From<ManifestError>>(
 }
 
 /// One object in YAML, none, or any number in JSON, which needs no `---` between them.
-fn parse_document(text: &str, limits: Limits) -> Result<Vec<Map<String, Value>>, YamlError> {
+fn parse_document(text: &str, limits: Limits, repeated: RepeatedKeys) -> Result<Vec<Map<String, Value>>, YamlError> {
     let as_json = serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<_>, _>>();
-    let mut bodies = as_json.or_else(|_| yaml::parse_object(text, limits).map(|body| vec![body]))?;
+    let mut bodies = as_json.or_else(|_| yaml::parse_object(text, limits, repeated).map(|body| vec![body]))?;
     bodies.retain(|body| !body.is_empty());
     Ok(bodies)
 }
 
-/// What becomes of one object when a manifest is rewritten.
-#[derive(Debug, PartialEq)]
-pub enum Rewrite {
-    Keep,
-    ApiVersion(String),
-    Drop,
-}
-
-/// A release's manifest with `decide` applied to each object. Documents without a change keep their text.
-pub fn rewrite(manifest: &str, decide: impl Fn(&ObjectRef) -> Rewrite) -> String {
+/// A release's manifest with each object changed, or with `None` taken out. Documents without a change keep their text.
+pub fn rewrite(manifest: &str, change: impl Fn(Declared) -> Option<Declared>) -> String {
     let mut rewritten = String::new();
     for text in documents(manifest) {
         let objects = read(text, RELEASE_LIMITS).unwrap_or_default();
-        if objects.iter().all(|object| decide(&object.reference) == Rewrite::Keep) {
+        let changed: Vec<_> = objects.iter().cloned().filter_map(&change).collect();
+        if changed == objects {
             rewritten.extend(["---", if text.starts_with(['\r', '\n', ' ']) { "" } else { "\n" }, text]);
             continue;
         }
-        for Declared { reference, mut body } in objects {
-            match decide(&reference) {
-                Rewrite::Keep => {}
-                Rewrite::ApiVersion(api_version) => body["apiVersion"] = api_version.into(),
-                Rewrite::Drop => continue,
-            }
+        for Declared { reference, body } in changed {
             // Helm's reader takes a stream that starts with a brace for JSON throughout, so a comment goes first.
             rewritten += &format!("---\n# {reference}\n{body}\n");
         }
@@ -276,10 +297,11 @@ mod tests {
     fn rewrites_only_the_documents_that_change() {
         let old = |kind| format!("apiVersion: old/v1\nkind: {kind}\nmetadata: {{name: a}}\n");
         let manifest = format!("---\n{}---\n# kept\n{POD}---\n{}", old("Moved"), old("Gone"));
-        let rewritten = rewrite(&manifest, |object| match object.kind.as_str() {
-            "Moved" => Rewrite::ApiVersion("new/v1".to_owned()),
-            "Gone" => Rewrite::Drop,
-            _ => Rewrite::Keep,
+        let rewritten = rewrite(&manifest, |mut object| {
+            if object.reference.kind == "Moved" {
+                object.body["apiVersion"] = "new/v1".into();
+            }
+            Some(object).filter(|object| object.reference.kind != "Gone")
         });
         let versions: Vec<_> = objects(&rewritten).unwrap().into_iter().map(|object| object.api_version).collect();
         assert_eq!(versions, ["new/v1", "v1"]);

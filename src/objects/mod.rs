@@ -7,8 +7,10 @@ mod diagnosis;
 pub mod drift;
 pub mod fetch;
 pub mod fleet;
+pub mod guard;
 pub mod health;
 pub mod ownership;
+mod pod_spec;
 pub mod wait;
 
 pub use diagnosis::{Diagnosis, Monitor, diagnose};

@@ -9,6 +9,7 @@ use super::wire::{self};
 use crate::redact::scrub;
 
 const MAX_LINE_CHARACTERS: usize = 4000;
+const ITEMS_SHOWN: usize = 30;
 
 /// The first line of an error or a warning, and the attribute that it is about.
 #[derive(Clone, Debug, PartialEq)]
@@ -51,6 +52,21 @@ impl Headline {
         let steps = names.map(|name| AttributePathStep::Attribute(name.to_owned().into())).collect();
         Diagnostic { summary: self.summary.into(), detail: detail.into(), attribute: AttributePath { steps } }
     }
+}
+
+/// An error or a warning whose text is the detail of its diagnostic.
+pub trait Reportable: fmt::Display {
+    fn headline(&self) -> Headline;
+}
+
+/// One indented line for each item, which the CLIs do not wrap.
+pub fn list(items: impl IntoIterator<Item = impl fmt::Display>) -> String {
+    let mut lines: Vec<_> = items.into_iter().map(|item| format!("\n  {item}")).collect();
+    if lines.len() > ITEMS_SHOWN {
+        let more = lines.split_off(ITEMS_SHOWN).len();
+        lines.push(format!("\n  and {more} more"));
+    }
+    lines.concat()
 }
 
 /// Adds diagnostics. tf-provider's own helpers append a backtrace when `RUST_BACKTRACE` is set.

@@ -23,7 +23,7 @@ use std::time::Duration;
 
 pub use codec::{Change, Stored};
 pub(crate) use diagnostics::headline;
-pub use diagnostics::{Headline, Report};
+pub use diagnostics::{Headline, Report, Reportable, list};
 pub use erased::{AnyResource, Names, Plugin};
 pub use function::{ArgumentError, TextFunction};
 pub use identity::{Identity, IdentityAttribute};

@@ -42,7 +42,7 @@ impl<L: Lookup> DataSource for AsDataSource<L> {
     }
 
     async fn read<'a>(&self, diags: &mut Diagnostics, config: L, (): ()) -> Option<L> {
-        let (run, _call) = (self.0.require(diags)?, self.0.succession.call());
+        let run = self.0.require(diags)?;
         config.read(&run, diags).await
     }
 }

@@ -6,18 +6,19 @@ use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
 use tf_provider::schema::Block;
 
-use super::run::Run;
+use super::renames::{Renames, Target};
+use super::run::{Phase, Run};
 use super::schema::Attributes;
-use super::succession::{Succession, Target};
 use super::upgrade::Upgrade;
-use crate::objects::ownership::held::Disposal;
+use crate::objects::guard::DeletionPolicy;
 use crate::plugin::codec;
 use crate::readiness::Failure;
 
 /// What the checks of a planned create or update can see.
 pub struct Planning<'a, M> {
     pub run: &'a Run,
-    pub succession: &'a Succession,
+    pub phase: Phase,
+    pub renames: &'a Renames,
     pub config: &'a M,
     /// `None` for a create.
     pub prior: Option<&'a M>,
@@ -37,10 +38,20 @@ pub enum Replacement {
     Forced,
 }
 
+/// What a refresh or an apply of one resource works with.
+pub struct Call<'a, M: Managed> {
+    pub run: &'a Run,
+    pub diags: &'a mut Diagnostics,
+    /// It is stored as it is left, also after a failure. The destroy of a tainted resource gets none of the state's.
+    pub private: &'a mut M::Private,
+}
+
 /// A resource, implemented on its state. A method that returns `None` has reported why.
 #[async_trait]
 pub trait Managed: Attributes + Serialize + DeserializeOwned + Send + Sync {
     type Private: Serialize + DeserializeOwned + Default + Clone + Send + Sync;
+
+    const TYPE_NAME: &'static str;
 
     /// One entry for each version of this resource's state after the first. Adding an attribute needs none.
     const UPGRADES: &'static [Upgrade] = &[];
@@ -60,63 +71,52 @@ pub trait Managed: Attributes + Serialize + DeserializeOwned + Send + Sync {
         (self, Self::Private::default())
     }
 
-    /// The object that this state stands for, or without `private` that this configuration asks for.
-    fn target(&self, _private: Option<&Self::Private>) -> Option<Target> {
+    /// The cluster that the resource is in.
+    fn cluster(&self) -> &str {
+        "local"
+    }
+
+    /// The objects that this state or plan stands for. It has no `private` if it is the plan of a create. `None` if
+    /// they are not known yet.
+    fn targets(&self, _private: Option<&Self::Private>) -> Option<Vec<Target>> {
         None
     }
+
+    fn deletion_policy(&self, _private: &Self::Private) -> DeletionPolicy {
+        DeletionPolicy::default()
+    }
+
+    /// Refuses a configuration, `self`, that is valid in itself but would do harm after `prior`.
+    fn validate_change(&self, _prior: &Self, _: &mut Diagnostics) {}
 
     /// Plans from the configuration, `self`, and names the attributes that force a replacement.
     fn plan(&self, prior: Option<(&Self, &Self::Private)>) -> (Self, Vec<&'static str>);
-
-    /// For a resource with many objects, in place of [`Self::target`]: settles with the rest of the plan who takes
-    /// those that it gives up. Names an attribute if that forces a replacement.
-    async fn settle_objects(
-        _: &Succession,
-        _prior: Option<&Self>,
-        _config: Option<&Self>,
-        _private: &mut Self::Private,
-        _: &mut Diagnostics,
-    ) -> Option<&'static str> {
-        None
-    }
 
     /// Checks a planned create or update, `self`, and may fill in unknown values. Never writes.
     ///
     /// `private` goes to the apply, and for a replacement to its destroy as well.
     async fn check_plan(&mut self, _: &Planning<'_, Self>, _private: &mut Self::Private, _: &mut Diagnostics) {}
 
-    /// Warns about what goes with a planned destroy. Never writes.
-    async fn check_destroy(&self, _: &Run, _private: &Self::Private, _: &mut Diagnostics) {}
+    /// Says what a planned destroy keeps, and what goes with it. Never writes.
+    async fn check_destroy(&self, _successor: Option<&Self>, _: Call<'_, Self>) {}
 
     /// `None` only on proof that the object is gone.
-    async fn read(
-        &self,
-        run: &Run,
-        diags: &mut Diagnostics,
-        private: &mut Self::Private,
-    ) -> Result<Option<Self>, Failure>;
+    async fn read(&self, call: Call<'_, Self>) -> Result<Option<Self>, Failure>;
 
     /// `self` is the plan. A state returned beside an error is saved as tainted.
-    async fn create(self, run: &Run, diags: &mut Diagnostics, config: &Self) -> Option<(Self, Self::Private)>;
+    async fn create(self, config: &Self, call: Call<'_, Self>) -> Option<Self>;
 
-    /// `self` is the plan. On failure the prior state is kept, with `private` as it was left.
-    async fn update(
-        self,
-        run: &Run,
-        diags: &mut Diagnostics,
-        prior: &Self,
-        config: &Self,
-        private: &mut Self::Private,
-    ) -> Option<Self>;
+    /// `self` is the plan. On failure the prior state is kept.
+    async fn update(self, prior: &Self, config: &Self, call: Call<'_, Self>) -> Option<Self>;
 
-    /// On failure the state is kept, with `private` as it was left. A tainted resource has no private state.
-    async fn destroy(
-        &self,
-        run: &Run,
-        diags: &mut Diagnostics,
-        private: &mut Self::Private,
-        disposal: Disposal,
-    ) -> Option<()>;
+    /// Fails unless the plan `self` can be created now, just before `prior` is destroyed for it. It has no write-only
+    /// values, and what was not known in the plan is still unknown.
+    async fn check_replacement(&self, _prior: &Self, _: Call<'_, Self>) -> Option<()> {
+        Some(())
+    }
+
+    /// `successor` is the plan of its replacement. On failure the state is kept.
+    async fn destroy(&self, successor: Option<&Self>, call: Call<'_, Self>) -> Option<()>;
 
     async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Self, Self::Private)>;
 }

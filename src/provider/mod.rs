@@ -19,12 +19,13 @@ mod merge_values;
 #[cfg(test)]
 mod plan_properties;
 mod release_scope;
+mod renames;
 mod report;
 mod resource;
 mod run;
 mod schema;
+mod server_record;
 mod settings;
-mod succession;
 mod timeouts;
 mod upgrade;
 mod wait_for;
@@ -33,7 +34,6 @@ use std::sync::Arc;
 
 use listable::AsListable;
 use lookup::AsDataSource;
-use resource::AsResource;
 use tokio_util::sync::CancellationToken;
 
 use crate::plugin::Plugin;
@@ -41,14 +41,19 @@ use crate::plugin::Plugin;
 /// The provider. Cancelling `stop` ends every wait.
 pub fn plugin(stop: CancellationToken) -> Plugin {
     let context = Arc::new(run::Context::default());
-    Plugin::new(settings::RancherApps { context: context.clone(), stop })
-        .resource("rancherapps_app", AsResource::<app::App>::new(&context))
-        .resource("rancherapps_catalog", AsResource::<catalog::Catalog>::new(&context))
-        .resource("rancherapps_cluster_sync", AsResource::<cluster_sync::ClusterSync>::new(&context))
-        .resource("rancherapps_feature", AsResource::<feature::Feature>::new(&context))
-        .resource("rancherapps_fleet_app", AsResource::<fleet::FleetApp>::new(&context))
-        .resource("rancherapps_fleet_repo", AsResource::<fleet::FleetRepo>::new(&context))
-        .resource("rancherapps_manifest", AsResource::<manifest::Manifest>::new(&context))
+    let plugin = Plugin::new(settings::RancherApps { context: context.clone(), stop });
+    let resources = [
+        resource::add::<app::App>,
+        resource::add::<catalog::Catalog>,
+        resource::add::<cluster_sync::ClusterSync>,
+        resource::add::<feature::Feature>,
+        resource::add::<fleet::FleetApp>,
+        resource::add::<fleet::FleetRepo>,
+        resource::add::<manifest::Manifest>,
+    ];
+    resources
+        .into_iter()
+        .fold(plugin, |plugin, add| add(plugin, &context))
         .function("merge_values", merge_values::FUNCTION)
         .listable("rancherapps_app", AsListable::<app::App>::new(&context))
         .listable("rancherapps_catalog", AsListable::<catalog::Catalog>::new(&context))

@@ -1,10 +1,7 @@
 //! Typed failures and notices as diagnostics: a summary for each, and the attribute that it is about.
 
-use std::fmt::Display;
-
 use tf_provider::Diagnostics;
 
-use crate::objects::ownership::{self, Refusal, held};
 use crate::objects::wait::Unhealthy;
 use crate::plugin::{Headline, Report, headline};
 use crate::rancher::server_version::IgnoredOption;
@@ -12,12 +9,7 @@ use crate::readiness::fleet::FleetFault;
 use crate::readiness::{Failure, Fault, Obstacle, Warning};
 use crate::release::{Error, Notice};
 
-const ITEMS_SHOWN: usize = 30;
-
-/// An error or a warning whose text is the detail of its diagnostic.
-pub trait Reportable: Display {
-    fn headline(&self) -> Headline;
-}
+pub use crate::plugin::{Reportable, list};
 
 pub trait Explain<T> {
     /// Reports the error, if there is one.
@@ -36,16 +28,6 @@ pub fn fail(diags: &mut Diagnostics, error: impl Reportable) {
 
 pub fn warn(diags: &mut Diagnostics, warnings: impl IntoIterator<Item = impl Reportable>) {
     warnings.into_iter().for_each(|warning| diags.warn(warning.headline(), warning));
-}
-
-/// One indented line for each item, which the CLIs do not wrap.
-pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
-    let mut lines: Vec<_> = items.into_iter().map(|item| format!("\n  {item}")).collect();
-    if lines.len() > ITEMS_SHOWN {
-        let more = lines.split_off(ITEMS_SHOWN).len();
-        lines.push(format!("\n  and {more} more"));
-    }
-    lines.concat()
 }
 
 /// Ends a destroy that met `failure`. `Some` if the cluster is proven deleted, and so has taken its objects along.
@@ -72,6 +54,8 @@ impl Reportable for Failure {
             Self::UnknownCluster(_) | Self::ClusterName { .. } => headline!("Unknown cluster").on("cluster_id"),
             Self::UnknownProject { .. } => headline!("Unknown project").on("project_id"),
             Self::Rejected(_) => headline!("Request failed"),
+            Self::NotStored { .. } => headline!("Change does not stay"),
+            Self::Cause(cause) => cause.headline(),
             Self::CatalogMissing { .. } => headline!("Catalog not found").on("repo_name"),
             Self::RepoDisabled(_) => headline!("Catalog is disabled").on("repo_name"),
             Self::Download { fault, .. } | Self::Archive { fault, .. } => fault_headline(*fault),
@@ -125,7 +109,6 @@ impl Reportable for Error {
     fn headline(&self) -> Headline {
         match self {
             Self::Wait(failure) | Self::Unfinished { failure, .. } => failure.headline(),
-            Self::Refused(refusal) => refusal.headline(),
             Self::Unhealthy(unhealthy) => unhealthy.headline(),
             Self::UnreadableManifest { .. } => headline!("Manifest cannot be read").on("wait_for_objects"),
             Self::NotRestored { .. } => headline!("Objects not restored"),
@@ -163,6 +146,7 @@ impl Reportable for Notice {
             Self::Reinstalled(_) | Self::Unlocked(..) => headline!("Release repaired"),
             Self::MayBeUntracked(_) => headline!("Repair was interrupted"),
             Self::Ownership(notice) => notice.headline(),
+            Self::Data(notice) => notice.headline(),
             Self::RegistryNotSent(..) => headline!("Registry not given to the chart").on("values"),
             Self::RemovedKinds(..) => headline!("Removed kinds corrected"),
             Self::NotMoved(_) => headline!("Release keeps its names").on("name"),
@@ -187,38 +171,5 @@ impl Reportable for Notice {
 impl Reportable for IgnoredOption {
     fn headline(&self) -> Headline {
         headline!("Option is ignored").on(self.argument)
-    }
-}
-
-impl Reportable for Refusal {
-    fn headline(&self) -> Headline {
-        let (Self::Exists { subject, .. } | Self::HeldByAnother(subject)) = self;
-        let kind = subject.title();
-        match self {
-            Self::Exists { .. } => headline!("{kind} already exists"),
-            Self::HeldByAnother(_) => headline!("{kind} is held by another resource"),
-        }
-    }
-}
-
-impl Reportable for held::Error {
-    fn headline(&self) -> Headline {
-        match self {
-            Self::Wait(failure) => failure.headline(),
-            Self::Refused(refusal) => refusal.headline(),
-        }
-    }
-}
-
-impl Reportable for ownership::Notice {
-    fn headline(&self) -> Headline {
-        let kind = self.subject().title();
-        match self {
-            Self::PickedUp(_) | Self::Found(_) => headline!("{kind} taken into the state"),
-            Self::Shared(_) => headline!("{kind} is shared"),
-            Self::NotHeld(_) => headline!("{kind} is no longer held"),
-            Self::ImportedFromResource(_) => headline!("{kind} may be in another state"),
-            Self::Left(..) => headline!("{kind} left in place"),
-        }
     }
 }

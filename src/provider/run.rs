@@ -5,13 +5,10 @@ use std::sync::{Arc, Mutex};
 use tf_provider::Diagnostics;
 use tokio::sync::OwnedMutexGuard;
 
-use super::app::checks;
-use super::succession::Succession;
-use crate::helm::manifest::ObjectRef;
+use super::renames::Renames;
 use crate::objects::ownership::Subject;
-use crate::plugin::{Report, headline};
+use crate::plugin::{Headline, Report, headline};
 use crate::readiness::{Budget, Failure, Server, Waiter};
-use crate::release::{self, Session};
 use crate::shared::{PerKey, lock};
 
 /// The provider's arguments that shape a plan.
@@ -26,30 +23,10 @@ pub struct Run {
     pub server: Arc<Server>,
     pub strict_refresh: bool,
     pub plans: PlanOptions,
-    pub app_checks: checks::Shared,
-    /// By cluster: the objects that a manifest's destroy has left for another resource in this run.
-    pub handed_over: PerKey<String, Mutex<Vec<ObjectRef>>>,
-    releases: release::Shared,
-    objects: PerKey<String, tokio::sync::Mutex<()>>,
+    pub objects: PerKey<String, tokio::sync::Mutex<()>>,
 }
 
 impl Run {
-    pub fn new(server: Arc<Server>, strict_refresh: bool, plans: PlanOptions) -> Self {
-        Self {
-            server,
-            strict_refresh,
-            plans,
-            app_checks: checks::Shared::default(),
-            handed_over: PerKey::default(),
-            releases: release::Shared::default(),
-            objects: PerKey::default(),
-        }
-    }
-
-    pub fn session(&self, cluster: &str, subject: String, budget: Budget) -> Session<'_> {
-        Session::new(Waiter::new(&self.server, cluster, subject, budget), &self.releases)
-    }
-
     /// Keeps the other resources of this run away from an object.
     pub async fn lock(&self, waiter: &Waiter, object: &Subject) -> Result<OwnedMutexGuard<()>, Failure> {
         let turn = self.objects.get(object.to_string()).lock_owned();
@@ -59,6 +36,13 @@ impl Run {
     /// For one step of a plan's checks.
     pub fn for_plan(&self, cluster: &str, subject: String) -> Waiter {
         if self.plans.strict { self.lookup(cluster, subject) } else { Waiter::for_plan(&self.server, cluster, subject) }
+    }
+
+    /// Without `strict_plan` nothing was promised, and a plan without the cluster is ordinary.
+    pub fn could_not_check(&self, diags: &mut Diagnostics, headline: Headline, failure: &Failure) {
+        if self.plans.strict && !matches!(failure, Failure::Interrupted(_) | Failure::UnknownCluster(_)) {
+            diags.fail(headline, format!("`strict_plan` is set, and a check could not be made.\n\n{failure}"));
+        }
     }
 
     /// For imports and data sources.
@@ -72,11 +56,19 @@ impl Run {
     }
 }
 
+/// What the CLI has asked of this process so far. The first plans of an apply cannot be told from those of a plan.
+#[derive(Clone, Copy, Default)]
+pub struct Phase {
+    pub has_refreshed: bool,
+    pub is_applying: bool,
+}
+
 #[derive(Default)]
 pub struct Context {
     /// `None` while the provider's configuration is unknown, as it can be during a plan.
     run: Mutex<Option<Arc<Run>>>,
-    pub succession: Succession,
+    pub phase: Mutex<Phase>,
+    pub renames: Renames,
 }
 
 impl Context {

@@ -62,12 +62,13 @@ attributes! {
              warning and uses the stored state.",
         ),
         refresh_timeout: Text = optional(
-            "How long a refresh waits for a cluster that does not answer. Increase it for clusters with slow \
-             connections. The default is `10s`.",
+            "How long a refresh waits for a cluster that does not answer. A plan waits a fifth of this for each of its \
+             checks. Increase it for clusters with slow connections. The default is `10s`.",
         ),
         strict_plan: Flag = optional(
-            "Let a plan wait for its checks, for up to `timeout`, and fail if they show that the apply would fail. \
-             The plan also shows each chart version, and the apply installs no other. The default is `false`.",
+            "Let a plan wait for its checks, for up to `timeout`, and fail if one could not be made, or shows \
+             that the apply would fail. The plan also shows each chart version, and the apply installs no other. The \
+             default is `false`.",
         ),
         preview: Flag = optional(
             "Show in the plan how each install or upgrade changes the objects of the release. This needs Helm on the \
@@ -222,7 +223,8 @@ impl Provider for RancherApps {
         let client =
             Client::new(connection).map_err(|error| diags.fail(headline!("Cannot set up the provider"), error)).ok()?;
         let server = Arc::new(Server::new(client, limits, self.stop.clone()));
-        self.context.set(Some(Run::new(server, is_on(&config.strict_refresh), config.plan_options())));
+        let (strict_refresh, plans) = (is_on(&config.strict_refresh), config.plan_options());
+        self.context.set(Some(Run { server, strict_refresh, plans, objects: Default::default() }));
         Some(())
     }
 }

@@ -1,10 +1,8 @@
-//! Lists that give only names or numbers, for the checks of a plan.
+//! Lists that give only names, for the checks of a plan.
 
 use std::collections::BTreeSet;
 
 use futures::{StreamExt, TryStreamExt};
-use serde::Deserialize;
-use serde::de::IgnoredAny;
 
 use super::kube::Object;
 use super::objects::MAX_IN_FLIGHT;
@@ -18,24 +16,6 @@ impl ClusterApi<'_> {
             Ok(metadata.labels.get("name").map(|name| format!("{}/{name}", metadata.namespace)))
         };
         Ok(call.metadata_only().list_with(500, name).await?.into_iter().flatten().collect())
-    }
-
-    /// How many objects of a kind there are, in all namespaces.
-    pub async fn count(self, api_version: &str, plural: &str) -> Result<usize, ApiError> {
-        #[derive(Deserialize)]
-        struct Page {
-            #[serde(deserialize_with = "crate::helm::or_default")]
-            items: Vec<IgnoredAny>,
-            metadata: Rest,
-        }
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Rest {
-            #[serde(default)]
-            remaining_item_count: usize,
-        }
-        let page: Page = self.kube(api_version, &[plural]).metadata_only().query("limit", "100").json().await?;
-        Ok(page.items.len() + page.metadata.remaining_item_count)
     }
 
     /// Every `GROUP/VERSION` and `GROUP/VERSION/KIND`, as Helm shows them to templates.

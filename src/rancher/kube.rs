@@ -11,7 +11,6 @@ use time::format_description::well_known::Rfc3339;
 
 use super::client::Call;
 use super::{ApiError, ClusterApi, Kind, Optional};
-use crate::helm::manifest::ObjectRef;
 use crate::helm::or_default;
 
 pub type Strings = BTreeMap<String, String>;
@@ -118,10 +117,9 @@ impl Call<'_> {
         self.list_with(200, Ok).await
     }
 
-    /// Whether a list has any item.
-    pub(super) async fn any(self) -> Result<bool, ApiError> {
-        let page: Page<IgnoredAny> = self.metadata_only().query("limit", "1").json().await?;
-        Ok(!page.items.is_empty() || !page.metadata.token.is_empty())
+    /// The first page of a list.
+    pub(super) async fn first<T: DeserializeOwned>(self, limit: usize) -> Result<Vec<T>, ApiError> {
+        Ok(self.query("limit", &limit.to_string()).json::<Page<T>>().await?.items)
     }
 
     /// Deletes the object only if it is still the one that `seen` describes.
@@ -138,6 +136,15 @@ pub struct ServedKind {
     pub name: String,
     pub kind: String,
     pub namespaced: bool,
+    #[serde(default, deserialize_with = "or_default")]
+    verbs: Vec<String>,
+}
+
+impl ServedKind {
+    /// Whether it has objects, unlike a kind for reviews or metrics.
+    pub fn is_stored(&self) -> bool {
+        ["list", "delete"].iter().all(|verb| self.verbs.iter().any(|served| served == verb))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -215,38 +222,6 @@ impl ClusterApi<'_> {
                 if listed { Err(error) } else { Ok(Vec::new()) }
             }
             Err(error) => Err(error),
-        }
-    }
-
-    /// Whether `object` exists; one that names no namespace is looked for in `namespace`.
-    pub async fn exists(self, object: &ObjectRef, namespace: &str) -> Result<bool, ApiError> {
-        let kinds = self.kinds(&object.api_version).await?;
-        let Some(served) = kinds.iter().find(|served| served.kind == object.kind) else { return Ok(false) };
-        let namespace = if object.namespace.is_empty() { namespace } else { &object.namespace };
-        let path = ["namespaces", namespace, &served.name, &object.name];
-        let path = if served.namespaced { &path[..] } else { &path[2..] };
-        Ok(self.kube(&object.api_version, path).done().await.optional()?.is_some())
-    }
-
-    /// Whether any object of the custom resource definition `name` exists.
-    pub async fn has_instances(self, name: &str) -> Result<bool, ApiError> {
-        #[derive(Default, Deserialize)]
-        struct Definition {
-            versions: Vec<Served>,
-        }
-        #[derive(Deserialize)]
-        struct Served {
-            name: String,
-            served: bool,
-        }
-        let call = self.kube("apiextensions.k8s.io/v1", &["customresourcedefinitions", name]);
-        let Some(definition) = call.json::<Object<Definition>>().await.optional()? else { return Ok(false) };
-        match (name.split_once('.'), definition.spec.versions.iter().find(|version| version.served)) {
-            (Some((plural, group)), Some(version)) => {
-                self.kube(&format!("{group}/{}", version.name), &[plural]).any().await
-            }
-            // Objects may be stored that no served version can show.
-            _ => Ok(true),
         }
     }
 

@@ -11,7 +11,6 @@ use super::client::Call;
 use super::kube::{Conditions, Edits, Metadata, ServedKind};
 use super::{ApiError, ClusterApi, Kind, Optional, Watch};
 use crate::helm::manifest::ObjectRef;
-use crate::helm::or_default;
 use crate::shared::PerKey;
 
 /// Requests for objects that may be in flight on one cluster. They all pass through the one tunnel of its agent.
@@ -88,14 +87,14 @@ pub struct Collection {
 }
 
 impl Collection {
-    /// For a kind of the core API, which needs no discovery.
+    /// For a kind that needs no discovery.
+    pub fn new(api_version: &str, kind: &str, plural: &str, namespace: &str) -> Self {
+        let [api_version, kind, plural, namespace] = [api_version, kind, plural, namespace].map(str::to_owned);
+        Self { api_version, kind, plural, namespace }
+    }
+
     pub fn core(kind: &str, plural: &str, namespace: &str) -> Self {
-        Self {
-            api_version: "v1".to_owned(),
-            kind: kind.to_owned(),
-            plural: plural.to_owned(),
-            namespace: namespace.to_owned(),
-        }
+        Self::new("v1", kind, plural, namespace)
     }
 
     pub fn member(&self, name: &str) -> Location {
@@ -224,6 +223,18 @@ impl<'a> ClusterApi<'a> {
         self.in_turn(&at.collection, self.call(&at.collection, Some(&at.name)).json()).await.optional()
     }
 
+    /// `None` if the object does not exist, or its kind is not served.
+    pub async fn find(self, object: &ObjectRef, default_namespace: &str) -> Result<Option<AnyObject>, ApiError> {
+        let Some(at) = self.locate(object, default_namespace).await? else { return Ok(None) };
+        match self.object(&at).await {
+            // Discovery has been forgotten by now, so this asks whether the kind is still served.
+            Err(error) if error.kind == Kind::NoRoute && self.locate(object, default_namespace).await?.is_none() => {
+                Ok(None)
+            }
+            found => found,
+        }
+    }
+
     /// Every object that matches `label_selector`, which may be empty, each passed through `keep` as its page arrives.
     pub async fn objects<Kept>(
         self,
@@ -235,6 +246,16 @@ impl<'a> ClusterApi<'a> {
         self.in_turn(collection, call.list_with(100, |item| Ok(keep(collection.label(item))))).await
     }
 
+    /// As [`Self::objects`], for all of them, and with only their metadata.
+    pub async fn metadata_of<Kept>(
+        self,
+        collection: &Collection,
+        keep: impl Fn(AnyObject) -> Kept,
+    ) -> Result<Vec<Kept>, ApiError> {
+        let call = self.call(collection, None).metadata_only();
+        self.in_turn(collection, call.list_with(500, |item| Ok(keep(collection.label(item))))).await
+    }
+
     /// At most `limit` of the objects that match `label_selector`, in one request.
     pub async fn first_objects(
         self,
@@ -242,14 +263,8 @@ impl<'a> ClusterApi<'a> {
         label_selector: &str,
         limit: usize,
     ) -> Result<Vec<AnyObject>, ApiError> {
-        #[derive(Deserialize)]
-        struct Page {
-            #[serde(deserialize_with = "or_default")]
-            items: Vec<AnyObject>,
-        }
         let call = self.call(collection, None).query("labelSelector", label_selector);
-        let page: Page = self.in_turn(collection, call.query("limit", &limit.to_string()).json()).await?;
-        Ok(page.items.into_iter().map(|item| collection.label(item)).collect())
+        Ok(self.in_turn(collection, call.first(limit)).await?.into_iter().map(|item| collection.label(item)).collect())
     }
 
     /// A server-side apply, which creates the object if it is absent. It is safe to repeat.
@@ -267,7 +282,12 @@ impl<'a> ClusterApi<'a> {
     /// Changes annotations only. Fails with a conflict if the object has changed since `seen`.
     pub async fn annotate_object(self, at: &Location, seen: &Metadata, edits: &Edits) -> Result<AnyObject, ApiError> {
         let patch = json!({"metadata": {"resourceVersion": seen.resource_version, "annotations": edits}});
-        let call = self.call(&at.collection, Some(&at.name)).write(Method::PATCH, &patch);
+        self.patch_object(at, &patch).await
+    }
+
+    /// A JSON merge patch.
+    pub async fn patch_object(self, at: &Location, patch: &Value) -> Result<AnyObject, ApiError> {
+        let call = self.call(&at.collection, Some(&at.name)).write(Method::PATCH, patch);
         self.in_turn(&at.collection, call.json()).await
     }
 

@@ -76,11 +76,6 @@ impl Revision {
         }
     }
 
-    /// Found without reading the manifest as YAML, which a refresh has no time for.
-    pub fn may_define_crds(&self) -> bool {
-        self.manifest().is_some_and(|text| text.contains("CustomResourceDefinition"))
-    }
-
     /// The objects of the hooks that run on any of `events`.
     pub fn hook_objects(&self, events: &[&str]) -> Vec<ObjectRef> {
         let runs = |hook: &&Hook| hook.events.iter().any(|event| events.contains(&event.as_str()));
@@ -249,9 +244,12 @@ impl<'a> ClusterApi<'a> {
         Ok(found)
     }
 
-    /// Oldest first.
-    pub async fn revisions(self, namespace: &str, name: &str, which: Revisions) -> Result<Vec<Revision>, ApiError> {
-        Ok(self.release_secrets(namespace, name, which).await?.revisions)
+    /// From Helm's records, or from Rancher's App if the token may not read those.
+    pub async fn newest_revision(self, namespace: &str, name: &str) -> Result<Option<Revision>, ApiError> {
+        match self.release_secrets(namespace, name, Revisions::Current).await.unless(&[Kind::Forbidden])? {
+            Some(mut found) => Ok(found.revisions.pop()),
+            None => self.app(namespace, name).await,
+        }
     }
 
     /// Fails with a conflict unless the marks are still as in `earlier`, or still absent.

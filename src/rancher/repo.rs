@@ -1,6 +1,8 @@
 //! ClusterRepos and their chart links.
 
+use super::objects::{Collection, Location};
 use reqwest::Method;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -142,6 +144,10 @@ pub struct Status {
 pub type Repo = Object<Spec, Status>;
 
 impl Repo {
+    pub fn location(&self) -> Location {
+        Collection::new(CATALOG_API, "ClusterRepo", "clusterrepos", "").member(&self.metadata.name)
+    }
+
     /// Whether this is a git catalog that was an OCI catalog earlier. The OCI condition stays when the kind changes.
     pub fn may_serve_oci_index_for_git(&self) -> bool {
         let settings = &self.spec.settings;
@@ -192,7 +198,7 @@ impl<'a> ClusterApi<'a> {
 
     /// Succeeds only if Kubernetes serves the catalog types to the caller.
     pub async fn ask_kubernetes(self) -> Result<(), ApiError> {
-        self.kube(CATALOG_API, &["clusterrepos"]).any().await.map(drop)
+        self.kube(CATALOG_API, &["clusterrepos"]).metadata_only().first::<IgnoredAny>(1).await.map(drop)
     }
 
     pub async fn repo(self, name: &str) -> Result<Option<Repo>, ApiError> {
@@ -225,18 +231,8 @@ impl<'a> ClusterApi<'a> {
         self.repo_call(&seen.name).write(Method::PATCH, &patch).done().await
     }
 
-    /// Fails with a conflict if the catalog has changed since `seen`.
-    pub async fn annotate_repo(self, seen: &Metadata, annotations: &Edits) -> Result<(), ApiError> {
-        let metadata = json!({"resourceVersion": seen.resource_version, "annotations": annotations});
-        self.repo_call(&seen.name).write(Method::PATCH, &json!({"metadata": metadata})).done().await
-    }
-
     pub async fn force_update(self, name: &str, time: &str) -> Result<(), ApiError> {
         self.repo_call(name).write(Method::PATCH, &json!({"spec": {"forceUpdate": time}})).done().await
-    }
-
-    pub async fn delete_repo(self, seen: &Metadata) -> Result<(), ApiError> {
-        self.repo_call(&seen.name).delete(seen).await
     }
 
     /// Clears what earlier downloads left in the status, so that the next one builds the index whatever its commit.

@@ -1,11 +1,11 @@
 //! What the resources of one run share about a catalog, so that one more app costs no request for it.
 
-use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use tokio::sync::{Mutex as AsyncMutex, OnceCell};
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 use super::download::Retries;
 use super::failure::Failure;
@@ -88,7 +88,9 @@ pub(super) struct CatalogCache {
     pub refreshed: OnceCell<bool>,
     pub download_retries: AsyncMutex<Option<DownloadRetries>>,
     /// This run's plan changes the catalog, so its present index says nothing about the apply.
-    pub change_is_planned: AtomicBool,
+    pub change_is_planned: CancellationToken,
+    /// When a plan first missed the catalog, or a chart in it.
+    pub first_miss: OnceLock<Instant>,
 }
 
 impl CatalogCache {

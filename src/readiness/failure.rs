@@ -1,6 +1,9 @@
 //! Why a gate was not passed.
 
+use crate::plugin::Reportable;
+use std::any::Any;
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::download::Fault;
@@ -61,6 +64,14 @@ pub enum Failure {
     ClusterName { name: String, id: String },
     #[error("{0}")]
     Rejected(ApiError),
+    #[error(
+        "The cluster accepted the changes to the {subject}, but {field} does not stay as it was written. An admission \
+         policy or a controller undoes the change. Make an exception for it there, and apply again."
+    )]
+    NotStored { subject: String, field: &'static str },
+    /// A reason that only a higher layer knows.
+    #[error("{0}")]
+    Cause(Arc<dyn Cause>),
     #[error("The cluster has no catalog {repo:?}.{}", listing(" Similar names: ", near))]
     CatalogMissing { repo: String, near: Vec<String> },
     #[error("The catalog {0:?} is disabled. Set `enabled = true` on it.")]
@@ -124,7 +135,22 @@ pub enum Failure {
     Fleet { fault: FleetFault, message: String },
 }
 
+/// The error type of one domain, such as catalogs, with which a wait or a step can end.
+pub trait Cause: Reportable + fmt::Debug + Any + Send + Sync {}
+
+impl<C: Cause> From<C> for Failure {
+    fn from(cause: C) -> Self {
+        Self::Cause(Arc::new(cause))
+    }
+}
+
 impl Failure {
+    /// The domain's error, if it is of this type.
+    pub fn cause<C: Cause>(&self) -> Option<&C> {
+        let Self::Cause(cause) = self else { return None };
+        (cause.as_ref() as &dyn Any).downcast_ref()
+    }
+
     /// For a list of clusters, which Rancher refuses to a token with a scope as it does to a wrong one.
     pub fn of_listing_clusters(self) -> Self {
         match self {

@@ -13,7 +13,7 @@ const HELM_OPS: Since = Since(12, 0);
 const GIT_REPO_LABELS: Since = Since(7, 2);
 /// Rancher makes these when it has installed Fleet.
 const BUILT_IN_WORKSPACES: [&str; 2] = ["fleet-default", "fleet-local"];
-const RIGHTS_ADVICE: &str = "Owning a cluster gives no rights in Fleet. The token's user needs a role in the workspace, \
+pub const RIGHTS_ADVICE: &str = "Owning a cluster gives no rights in Fleet. The token's user needs a role in the workspace, \
      and Rancher's own roles for a workspace do not cover `helmops`.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,19 +1,22 @@
 //! What a plan can find out about a cluster and a catalog. Nothing here writes, so no index is downloaded again.
 
-use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout_at};
 
 use super::chart::{self, Query};
 use super::failure::Failure;
 use super::probe::{Clock, Hold, Pending, Probe};
 use super::repository::{self, Indexing};
 use super::waiter::Waiter;
-use super::{Facts, Fault};
+use super::{Facts, Fault, Server};
 use crate::helm::chart::Chart;
 use crate::helm::index::near_names;
 use crate::rancher::repo::{BUILT_IN_CATALOGS, IndexView, Repo};
 use crate::rancher::server_version::ServerVersion;
 use crate::rancher::{Kind, Optional};
 
+const PLANNING_TIME: Duration = Duration::from_secs(2);
 const GZIP_SIGNATURE: [u8; 2] = [0x1f, 0x8b];
 
 /// The chart that a query selects at present.
@@ -42,9 +45,17 @@ pub async fn cluster(waiter: &Waiter) -> Result<Facts, Failure> {
 }
 
 /// Whether this run creates or changes the catalog, so that its present index says nothing about the apply.
-pub fn is_changing(waiter: &Waiter, repo: &str) -> bool {
+pub fn is_changing(server: &Server, cluster: &str, repo: &str) -> bool {
+    let cache = server.cluster(cluster).catalogs.get(repo.to_owned());
+    cache.is_being_written() || cache.change_is_planned.is_cancelled()
+}
+
+/// As [`is_changing`], after the CLI has had a moment to plan the catalog. An app that names its catalog by a literal
+/// string may be planned before it. Only a message depends on this, and all apps of a catalog share the moment.
+pub async fn will_change(waiter: &Waiter, repo: &str) -> bool {
     let cache = repository::cache(waiter, repo);
-    cache.is_being_written() || cache.change_is_planned.load(Ordering::Relaxed)
+    let deadline = *cache.first_miss.get_or_init(Instant::now) + PLANNING_TIME;
+    timeout_at(deadline, cache.change_is_planned.cancelled()).await.is_ok()
 }
 
 /// What [`chart::resolve`] would give if the catalog stayed as it is.

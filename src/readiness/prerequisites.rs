@@ -8,7 +8,6 @@ use super::probe::{Clock, Pending, Probe};
 use super::waiter::Waiter;
 use crate::helm::record::Status;
 use crate::rancher::kube::Deployment;
-use crate::rancher::releases::Revisions;
 use crate::rancher::{ApiError, Kind, Optional};
 
 pub const WAIT_FOR_ADVICE: &str = "If something else provides it and needs more time, name it in a `wait_for` block. The resource \
@@ -166,10 +165,7 @@ pub async fn webhook_service(waiter: &Waiter, webhook: &str, namespace: &str, na
 }
 
 async fn why_app_is_unready(waiter: &Waiter, namespace: &str, name: &str) -> Result<Option<String>, ApiError> {
-    let newest = match waiter.api().revisions(namespace, name, Revisions::Current).await.unless(&[Kind::Forbidden])? {
-        Some(mut revisions) => revisions.pop(),
-        None => waiter.api().app(namespace, name).await?,
-    };
+    let newest = waiter.api().newest_revision(namespace, name).await?;
     Ok(match newest.map(|revision| revision.status()) {
         Some(Status::Deployed) => None,
         Some(other) => Some(format!("is {}", other.as_str())),

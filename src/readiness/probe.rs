@@ -115,6 +115,13 @@ impl Pending {
 }
 
 impl Hold {
+    pub fn advising_on_rights(self, advice: &'static str) -> Self {
+        match self {
+            Self::Pending(pending) if pending.forbidden => pending.advising(advice).into(),
+            other => other,
+        }
+    }
+
     pub(super) fn at_gate(self, gate: String) -> Self {
         match self {
             Self::Pending(pending) => pending.at_gate(gate).into(),
@@ -143,10 +150,7 @@ fn advice_on_rights(denied: Denied) -> &'static str {
 
 /// `result` as a probe. If the token lacks a right, `advice` takes the place of the usual one, which is about apps.
 pub fn advising_on_rights<T>(result: Result<T, impl Into<Hold>>, advice: &'static str) -> Probe<T> {
-    result.map_err(|error| match error.into() {
-        Hold::Pending(pending) if pending.forbidden => pending.advising(advice).into(),
-        other => other,
-    })
+    result.map_err(|error| error.into().advising_on_rights(advice))
 }
 
 impl From<Pending> for Hold {

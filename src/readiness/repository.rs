@@ -1,7 +1,6 @@
 //! The catalog gate: open when Rancher serves an index for the catalog.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::catalog_cache::{CatalogCache, DownloadId, DownloadRetries, FetchedIndex};
@@ -53,7 +52,7 @@ pub(super) fn cache(waiter: &Waiter, name: &str) -> Arc<CatalogCache> {
 
 /// Keeps the plans of apps from judging their charts by an index that the apply replaces.
 pub fn note_planned_change(server: &Server, cluster: &str, name: &str) {
-    server.cluster(cluster).catalogs.get(name.to_owned()).change_is_planned.store(true, Ordering::Relaxed);
+    server.cluster(cluster).catalogs.get(name.to_owned()).change_is_planned.cancel();
 }
 
 /// Whether charts can be taken from `repo` without waiting.

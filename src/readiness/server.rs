@@ -11,7 +11,7 @@ use super::cluster::Cluster;
 use super::health::{ClusterHealth, ServerHealth};
 use crate::rancher::Client;
 use crate::rancher::management::Settings;
-use crate::shared::PerKey;
+use crate::shared::{PerKey, PerType};
 
 /// The provider's arguments that bound waiting and concurrency.
 #[derive(Clone, Copy)]
@@ -47,6 +47,7 @@ pub struct Server {
     health: Arc<ServerHealth>,
     operations_per_cluster: usize,
     clusters: PerKey<String, Cluster>,
+    shared: PerType,
 }
 
 impl Server {
@@ -60,7 +61,13 @@ impl Server {
             health: Arc::default(),
             operations_per_cluster: limits.operations_per_cluster,
             clusters: PerKey::default(),
+            shared: PerType::default(),
         }
+    }
+
+    /// What the resources of one domain share within this run, such as a cache.
+    pub fn shared<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        self.shared.get()
     }
 
     /// `None` if the CLI asks the provider to stop first.

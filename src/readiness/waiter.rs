@@ -17,7 +17,8 @@ use crate::shared::lock;
 
 /// Long enough for a refusal that comes from a restart of Rancher's caches.
 const PASSING_REFUSAL: Duration = Duration::from_secs(10);
-const PLAN_CHECK: Duration = Duration::from_secs(2);
+/// How long the steps that follow a failure or an interrupt may take.
+pub const CLEANUP_TIME: Duration = Duration::from_secs(10);
 pub(super) const PROVIDER_TIMEOUT: &str = "the provider's `timeout`";
 
 /// The time that one create, update, delete or lookup may take.
@@ -123,12 +124,13 @@ impl Waiter {
     }
 
     pub fn for_plan(server: &Arc<Server>, cluster: &str, subject: String) -> Self {
-        Self::with(Mode::Plan, server, cluster, subject, Budget::fixed(PLAN_CHECK))
+        Self::with(Mode::Plan, server, cluster, subject, Budget::fixed(server.refresh_timeout / 5))
     }
 
-    /// For undoing a step: it has `length` from now, and goes on after an interrupt. Its writes must be safe to repeat.
-    pub fn for_cleanup(&self, length: Duration) -> Self {
-        let waiter = Self::with(self.mode, &self.server, &self.cluster.id, self.subject.clone(), Budget::fixed(length));
+    /// For undoing a step: it has its own time, and goes on after an interrupt. Its writes must be safe to repeat.
+    pub fn for_cleanup(&self) -> Self {
+        let waiter =
+            Self::with(self.mode, &self.server, &self.cluster.id, self.subject.clone(), Budget::fixed(CLEANUP_TIME));
         Self { is_cleanup: true, on_silence: OnSilence::StartOver, ..waiter }
     }
 

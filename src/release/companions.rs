@@ -1,11 +1,14 @@
 //! Finding the charts that `auto-install` names, usually those with a chart's CRDs, and who needs them.
 
+use super::guard;
 use super::history::{History, is_companion};
 use super::location::Location;
 use super::wanted::{Wanted, is_newer};
 use crate::helm::chart::{Chart, Companion};
 use crate::helm::constraint::Requirement;
-use crate::rancher::releases::Revisions;
+use crate::helm::manifest::ObjectRef;
+use crate::objects::guard::{DeletionPolicy, Kept};
+use crate::rancher::releases::{Revision, Revisions};
 use crate::rancher::{ApiError, ClusterApi, Kind, Optional};
 use crate::readiness::chart::{self, Query};
 use crate::readiness::{Failure, Waiter};
@@ -89,20 +92,35 @@ pub enum Survey {
 /// Whether anything still needs the CRD chart `chart`, which the removed `app` needed.
 pub async fn survey(waiter: &Waiter, app: &Location, chart: &str) -> Result<Survey, Failure> {
     let look = || async { Ok(look_for_users(waiter.api(), app, chart).await.unless(&[Kind::Forbidden])?) };
-    Ok(waiter.until(format!("the users of chart {chart}"), look).await?.unwrap_or_else(|| {
-        let at = Location { name: chart.to_owned(), ..app.clone() };
-        Survey::Needed(at, "this token cannot see whether anything still needs it".to_owned())
-    }))
+    let (at, installed) = match waiter.until(format!("the users of chart {chart}"), look).await? {
+        Some(Users::None(at, installed)) => (at, installed),
+        Some(Users::Decided(survey)) => return Ok(survey),
+        None => {
+            let at = Location { name: chart.to_owned(), ..app.clone() };
+            return Ok(Survey::Needed(at, "this token cannot see whether anything still needs it".to_owned()));
+        }
+    };
+    let found = guard::survey(waiter, &at, &installed, DeletionPolicy::KeepData, |_| true).await?;
+    Ok(match found.kept.first() {
+        Some(Kept { object, reason, .. }) => Survey::Needed(at, format!("{object} has to stay, because {reason}")),
+        None => Survey::Unused(at),
+    })
 }
 
-async fn look_for_users(api: ClusterApi<'_>, app: &Location, chart: &str) -> Result<Survey, ApiError> {
+enum Users {
+    Decided(Survey),
+    /// No release and no resource needs this one.
+    None(Location, Box<Revision>),
+}
+
+async fn look_for_users(api: ClusterApi<'_>, app: &Location, chart: &str) -> Result<Users, ApiError> {
     let installed = api.installed_charts().await?;
     let releases = installed.iter().filter(|(_, found)| found.name == chart).filter_map(|(id, _)| id.split_once('/'));
     let Some((namespace, name)) = releases.min_by_key(|(namespace, _)| *namespace != app.namespace) else {
-        return Ok(Survey::NotInstalled);
+        return Ok(Users::Decided(Survey::NotInstalled));
     };
     let at = Location { cluster: app.cluster.clone(), namespace: namespace.to_owned(), name: name.to_owned() };
-    let keep = |reason: String| Ok(Survey::Needed(at.clone(), reason));
+    let keep = |reason: String| Ok(Users::Decided(Survey::Needed(at.clone(), reason)));
 
     let needs_it = |user: &Chart| user.companions().iter().any(|companion| companion.chart == chart);
     if let Some((user, _)) = installed.iter().find(|(_, user)| needs_it(user)) {
@@ -112,18 +130,11 @@ async fn look_for_users(api: ClusterApi<'_>, app: &Location, chart: &str) -> Res
     if history.holders().has_confirmed_resource() {
         return keep("a resource of its own manages it".to_owned());
     }
-    if !history.installed().is_some_and(is_companion) {
+    let Some(newest) = history.installed().filter(|newest| is_companion(newest)) else {
         return keep("this provider did not install it as the CRD chart of an app".to_owned());
-    }
-    let objects = history.installed().and_then(|newest| newest.objects()).unwrap_or_default();
-    let definitions: Vec<_> = objects.iter().filter(|object| object.kind == "CustomResourceDefinition").collect();
-    if definitions.is_empty() {
+    };
+    if !newest.objects().iter().flatten().any(ObjectRef::is_crd) {
         return keep("its manifest has no CRD, so the provider cannot tell which objects would be deleted".to_owned());
     }
-    for definition in definitions {
-        if api.has_instances(&definition.name).await? {
-            return keep(format!("objects of {} remain", definition.name));
-        }
-    }
-    Ok(Survey::Unused(at))
+    Ok(Users::None(at, Box::new(newest.clone())))
 }

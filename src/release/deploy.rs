@@ -22,7 +22,7 @@ use crate::readiness::{Facts, Failure, Waiter, chart, prerequisites};
 
 /// Where the chart of `wanted` goes when it is asked for at `typed`, and how installing it there went.
 pub async fn create(
-    session: &Session<'_>,
+    session: &Session,
     typed: &Location,
     wanted: &Wanted,
     me: &Claimant,
@@ -38,18 +38,13 @@ pub async fn create(
     Ok((at, deployed))
 }
 
-pub async fn update(
-    session: &Session<'_>,
-    at: &Location,
-    wanted: &Wanted,
-    me: &Claimant,
-) -> Result<History, Box<Failed>> {
+pub async fn update(session: &Session, at: &Location, wanted: &Wanted, me: &Claimant) -> Result<History, Box<Failed>> {
     deploy(session, at, wanted, Role::Update, me).await
 }
 
 /// Restores the objects of a deployed release and waits for them, as far as `wanted` asks. It never runs Helm.
 pub async fn update_objects(
-    session: &Session<'_>,
+    session: &Session,
     at: &Location,
     wanted: &Wanted,
     me: &Claimant,
@@ -62,7 +57,7 @@ pub async fn update_objects(
 }
 
 async fn deploy(
-    session: &Session<'_>,
+    session: &Session,
     at: &Location,
     wanted: &Wanted,
     role: Role,
@@ -83,11 +78,13 @@ async fn deploy(
     if history.is_app_only() {
         session.notice(Notice::NoSecrets(at.clone()));
     }
-    let relation = history.holders().relation(me);
-    if role == Role::Create && relation == Relation::Only && !has_run_helm && me.adoption == Adoption::Never {
-        session.notice(ownership::Notice::PickedUp(at.subject()));
+    match history.live().relation(me) {
+        Relation::First | Relation::Later => session.notice(ownership::Notice::Shared(at.subject())),
+        _ if role == Role::Create && !has_run_helm && me.adoption == Adoption::Never => {
+            session.notice(ownership::Notice::PickedUp(at.subject()));
+        }
+        _ => {}
     }
-    ownership::Notice::for_relation(at.subject(), relation).into_iter().for_each(|notice| session.notice(notice));
     Ok(history)
 }
 
@@ -115,14 +112,14 @@ pub async fn label_namespace(waiter: &Waiter, at: &Location, wanted: &Wanted) ->
     }
 }
 
-fn use_crd_charts(session: &Session<'_>, at: &Location, chart: &Chart) {
+fn use_crd_charts(session: &Session, at: &Location, chart: &Chart) {
     for companion in chart.companions() {
         session.use_crd_chart(CrdChart { cluster: at.cluster.clone(), chart: companion.chart });
     }
 }
 
 /// Makes the namespace in `project`, where a project member then has rights. An existing one is not moved.
-pub async fn place_in_project(session: &Session<'_>, at: &Location, project: Option<&str>) -> Result<(), Failure> {
+pub async fn place_in_project(session: &Session, at: &Location, project: Option<&str>) -> Result<(), Failure> {
     let Some(wanted) = project else { return Ok(()) };
     let (api, facts) = (session.waiter.api(), session.waiter.facts().await?);
     let look = || async {
@@ -145,7 +142,7 @@ pub async fn place_in_project(session: &Session<'_>, at: &Location, project: Opt
 }
 
 async fn resolve(
-    session: &Session<'_>,
+    session: &Session,
     at: &Location,
     wanted: &Wanted,
     facts: &Facts,
@@ -182,7 +179,7 @@ async fn null_satisfies_schema(
 
 /// Resolves the chart, waits for its prerequisites, labels its namespace, and installs its CRD charts.
 async fn prepare_app(
-    session: &Session<'_>,
+    session: &Session,
     at: &Location,
     wanted: &Wanted,
     facts: &Facts,
@@ -207,7 +204,7 @@ async fn prepare_app(
 
 /// Boxed, because a companion goes through the same loop as its app.
 fn install_companions<'a>(
-    session: &'a Session<'_>,
+    session: &'a Session,
     app: &'a Location,
     app_wanted: &'a Wanted,
     facts: &'a Facts,

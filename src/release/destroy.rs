@@ -8,17 +8,11 @@ use super::location::Location;
 use super::session::{CrdChart, Session};
 use super::wanted::Removal;
 use crate::helm::chart::Chart;
-use crate::objects::ownership::held::Disposal;
+use crate::objects::guard::DeletionPolicy;
 use crate::objects::ownership::{self, Adoption, Claimant};
 
-pub async fn destroy(
-    session: &Session<'_>,
-    at: &Location,
-    removal: &Removal,
-    me: &Claimant,
-    disposal: Disposal,
-) -> Result<(), Box<Failed>> {
-    let Finished { outcome, removed, .. } = remove(session, at, removal, me, disposal).await?;
+pub async fn destroy(session: &Session, at: &Location, removal: &Removal, me: &Claimant) -> Result<(), Box<Failed>> {
+    let Finished { outcome, removed, .. } = remove(session, at, removal, me).await?;
     if let Outcome::Left(relation) = outcome {
         session.notice(ownership::Notice::left(at.subject(), relation));
     } else if let Some(removed) = removed.filter(|_| removal.companions) {
@@ -27,15 +21,9 @@ pub async fn destroy(
     Ok(())
 }
 
-async fn remove(
-    session: &Session<'_>,
-    at: &Location,
-    removal: &Removal,
-    me: &Claimant,
-    disposal: Disposal,
-) -> Result<Finished, Box<Failed>> {
+async fn remove(session: &Session, at: &Location, removal: &Removal, me: &Claimant) -> Result<Finished, Box<Failed>> {
     let goal = Goal {
-        role: Role::Destroy(disposal),
+        role: if removal.policy == DeletionPolicy::Abandon { Role::Abandon } else { Role::Destroy },
         me: me.clone(),
         atomic: false,
         force_destroy: removal.force,
@@ -46,12 +34,7 @@ async fn remove(
     execute(session, at, goal, Task::Remove(removal)).await
 }
 
-async fn remove_companions(
-    session: &Session<'_>,
-    app: &Location,
-    chart: &Chart,
-    removal: &Removal,
-) -> Result<(), Error> {
+async fn remove_companions(session: &Session, app: &Location, chart: &Chart, removal: &Removal) -> Result<(), Error> {
     for companion in chart.companions().into_iter().rev() {
         let crds = CrdChart { cluster: app.cluster.clone(), chart: companion.chart };
         let _turn = session.lock_crd_chart(&crds).await?;
@@ -66,7 +49,7 @@ async fn remove_companions(
             Survey::Unused(at) => {
                 let removal = Removal { force: false, known_objects: Vec::new(), ..removal.clone() };
                 let nobody = Claimant::new(Adoption::Never);
-                remove(session, &at, &removal, &nobody, Disposal::Delete).await.map_err(|failed| failed.error)?;
+                remove(session, &at, &removal, &nobody).await.map_err(|failed| failed.error)?;
             }
         }
     }

@@ -5,7 +5,8 @@ use super::placeholders::KEPT;
 use crate::helm::archive::ArchiveError;
 use crate::helm::values::KeyPaths;
 use crate::objects::drift::Refused;
-use crate::objects::ownership::{self, Refusal};
+use crate::objects::guard::DataNotice;
+use crate::objects::ownership;
 use crate::objects::wait::Unhealthy;
 use crate::rancher::server_version::IgnoredOption;
 use crate::readiness::Failure;
@@ -21,8 +22,6 @@ pub struct Sizes {
 pub enum Error {
     #[error(transparent)]
     Wait(#[from] Failure),
-    #[error(transparent)]
-    Refused(#[from] Refusal),
     #[error(
         "{failure}\n\nHelm has not been stopped, and may still finish in the cluster. The next apply waits for it, and \
          then brings the release to the configuration.{waiting_for}"
@@ -121,6 +120,8 @@ fn hook_advice(hook: &str) -> String {
 pub enum Notice {
     #[error(transparent)]
     Ownership(#[from] ownership::Notice),
+    #[error("{0}")]
+    Data(DataNotice),
     #[error(
         "The earlier chart forced its own names on the release, and Helm cannot move a release. So the new chart was \
          installed at {0} too. To install it at the configured `name` and `namespace`, use `-replace`."

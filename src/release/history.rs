@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
+use time::OffsetDateTime;
+use time::format_description::well_known::Rfc3339;
+
 use super::location::Location;
 use super::marks::{self, Marks, Request, Secrets};
 use super::{description, globals};
 use crate::helm::record::Status;
 use crate::helm::values::Values;
-use crate::objects::ownership::{Holders, OWNER};
+use crate::objects::ownership::{Holders, Live, Match, OWNER, Refusal, Rival};
 use crate::rancher::kube::{Metadata, timestamp};
 use crate::rancher::releases::{Revision, Revisions};
 use crate::rancher::{ApiError, ClusterApi, Kind};
@@ -135,6 +138,23 @@ impl History {
 
     pub(super) fn request(&self) -> Option<&Request> {
         self.stored.as_ref()?.marks.request.as_ref()
+    }
+
+    /// When the release was first installed. It has whole seconds, which is all that an App shows.
+    pub fn identity(&self) -> String {
+        let first_deployed = self.newest().and_then(|newest| timestamp(&newest.info.first_deployed));
+        let whole = first_deployed.and_then(|time| OffsetDateTime::from_unix_timestamp(time.unix_timestamp()).ok());
+        whole.and_then(|time| time.format(&Rfc3339).ok()).unwrap_or_default()
+    }
+
+    pub(super) fn refusal_of_create(&self, at: &Location, rival: Rival) -> Refusal {
+        let describe = |it: &Revision| format!("{} {}, {}", it.chart.name, it.chart.version, it.status().as_str());
+        Refusal::Exists { subject: at.subject(), rival, found: self.newest().map(describe).unwrap_or_default() }
+    }
+
+    /// The release as the rules of ownership see it, for a resource that does not change it.
+    pub fn live(&self) -> Live {
+        Live { identity: self.identity(), holders: self.holders(), content: Match::Differs }
     }
 
     pub fn holders(&self) -> Holders {

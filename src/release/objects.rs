@@ -1,7 +1,5 @@
 //! The objects of a release: comparing them with its manifest, restoring them, and waiting for them.
 
-use serde_json::Value;
-
 use super::error::{Error, Notice};
 use super::location::Location;
 use super::session::Session;
@@ -31,19 +29,12 @@ fn declared(at: &Location, revision: &Revision) -> Result<Vec<Declared>, Notice>
         Some(Err(error)) => return Err(not_checked(at, format!("Its manifest cannot be read: {error}."))),
         None => return Err(not_checked(at, "The token may not read Secrets, where Helm keeps the manifest.")),
     };
-    for Declared { body, .. } in &mut objects {
-        set_metadata(body, "labels", "app.kubernetes.io/managed-by", "Helm");
-        set_metadata(body, "annotations", RELEASE_NAME, &at.name);
-        set_metadata(body, "annotations", RELEASE_NAMESPACE, &at.namespace);
+    for object in &mut objects {
+        object.set_metadata("labels", "app.kubernetes.io/managed-by", Some("Helm"));
+        object.set_metadata("annotations", RELEASE_NAME, Some(&at.name));
+        object.set_metadata("annotations", RELEASE_NAMESPACE, Some(&at.namespace));
     }
     Ok(objects)
-}
-
-fn set_metadata(body: &mut Value, section: &str, key: &str, value: &str) {
-    let Some(metadata) = body.get_mut("metadata").and_then(Value::as_object_mut) else { return };
-    let mut entries = metadata.get(section).and_then(Value::as_object).cloned().unwrap_or_default();
-    entries.insert(key.to_owned(), value.into());
-    metadata.insert(section.to_owned(), entries.into());
 }
 
 fn comparison<'a>(waiter: &'a Waiter, at: &'a Location, ignore: &'a [IgnoreRule]) -> Comparison<'a> {
@@ -98,7 +89,7 @@ async fn detect(waiter: &Waiter, at: &Location, revision: &Revision, ignore: &[I
 
 /// Restores the objects of `revision` without Helm.
 pub(super) async fn repair(
-    session: &Session<'_>,
+    session: &Session,
     at: &Location,
     revision: &Revision,
     options: &ObjectOptions,

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::description;
 use super::engine::{self, Author, Found, Life, MarksState, Observed};
-use super::history::{History, is_companion, is_rollback};
+use super::history::{History, is_rollback};
 use super::liveness::{self, Activity};
 use super::location::Location;
 use super::marks::{self, Secrets};
@@ -202,7 +202,6 @@ impl Snapshot {
             installed_by_this_run: self.is_installed_by(requests),
             maybe_running: self.maybe_running,
             same_chart: comparison.same_chart,
-            is_companion: is_companion(newest),
             content: comparison.content,
             can_roll_back: history.last_good().is_some_and(|good| good.values.is_some()),
             names_absent_account: self.names_absent_account,
@@ -212,15 +211,28 @@ impl Snapshot {
             .operation
             .as_ref()
             .map(|live| engine::Operation { progress: live.activity.progress, author: live.author });
-        Observed { operation, release, holders, marks, view: history.view, objects_remain: self.objects_remain }
+        Observed {
+            operation,
+            release,
+            holders,
+            identity: history.identity(),
+            marks,
+            view: history.view,
+            objects_remain: self.objects_remain,
+        }
     }
+}
+
+/// `None` if the token cannot tell.
+async fn exists(api: ClusterApi<'_>, at: &Location, object: &ObjectRef) -> Result<Option<bool>, ApiError> {
+    api.find(object, &at.namespace).await.map(|found| found.is_some()).unless(&[Kind::Forbidden, Kind::Rejected])
 }
 
 /// What cannot be checked counts as present.
 async fn has_no_objects(api: ClusterApi<'_>, at: &Location, revision: &Revision) -> Result<bool, ApiError> {
     let Some(objects) = revision.objects() else { return Ok(false) };
     for object in &objects {
-        if api.exists(object, &at.namespace).await.unless(&[Kind::Forbidden, Kind::Rejected])? != Some(false) {
+        if exists(api, at, object).await? != Some(false) {
             return Ok(false);
         }
     }
@@ -231,7 +243,7 @@ async fn has_no_objects(api: ClusterApi<'_>, at: &Location, revision: &Revision)
 async fn all_exist(api: ClusterApi<'_>, at: &Location, objects: &[ObjectRef]) -> Result<bool, ApiError> {
     let mut has_seen_one = false;
     for object in objects {
-        match api.exists(object, &at.namespace).await.unless(&[Kind::Forbidden, Kind::Rejected])? {
+        match exists(api, at, object).await? {
             Some(false) => return Ok(false),
             Some(true) => has_seen_one = true,
             None => {}

@@ -75,18 +75,14 @@ impl Outlook<'_> {
     }
 
     pub(super) fn refusal(&self, at: &Location, me: &Claimant, role: Role) -> Option<Refusal> {
-        let newest = self.history.installed()?;
+        self.history.installed()?;
         let comparison = self.wanted.compare(self.history, self.facts);
         let observed = Snapshot::of(self.history.clone()).summary(&Requests::default(), comparison, None);
-        let journal = Journal { has_paused: true, ..Journal::default() };
-        match engine::next(&observed, &goal(role, me, self.wanted, self.facts), &journal) {
+        match engine::next(&observed, &goal(role, me, self.wanted, self.facts), &Journal::default()) {
             // It may have made no object, and would then be replaced.
             Step::Fail(Reason::Exists(Rival::Tool)) if comparison.same_chart && !self.history.has_served() => None,
-            Step::Fail(Reason::Exists(rival)) => {
-                let found = format!("{} {}, {}", newest.chart.name, newest.chart.version, newest.status().as_str());
-                Some(Refusal::Exists { subject: at.subject(), rival, found })
-            }
-            Step::Fail(Reason::HeldByAnother) => Some(Refusal::HeldByAnother(at.subject())),
+            Step::Fail(Reason::Exists(rival)) => Some(self.history.refusal_of_create(at, rival)),
+            Step::Fail(Reason::NotHeld(rival)) => Some(Refusal::NotHeld(at.subject(), rival)),
             _ => None,
         }
     }

@@ -3,10 +3,9 @@
 use super::history::{History, StoredMarks};
 use super::location::Location;
 use super::marks::{self, Marks};
-use crate::objects::ownership::held::{OUTDATED, Written};
 use crate::rancher::releases::{RecordCopy, Revision};
 use crate::rancher::{ApiError, ClusterApi, Kind, Optional};
-use crate::readiness::{Failure, Pending, Waiter};
+use crate::readiness::{Failure, OUTDATED, Pending, Waiter, Written};
 
 const GATE: &str = "the repair of Helm's records";
 

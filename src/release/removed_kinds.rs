@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use super::history::History;
-use crate::helm::manifest::{self, ObjectRef, Rewrite};
-use crate::objects::ownership::held::OUTDATED;
+use crate::helm::manifest::{self, Declared, ObjectRef};
 use crate::rancher::{ApiError, ClusterApi, Kind, Optional};
-use crate::readiness::{Failure, Waiter};
+use crate::readiness::{Failure, OUTDATED, Waiter};
 
 /// The groups to which Kubernetes moved the kinds of `extensions`.
 const HEIRS_OF_EXTENSIONS: [&str; 3] = ["apps", "networking.k8s.io", "policy"];
@@ -67,16 +66,16 @@ async fn replacement(api: ClusterApi<'_>, removed: &ObjectRef) -> Result<Option<
 
 /// Corrects the manifest in each record that names one of `removed`. A record that has changed meanwhile is skipped.
 pub async fn repair(waiter: &Waiter, history: &History, removed: &[RemovedKind]) -> Result<(), Failure> {
-    let rewrite = |object: &ObjectRef| match removed
-        .iter()
-        .find(|each| each.api_version == object.api_version && each.kind == object.kind)
-    {
-        None => Rewrite::Keep,
-        Some(RemovedKind { replacement: Some(api_version), .. }) => Rewrite::ApiVersion(api_version.clone()),
-        Some(_) => Rewrite::Drop,
+    let find =
+        |object: &ObjectRef| removed.iter().find(|it| it.api_version == object.api_version && it.kind == object.kind);
+    let rewrite = |mut object: Declared| {
+        if let Some(removed) = find(&object.reference) {
+            object.body["apiVersion"] = removed.replacement.clone()?.into();
+        }
+        Some(object)
     };
     for revision in &history.revisions {
-        if revision.objects().iter().flatten().any(|object| rewrite(object) != Rewrite::Keep) {
+        if revision.objects().iter().flatten().any(|object| find(object).is_some()) {
             let write = || async {
                 let written = waiter.api().change_manifest(revision, |text| manifest::rewrite(text, rewrite)).await;
                 Ok(written.unless(&OUTDATED)?)

@@ -17,23 +17,23 @@ pub(super) struct CrdChart {
 }
 
 #[derive(Default)]
-pub struct Shared {
+struct Shared {
     releases: PerKey<Location, tokio::sync::Mutex<()>>,
     crd_charts: PerKey<CrdChart, tokio::sync::Mutex<()>>,
     /// For each CRD chart, a token of which every app that is being installed with it holds a clone.
     crd_chart_users: PerKey<CrdChart, Arc<()>>,
 }
 
-pub struct Session<'a> {
+pub struct Session {
     pub waiter: Waiter,
-    shared: &'a Shared,
+    shared: Arc<Shared>,
     notices: Mutex<Vec<Notice>>,
     crd_charts_in_use: Mutex<Vec<Arc<()>>>,
 }
 
-impl<'a> Session<'a> {
-    pub fn new(waiter: Waiter, shared: &'a Shared) -> Self {
-        Self { waiter, shared, notices: Mutex::default(), crd_charts_in_use: Mutex::default() }
+impl Session {
+    pub fn new(waiter: Waiter) -> Self {
+        Self { shared: waiter.server.shared(), waiter, notices: Mutex::default(), crd_charts_in_use: Mutex::default() }
     }
 
     pub fn notice(&self, notice: impl Into<Notice>) {

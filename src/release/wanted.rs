@@ -17,6 +17,7 @@ use crate::helm::constraint::Requirement;
 use crate::helm::manifest::ObjectRef;
 use crate::helm::values::{KeyPath, KeyPaths, Values};
 use crate::helm::version::Version;
+use crate::objects::guard::DeletionPolicy;
 use crate::objects::ownership::{Match, OWNER};
 use crate::rancher::action::{Content, Flags};
 use crate::rancher::kube::Toleration;
@@ -47,6 +48,7 @@ pub struct Wanted {
     pub objects: ObjectOptions,
     pub atomic: bool,
     pub force_destroy: bool,
+    pub deletion_policy: DeletionPolicy,
     /// Objects that the release had when it was last seen through its App.
     pub known_objects: Vec<ObjectRef>,
     /// The chart that needs this one, if it is only a companion.
@@ -58,6 +60,7 @@ pub struct Wanted {
 pub struct Removal {
     /// Skip failing hooks even though the release has a workload.
     pub force: bool,
+    pub policy: DeletionPolicy,
     pub companions: bool,
     pub tolerations: Vec<Toleration>,
     pub secrets: Secrets,

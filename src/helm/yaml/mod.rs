@@ -6,5 +6,7 @@ mod scalar;
 mod write;
 
 pub use edit::rewrite;
-pub use read::{Limits, MAX_VALUES_BYTES, Problem, YamlError, parse, parse_for_sending, parse_object, parse_within};
+pub use read::{
+    Limits, MAX_VALUES_BYTES, Problem, RepeatedKeys, YamlError, parse, parse_for_sending, parse_object, parse_within,
+};
 pub use write::to_text;

@@ -1,7 +1,7 @@
 //! Builds values from parser events, within limits. Errors never quote the text, which may be secret.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use base64::Engine;
 use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, Tag};
@@ -36,6 +36,8 @@ pub enum Problem {
     SeveralDocuments,
     #[error("the top level must be a map of `key: value` pairs, not a list or a single string")]
     NotAMap,
+    #[error("this key stands twice at the top level, so one object would be lost; put `---` between two objects")]
+    RepeatedKey,
     #[error("a key must be a string, number or boolean; quote it")]
     BadKey,
     #[error("Helm cannot take an infinite or not-a-number value; quote it")]
@@ -84,15 +86,22 @@ pub fn parse_within(text: &str, limits: Limits) -> Result<Values, YamlError> {
 }
 
 /// As [`parse_within`], for a Kubernetes object. Its integers are exact, where Helm's values pass through a float.
-pub fn parse_object(text: &str, limits: Limits) -> Result<Map<String, Value>, YamlError> {
-    read(text, limits, Destination::Kubernetes)
+pub fn parse_object(text: &str, limits: Limits, repeated: RepeatedKeys) -> Result<Map<String, Value>, YamlError> {
+    read(text, limits, Destination::Kubernetes(repeated))
+}
+
+/// What a key means that stands twice at the top level of an object.
+#[derive(Clone, Copy, PartialEq)]
+pub enum RepeatedKeys {
+    LastWins,
+    Refused,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Destination {
     Memory,
     Rancher,
-    Kubernetes,
+    Kubernetes(RepeatedKeys),
 }
 
 /// Why one pass over a text ended early.
@@ -199,11 +208,22 @@ struct Builder {
     /// Weight of the copies held for anchors, which nest.
     kept: usize,
     root: Option<Value>,
+    /// Without those that `<<` brings in, which may be overridden.
+    top_level_keys: HashSet<String>,
 }
 
 impl Builder {
     fn new(limits: Limits, destination: Destination) -> Self {
-        Self { limits, destination, open: Vec::new(), anchors: HashMap::new(), spent: 0, kept: 0, root: None }
+        Self {
+            limits,
+            destination,
+            open: Vec::new(),
+            anchors: HashMap::new(),
+            spent: 0,
+            kept: 0,
+            root: None,
+            top_level_keys: HashSet::new(),
+        }
     }
 
     fn check_sendable(&self, scalar: &str) -> Result<(), Problem> {
@@ -293,14 +313,20 @@ impl Builder {
         };
         self.check_sendable(text)?;
         let exact = match meaning {
-            Plain::Integer(integer) if self.destination == Destination::Kubernetes => i64::try_from(integer).ok(),
+            Plain::Integer(integer) if matches!(self.destination, Destination::Kubernetes(_)) => {
+                i64::try_from(integer).ok()
+            }
             _ => None,
         };
         let value = exact.map_or_else(|| meaning.into_value(text), |integer| Ok(integer.into()))?;
         let node = Node { value, weight, depth: 0 };
         self.remember(anchor, &node)?;
+        let must_be_new = self.open.len() == 1 && self.destination == Destination::Kubernetes(RepeatedKeys::Refused);
         match self.open.last_mut() {
             Some(parent) if parent.node.value.is_object() && parent.key.is_none() => {
+                if must_be_new && text != "<<" && !self.top_level_keys.insert(text.to_owned()) {
+                    return Err(Problem::RepeatedKey);
+                }
                 parent.node.weight += weight;
                 parent.key = Some(if plain && text == "<<" { Key::Merge } else { Key::Named(meaning.into_key(text)?) });
                 Ok(())

@@ -13,13 +13,11 @@ use futures::stream::FuturesUnordered;
 
 use self::object::{Context, HeldObject};
 use self::task::Task;
-use super::delete::{self, Departure};
-use super::drift::{Comparison, IgnoreRule, RELEASE_NAME, ScaleTargets};
-use super::ownership::held::{self, CLEANUP_TIME};
-use super::ownership::{Claimant, Holders, Notice, Refusal, Subject};
+use super::delete::{self, Remains};
+use super::drift::{Comparison, IgnoreRule};
+use super::ownership::{Claimant, Subject};
 use super::wait::{Unhealthy, until_healthy};
 use crate::helm::manifest::{Declared, ObjectRef};
-use crate::rancher::objects::AnyObject;
 use crate::rancher::{ApiError, ClusterApi};
 use crate::readiness::prerequisites::Prerequisites;
 use crate::readiness::{Failure, Obstacle, Waiter};
@@ -43,32 +41,6 @@ pub fn subject(cluster: &str, object: &ObjectRef) -> Subject {
     Subject { kind: "object", id: format!("{cluster}.{}", path.join("/")) }
 }
 
-/// How a resource stands to an object on which no resource is recorded.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Standing {
-    /// The object is new to the resource, so another tool made it.
-    Newcomer,
-    /// The resource applied it, and someone has since replaced it by hand. An apply restores the record.
-    Applied,
-    /// The resource imported it, and has written nothing yet.
-    Imported,
-    /// Only the record counts, as it must before a deletion.
-    ByRecordOnly,
-}
-
-impl Standing {
-    pub fn holders(self, live: &AnyObject, me: &Claimant) -> Holders {
-        let recorded = Holders::from_annotations(&live.metadata.annotations, me);
-        match self {
-            Self::Imported => recorded.imported_by(me),
-            _ if recorded.is_recorded() => recorded,
-            Self::Applied if live.metadata.annotations.contains_key(RELEASE_NAME) => Holders::another_tool(),
-            Self::ByRecordOnly => Holders::another_tool(),
-            Self::Newcomer | Self::Applied => recorded,
-        }
-    }
-}
-
 /// What has become of an object in the manifest since the last apply.
 #[derive(Clone, Copy)]
 pub enum Change<'a> {
@@ -87,16 +59,24 @@ pub struct Member<'a> {
     /// Its `metadata.annotations` must be a map, or absent.
     pub declared: &'a Declared,
     pub change: Change<'a>,
+    /// The uid that the object had when the resource last held it.
+    pub identity: Option<&'a str>,
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Wait(#[from] Failure),
-    #[error(transparent)]
-    Refused(#[from] Refusal),
     #[error("The cluster refused {object}: {error}{}", advice_on_rejection(error))]
     Rejected { object: ObjectRef, error: ApiError },
+    #[error(
+        "Kubernetes has no kind {} in {} on this cluster, and no CRD can add one there. Correct the `apiVersion` or \
+         the `kind` of {object}.{}",
+        object.kind,
+        object.api_version,
+        near.first().map(|kind| format!(" Did you mean {kind}?")).unwrap_or_default()
+    )]
+    NoSuchKind { object: ObjectRef, near: Vec<String> },
     #[error("The cluster refused to delete {object}: {error}")]
     NotDeleted { object: ObjectRef, error: ApiError },
     #[error(transparent)]
@@ -114,15 +94,14 @@ fn advice_on_rejection(error: &ApiError) -> &'static str {
 }
 
 impl Error {
-    pub(super) fn about(held: &HeldObject<'_>, error: impl Into<held::Error>) -> Self {
-        match error.into() {
-            held::Error::Refused(refusal) => Self::Refused(refusal),
-            held::Error::Wait(Failure::Rejected(error)) => Self::Rejected { object: held.reference(), error },
-            held::Error::Wait(Failure::TimedOut(mut report)) if report.obstacle == Obstacle::Rights => {
+    pub(super) fn about(held: &HeldObject<'_>, failure: Failure) -> Self {
+        match failure {
+            Failure::Rejected(error) => Self::Rejected { object: held.reference(), error },
+            Failure::TimedOut(mut report) if report.obstacle == Obstacle::Rights => {
                 report.advice = RIGHTS_ADVICE;
                 Self::Wait(Failure::TimedOut(report))
             }
-            held::Error::Wait(failure) => Self::Wait(failure),
+            other => Self::Wait(other),
         }
     }
 }
@@ -131,9 +110,10 @@ impl Error {
 pub struct Request<'a> {
     /// In the order in which to write them.
     pub members: Vec<Member<'a>>,
-    /// The objects that have left the manifest, in the order in which they were written.
-    pub dropped: Vec<Departure>,
+    /// The objects that have left the manifest. `None` for a create.
+    pub dropped: Option<delete::Request<'a>>,
     pub me: &'a Claimant,
+    /// Nothing has been written since an import.
     pub is_imported: bool,
     pub ignore: &'a [IgnoreRule],
     pub prerequisites: &'a Prerequisites,
@@ -147,6 +127,7 @@ pub struct MemberOutcome {
     /// Whether it was new, and may now be the resource's to delete.
     pub is_gained: bool,
     pub may_be_written: bool,
+    pub identity: Option<String>,
     /// See [`super::drift::compare::fields_applied_by`].
     pub applied_fields: Vec<String>,
 }
@@ -154,56 +135,39 @@ pub struct MemberOutcome {
 pub struct Outcome {
     /// In the order of the request.
     pub members: Vec<MemberOutcome>,
-    pub notices: Vec<Notice>,
+    pub remains: Remains,
     pub result: Result<(), Error>,
 }
 
 pub async fn apply(waiter: &Waiter, request: Request<'_>) -> Outcome {
-    let me = request.me;
-    let is_webhook = |member: &Member<'_>| {
-        let Declared { reference, body } = member.declared;
-        reference.kind.ends_with("WebhookConfiguration") || body["spec"]["conversion"]["strategy"] == "Webhook"
-    };
-    let context = Context {
-        comparison: comparison(waiter.api(), request.ignore),
-        me,
-        scale_targets: ScaleTargets::default(),
-        brings_a_webhook: request.members.iter().any(is_webhook),
-    };
-    let standing = |member: &Member<'_>| match member.change {
-        Change::New => Standing::Newcomer,
-        _ if request.is_imported => Standing::Imported,
-        _ => Standing::Applied,
-    };
+    let mut context = Context::new(waiter.api(), request.ignore, &request.members);
+    context.is_imported = request.is_imported;
     let objects: Vec<_> =
-        request.members.iter().map(|member| HeldObject::wanted(&context, *member, standing(member))).collect();
+        request.members.iter().map(|member| HeldObject::wanted(&context, *member, request.me)).collect();
     let mut tasks: Vec<_> =
-        objects.iter().zip(&request.members).map(|(held, member)| Task::new(held, *member, &context)).collect();
-
-    let mut notices = Vec::new();
-    let result = Box::pin(run_stages(waiter, &request, &mut tasks, &mut notices)).await;
+        objects.iter().zip(&request.members).map(|(held, member)| Task::new(held, *member)).collect();
+    let mut remains = Remains::default();
+    let result = Box::pin(run_stages(waiter, &request, &mut tasks, &mut remains)).await;
     if result.is_err() {
-        let cleanup = waiter.for_cleanup(CLEANUP_TIME);
+        let cleanup = waiter.for_cleanup();
         join_all(tasks.iter().map(|task| task.withdraw(&cleanup)).collect::<Vec<_>>()).await;
     }
-    notices.extend(tasks.iter_mut().filter_map(|task| task.notice.take()));
-    Outcome { members: tasks.iter().map(Task::outcome).collect(), notices, result }
+    remains.notices.extend(tasks.iter_mut().filter_map(|task| task.notice.take()));
+    Outcome { members: tasks.iter().map(Task::outcome).collect(), remains, result }
 }
 
 async fn run_stages(
     waiter: &Waiter,
     request: &Request<'_>,
     tasks: &mut [Task<'_>],
-    notices: &mut Vec<Notice>,
+    remains: &mut Remains,
 ) -> Result<(), Error> {
     request.prerequisites.wait(waiter).await?;
     try_join_all(tasks.iter_mut().map(|task| task.check(waiter)).collect::<Vec<_>>()).await?;
     write_in_order(waiter, tasks).await?;
-
-    let staying: Vec<_> = tasks.iter().map(|task| task.held.reference()).collect();
-    let removal =
-        delete::Request { departures: &request.dropped, staying, me: request.me, is_imported: request.is_imported };
-    delete::delete(waiter, removal, notices).await?;
+    if let Some(dropped) = request.dropped {
+        dropped.delete(waiter, remains).await?;
+    }
 
     if request.wait {
         let present: Vec<_> = tasks.iter().filter(|task| !task.is_left_out).map(|task| task.held.reference()).collect();
@@ -211,7 +175,19 @@ async fn run_stages(
         let watched = namespaces.rfind(|namespace| !namespace.is_empty()).unwrap_or(DEFAULT_NAMESPACE);
         until_healthy(waiter, &present, watched).await?;
     }
-    try_join_all(tasks.iter_mut().map(|task| task.confirm(waiter)).collect::<Vec<_>>()).await.map(drop)
+    // A create holds all of its objects or none, so one write must decide. An update's id is in the state already.
+    let last = tasks.iter().enumerate().rev().find_map(|(place, task)| Some((place, task.as_last_object()?)));
+    let (last_place, last_object) = last.filter(|_| request.dropped.is_none()).unzip();
+    let mut confirmations = Vec::new();
+    for (_, task) in tasks.iter_mut().enumerate().filter(|(place, _)| Some(*place) != last_place) {
+        task.held.confirm_with(last_object.clone());
+        confirmations.push(task.confirm(waiter));
+    }
+    try_join_all(confirmations).await?;
+    match last_place {
+        Some(place) => tasks[place].confirm(waiter).await,
+        None => Ok(()),
+    }
 }
 
 /// An object that must wait does not hold up the later ones: one of those may be what it waits for.

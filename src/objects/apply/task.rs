@@ -1,34 +1,27 @@
 //! What each stage of an apply does with one object.
 
-use super::object::{Context, HeldObject};
-use super::{Change, Error, FIELD_MANAGER, Member, MemberOutcome, Standing};
+use super::object::HeldObject;
+use super::{Change, Error, FIELD_MANAGER, Member, MemberOutcome};
 use crate::objects::drift::compare;
-use crate::objects::ownership::held::{self, Creation, Held};
-use crate::objects::ownership::{Adoption, Claimant, Notice, Relation};
-use crate::readiness::Waiter;
+use crate::objects::ownership::held::{Held, Work};
+use crate::objects::ownership::{Adoption, Intent, LastObject, Live, Match, Notice, Relation};
+use crate::readiness::{Failure, Waiter};
 
 /// One member on its way through the stages.
 pub struct Task<'a> {
     pub held: &'a HeldObject<'a>,
-    me: &'a Claimant,
-    /// For a member that is new to the resource.
-    creation: Option<Creation<'a, HeldObject<'a>>>,
-    may_be_missing: bool,
+    work: Work<'a, HeldObject<'a>>,
+    is_new: bool,
     /// It is neither written nor waited for.
     pub is_left_out: bool,
     pub notice: Option<Notice>,
 }
 
 impl<'a> Task<'a> {
-    pub fn new(held: &'a HeldObject<'a>, member: Member<'a>, context: &'a Context<'a>) -> Self {
-        Self {
-            held,
-            me: context.me,
-            creation: matches!(member.change, Change::New).then(|| Creation::new(held, context.me)),
-            may_be_missing: context.comparison.may_be_missing(member.declared),
-            is_left_out: false,
-            notice: None,
-        }
+    pub fn new(held: &'a HeldObject<'a>, member: Member<'a>) -> Self {
+        let is_new = matches!(member.change, Change::New);
+        let work = Work::new(held, &held.me, if is_new { Intent::Create } else { Intent::Update });
+        Self { held, work, is_new, is_left_out: false, notice: None }
     }
 
     /// An object that cannot be read yet is checked when it is written.
@@ -41,69 +34,64 @@ impl<'a> Task<'a> {
         }
     }
 
-    async fn check_holders(&mut self, waiter: &Waiter) -> Result<(), held::Error> {
-        let Self { held, me, .. } = *self;
-        if let Some(creation) = &mut self.creation {
-            return creation.check(waiter).await;
+    async fn check_holders(&mut self, waiter: &Waiter) -> Result<(), Failure> {
+        let (held, me) = (self.held, &self.held.me);
+        match held.read(waiter).await?.filter(|_| !held.has_news()) {
+            // An object that went to someone else must not block changes to the rest.
+            Some(found) if found.live.relation(me) == Relation::NotHolding && me.adoption == Adoption::Never => {
+                self.is_left_out = found.live.content == Match::Exact;
+                self.notice = Some(Notice::NotHeld(held.subject()));
+            }
+            Some(_) => {}
+            None => self.is_left_out = held.may_vanish() && !held.has_news(),
         }
-        let Some(seen) = held.read(waiter).await? else {
-            self.is_left_out = self.may_be_missing && !held.has_news();
-            return Ok(());
-        };
-        // An object that went to another resource must not block changes to the rest.
-        let is_lost = held.holders(&seen, me).relation(me) == Relation::NotHolding && me.adoption == Adoption::Never;
-        if is_lost && seen.differences.is_empty() && !held.has_news() {
-            self.is_left_out = true;
-            self.notice = Some(Notice::NotHeld(held.subject()));
-            return Ok(());
-        }
-        held::check_update(held, waiter, me).await
+        if self.is_left_out { Ok(()) } else { self.work.check(waiter).await }
     }
 
     pub async fn write(&mut self, waiter: &Waiter) -> Result<(), Error> {
-        let written = match &mut self.creation {
-            _ if self.is_left_out => Ok(()),
-            Some(creation) => creation.claim(waiter).await,
-            None => held::update(self.held, waiter, self.me).await.map(|applied| self.notice = applied.notice),
-        };
-        written.map_err(|error| Error::about(self.held, error))
+        if self.is_left_out {
+            return Ok(());
+        }
+        self.work.write(waiter).await.map_err(|error| Error::about(self.held, error))
+    }
+
+    /// The object, if the confirmation of a whole create can rest on it.
+    pub fn as_last_object(&self) -> Option<LastObject> {
+        let live = self.held.last_seen().filter(|_| !self.held.may_vanish())?;
+        Some(LastObject { object: live.reference(), uid: live.metadata.uid })
     }
 
     pub async fn confirm(&mut self, waiter: &Waiter) -> Result<(), Error> {
-        let Some(creation) = &mut self.creation else { return Ok(()) };
-        let failed = |error| Error::about(self.held, error);
-        if self.may_be_missing {
-            // A Job that has ended and is gone must not run a second time.
-            self.held.forget();
-            if self.held.read(waiter).await.map_err(|failure| failed(failure.into()))?.is_none() {
-                return Ok(());
-            }
+        if self.is_new {
+            let confirmed = self.work.finish_if_present(waiter).await;
+            self.notice = confirmed.map_err(|error| Error::about(self.held, error))?;
         }
-        self.notice = creation.confirm(waiter).await.map_err(failed)?.notice;
         Ok(())
     }
 
+    /// If this fails, the id stays unconfirmed, and the next create replaces it.
     pub async fn withdraw(&self, waiter: &Waiter) {
-        if let Some(creation) = &self.creation {
-            // If this fails, the id stays unconfirmed, and the next create replaces it.
-            _ = creation.withdraw(waiter).await;
+        if self.is_new && self.work.has_begun() {
+            self.held.forget();
+            self.work.withdraw(waiter).await;
         }
     }
 
     pub fn outcome(&self) -> MemberOutcome {
-        let live = self.held.last_seen();
-        let holders = live.as_ref().map(|live| Standing::Newcomer.holders(live, self.me));
-        let is_gained = self.creation.as_ref().is_some_and(|creation| match holders {
-            // An object that was handed over has no holder, and no state has it but this one.
-            Some(holders) => holders.contains(self.me.id()) || holders.has_no_other(self.me),
+        let (seen, me) = (self.held.last_seen(), &self.held.me);
+        let live = seen.as_ref().map(|seen| Live::of(&seen.metadata));
+        let is_held = match &live {
+            // An object that was given up has no holder, and no state has it but this one.
+            Some(live) => live.holders.contains(me.id()) || live.holders.has_no_other(me),
             None if self.held.was_seen_absent() => self.held.may_be_written(),
-            None => creation.has_begun(),
-        });
+            None => self.work.has_begun(),
+        };
         MemberOutcome {
             object: self.held.reference(),
-            is_gained,
+            is_gained: self.is_new && is_held,
             may_be_written: self.held.may_be_written(),
-            applied_fields: live.map(|live| compare::fields_applied_by(&live.json, FIELD_MANAGER)).unwrap_or_default(),
+            identity: live.and_then(|live| live.identity_for(me)),
+            applied_fields: seen.map(|seen| compare::fields_applied_by(&seen.json, FIELD_MANAGER)).unwrap_or_default(),
         }
     }
 }

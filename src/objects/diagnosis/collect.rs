@@ -10,7 +10,6 @@ use super::evidence::Look;
 use super::{Diagnosis, LOG_LINES};
 use crate::helm::manifest::ObjectRef;
 use crate::objects::health::is_always_ready;
-use crate::rancher::objects::AnyObject;
 use crate::rancher::{ApiError, ClusterApi};
 use crate::readiness::Waiter;
 
@@ -29,7 +28,7 @@ pub(super) async fn look(api: ClusterApi<'_>, objects: &[ObjectRef], default_nam
     let mut objects: Vec<_> = objects.iter().filter(|object| !is_always_ready(object)).collect();
     // Where time runs out, the workloads are the ones to have read.
     objects.sort_by_key(|object| !matches!(object.group(), "apps" | "batch"));
-    let reads: Vec<_> = objects.iter().map(|object| attempt(read(api, object, default_namespace))).collect();
+    let reads: Vec<_> = objects.iter().map(|object| attempt(api.find(object, default_namespace))).collect();
     let mut look = Look::default();
     let mut suspects = Vec::new();
     for (object, found) in objects.into_iter().zip(join_all(reads).await) {
@@ -46,13 +45,6 @@ pub(super) async fn look(api: ClusterApi<'_>, objects: &[ObjectRef], default_nam
     let logs = read_logs(api, snapshot.missing_logs(&suspects)).await;
     snapshot.logs.extend(logs);
     Look { diagnosis: snapshot.explain(&suspects), ..look }
-}
-
-async fn read(api: ClusterApi<'_>, object: &ObjectRef, default_namespace: &str) -> Result<Option<AnyObject>, ApiError> {
-    match api.locate(object, default_namespace).await? {
-        Some(location) => api.object(&location).await,
-        None => Ok(None),
-    }
 }
 
 async fn attempt<T>(request: impl Future<Output = Result<T, ApiError>>) -> Option<T> {

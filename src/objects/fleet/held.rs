@@ -5,6 +5,7 @@ use std::sync::Mutex;
 
 use async_trait::async_trait;
 
+use super::guard::{self, Danger};
 use super::history::{Before, History};
 use super::problems::printable;
 use super::snapshot::{JobState, Snapshot};
@@ -12,12 +13,13 @@ use super::spec::{self, Wanted, canonical};
 use super::wait::until_rolled_out;
 use crate::helm::values::{KeyPath, Values};
 use crate::objects::credentials::{Credentials, InUse, Owner, SecretStore};
-use crate::objects::ownership::held::{Deleted, Held, OUTDATED, Written};
-use crate::objects::ownership::{Claimant, Holders, Subject, fresh_id};
+use crate::objects::ownership::held::{Found, Held};
+use crate::objects::ownership::requests::{Stored, unless_being_deleted};
+use crate::objects::ownership::{Holders, Subject, fresh_id};
 use crate::rancher::fleet::{API_VERSION, Parent, ParentId, ParentKind};
 use crate::rancher::{ApiError, Kind, Optional};
-use crate::readiness::fleet::{FleetFault, passes_labels_on, with_advice};
-use crate::readiness::{Failure, Pending, Probe, Waiter};
+use crate::readiness::fleet::{FleetFault, RIGHTS_ADVICE, passes_labels_on, with_advice};
+use crate::readiness::{Failure, Hold, OUTDATED, Pending, Probe, Waiter, Written};
 use crate::shared::lock;
 
 const UNKNOWN_FIELD: &str = "strict decoding error";
@@ -47,6 +49,27 @@ pub struct Request {
     pub credentials: Option<Credentials>,
     /// The fewest clusters that must become ready, or `None` not to wait for the rollout.
     pub min_clusters: Option<i64>,
+    pub permissions: Permissions,
+}
+
+/// What Fleet may be allowed to destroy.
+#[derive(Clone, Copy, Default)]
+pub struct Permissions {
+    pub delete_claims: bool,
+    pub take_over_releases: bool,
+    /// The spec in the cluster may not have reached the agents, so its `keepResources` does not count.
+    pub doubts_live_spec: bool,
+}
+
+impl Permissions {
+    /// Fails if Fleet would delete a claim when `parent` gets the spec `next`, or without one when it is deleted.
+    pub async fn check_claims(self, waiter: &Waiter, parent: &Parent, next: Option<&Values>) -> Result<(), Failure> {
+        if self.delete_claims || (spec::field(&parent.spec, "keepResources") == true && !self.doubts_live_spec) {
+            return Ok(());
+        }
+        let claims = guard::claims_at_risk(waiter, parent, next).await?;
+        if claims.is_empty() { Ok(()) } else { Err(Danger::DeletesClaims { id: parent.id(), claims }.into()) }
+    }
 }
 
 pub struct HeldParent {
@@ -167,9 +190,40 @@ impl HeldParent {
         Ok(())
     }
 
+    /// `replaced` is the parent that is destroyed before this one is created.
+    pub async fn check_releases(
+        &self,
+        waiter: &Waiter,
+        over: Option<&Parent>,
+        replaced: Option<&ParentId>,
+    ) -> Result<(), Failure> {
+        if self.request.permissions.take_over_releases {
+            return Ok(());
+        }
+        guard::check_releases(waiter, &self.id, over.map(|parent| &parent.spec), &self.request.spec, replaced).await
+    }
+
+    fn differences(&self, stored: &StoredParent) -> Vec<String> {
+        let secret = self.request.credentials.as_ref().map(|_| secret_of(&stored.parent));
+        let (wanted, found) = (canonical(&self.spec_with(secret)), canonical(&stored.parent.spec));
+        let differing =
+            wanted.paths().into_iter().chain(found.paths()).filter(|path| wanted.get(path) != found.get(path));
+        let fields: BTreeSet<_> = differing.map(|KeyPath(keys)| keys[..keys.len().min(2)].join(".")).collect();
+        let credentials = (secret.is_some() && stored.good_secret.is_none()).then(|| "the credentials".to_owned());
+        fields.into_iter().map(|field| format!("`spec.{field}`")).chain(credentials).collect()
+    }
+
     fn refusal(&self, error: &ApiError) -> Failure {
         let reason = error.message.find(UNKNOWN_FIELD).map_or(error.message.as_str(), |start| &error.message[start..]);
         FleetFault::SpecRefused.with(format!("Kubernetes refuses the {}: {}", self.id, printable(reason)))
+    }
+}
+
+fn stored(parent: &Parent) -> Stored<'_> {
+    Stored {
+        at: parent.id().location(),
+        seen: &parent.metadata,
+        explain: &|error| Hold::from(error).advising_on_rights(RIGHTS_ADVICE),
     }
 }
 
@@ -185,15 +239,9 @@ impl Held for HeldParent {
         subject(&self.id)
     }
 
-    async fn read(&self, waiter: &Waiter) -> Result<Option<StoredParent>, Failure> {
-        let look = || async {
-            match waiter.api().fleet_parent(&self.id).await? {
-                Some(parent) if parent.metadata.deletion_timestamp.is_some() => {
-                    Pending::coming("it is being deleted").hold()
-                }
-                found => Ok(found),
-            }
-        };
+    async fn read(&self, waiter: &Waiter) -> Result<Option<Found<StoredParent>>, Failure> {
+        let look =
+            || async { unless_being_deleted(waiter.api().fleet_parent(&self.id).await?, |parent| &parent.metadata) };
         let Some(parent) = self.until(waiter, look).await? else { return Ok(None) };
         let (store, secret) = (secret_store(&self.id), secret_of(&parent));
         lock(&self.progress).has_seen_own_secret |= store.could_have_named(secret);
@@ -201,28 +249,21 @@ impl Held for HeldParent {
             Some(wanted) => store.holds(waiter, secret, wanted).await?.then(|| secret.to_owned()),
             None => None,
         };
-        Ok(Some(StoredParent { parent, good_secret }))
-    }
-
-    fn holders(&self, stored: &StoredParent, me: &Claimant) -> Holders {
-        Holders::from_annotations(&stored.parent.metadata.annotations, me)
-    }
-
-    fn differences(&self, stored: &StoredParent, _: &Holders) -> Vec<String> {
-        let secret = self.request.credentials.as_ref().map(|_| secret_of(&stored.parent));
-        let (wanted, found) = (canonical(&self.spec_with(secret)), canonical(&stored.parent.spec));
-        let differing =
-            wanted.paths().into_iter().chain(found.paths()).filter(|path| wanted.get(path) != found.get(path));
-        let fields: BTreeSet<_> = differing.map(|KeyPath(keys)| keys[..keys.len().min(2)].join(".")).collect();
-        let credentials = (secret.is_some() && stored.good_secret.is_none()).then(|| "the credentials".to_owned());
-        fields.into_iter().map(|field| format!("`spec.{field}`")).chain(credentials).collect()
+        let (uid, holders) = (parent.metadata.uid.clone(), Holders::from_annotations(&parent.metadata.annotations));
+        let stored = StoredParent { parent, good_secret };
+        let differences = self.differences(&stored);
+        Ok(Some(Found::new(stored, uid, holders, differences)))
     }
 
     async fn write(&self, waiter: &Waiter, over: Option<&StoredParent>, with: &Holders) -> Result<Written, Failure> {
+        let parent = over.map(|stored| &stored.parent);
+        if let Some(parent) = parent {
+            self.request.permissions.check_claims(waiter, parent, Some(&self.request.spec)).await?;
+        }
+        self.check_releases(waiter, parent, None).await?;
         let spec = self.spec_with(self.secret(waiter, over).await?.as_deref());
         let write_id = passes_labels_on(waiter, self.id.kind).await?.then(|| self.write_id.clone());
         let wanted = Wanted { kind: self.id.kind, spec, write_id };
-        let parent = over.map(|stored| &stored.parent);
         let before = self.before(waiter, &wanted, parent).await?;
         lock(&self.progress).has_written = true;
         let Some(mut change) = wanted.change(parent, &before) else {
@@ -244,13 +285,10 @@ impl Held for HeldParent {
     }
 
     async fn write_holders(&self, waiter: &Waiter, on: &StoredParent, holders: &Holders) -> Result<Written, Failure> {
-        let edits = holders.to_annotations();
-        if edits.iter().all(|(key, value)| on.parent.metadata.annotations.get(key) == value.as_ref()) {
+        if Holders::from_annotations(&on.parent.metadata.annotations) == *holders {
             return Ok(Written::Done);
         }
-        let write =
-            || async { Ok(waiter.api().annotate_fleet_parent(&on.parent, &edits).await.unless(&OUTDATED)?.into()) };
-        self.until(waiter, write).await
+        Ok(stored(&on.parent).write_holders(waiter, holders).await?.into())
     }
 
     async fn ready(&self, waiter: &Waiter) -> Result<(), Failure> {
@@ -261,20 +299,18 @@ impl Held for HeldParent {
         Ok(())
     }
 
-    async fn delete(&self, waiter: &Waiter, stored: &StoredParent) -> Result<Deleted, Failure> {
-        let (api, parent) = (waiter.api(), &stored.parent);
-        let delete = || async { Ok(api.delete_fleet_parent(parent).await.unless(&OUTDATED)?) };
-        if self.until(waiter, delete).await?.is_none() {
-            return Ok(Deleted::Outdated);
+    async fn delete(&self, waiter: &Waiter, StoredParent { parent, .. }: &StoredParent) -> Result<Written, Failure> {
+        self.request.permissions.check_claims(waiter, parent, None).await?;
+        if stored(parent).delete(waiter).await? == Written::Outdated {
+            return Ok(Written::Outdated);
         }
+        // A HelmOp goes before its Bundle.
         let is_gone = || async {
-            match api.fleet_parent(&self.id).await? {
-                Some(now) if now.metadata.uid == parent.metadata.uid => Pending::coming("it is still there").hold(),
-                // A HelmOp goes before its Bundle.
-                None if !api.bundles_of(&self.id).await?.is_empty() => {
+            match waiter.api().fleet_parent(&self.id).await? {
+                None if !waiter.api().bundles_of(&self.id).await?.is_empty() => {
                     Pending::coming("a Bundle is still there").hold()
                 }
-                _ => Ok(Deleted::Done),
+                _ => Ok(Written::Done),
             }
         };
         waiter.until(format!("the deletion of the {}", self.id), is_gone).await

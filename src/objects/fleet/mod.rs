@@ -3,6 +3,7 @@
 //! Such an object, the *parent*, makes Bundles, and a Bundle is deployed to each cluster that it targets. The parent's
 //! own `Ready` is true at 0 of 0 clusters and on the previous spec, so the verdict comes from the Bundles.
 
+pub mod guard;
 pub mod held;
 mod history;
 mod lagging;
@@ -15,6 +16,7 @@ pub mod targets;
 mod tests;
 mod verdict;
 mod wait;
+pub mod workspace;
 
 pub use history::{Before, History};
 pub use lagging::listing;

@@ -27,6 +27,15 @@ pub fn text<'a>(spec: &'a Values, path: &str) -> &'a str {
     field(spec, path).as_str().unwrap_or_default()
 }
 
+/// The namespace and the name of the release that the HelmOp `name` makes.
+pub fn release<'a>(spec: &'a Values, name: &'a str) -> (&'a str, &'a str) {
+    let first_set = |paths: &[&str]| paths.iter().map(|path| text(spec, path)).find(|text| !text.is_empty());
+    (
+        first_set(&["namespace", "defaultNamespace"]).unwrap_or("default"),
+        first_set(&["helm.releaseName"]).unwrap_or(name),
+    )
+}
+
 fn label_path() -> KeyPath {
     KeyPath(vec!["labels".to_owned(), WRITE_LABEL.to_owned()])
 }

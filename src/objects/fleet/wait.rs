@@ -7,7 +7,6 @@ use tokio::time::Instant;
 use super::history::History;
 use super::snapshot::{Counts, Snapshot};
 use super::verdict::{Verdict, progress};
-use crate::objects::ownership::held::CLEANUP_TIME;
 use crate::rancher::fleet::{ClusterReport, ParentId};
 use crate::readiness::fleet::with_advice;
 use crate::readiness::{Failure, Obstacle, Pending, Probe, Waiter};
@@ -65,7 +64,7 @@ impl Rollout<'_> {
     async fn report_on_every_cluster(&self) -> Option<String> {
         let snapshot =
             self.latest.as_ref().filter(|latest| latest.lag().is_none() && latest.absent_clusters.is_empty())?;
-        let waiter = self.waiter.for_cleanup(CLEANUP_TIME);
+        let waiter = self.waiter.for_cleanup();
         let Counts { ready, desired } = snapshot.counts();
         let mut reports: Vec<ClusterReport> = Vec::new();
         for bundle in &snapshot.bundles {

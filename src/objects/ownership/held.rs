@@ -2,43 +2,29 @@
 //!
 //! Every write is conditional on the object as it was read, so two runs cannot both act on the same list of holders.
 
-use std::time::Duration;
-
 use async_trait::async_trait;
 
-use super::holders::{Access, Claimant, Holders, Match, Relation, Rival};
+use super::claim::Claimant;
+use super::decision::{Decision, Intent, Live, Match, decide};
+use super::holders::{Holders, Relation};
 use super::messages::{Notice, Refusal, Subject};
-use crate::rancher::Kind;
-use crate::readiness::{Failure, Waiter};
+use crate::readiness::{Failure, Next, Performed, Reconcile, Waiter, Written, reconcile};
 
-/// How long a create waits before it gives way to, or takes the place of, another run that may be about to finish.
-pub const RIVAL_GRACE: Duration = Duration::from_secs(2);
-/// How long the steps that follow a failure or an interrupt may take.
-pub const CLEANUP_TIME: Duration = Duration::from_secs(10);
+const RECORD: &str = "the annotation `rancherapps/holders`";
 
-/// The errors with which a conditional write is [`Written::Outdated`].
-pub const OUTDATED: [Kind; 2] = [Kind::Conflict, Kind::NotFound];
-
-/// How a conditional write ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Written {
-    Done,
-    /// The object is no longer as it was read. Nothing was written, unless by an earlier try of the same write.
-    Outdated,
+/// An object that was read.
+pub struct Found<Stored> {
+    pub stored: Stored,
+    pub live: Live,
+    /// The arguments or fields in which it differs from what is wanted.
+    differences: Vec<String>,
 }
 
-impl<T> From<Option<T>> for Written {
-    fn from(reply: Option<T>) -> Self {
-        reply.map_or(Self::Outdated, |_| Self::Done)
+impl<Stored> Found<Stored> {
+    pub fn new(stored: Stored, identity: String, holders: Holders, differences: Vec<String>) -> Self {
+        let content = if differences.is_empty() { Match::Exact } else { Match::Differs };
+        Self { stored, live: Live { identity, holders, content }, differences }
     }
-}
-
-/// What a destroy does with an object that no other resource holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Disposal {
-    Delete,
-    /// Let go of it, for a resource that the same plan creates.
-    HandOver,
 }
 
 /// One kind of object, with the content that a resource wants it to have.
@@ -47,271 +33,249 @@ pub trait Held: Sync {
     type Stored: Send + Sync;
 
     fn subject(&self) -> Subject;
+
     /// `None` only on proof that it does not exist.
-    async fn read(&self, waiter: &Waiter) -> Result<Option<Self::Stored>, Failure>;
-    /// For a `read` that may answer from memory: the next one must ask the cluster.
-    fn forget(&self) {}
-    fn holders(&self, stored: &Self::Stored, me: &Claimant) -> Holders;
-    /// The arguments in which it differs from what is wanted.
-    fn differences(&self, stored: &Self::Stored, holders: &Holders) -> Vec<String>;
+    async fn read(&self, waiter: &Waiter) -> Result<Option<Found<Self::Stored>>, Failure>;
+
     /// Creates it, or gives it the wanted content.
     async fn write(&self, waiter: &Waiter, over: Option<&Self::Stored>, with: &Holders) -> Result<Written, Failure>;
+
     async fn write_holders(&self, waiter: &Waiter, on: &Self::Stored, holders: &Holders) -> Result<Written, Failure>;
+
+    /// Deletes it, and waits until it is gone.
+    async fn delete(&self, waiter: &Waiter, stored: &Self::Stored) -> Result<Written, Failure>;
+
     /// Waits until it is healthy.
-    async fn ready(&self, waiter: &Waiter) -> Result<(), Failure>;
-    /// Deletes it and waits until it is gone, or says why it has to stay.
-    async fn delete(&self, waiter: &Waiter, stored: &Self::Stored) -> Result<Deleted, Failure>;
-}
+    async fn ready(&self, _: &Waiter) -> Result<(), Failure> {
+        Ok(())
+    }
 
-pub enum Deleted {
-    Done,
-    Outdated,
-    /// The reason completes "The catalog NAME ...".
-    Kept(&'static str),
-}
+    /// Why it cannot be deleted, in words that complete "The catalog NAME ...".
+    fn reason_to_stay(&self, _: &Self::Stored) -> Option<&'static str> {
+        None
+    }
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Wait(#[from] Failure),
-    #[error(transparent)]
-    Refused(#[from] Refusal),
+    /// Whether it can remove itself once it is written, and must then not be made again.
+    fn may_vanish(&self) -> bool {
+        false
+    }
+
+    /// Adds to the holders that a create confirms.
+    fn to_confirm(&self, holders: Holders) -> Holders {
+        holders
+    }
 }
 
 /// An object that is as wanted, and healthy.
 pub struct Applied<Stored> {
     pub stored: Stored,
+    /// For the state.
+    pub identity: Option<String>,
     pub notice: Option<Notice>,
 }
 
-pub struct CreateFailure {
-    pub error: Error,
-    /// Whether this create made the object, which is still there. Only then may the resource be tainted.
-    pub made_it: bool,
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    Create(Holders),
+    Change(Holders),
+    /// Write the holders alone.
+    Record(Holders),
+    /// As `Record` if that is needed at all, and then wait until the object is healthy.
+    Join(Holders),
+    Delete,
 }
 
-fn match_of(differences: &[String]) -> Match {
-    if differences.is_empty() { Match::Exact } else { Match::Differs }
+/// How far [`Work`] goes.
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Checked,
+    Written,
+    Finished,
 }
 
-/// What a create has done so far.
-#[derive(Default)]
-struct Progress {
-    /// It has sent a request to make the object.
-    making: bool,
-    /// It has sent a request that records its id.
-    claiming: bool,
-    is_ready: bool,
-    has_paused: bool,
-    was_there: bool,
-}
-
-pub async fn create<H: Held>(held: &H, waiter: &Waiter, me: &Claimant) -> Result<Applied<H::Stored>, CreateFailure> {
-    let mut creation = Creation::new(held, me);
-    let error = match creation.confirm(waiter).await {
-        Ok(applied) => return Ok(applied),
-        Err(error) => error,
-    };
-    // If this fails too, the id may be confirmed. Only a tainted resource could then take it off the object.
-    let is_own_work = creation.progress.making && creation.progress.is_ready;
-    let made_it = creation.withdraw(&waiter.for_cleanup(CLEANUP_TIME)).await.unwrap_or(is_own_work);
-    Err(CreateFailure { error, made_it })
-}
-
-/// A create in stages, so that a resource with several objects can take them all through one stage before the next.
-/// Each stage includes the earlier ones.
-pub struct Creation<'a, H> {
+/// One resource's work on one object. It can stop after each stage, so that a resource with several objects can take
+/// them all through one stage before the next. Each stage includes the earlier ones.
+pub struct Work<'a, H> {
     held: &'a H,
     me: &'a Claimant,
-    progress: Progress,
+    intent: Intent,
+    until: Stage,
+    /// What the first write that was sent did, if there was one.
+    first_write: Option<FirstWrite>,
+    /// How the resource stood to the object before that write.
+    relation_before: Option<Relation>,
+    /// The object has been written and was healthy afterwards, or it has been deleted.
+    is_written: bool,
 }
 
-/// An object that a create may go on with.
-struct Admitted<Stored> {
-    stored: Stored,
-    holders: Holders,
-    access: Access,
+#[derive(Clone, Copy, PartialEq)]
+enum FirstWrite {
+    Created,
+    /// The object was as wanted already.
+    PickedUp,
+    Changed,
 }
 
-impl<'a, H: Held> Creation<'a, H> {
-    pub fn new(held: &'a H, me: &'a Claimant) -> Self {
-        Self { held, me, progress: Progress::default() }
+impl<'a, H: Held> Work<'a, H> {
+    pub fn new(held: &'a H, me: &'a Claimant, intent: Intent) -> Self {
+        Self { held, me, intent, until: Stage::Finished, first_write: None, relation_before: None, is_written: false }
+    }
+
+    async fn run(&mut self, waiter: &Waiter, until: Stage) -> Result<Option<Found<H::Stored>>, Failure> {
+        self.until = until;
+        let (refusal, found) = reconcile(self, waiter).await?;
+        refusal.map_or(Ok(found), |refusal| Err(refusal.into()))
     }
 
     /// Fails if another holder stands in the way. Writes nothing.
-    pub async fn check(&mut self, waiter: &Waiter) -> Result<(), Error> {
-        self.admit(waiter).await.map(drop)
+    pub async fn check(&mut self, waiter: &Waiter) -> Result<(), Failure> {
+        self.run(waiter, Stage::Checked).await.map(drop)
     }
 
-    /// Writes the object with an unconfirmed id, and waits until it is healthy.
-    pub async fn claim(&mut self, waiter: &Waiter) -> Result<(), Error> {
-        while !self.progress.is_ready {
-            self.step(waiter).await?;
-        }
-        Ok(())
+    /// Writes the object, and waits until it is healthy. The id of a create is still unconfirmed then.
+    pub async fn write(&mut self, waiter: &Waiter) -> Result<(), Failure> {
+        self.run(waiter, Stage::Written).await.map(drop)
     }
 
-    pub async fn confirm(&mut self, waiter: &Waiter) -> Result<Applied<H::Stored>, Error> {
-        loop {
-            if let Some(applied) = self.step(waiter).await? {
-                return Ok(applied);
-            }
-        }
+    /// For a create or an update.
+    pub async fn finish(&mut self, waiter: &Waiter) -> Result<Applied<H::Stored>, Failure> {
+        let found = self.run(waiter, Stage::Finished).await?;
+        let found = found.ok_or_else(|| Failure::NotStored { subject: self.subject(), field: "the object" })?;
+        let (identity, notice) = (found.live.identity_for(self.me), self.notice(&found.live));
+        Ok(Applied { stored: found.stored, identity, notice })
     }
 
-    /// `None` if the object does not exist.
-    async fn admit(&mut self, waiter: &Waiter) -> Result<Option<Admitted<H::Stored>>, Error> {
-        let Self { held, me, progress } = self;
-        let subject = held.subject();
-        loop {
-            let Some(stored) = held.read(waiter).await? else { return Ok(None) };
-            let holders = held.holders(&stored, me);
-            let differences = held.differences(&stored, &holders);
-            let found = match_of(&differences);
-            let access = holders.access_for_create(me, found);
-            if !progress.claiming {
-                progress.was_there = found == Match::Exact && (holders.is_recorded() || access == Access::Share);
-            }
-            let is_contested = found == Match::Differs && holders.has_other_create(me);
-            if (is_contested || matches!(access, Access::Refused(_))) && !progress.has_paused {
-                progress.has_paused = true;
-                let why = "another resource may be about to release it";
-                waiter.pause(&subject.to_string(), why, RIVAL_GRACE).await?;
-                held.forget();
-                continue;
-            }
-            let rival = match access {
-                Access::Refused(rival) => rival,
-                // Two creates that both overwrite would never end.
-                _ if is_contested && progress.is_ready => Rival::Resource,
-                _ => return Ok(Some(Admitted { stored, holders, access })),
-            };
-            return Err(Refusal::differing(subject, rival, &differences).into());
-        }
+    /// As [`Self::finish`], for an object that [`Held::may_vanish`].
+    pub async fn finish_if_present(&mut self, waiter: &Waiter) -> Result<Option<Notice>, Failure> {
+        Ok(self.run(waiter, Stage::Finished).await?.and_then(|found| self.notice(&found.live)))
     }
 
-    /// Reads the object and makes the next write. `Some` when none is left to make.
-    async fn step(&mut self, waiter: &Waiter) -> Result<Option<Applied<H::Stored>>, Error> {
-        let admitted = self.admit(waiter).await?;
-        let Self { held, me, progress } = self;
-        let written = match admitted {
-            None => {
-                *progress = Progress { making: true, claiming: true, ..Progress::default() };
-                held.write(waiter, None, &Holders::nobody().during_create(me)).await?
-            }
-            Some(Admitted { stored, holders, .. }) if progress.is_ready => {
-                let confirmed = holders.after_create(me);
-                if confirmed == holders {
-                    let notice = notice_for_create(held.subject(), holders.relation(me), progress.was_there);
-                    return Ok(Some(Applied { stored, notice }));
-                }
-                held.write_holders(waiter, &stored, &confirmed).await?;
-                return Ok(None);
-            }
-            Some(Admitted { stored, holders, access }) => {
-                progress.claiming = true;
-                let claimed = holders.during_create(me);
-                match claimed.relation(me) {
-                    Relation::Later if access == Access::Share => held.write_holders(waiter, &stored, &claimed).await?,
-                    _ => held.write(waiter, Some(&stored), &claimed).await?,
-                }
-            }
-        };
-        if written == Written::Done {
-            held.ready(waiter).await?;
-            progress.is_ready = true;
+    fn notice(&self, live: &Live) -> Option<Notice> {
+        let subject = self.held.subject();
+        match live.relation(self.me) {
+            Relation::First | Relation::Later => Some(Notice::Shared(subject)),
+            _ if self.intent == Intent::Update => None,
+            Relation::Guest => Some(Notice::Found(subject)),
+            _ => (self.first_write == Some(FirstWrite::PickedUp)).then_some(Notice::PickedUp(subject)),
         }
-        Ok(None)
     }
 
     /// Whether it has sent a request that records its id.
     pub fn has_begun(&self) -> bool {
-        self.progress.claiming
+        self.first_write.is_some()
     }
 
-    /// Takes the id of a failed create off an object that others hold. Tells whether the object is the create's own work.
-    pub async fn withdraw(&self, waiter: &Waiter) -> Result<bool, Failure> {
-        let Self { held, me, progress } = self;
-        if !progress.claiming {
-            return Ok(false);
+    /// Takes the id of a failed create off an object that others hold. Tells whether the create made the object and
+    /// it is still there. Only then may the resource be tainted.
+    pub async fn withdraw(&self, waiter: &Waiter) -> bool {
+        if !self.has_begun() || self.intent == Intent::Update {
+            return false;
         }
-        held.forget();
-        loop {
-            let Some(stored) = held.read(waiter).await? else { return Ok(false) };
-            let holders = held.holders(&stored, me);
-            let rest = holders.after_failed_create(me);
-            if rest == holders {
-                return Ok(holders.contains(me.id()) && progress.making);
+        let is_held = match Self::new(self.held, self.me, Intent::Withdraw).run(waiter, Stage::Finished).await {
+            Ok(found) => found.is_some_and(|found| found.live.holders.contains(self.me.id())),
+            // The id may be confirmed, and only a tainted resource could then take it off the object.
+            Err(_) => self.is_written,
+        };
+        is_held && self.first_write == Some(FirstWrite::Created)
+    }
+}
+
+#[async_trait]
+impl<H: Held> Reconcile for Work<'_, H> {
+    type Observed = Option<Found<H::Stored>>;
+    type Step = Step;
+    type End = Option<Refusal>;
+    type Error = Failure;
+
+    fn subject(&self) -> String {
+        self.held.subject().to_string()
+    }
+
+    async fn observe(&mut self, waiter: &Waiter) -> Result<Self::Observed, Failure> {
+        if self.intent == Intent::Destroy && self.is_written {
+            return Ok(None);
+        }
+        self.held.read(waiter).await
+    }
+
+    fn next(&self, seen: &Self::Observed) -> Next<Step, Option<Refusal>> {
+        let intent = match (self.intent, seen) {
+            (_, None) if self.is_written && self.held.may_vanish() => return Next::Finish(None),
+            (_, Some(_)) if self.is_written && self.until == Stage::Written => return Next::Finish(None),
+            (Intent::Update, Some(_)) if self.is_written => return Next::Finish(None),
+            (Intent::Create, _) if self.is_written => Intent::Confirm,
+            (Intent::Destroy, Some(found)) if self.held.reason_to_stay(&found.stored).is_some() => Intent::Abandon,
+            (intent, _) => intent,
+        };
+        let live = seen.as_ref().map(|found| &found.live);
+        let record = |holders: Holders| match live {
+            Some(live) if live.holders != holders => Next::Do(Step::Record(holders)),
+            _ => Next::Finish(None),
+        };
+        match decide(intent, self.me, live) {
+            Decision::Refuse(rival) if intent == Intent::Update => {
+                Next::Finish(Some(Refusal::NotHeld(self.held.subject(), rival)))
             }
-            held.write_holders(waiter, &stored, &rest).await?;
+            Decision::Refuse(rival) => {
+                let differences = seen.as_ref().map_or(&[][..], |found| &found.differences);
+                Next::Finish(Some(Refusal::differing(self.held.subject(), rival, differences)))
+            }
+            _ if self.until == Stage::Checked => Next::Finish(None),
+            Decision::Create(holders) => Next::Do(Step::Create(holders)),
+            Decision::Change(holders) => Next::Do(Step::Change(holders)),
+            Decision::Share(holders) if intent == Intent::Confirm => record(self.held.to_confirm(holders)),
+            Decision::Share(holders) if intent != Intent::Withdraw => Next::Do(Step::Join(holders)),
+            Decision::Share(holders) | Decision::Leave(holders, _) => record(holders),
+            Decision::Delete => Next::Do(Step::Delete),
+            Decision::Done => Next::Finish(None),
         }
     }
-}
 
-fn notice_for_create(subject: Subject, relation: Relation, was_there: bool) -> Option<Notice> {
-    match relation {
-        Relation::Only => was_there.then_some(Notice::PickedUp(subject)),
-        Relation::Guest => Some(Notice::Found(subject)),
-        shared => Notice::for_relation(subject, shared),
+    async fn perform(&mut self, waiter: &Waiter, step: Step, seen: Self::Observed) -> Result<Performed, Failure> {
+        let Some(Found { stored, live, .. }) = seen else {
+            let Step::Create(holders) = step else { return Ok(Performed::Other) };
+            (self.first_write, self.is_written) = (Some(FirstWrite::Created), false);
+            let written = self.held.write(waiter, None, &holders).await?;
+            return Ok(self.await_health(waiter, written).await?.of("the object"));
+        };
+        let was_there = live.content == Match::Exact && live.holders.is_recorded();
+        self.first_write.get_or_insert(if was_there { FirstWrite::PickedUp } else { FirstWrite::Changed });
+        self.relation_before.get_or_insert(live.relation(self.me));
+        let written = match step {
+            Step::Record(holders) => return Ok(self.held.write_holders(waiter, &stored, &holders).await?.of(RECORD)),
+            Step::Delete => {
+                self.is_written = self.held.delete(waiter, &stored).await? == Written::Done;
+                return Ok(Performed::Other);
+            }
+            Step::Join(holders) if holders == live.holders => Written::Done,
+            Step::Join(holders) => self.held.write_holders(waiter, &stored, &holders).await?,
+            Step::Create(holders) | Step::Change(holders) => self.held.write(waiter, Some(&stored), &holders).await?,
+        };
+        Ok(self.await_health(waiter, written).await?.of(RECORD))
     }
 }
 
-/// Fails if [`update`] would be refused. Writes nothing.
-pub async fn check_update<H: Held>(held: &H, waiter: &Waiter, me: &Claimant) -> Result<(), Error> {
-    let Some(stored) = held.read(waiter).await? else { return Ok(()) };
-    let holders = held.holders(&stored, me);
-    match holders.access_for_update(me, match_of(&held.differences(&stored, &holders))) {
-        Access::Refused(_) => Err(Refusal::HeldByAnother(held.subject()).into()),
-        Access::Change | Access::Share => Ok(()),
-    }
-}
-
-pub async fn update<H: Held>(held: &H, waiter: &Waiter, me: &Claimant) -> Result<Applied<H::Stored>, Error> {
-    let mut is_ready = false;
-    loop {
-        let Some(stored) = held.read(waiter).await? else {
-            is_ready = false;
-            held.write(waiter, None, &Holders::only(me.id())).await?;
-            continue;
-        };
-        let holders = held.holders(&stored, me);
-        if is_ready {
-            return Ok(Applied { stored, notice: Notice::for_relation(held.subject(), holders.relation(me)) });
-        }
-        let written = match holders.access_for_update(me, match_of(&held.differences(&stored, &holders))) {
-            Access::Refused(_) => return Err(Refusal::HeldByAnother(held.subject()).into()),
-            Access::Share => Written::Done,
-            Access::Change => held.write(waiter, Some(&stored), &holders.for_update(me)).await?,
-        };
+impl<H: Held> Work<'_, H> {
+    async fn await_health(&mut self, waiter: &Waiter, written: Written) -> Result<Written, Failure> {
         if written == Written::Done {
-            held.ready(waiter).await?;
-            is_ready = true;
+            self.held.ready(waiter).await?;
+            self.is_written = true;
         }
+        Ok(written)
     }
 }
 
-/// Deletes the object if `me` is its only holder. Otherwise it takes its id off the object, and says why.
-pub async fn destroy<H: Held>(
+/// With [`Intent::Destroy`], deletes the object if `me` is its only holder. Otherwise it takes its id off the object,
+/// and says why that stays.
+pub async fn give_up<H: Held>(
     held: &H,
     waiter: &Waiter,
     me: &Claimant,
-    disposal: Disposal,
+    intent: Intent,
 ) -> Result<Option<Notice>, Failure> {
-    loop {
-        let Some(stored) = held.read(waiter).await? else { return Ok(None) };
-        let holders = held.holders(&stored, me);
-        let relation = holders.relation(me);
-        let mut notice = Notice::left(held.subject(), relation);
-        if relation.may_delete() && disposal == Disposal::Delete {
-            match held.delete(waiter, &stored).await? {
-                Deleted::Done => return Ok(None),
-                Deleted::Outdated => continue,
-                Deleted::Kept(reason) => notice = Notice::Left(held.subject(), reason),
-            }
-        }
-        let rest = holders.without(me);
-        if rest == holders || held.write_holders(waiter, &stored, &rest).await? == Written::Done {
-            return Ok(Some(notice));
-        }
-    }
+    let mut work = Work::new(held, me, intent);
+    let Some(found) = work.run(waiter, Stage::Finished).await? else { return Ok(None) };
+    let relation = work.relation_before.unwrap_or_else(|| found.live.relation(me));
+    let reason = held.reason_to_stay(&found.stored).filter(|_| relation == Relation::Only);
+    Ok(Some(reason.map_or_else(|| Notice::left(held.subject(), relation), |why| Notice::Left(held.subject(), why))))
 }

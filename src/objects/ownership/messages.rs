@@ -2,7 +2,10 @@
 
 use std::fmt;
 
-use super::holders::{Relation, Rival};
+use super::decision::Rival;
+use super::holders::Relation;
+use crate::plugin::{Headline, Reportable, headline};
+use crate::readiness::Cause;
 
 /// An object, for messages.
 #[derive(Clone, Debug, PartialEq)]
@@ -35,13 +38,38 @@ pub enum Refusal {
     /// `found` says what is there, or how it differs.
     #[error("The {subject} already exists ({found}). {}", way_out(subject, *rival))]
     Exists { subject: Subject, rival: Rival, found: String },
-    #[error(
-        "Another resource holds the {0}, so this resource may not change it. Nothing was changed.\n\nMake the change \
-         in the other resource, or remove this one from the configuration, which leaves the {kind} in place. \
-         {GONE_HOLDER}",
-        kind = .0.kind
-    )]
-    HeldByAnother(Subject),
+    #[error("{}", not_held(.0, *.1))]
+    NotHeld(Subject, Rival),
+}
+
+impl Cause for Refusal {}
+
+impl Reportable for Refusal {
+    fn headline(&self) -> Headline {
+        let (Self::Exists { subject, .. } | Self::NotHeld(subject, _)) = self;
+        let kind = subject.title();
+        match self {
+            Self::Exists { .. } => headline!("{kind} already exists"),
+            Self::NotHeld(_, Rival::Resource) => headline!("{kind} is held by another resource"),
+            Self::NotHeld(_, Rival::Tool) => headline!("{kind} was made again"),
+        }
+    }
+}
+
+fn not_held(subject: &Subject, rival: Rival) -> String {
+    let kind = subject.kind;
+    match rival {
+        Rival::Resource => format!(
+            "Another resource holds the {subject}, so this resource may not change it. Nothing was changed.\n\nMake \
+             the change in the other resource, or remove this one from the configuration, which leaves the {kind} in \
+             place. {GONE_HOLDER}"
+        ),
+        Rival::Tool => format!(
+            "The {subject} is not the one that this resource manages: that one was deleted, and someone else has \
+             created another under the same name. Nothing was changed.\n\nTo change it to this configuration, set \
+             `adopt_existing = true`. To leave it as it is, remove this resource from the configuration."
+        ),
+    }
 }
 
 impl Refusal {
@@ -62,10 +90,11 @@ fn way_out(subject: &Subject, rival: Rival) -> String {
             "Another resource holds it, and it differs from this configuration or cannot be compared with it. Nothing \
              was changed.\n\n\
              - If you renamed the resource, add a `moved` block.\n\
+             - If you changed its `provider`, keep its address, or add a `moved` block.\n\
              - If this resource is tainted and has `create_before_destroy`, `untaint` it and apply again.\n\
              - If you want a second {kind}, choose another name.\n\
-             - To take the {kind} away from the other resource, set `adopt_existing = true`. If that resource is no \
-             longer in any state, you can also import the id \"{id}\"."
+             - To take the {kind} away from the other resource, set `adopt_existing = true`, or import the id \
+             \"{id}\"."
         ),
     }
 }
@@ -73,13 +102,13 @@ fn way_out(subject: &Subject, rival: Rival) -> String {
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Notice {
     #[error(
-        "The {0} was already there as configured, and no other resource holds it. This happens after an apply that \
-         was interrupted, or a rename. It is now in the state."
+        "The {0} was already there as configured, and no other resource holds it. This happens if it was kept \
+         by an earlier destroy, or after an apply that was interrupted. It is now in the state."
     )]
     PickedUp(Subject),
     #[error(
-        "The {0} was already there with these settings, and this provider did not create it. It is now in the state, \
-         but a destroy will leave it in place."
+        "The {0} was already there, and this provider did not create it. It is now in the state, but a destroy will \
+         leave it in place."
     )]
     Found(Subject),
     #[error(
@@ -89,14 +118,14 @@ pub enum Notice {
     )]
     Shared(Subject),
     #[error(
-        "This resource does not hold the {0}: it now belongs to another resource. This resource may not change it, \
-         and a destroy will leave it in place.\n\nRemove one of the two resources. {GONE_HOLDER}"
+        "This resource does not hold the {0}: another resource has taken it, or someone has deleted it and created \
+         it again. This resource may not change it, and a destroy will leave it in place.\n\nRemove this resource \
+         from the configuration, or set `adopt_existing = true` to make it the only holder."
     )]
     NotHeld(Subject),
     #[error(
-        "Another resource created the {0}. If that resource is still in some state, destroying it would delete the \
-         {kind}. Take it out of its state with a `removed` block or `state rm`.",
-        kind = .0.kind
+        "Another resource holds the {0}. The next apply makes this resource its only holder. After that, the other \
+         resource can neither change nor delete it, so remove that one from its configuration."
     )]
     ImportedFromResource(Subject),
     #[error("The {0} {1}. It was left in place, and only removed from this resource's state.")]
@@ -115,22 +144,32 @@ impl Notice {
         }
     }
 
-    /// What a refresh or a successful apply should say.
-    pub fn for_relation(subject: Subject, relation: Relation) -> Option<Self> {
-        match relation {
-            Relation::Only | Relation::Guest => None,
-            Relation::First | Relation::Later => Some(Self::Shared(subject)),
-            Relation::NotHolding => Some(Self::NotHeld(subject)),
-        }
+    /// What a refresh should say. Sharing is reported by the apply with which it begins.
+    pub fn for_refresh(subject: Subject, relation: Relation) -> Option<Self> {
+        (relation == Relation::NotHolding).then_some(Self::NotHeld(subject))
     }
 
-    /// What a destroy says when `relation` does not let it delete.
+    /// What a destroy says of an object that it has not deleted.
     pub fn left(subject: Subject, relation: Relation) -> Self {
         let reason = match relation {
             Relation::Guest => "was there before this resource",
-            Relation::Only => "is wanted by another resource in this plan",
-            Relation::First | Relation::Later | Relation::NotHolding => "now belongs to another resource",
+            Relation::Only => "was abandoned, as `deletion_policy` says",
+            Relation::First | Relation::Later => "now belongs to another resource",
+            Relation::NotHolding => "now belongs to another resource or tool",
         };
         Self::Left(subject, reason)
+    }
+}
+
+impl Reportable for Notice {
+    fn headline(&self) -> Headline {
+        let kind = self.subject().title();
+        match self {
+            Self::PickedUp(_) | Self::Found(_) => headline!("{kind} taken into the state"),
+            Self::Shared(_) => headline!("{kind} is shared"),
+            Self::NotHeld(_) => headline!("{kind} is no longer held"),
+            Self::ImportedFromResource(_) => headline!("{kind} will be taken over"),
+            Self::Left(..) => headline!("{kind} left in place"),
+        }
     }
 }

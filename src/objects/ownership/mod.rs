@@ -1,10 +1,13 @@
-//! Who holds an object, and what that allows. Releases, catalogs and feature flags all follow these rules.
+//! Who holds an object, and what that allows. Releases, catalogs, flags, manifests and Fleet all follow these rules.
 
+mod claim;
+mod decision;
 pub mod held;
 mod holders;
 mod messages;
+pub mod requests;
 
-pub use holders::{
-    ANNOTATION_PREFIX, Access, Adoption, Claimant, HOLDERS, Holders, Match, OWNER, Relation, Rival, fresh_id,
-};
+pub use claim::{Adoption, Claimant, Gain, fresh_id};
+pub use decision::{Decision, Intent, Live, Match, Rival, decide};
+pub use holders::{ANNOTATION_PREFIX, HOLDERS, Holders, LastObject, OWNER, Relation};
 pub use messages::{Notice, Refusal, Subject};

@@ -8,22 +8,26 @@ use super::state::{App, Inputs, Private, parsed_values};
 use super::{helm_release, namespace, objects};
 use crate::helm::constraint::Requirement;
 use crate::helm::values::KeyPaths;
-use crate::objects::ownership::held::Disposal;
 use crate::plugin::Report;
 use crate::provider::input::{is_on, known, text};
+use crate::provider::managed::Call;
 use crate::provider::report::{self, Explain, Reportable};
 use crate::provider::run::Run;
 use crate::provider::schema::Attributes;
-use crate::provider::{holding, timeouts};
-use crate::readiness::Facts;
+use crate::provider::timeouts;
+use crate::readiness::{Budget, Facts, Waiter};
 use crate::release::placeholders::is_placeholder;
-use crate::release::{self, Error, Failed, History, Location, NamespaceKeys, Notice};
+use crate::release::{self, Error, Failed, History, Location, NamespaceKeys, Notice, Session};
 
-pub async fn create(planned: App, run: &Run, diags: &mut Diagnostics, config: &App) -> Option<(App, Private)> {
+fn session(run: &Run, at: &Location, budget: Budget) -> Session {
+    Session::new(Waiter::new(&run.server, &at.cluster, format!("app {at}"), budget))
+}
+
+pub async fn create(planned: App, config: &App, Call { run, diags, private }: Call<'_, App>) -> Option<App> {
     let inputs = planned.arguments(config).inputs(diags)?;
     let Inputs { location: typed, wanted, budgets, .. } = &inputs;
-    let session = run.session(&typed.cluster, format!("app {typed}"), budgets.create);
-    let me = holding::for_create(&planned.adopt_existing);
+    let session = session(run, typed, budgets.create);
+    let me = planned.hold().for_create();
     let facts = session.waiter.facts().await.explain(diags)?;
     let created = release::create(&session, typed, wanted, &me).await;
     report::warn(diags, session.waiter.take_warnings());
@@ -36,8 +40,8 @@ pub async fn create(planned: App, run: &Run, diags: &mut Diagnostics, config: &A
             failed.history.filter(|_| failed.is_tainted)?
         }
     };
-    let (planned, mut private) = (App { owner_id: known(me.id()), ..planned }, Private::default());
-    Some((settled(planned, &inputs, facts, &mut private, &at, &history)?, private))
+    let planned = App { owner_id: known(me.id()), first_deployed: history.live().identity_for(&me).into(), ..planned };
+    settled(planned, &inputs, facts, private, &at, &history)
 }
 
 fn what_the_state_holds(failed: &Failed) -> &'static str {
@@ -52,14 +56,8 @@ fn what_the_state_holds(failed: &Failed) -> &'static str {
     }
 }
 
-pub async fn update(
-    mut planned: App,
-    run: &Run,
-    diags: &mut Diagnostics,
-    prior: &App,
-    config: &App,
-    private: &mut Private,
-) -> Option<App> {
+pub async fn update(mut planned: App, prior: &App, config: &App, call: Call<'_, App>) -> Option<App> {
+    let Call { run, diags, private } = call;
     private.refreshed_at = None;
     let inherits_registry = std::mem::take(&mut private.inherits_registry);
     if planned.revision.is_unknown() {
@@ -71,7 +69,7 @@ pub async fn update(
     }
     let mut inputs = planned.arguments(config).inputs(diags)?;
     let at = Location { cluster: inputs.location.cluster.clone(), ..prior.real_location() };
-    let session = run.session(&at.cluster, format!("app {at}"), inputs.budgets.update);
+    let session = session(run, &at, inputs.budgets.update);
     let moved;
     let prior = if helm_release::is_unfinished(prior) {
         moved = helm_release::finish(&session.waiter, diags, prior, &planned, private).await?;
@@ -96,7 +94,7 @@ pub async fn update(
         }
         let mut result = Ok(());
         if objects::has_work(&planned, prior) {
-            result = release::update_objects(&session, &at, &inputs.wanted, &holding::in_state(&prior.owner_id)).await;
+            result = release::update_objects(&session, &at, &inputs.wanted, &prior.hold().in_state()).await;
         }
         report::warn(diags, session.take_notices());
         if let Err(failed) = result {
@@ -118,7 +116,7 @@ pub async fn update(
         wanted.query.version = Requirement::exactly(promised);
     }
     redact_stored_secrets(prior);
-    let me = holding::for_update(&prior.owner_id, &planned.adopt_existing, &prior.adopt_existing);
+    let me = planned.hold().for_update(prior.hold());
     let result = release::update(&session, &at, wanted, &me).await;
     report::warn(diags, session.waiter.take_warnings());
     report::warn(diags, session.take_notices());
@@ -133,6 +131,7 @@ pub async fn update(
     }
     private.inherited &= planned.labels != config.labels;
     private.unfinished = false;
+    planned.first_deployed = history.live().identity_for(&me).into();
     settled(planned, &inputs, facts, private, &at, &history)
 }
 
@@ -193,22 +192,13 @@ fn redact_stored_secrets(app: &App) {
         .for_each(|(_, value)| crate::redact::value(value));
 }
 
-pub async fn destroy(
-    app: &App,
-    run: &Run,
-    diags: &mut Diagnostics,
-    private: &mut Private,
-    disposal: Disposal,
-) -> Option<()> {
-    if let Some(precondition) = private.before_destroy.take() {
-        precondition.confirm(run, diags).await?;
-    }
+pub async fn destroy(app: &App, Call { run, diags, private }: Call<'_, App>) -> Option<()> {
     let at = app.real_location();
-    let mut session = run.session(&at.cluster, format!("app {at}"), timeouts::budgets(diags, &app.timeouts).delete);
+    let mut session = session(run, &at, timeouts::budgets(diags, &app.timeouts).delete);
     session.waiter.expect_no_new_rights();
     redact_stored_secrets(app);
     let removal = app.removal(diags, private);
-    let result = release::destroy(&session, &at, &removal, &holding::in_state(&app.owner_id), disposal).await;
+    let result = release::destroy(&session, &at, &removal, &app.hold().in_state()).await;
     report::warn(diags, session.take_notices());
     private.unfinished |= result.as_ref().is_err_and(|failed| failed.is_unfinished);
     match result.map_err(|failed| failed.error) {

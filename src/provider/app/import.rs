@@ -8,13 +8,12 @@ use super::state::{App, Private};
 use crate::helm::chart::Chart;
 use crate::helm::values::{KeyPaths, Values};
 use crate::helm::yaml;
-use crate::objects::ownership::Notice;
 use crate::plugin::{Report, headline};
-use crate::provider::ids;
 use crate::provider::input::{Check, Text, known, text_map};
-use crate::provider::report::{self, Explain, list};
+use crate::provider::report::{Explain, list};
 use crate::provider::run::Run;
 use crate::provider::schema::Attributes;
+use crate::provider::{holding, ids};
 use crate::rancher::Optional;
 use crate::rancher::releases::Revisions;
 use crate::rancher::repo::IndexView;
@@ -36,8 +35,7 @@ pub async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(App
         return None;
     };
     let values = imported_values(diags, &at, &history);
-    let owner_id = history.holders().id_for_import();
-    report::warn(diags, owner_id.as_ref().map(|_| Notice::ImportedFromResource(at.subject())));
+    let owner_id = holding::imported_id(diags, [(at.subject(), history.holders())]);
     let repo = match newest.repo() {
         Some(recorded) => recorded.to_owned(),
         None => guess_catalog(&waiter, diags, &at, &newest.chart).await?,
@@ -46,7 +44,8 @@ pub async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(App
         cluster_id: known(&at.cluster),
         name: known(&at.name),
         namespace: known(&at.namespace),
-        owner_id: owner_id.into(),
+        owner_id,
+        first_deployed: known(&history.identity()),
         repo_name: known(&repo),
         values: values_text(&values),
         annotations: chart_annotations(newest),

@@ -1,7 +1,7 @@
 //! `rancherapps_app`.
 
 mod apply;
-pub mod checks;
+mod checks;
 mod drift;
 mod helm_release;
 mod import;
@@ -21,11 +21,12 @@ use state::Private;
 use tf_provider::Diagnostics;
 use tf_provider::schema::Block;
 
-use super::managed::{Managed, Planning};
+use super::holding;
+use super::managed::{Call, Managed, Planning};
+use super::renames::Target;
 use super::report::Explain;
 use super::run::Run;
-use super::succession::Target;
-use crate::objects::ownership::held::Disposal;
+use crate::objects::guard::DeletionPolicy;
 use crate::plugin::codec;
 use crate::readiness::Failure;
 
@@ -33,6 +34,7 @@ use crate::readiness::Failure;
 impl Managed for App {
     type Private = Private;
 
+    const TYPE_NAME: &'static str = "rancherapps_app";
     const MOVES_FROM: &'static [&'static str] = &["rancher2_app_v2", helm_release::TYPE_NAME];
 
     fn block() -> Block {
@@ -57,8 +59,16 @@ impl Managed for App {
         read::moved(self)
     }
 
-    fn target(&self, private: Option<&Private>) -> Option<Target> {
-        Some(plan::target(self, private))
+    fn cluster(&self) -> &str {
+        self.cluster_id.as_deref_option().unwrap_or_default()
+    }
+
+    fn targets(&self, private: Option<&Private>) -> Option<Vec<Target>> {
+        Some(vec![plan::target(self, private)])
+    }
+
+    fn deletion_policy(&self, _: &Private) -> DeletionPolicy {
+        holding::policy(&self.deletion_policy)
     }
 
     fn plan(&self, prior: Option<(&Self, &Private)>) -> (Self, Vec<&'static str>) {
@@ -79,43 +89,34 @@ impl Managed for App {
         }
     }
 
-    async fn check_destroy(&self, run: &Run, private: &Private, diags: &mut Diagnostics) {
-        if helm_release::require_cluster(self).explain(diags).is_some() {
-            checks::check_destroy(self, run, private, diags).await;
+    async fn check_destroy(&self, _: Option<&Self>, call: Call<'_, Self>) {
+        if helm_release::require_cluster(self).explain(call.diags).is_some() {
+            checks::check_destroy(self, call).await;
         }
     }
 
-    async fn read(&self, run: &Run, diags: &mut Diagnostics, private: &mut Private) -> Result<Option<Self>, Failure> {
+    async fn read(&self, call: Call<'_, Self>) -> Result<Option<Self>, Failure> {
         if helm_release::is_unfinished(self) {
             return Ok(Some(self.clone()));
         }
-        read::refresh(self, run, diags, private).await
+        read::refresh(self, call).await
     }
 
-    async fn create(self, run: &Run, diags: &mut Diagnostics, config: &Self) -> Option<(Self, Private)> {
-        apply::create(self, run, diags, config).await
+    async fn create(self, config: &Self, call: Call<'_, Self>) -> Option<Self> {
+        apply::create(self, config, call).await
     }
 
-    async fn update(
-        self,
-        run: &Run,
-        diags: &mut Diagnostics,
-        prior: &Self,
-        config: &Self,
-        private: &mut Private,
-    ) -> Option<Self> {
-        apply::update(self, run, diags, prior, config, private).await
+    async fn update(self, prior: &Self, config: &Self, call: Call<'_, Self>) -> Option<Self> {
+        apply::update(self, prior, config, call).await
     }
 
-    async fn destroy(
-        &self,
-        run: &Run,
-        diags: &mut Diagnostics,
-        private: &mut Private,
-        disposal: Disposal,
-    ) -> Option<()> {
-        helm_release::require_cluster(self).explain(diags)?;
-        apply::destroy(self, run, diags, private, disposal).await
+    async fn check_replacement(&self, prior: &Self, call: Call<'_, Self>) -> Option<()> {
+        checks::check_replacement(self, prior, call).await
+    }
+
+    async fn destroy(&self, _: Option<&Self>, call: Call<'_, Self>) -> Option<()> {
+        helm_release::require_cluster(self).explain(call.diags)?;
+        apply::destroy(self, call).await
     }
 
     async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Self, Private)> {

@@ -10,8 +10,8 @@ use crate::helm::record::Status;
 use crate::plugin::unknowns::is_wholly_known;
 use crate::provider::holding;
 use crate::provider::input::{Text, keep_spelling, known, leave_spelling_open, plan_map, string, text};
+use crate::provider::renames::{Key, Target};
 use crate::provider::schema::Attributes;
-use crate::provider::succession::{Key, Target};
 
 fn if_unset(value: &mut Text, planned: &Text) {
     if value.is_null() {
@@ -42,6 +42,7 @@ fn expect_any_version(next: &mut App) {
 pub fn update(config: &App, prior: &App, private: &Private) -> (App, Vec<&'static str>) {
     let mut next =
         App { drifted_objects: planned_drift(config), ..config.clone().with_defaults().with_computed_of(prior) };
+    next.owner_id = holding::planned_id(&prior.owner_id);
     let is_moving = helm_release::is_unfinished(prior);
     if is_moving {
         (next.id, next.cluster_name) = (Unknown, Unknown);
@@ -77,7 +78,7 @@ pub fn update(config: &App, prior: &App, private: &Private) -> (App, Vec<&'stati
         && same_values
         && !is_moving
         && !new_annotations
-        && !holding::begins_adopting(&config.adopt_existing, &prior.adopt_existing)
+        && !config.hold().takes_over(prior.hold())
         && (prior.repo_name.is_null() || private.names_no_catalog || config.repo_name == prior.repo_name);
     let replace = replacements(config, prior, private);
     if settings_only {
@@ -160,10 +161,21 @@ pub fn target(app: &App, private: Option<&Private>) -> Target {
         ),
         None => (app.typed_location(), Key::new("namespace", &app.namespace), Key::new("name", &app.name)),
     };
-    Target {
-        subject: at.subject(),
-        keys: vec![Key::new("cluster_id", &app.cluster_id), namespace, name],
-        chart: app.chart_name.clone(),
-        owner_id: app.owner_id.clone(),
-    }
+    let mut target =
+        Target::new(at.subject(), vec![Key::new("cluster_id", &app.cluster_id), namespace, name], app.hold());
+    target.chart = app.chart_name.clone();
+    let meaning =
+        |values: &Text| parsed_values(values).map_or(Unknown, |values| known(&serde_json::json!(values).to_string()));
+    // A create that names no version is content with the installed one.
+    let version = if app.chart_version.is_unknown() { Value::Null } else { app.chart_version.clone() };
+    let write_only = known(&format!("{:?}", app.values_wo_version));
+    target.content = vec![
+        app.repo_name.clone(),
+        app.chart_name.clone(),
+        version,
+        meaning(&app.values),
+        meaning(&app.sensitive_values),
+        write_only,
+    ];
+    target
 }

@@ -1,6 +1,5 @@
 //! From a release to the state: a refresh, and `moved` from rancher2.
 
-use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
 use super::drift::Stored;
@@ -10,10 +9,10 @@ use crate::helm::constraint::Requirement;
 use crate::helm::record::Status;
 use crate::helm::values::{KeyPath, KeyPaths, Values};
 use crate::helm::yaml;
-use crate::objects::ownership::{self, ANNOTATION_PREFIX, Relation};
+use crate::objects::ownership::{ANNOTATION_PREFIX, Relation};
 use crate::provider::input::{Text, TextMap, is_on, known, non_empty, refresh_map, string, text, text_map, texts};
+use crate::provider::managed::Call;
 use crate::provider::report::{self};
-use crate::provider::run::Run;
 use crate::provider::schema::Attributes;
 use crate::provider::{holding, ids};
 use crate::rancher::releases::{Revision, Revisions};
@@ -25,12 +24,7 @@ use crate::release::{self, Error, History, Location, Notice, globals};
 /// How many of a release's objects are remembered, to tell a release that has lost its App from one that is gone.
 const KNOWN_OBJECTS: usize = 5;
 
-pub async fn refresh(
-    stored: &App,
-    run: &Run,
-    diags: &mut Diagnostics,
-    private: &mut Private,
-) -> Result<Option<App>, Failure> {
+pub async fn refresh(stored: &App, Call { run, diags, private }: Call<'_, App>) -> Result<Option<App>, Failure> {
     let at = stored.real_location();
     // Reading the release then counts against the same limit as reading its objects.
     let api = run.server.client.cluster(&at.cluster);
@@ -41,11 +35,11 @@ pub async fn refresh(
     let mut app = stored.clone();
     private.refreshed_at = run.plans.strict.then(|| run.server.client.now().unix_timestamp());
     let is_just_moved = private.inherited && stored.revision.is_null();
-    if is_just_moved {
-        app.owner_id = history.holders().id_for_import().into();
+    if is_just_moved && history.holders().has_confirmed_resource() {
+        app.owner_id = holding::imported_id(diags, [(at.subject(), history.holders())]);
     }
-    let me = holding::in_state(&app.owner_id);
-    if !history.has_marks() && history.holders().relation(&me) == Relation::NotHolding {
+    let me = app.hold().in_state();
+    if !history.has_marks() && history.live().relation(&me) == Relation::NotHolding {
         // Without marks, it takes the whole history to tell who came last.
         history = read(Revisions::All).await?;
     }
@@ -57,7 +51,7 @@ pub async fn refresh(
         return Ok(Some(app));
     };
     report::warn(diags, history.is_app_only().then(|| Notice::NoSecrets(at.clone())));
-    report::warn(diags, ownership::Notice::for_relation(at.subject(), history.holders().relation(&me)));
+    app.first_deployed = app.hold().refresh(diags, at.subject(), &history.live());
     let may_have_begun = private.unfinished;
     private.unfinished = release::has_unfinished_work(&waiter, &at, &history, &me, may_have_begun).await?;
     let is_deployed = newest.status() == Status::Deployed;
@@ -106,7 +100,7 @@ pub fn reflect(
     private.known_objects = objects.into_iter().flatten().take(KNOWN_OBJECTS).collect();
     private.checked_revision = newest.number;
     private.names_no_catalog = newest.repo().is_none();
-    private.may_define_crds = newest.may_define_crds();
+    private.may_hold_data = release::guard::may_hold_data(newest);
     private.fixed_name = chart.fixed_name().map(str::to_owned);
     private.fixed_namespace = chart.fixed_namespace().map(str::to_owned);
 

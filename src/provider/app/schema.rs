@@ -93,6 +93,7 @@ attributes! {
         pub force_upgrade: Flag = optional("In an upgrade, replace objects instead of patching them.")
             .with_default(false),
         pub adopt_existing: Flag = holding::adopt_existing("release").with_default(false),
+        pub deletion_policy: Text = holding::deletion_policy(),
         pub atomic: Flag = optional(
             "If an upgrade fails, go back to the last revision that worked. If a first install fails, uninstall it. \
              The apply still fails.",
@@ -136,6 +137,11 @@ attributes! {
             "The id, as `CLUSTER.NAMESPACE/NAME`. It has the namespace and the name that are used.",
         ),
         pub owner_id: Text = holding::owner_id(),
+        pub first_deployed: Text = computed(
+            "When the release was first installed. It tells this release from one that someone else has installed under \
+             the same name.",
+        )
+        .estimated(),
         pub cluster_name: Text = computed(
             "The display name that the cluster had when the app was created or imported.",
         ),

@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
-use super::checks::Precondition;
 pub use super::schema::App;
 use super::schema::TolerationInput;
 use crate::helm::manifest::ObjectRef;
 use crate::helm::values::{KeyPaths, Values};
 use crate::helm::yaml;
+use crate::provider::holding::{self, Hold};
 use crate::provider::input::{Check, Text, configured_in, entries, is_on, string, text, unless_errors};
 use crate::provider::schema::Attributes;
 use crate::provider::timeouts::{self, Budgets};
@@ -47,7 +47,7 @@ pub struct Private {
     pub unfinished: bool,
     /// A few of the release's objects, for a token that sees the release only through Rancher's App.
     pub known_objects: Vec<ObjectRef>,
-    pub may_define_crds: bool,
+    pub may_hold_data: bool,
     /// The release does not record its catalog, so another `repo_name` is no change to it.
     pub names_no_catalog: bool,
     /// The namespace may have labels or annotations from this resource.
@@ -58,8 +58,18 @@ pub struct Private {
     pub refreshed_at: Option<i64>,
     /// From a plan to its apply: the planned `system_default_registry` is only the stored one.
     pub inherits_registry: bool,
-    /// From the plan of a replacement to its destroy.
-    pub before_destroy: Option<Precondition>,
+    pub planned_create: PlannedCreate,
+}
+
+/// From a planned create to the destroy that may come before it, beside the plan itself.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PlannedCreate {
+    /// The summary of a fault in the values that the plan has warned of.
+    pub fault: Option<String>,
+    pub has_write_only_values: bool,
+    /// The same apply changes the catalog, and may do so only after the destroy.
+    pub changes_catalog: bool,
 }
 
 /// Checked arguments.
@@ -105,6 +115,10 @@ impl App {
         Self { annotations, ..self.clone().with_write_only_of(config) }
     }
 
+    pub fn hold(&self) -> Hold<'_> {
+        Hold { owner_id: &self.owner_id, adopt_existing: &self.adopt_existing, identity: &self.first_deployed }
+    }
+
     pub fn typed_location(&self) -> Location {
         Location { cluster: string(&self.cluster_id), namespace: string(&self.namespace), name: string(&self.name) }
     }
@@ -122,6 +136,11 @@ impl App {
 
     pub fn injects_globals(&self) -> bool {
         self.inject_globals != Value::Value(false)
+    }
+
+    pub fn has_known_values(&self) -> bool {
+        let all = [&self.values, &self.sensitive_values, &self.values_wo];
+        !all.iter().any(|value| value.is_unknown()) && !self.inject_globals.is_unknown()
     }
 
     pub fn has_write_only_values(&self) -> bool {
@@ -152,6 +171,7 @@ impl App {
     pub fn removal(&self, diags: &mut Diagnostics, private: &Private) -> Removal {
         Removal {
             force: is_on(&self.force_destroy),
+            policy: holding::policy(&self.deletion_policy),
             companions: is_on(&self.delete_crd_charts),
             tolerations: self.tolerations(diags),
             secrets: Secrets { paths: private.secret_paths.clone(), write_only: private.write_only },
@@ -226,6 +246,7 @@ impl App {
             objects: super::objects::options(self, diags),
             atomic: is_on(&self.atomic),
             force_destroy: is_on(&self.force_destroy),
+            deletion_policy: holding::checked_policy(diags, &self.deletion_policy),
             known_objects: Vec::new(),
             companion_of: None,
         };

@@ -9,13 +9,14 @@ use tf_provider::Diagnostics;
 use super::secret;
 use super::state::{self, Fields};
 use crate::objects::credentials::{Credentials, SecretStore};
-use crate::objects::ownership::held::{Deleted, Held, OUTDATED, Written};
-use crate::objects::ownership::{Claimant, Holders, Subject};
+use crate::objects::ownership::held::{Found, Held};
+use crate::objects::ownership::requests::{Stored, unless_being_deleted};
+use crate::objects::ownership::{Holders, Subject};
 use crate::rancher::Optional;
 use crate::rancher::kube::{Edits, Strings};
 use crate::rancher::repo::{BUILT_IN_CATALOGS, Repo, RepoChange, SecretRef};
 use crate::rancher::server_version::ServerVersion;
-use crate::readiness::{Failure, Pending, Waiter, repository};
+use crate::readiness::{Failure, Hold, OUTDATED, Waiter, Written, repository};
 use crate::shared::lock;
 
 pub struct HeldCatalog {
@@ -65,46 +66,6 @@ impl HeldCatalog {
         }
     }
 
-    pub async fn clean_up_secrets(&self, waiter: &Waiter, diags: &mut Diagnostics) {
-        let namespaces = lock(&self.secret_namespaces).clone();
-        secret::clean_up(waiter, diags, &self.name, namespaces).await;
-    }
-}
-
-fn is_applied(edits: &Edits, to: &Strings) -> bool {
-    edits.iter().all(|(key, value)| to.get(key) == value.as_ref())
-}
-
-#[async_trait]
-impl Held for HeldCatalog {
-    type Stored = StoredCatalog;
-
-    fn subject(&self) -> Subject {
-        self.subject.clone()
-    }
-
-    async fn read(&self, waiter: &Waiter) -> Result<Option<StoredCatalog>, Failure> {
-        let look = || async {
-            match waiter.api().repo(&self.name).await? {
-                Some(repo) if repo.metadata.deletion_timestamp.is_some() => {
-                    Pending::coming("it is being deleted").hold()
-                }
-                found => Ok(found),
-            }
-        };
-        let Some(repo) = waiter.until(self.gate(), look).await? else { return Ok(None) };
-        let secret = &repo.spec.settings.client_secret;
-        let has_credentials = match self.credentials.as_ref().filter(|_| secret.namespace == self.store.namespace) {
-            Some(wanted) => self.store.holds(waiter, &secret.name, wanted).await?,
-            None => false,
-        };
-        Ok(Some(StoredCatalog { repo, has_credentials }))
-    }
-
-    fn holders(&self, stored: &StoredCatalog, me: &Claimant) -> Holders {
-        Holders::from_annotations(&stored.repo.metadata.annotations, me)
-    }
-
     fn differences(&self, stored: &StoredCatalog, holders: &Holders) -> Vec<String> {
         let (repo, RepoChange { settings, labels, annotations, .. }) = (&stored.repo, &self.change);
         let mut found = state::overlooking_dropped(repo.spec.settings.clone(), settings, &self.server);
@@ -121,6 +82,42 @@ impl Held for HeldCatalog {
         }
         let credentials = (self.credentials.is_some() && !stored.has_credentials).then(|| "the credentials".to_owned());
         names.into_iter().map(|name| format!("`{name}`")).chain(credentials).collect()
+    }
+
+    pub async fn clean_up_secrets(&self, waiter: &Waiter, diags: &mut Diagnostics) {
+        let namespaces = lock(&self.secret_namespaces).clone();
+        secret::clean_up(waiter, diags, &self.name, namespaces).await;
+    }
+}
+
+fn stored(repo: &Repo) -> Stored<'_> {
+    Stored { at: repo.location(), seen: &repo.metadata, explain: &Hold::from }
+}
+
+fn is_applied(edits: &Edits, to: &Strings) -> bool {
+    edits.iter().all(|(key, value)| to.get(key) == value.as_ref())
+}
+
+#[async_trait]
+impl Held for HeldCatalog {
+    type Stored = StoredCatalog;
+
+    fn subject(&self) -> Subject {
+        self.subject.clone()
+    }
+
+    async fn read(&self, waiter: &Waiter) -> Result<Option<Found<StoredCatalog>>, Failure> {
+        let look = || async { unless_being_deleted(waiter.api().repo(&self.name).await?, |repo| &repo.metadata) };
+        let Some(repo) = waiter.until(self.gate(), look).await? else { return Ok(None) };
+        let secret = &repo.spec.settings.client_secret;
+        let has_credentials = match self.credentials.as_ref().filter(|_| secret.namespace == self.store.namespace) {
+            Some(wanted) => self.store.holds(waiter, &secret.name, wanted).await?,
+            None => false,
+        };
+        let (uid, holders) = (repo.metadata.uid.clone(), Holders::from_annotations(&repo.metadata.annotations));
+        let stored = StoredCatalog { repo, has_credentials };
+        let differences = self.differences(&stored, &holders);
+        Ok(Some(Found::new(stored, uid, holders, differences)))
     }
 
     async fn write(
@@ -150,32 +147,19 @@ impl Held for HeldCatalog {
     }
 
     async fn write_holders(&self, waiter: &Waiter, on: &StoredCatalog, holders: &Holders) -> Result<Written, Failure> {
-        let (repo, edits) = (&on.repo, holders.to_annotations());
-        let write = || async { Ok(waiter.api().annotate_repo(&repo.metadata, &edits).await.unless(&OUTDATED)?.into()) };
-        waiter.until(self.gate(), write).await
+        Ok(stored(&on.repo).write_holders(waiter, holders).await?.into())
     }
 
     async fn ready(&self, waiter: &Waiter) -> Result<(), Failure> {
         repository::settled(waiter, &self.name).await.map(drop)
     }
 
-    async fn delete(&self, waiter: &Waiter, stored: &StoredCatalog) -> Result<Deleted, Failure> {
-        let repo = &stored.repo;
-        if BUILT_IN_CATALOGS.contains(&self.name.as_str()) {
-            return Ok(Deleted::Kept("is built into Rancher"));
-        }
-        self.note_secret_of(repo);
-        let gate = format!("the deletion of {}", self.gate());
-        let delete = || async { Ok(waiter.api().delete_repo(&repo.metadata).await.unless(&OUTDATED)?) };
-        if waiter.until(&gate, delete).await?.is_none() {
-            return Ok(Deleted::Outdated);
-        }
-        let is_gone = || async {
-            match waiter.api().repo(&self.name).await? {
-                Some(now) if now.metadata.uid == repo.metadata.uid => Pending::coming("it is still there").hold(),
-                _ => Ok(Deleted::Done),
-            }
-        };
-        waiter.until(&gate, is_gone).await
+    fn reason_to_stay(&self, _: &StoredCatalog) -> Option<&'static str> {
+        BUILT_IN_CATALOGS.contains(&self.name.as_str()).then_some("is built into Rancher")
+    }
+
+    async fn delete(&self, waiter: &Waiter, catalog: &StoredCatalog) -> Result<Written, Failure> {
+        self.note_secret_of(&catalog.repo);
+        stored(&catalog.repo).delete(waiter).await
     }
 }

@@ -15,14 +15,13 @@ use tf_provider::schema::Block;
 use tf_provider::value::Value;
 
 use super::input::{Check, known, non_empty, plan_map, refresh_map, string, text, text_map};
-use super::managed::{Managed, Planning};
-use super::report::{self, Explain};
+use super::managed::{Call, Managed, Planning};
+use super::renames::{Key, Target};
+use super::report::Explain;
 use super::run::Run;
 use super::schema::Attributes;
-use super::succession::{Key, Target};
 use super::{holding, ids, schema, timeouts};
-use crate::objects::ownership::held::Disposal;
-use crate::objects::ownership::{ANNOTATION_PREFIX, Holders, Notice, Subject};
+use crate::objects::ownership::{ANNOTATION_PREFIX, Live, Subject};
 use crate::plugin::{Report, headline};
 use crate::rancher::repo::Repo;
 use crate::readiness::repository::{self, Indexing};
@@ -69,6 +68,7 @@ impl Catalog {
 impl Managed for Catalog {
     type Private = Private;
 
+    const TYPE_NAME: &'static str = "rancherapps_catalog";
     const MOVES_FROM: &'static [&'static str] = &["rancher2_catalog_v2"];
 
     fn block() -> Block {
@@ -100,9 +100,13 @@ impl Managed for Catalog {
         (Self { fields, ..self }, Private::default())
     }
 
-    fn target(&self, _: Option<&Private>) -> Option<Target> {
+    fn cluster(&self) -> &str {
+        self.fields.cluster_id.as_deref_option().unwrap_or_default()
+    }
+
+    fn targets(&self, _: Option<&Private>) -> Option<Vec<Target>> {
         let keys = vec![Key::new("cluster_id", &self.fields.cluster_id), Key::new("name", &self.fields.name)];
-        Some(Target { subject: self.fields.subject(), keys, chart: Value::Null, owner_id: self.owner_id.clone() })
+        Some(vec![Target::new(self.fields.subject(), keys, self.hold())])
     }
 
     fn plan(&self, prior: Option<(&Self, &Private)>) -> (Self, Vec<&'static str>) {
@@ -122,7 +126,7 @@ impl Managed for Catalog {
         };
         next.resource_version = Value::Unknown;
         let mut replace = Vec::new();
-        if let Some((prior @ Self { fields: before, adopt_existing, .. }, private)) = prior {
+        if let Some((prior @ Self { fields: before, .. }, private)) = prior {
             next.keep_spellings(before);
             plan_map(&mut next.labels, &before.labels, &private.label_keys);
             plan_map(&mut next.annotations, &before.annotations, &private.annotation_keys);
@@ -130,15 +134,16 @@ impl Managed for Catalog {
             if unchanged == *before
                 && !private.unconfirmed
                 && self.keeps_credentials(prior, private)
-                && !holding::begins_adopting(&self.adopt_existing, adopt_existing)
+                && !self.hold().takes_over(prior.hold())
             {
                 next = unchanged;
             }
             replace.extend((next.cluster_id != before.cluster_id).then_some("cluster_id"));
             replace.extend((next.name != before.name).then_some("name"));
         }
-        let owner_id = prior.map_or(Value::Unknown, |(prior, _)| prior.owner_id.clone());
-        (Self { fields: next, owner_id, ..self.clone() }, replace)
+        let owner_id = prior.map_or(Value::Unknown, |(prior, _)| holding::planned_id(&prior.owner_id));
+        let uid = prior.map_or(Value::Unknown, |(prior, _)| prior.uid.clone());
+        (Self { fields: next, owner_id, uid, ..self.clone() }, replace)
     }
 
     async fn check_plan(&mut self, planning: &Planning<'_, Self>, _: &mut Private, _: &mut Diagnostics) {
@@ -150,7 +155,7 @@ impl Managed for Catalog {
         }
     }
 
-    async fn read(&self, run: &Run, diags: &mut Diagnostics, private: &mut Private) -> Result<Option<Self>, Failure> {
+    async fn read(&self, Call { run, diags, private }: Call<'_, Self>) -> Result<Option<Self>, Failure> {
         let fields = self.fields.clone();
         let (name, stored) = (string(&fields.name), fields.checked_settings());
         let waiter = Waiter::for_refresh(&run.server, &string(&fields.cluster_id), fields.subject().to_string());
@@ -169,10 +174,9 @@ impl Managed for Catalog {
             live = state::overlooking_dropped(live, &stored, server);
             private.unconfirmed &= repository::indexing(&repo, server, run.server.client.now()) != Indexing::Current;
         }
-        let me = holding::in_state(&self.owner_id);
-        let holders = Holders::from_annotations(&repo.metadata.annotations, &me);
-        report::warn(diags, Notice::for_relation(fields.subject(), holders.relation(&me)));
-        private.unconfirmed |= holders.is_unconfirmed(me.id());
+        let held = Live::of(&repo.metadata);
+        state.uid = self.hold().refresh(diags, fields.subject(), &held);
+        private.unconfirmed |= held.holders.is_unconfirmed(self.hold().in_state().id());
         let mut fields = fields.showing(&live);
         fields.labels = refresh_map(&fields.labels, &repo.metadata.labels);
         fields.annotations = refresh_map(&fields.annotations, &repo.metadata.annotations);
@@ -180,29 +184,20 @@ impl Managed for Catalog {
         Ok(Some(Self { fields, ..state }))
     }
 
-    async fn create(self, run: &Run, diags: &mut Diagnostics, config: &Self) -> Option<(Self, Private)> {
-        write::create(self, run, diags, config).await
+    async fn create(self, config: &Self, call: Call<'_, Self>) -> Option<Self> {
+        write::create(self, config, call).await
     }
 
-    async fn update(
-        self,
-        run: &Run,
-        diags: &mut Diagnostics,
-        prior: &Self,
-        config: &Self,
-        private: &mut Private,
-    ) -> Option<Self> {
-        write::update(self, run, diags, prior, config, private).await
+    async fn update(self, prior: &Self, config: &Self, call: Call<'_, Self>) -> Option<Self> {
+        write::update(self, prior, config, call).await
     }
 
-    async fn destroy(
-        &self,
-        run: &Run,
-        diags: &mut Diagnostics,
-        private: &mut Private,
-        disposal: Disposal,
-    ) -> Option<()> {
-        write::destroy(self, run, diags, private, disposal).await
+    async fn check_replacement(&self, prior: &Self, call: Call<'_, Self>) -> Option<()> {
+        write::check_replacement(self, prior, call).await
+    }
+
+    async fn destroy(&self, _: Option<&Self>, call: Call<'_, Self>) -> Option<()> {
+        write::destroy(self, call).await
     }
 
     async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Self, Private)> {
@@ -218,9 +213,7 @@ impl Managed for Catalog {
         // It repeats the address.
         repo.metadata.annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
         let fields = Fields::of(&cluster, &repo);
-        let owner_id =
-            Holders::from_annotations(&repo.metadata.annotations, &holding::in_state(&Value::Null)).id_for_import();
-        report::warn(diags, owner_id.as_ref().map(|_| Notice::ImportedFromResource(fields.subject())));
-        Some((Self { fields, owner_id: owner_id.into(), ..Self::default() }, Private::default()))
+        let owner_id = holding::imported_id(diags, [(fields.subject(), Live::of(&repo.metadata).holders)]);
+        Some((Self { fields, owner_id, uid: known(&repo.metadata.uid), ..Self::default() }, Private::default()))
     }
 }

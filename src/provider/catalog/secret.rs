@@ -6,11 +6,10 @@ use tf_provider::Diagnostics;
 
 use super::state::{Catalog, Private};
 use crate::objects::credentials::{Found, InUse, Owner, SecretStore};
-use crate::objects::ownership::held::CLEANUP_TIME;
 use crate::plugin::{Report, headline};
 use crate::provider::input::{string, text};
 use crate::rancher::repo::{CATALOG_API, SecretRef};
-use crate::readiness::{Failure, Waiter};
+use crate::readiness::{CLEANUP_TIME, Failure, Waiter};
 
 /// Every cluster that Rancher manages has it, and Rancher's own interface puts such Secrets there.
 const DEFAULT_NAMESPACE: &str = "cattle-system";
@@ -54,7 +53,7 @@ pub async fn refresh(
 
 /// Deletes the catalog's Secrets in `namespaces` that it does not use. It goes on after a failure or an interrupt.
 pub async fn clean_up(waiter: &Waiter, diags: &mut Diagnostics, catalog: &str, namespaces: BTreeSet<String>) {
-    let (brief, has_failed) = (waiter.for_cleanup(CLEANUP_TIME), !diags.errors.is_empty());
+    let (brief, has_failed) = (waiter.for_cleanup(), !diags.errors.is_empty());
     let waiter = if has_failed || waiter.remaining() < CLEANUP_TIME { &brief } else { waiter };
     for namespace in namespaces {
         if let Err(failure) = clean_up_store(waiter, &store_in(&namespace, catalog)).await {

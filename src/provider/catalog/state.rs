@@ -8,6 +8,7 @@ use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
 use crate::plugin::{Report, headline};
+use crate::provider::holding::Hold;
 use crate::provider::input::{
     Check, Flag, Number, Text, TextMap, is_on, is_unset, keep_spelling, non_empty, string, text,
 };
@@ -80,6 +81,7 @@ attributes! {
         #[serde(flatten)]
         pub credentials: credentials::Arguments = flattened(),
         pub owner_id: Text = holding::owner_id(),
+        pub uid: Text = holding::uid("catalog"),
         pub adopt_existing: Flag = holding::adopt_existing("catalog"),
         pub timeouts: Value<Timeouts> = timeouts::block(),
     }
@@ -94,6 +96,12 @@ pub struct Private {
     pub unconfirmed: bool,
     /// The provider keeps a Secret for the catalog.
     pub has_credentials: bool,
+}
+
+impl Catalog {
+    pub fn hold(&self) -> Hold<'_> {
+        Hold { owner_id: &self.owner_id, adopt_existing: &self.adopt_existing, identity: &self.uid }
+    }
 }
 
 fn ranchers_number(description: &str, since: &str) -> Declare<f64> {

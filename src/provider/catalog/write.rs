@@ -9,13 +9,15 @@ use tf_provider::value::Value;
 use super::held::HeldCatalog;
 use super::state::{self, Catalog, Fields, Private};
 use super::{address, secret};
-use crate::objects::ownership::held::{self, Disposal};
+use crate::objects::ownership::Intent;
+use crate::objects::ownership::held::{Work, give_up};
 use crate::plugin::{Report, headline};
 use crate::provider::input::{Check, TextMap, configured_in, entries, known, string, unless_errors};
+use crate::provider::managed::Call;
 use crate::provider::report::{self, Explain};
 use crate::provider::run::Run;
 use crate::provider::schema::Attributes;
-use crate::provider::{holding, timeouts};
+use crate::provider::timeouts;
 use crate::rancher::kube::Edits;
 use crate::rancher::repo::RepoChange;
 use crate::rancher::server_version::{self, ServerVersion};
@@ -81,51 +83,57 @@ fn earlier_secret_namespace(state: &Catalog, private: &Private) -> Option<String
     (private.has_credentials || state.credentials.are_given() == Some(true)).then(|| secret::store(state).namespace)
 }
 
-pub async fn create(
-    mut planned: Catalog,
-    run: &Run,
-    diags: &mut Diagnostics,
-    config: &Catalog,
-) -> Option<(Catalog, Private)> {
+/// Fails if the cluster does not answer, or someone else has the name.
+pub async fn check_replacement(planned: &Catalog, prior: &Catalog, call: Call<'_, Catalog>) -> Option<()> {
+    let (Call { run, diags, .. }, fields) = (call, &planned.fields);
+    if fields.id.is_unknown() || fields.id == prior.fields.id {
+        return Some(());
+    }
+    let waiter = waiter(run, fields, timeouts::budgets(diags, &planned.timeouts).create);
+    let without_login = Catalog { credentials: Default::default(), ..planned.clone() };
+    let catalog = wanted(&waiter, diags, &without_login, &without_login, &mut Private::default()).await?;
+    Work::new(&catalog, &planned.hold().for_create(), Intent::Create).check(&waiter).await.explain(diags)
+}
+
+pub async fn create(mut planned: Catalog, config: &Catalog, call: Call<'_, Catalog>) -> Option<Catalog> {
+    let Call { run, diags, private } = call;
     let waiter = waiter(run, &planned.fields, timeouts::budgets(diags, &planned.timeouts).create);
     let _expected = repository::Expected::announce(&waiter, &string(&planned.fields.name));
-    let (me, mut private) = (holding::for_create(&planned.adopt_existing), Private::default());
-    let catalog = wanted(&waiter, diags, &planned, config, &mut private).await?;
+    let (me, catalog) = (planned.hold().for_create(), wanted(&waiter, diags, &planned, config, private).await?);
     let _turn = run.lock(&waiter, &catalog.subject).await.explain(diags)?;
-    let resource_version = match held::create(&catalog, &waiter, &me).await {
-        Ok(applied) => {
+    let mut work = Work::new(&catalog, &me, Intent::Create);
+    planned.uid = Value::Null;
+    let resource_version = match work.finish(&waiter).await.explain(diags) {
+        Some(applied) => {
             report::warn(diags, applied.notice);
+            planned.uid = applied.identity.into();
             Some(known(&applied.stored.repo.metadata.resource_version))
         }
-        Err(failure) => {
-            report::fail(diags, failure.error);
-            // One that was made here stays as tainted, so that a destroy removes it.
-            failure.made_it.then_some(Value::Null)
-        }
+        // One that was made here stays as tainted, so that a destroy removes it.
+        None => work.withdraw(&waiter.for_cleanup()).await.then_some(Value::Null),
     };
     catalog.clean_up_secrets(&waiter, diags).await;
     private.has_credentials = catalog.credentials.is_some();
     planned.fields.resource_version = resource_version?;
     planned.owner_id = known(me.id());
-    Some((planned, private))
+    Some(planned)
 }
 
 pub async fn update(
     mut planned: Catalog,
-    run: &Run,
-    diags: &mut Diagnostics,
     prior: &Catalog,
     config: &Catalog,
-    private: &mut Private,
+    call: Call<'_, Catalog>,
 ) -> Option<Catalog> {
+    let Call { run, diags, private } = call;
     if planned.fields.resource_version.is_unknown() {
         let waiter = waiter(run, &planned.fields, timeouts::budgets(diags, &planned.timeouts).update);
         let _expected = repository::Expected::announce(&waiter, &string(&planned.fields.name));
-        let me = holding::for_update(&prior.owner_id, &planned.adopt_existing, &prior.adopt_existing);
+        let me = planned.hold().for_update(prior.hold());
         let catalog = wanted(&waiter, diags, &planned, config, private).await?;
         let _turn = run.lock(&waiter, &catalog.subject).await.explain(diags)?;
         private.unconfirmed = true;
-        let applied = held::update(&catalog, &waiter, &me).await.explain(diags);
+        let applied = Work::new(&catalog, &me, Intent::Update).finish(&waiter).await.explain(diags);
         if applied.as_ref().is_some_and(|applied| applied.notice.is_none()) {
             lock(&catalog.secret_namespaces).extend(earlier_secret_namespace(prior, private));
         }
@@ -134,6 +142,7 @@ pub async fn update(
         private.unconfirmed = false;
         private.has_credentials = catalog.credentials.is_some();
         report::warn(diags, applied.notice);
+        planned.uid = applied.identity.into();
         planned.fields.resource_version = known(&applied.stored.repo.metadata.resource_version);
     }
     private.label_keys = entries(&config.fields.labels).into_keys().collect();
@@ -141,13 +150,7 @@ pub async fn update(
     Some(planned)
 }
 
-pub async fn destroy(
-    state: &Catalog,
-    run: &Run,
-    diags: &mut Diagnostics,
-    private: &Private,
-    disposal: Disposal,
-) -> Option<()> {
+pub async fn destroy(state: &Catalog, Call { run, diags, private }: Call<'_, Catalog>) -> Option<()> {
     let waiter = waiter(run, &state.fields, timeouts::budgets(diags, &state.timeouts).delete);
     let catalog = HeldCatalog {
         subject: state.fields.subject(),
@@ -160,7 +163,7 @@ pub async fn destroy(
     };
     let destroy = async {
         let _turn = run.lock(&waiter, &catalog.subject).await?;
-        let notice = held::destroy(&catalog, &waiter, &holding::in_state(&state.owner_id), disposal).await?;
+        let notice = give_up(&catalog, &waiter, &state.hold().in_state(), Intent::Destroy).await?;
         match notice {
             Some(left_in_place) => report::warn(diags, [left_in_place]),
             None => catalog.clean_up_secrets(&waiter, diags).await,

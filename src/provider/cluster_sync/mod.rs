@@ -6,13 +6,12 @@ use tf_provider::schema::Block;
 use tf_provider::value::Value::{self};
 
 use super::input::{Check, Flag, Number, Text, Texts, is_on, known, string, unless_errors};
-use super::managed::Managed;
+use super::managed::{Call, Managed};
 use super::report::{self, Explain};
 use super::run::Run;
 use super::schema::{self, Attributes, attributes, computed, optional};
 use super::timeouts::{self, Budgets, Timeouts};
 use super::wait_for::{self, WaitFor};
-use crate::objects::ownership::held::Disposal;
 use crate::rancher::{Kind, Optional};
 use crate::readiness::sync::Goal;
 use crate::readiness::{Budget, Failure, Waiter};
@@ -94,6 +93,12 @@ impl ClusterSync {
 impl Managed for ClusterSync {
     type Private = ();
 
+    const TYPE_NAME: &'static str = "rancherapps_cluster_sync";
+
+    fn cluster(&self) -> &str {
+        self.cluster_id.as_deref_option().unwrap_or_default()
+    }
+
     fn block() -> Block {
         schema::block::<Self>(
             "Waits until a cluster answers through Rancher. Make the resources of other providers depend on it. This \
@@ -119,19 +124,19 @@ impl Managed for ClusterSync {
         )
     }
 
-    async fn read(&self, run: &Run, _: &mut Diagnostics, (): &mut ()) -> Result<Option<Self>, Failure> {
+    async fn read(&self, Call { run, .. }: Call<'_, Self>) -> Result<Option<Self>, Failure> {
         self.observed(&Waiter::for_refresh(&run.server, &string(&self.cluster_id), self.subject())).await.map(Some)
     }
 
-    async fn create(self, run: &Run, diags: &mut Diagnostics, _: &Self) -> Option<(Self, ())> {
-        Some((self.pass(run, diags, |budgets| budgets.create).await?, ()))
+    async fn create(self, _: &Self, Call { run, diags, .. }: Call<'_, Self>) -> Option<Self> {
+        self.pass(run, diags, |budgets| budgets.create).await
     }
 
-    async fn update(self, run: &Run, diags: &mut Diagnostics, _: &Self, _: &Self, (): &mut ()) -> Option<Self> {
+    async fn update(self, _: &Self, _: &Self, Call { run, diags, .. }: Call<'_, Self>) -> Option<Self> {
         if self.synced.is_unknown() { self.pass(run, diags, |budgets| budgets.update).await } else { Some(self) }
     }
 
-    async fn destroy(&self, _: &Run, _: &mut Diagnostics, (): &mut (), _: Disposal) -> Option<()> {
+    async fn destroy(&self, _: Option<&Self>, _: Call<'_, Self>) -> Option<()> {
         Some(())
     }
 

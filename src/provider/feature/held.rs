@@ -3,12 +3,12 @@
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::objects::ownership::held::{Deleted, Held, Written};
-use crate::objects::ownership::{Claimant, Holders, Subject};
+use crate::objects::ownership::held::{Found, Held};
+use crate::objects::ownership::{Holders, Subject};
 use crate::rancher::kube::Edits;
 use crate::rancher::{Kind, Optional};
 use crate::readiness::feature::{self, Flag};
-use crate::readiness::{Failure, Waiter};
+use crate::readiness::{Failure, Waiter, Written};
 
 /// Holds [`Earlier`] on the object, where a create that was cut short and a replacement both find it.
 const EARLIER: &str = "rancherapps/earlier";
@@ -42,6 +42,15 @@ pub struct HeldFlag {
     pub force: bool,
 }
 
+impl HeldFlag {
+    /// Rancher makes every flag, and holds none of them.
+    pub fn found(&self, flag: Flag) -> Found<Flag> {
+        let holders = Some(Holders::from_annotations(&flag.feature.annotations)).filter(Holders::is_recorded);
+        let differences = Vec::from_iter((flag.feature.effective() != self.value).then(|| "`value`".to_owned()));
+        Found::new(flag, String::new(), holders.unwrap_or_else(Holders::nobody), differences)
+    }
+}
+
 #[async_trait]
 impl Held for HeldFlag {
     type Stored = Flag;
@@ -50,18 +59,8 @@ impl Held for HeldFlag {
         Subject { kind: "feature flag", id: self.name.clone() }
     }
 
-    async fn read(&self, waiter: &Waiter) -> Result<Option<Flag>, Failure> {
-        feature::read(waiter, &self.name).await.map(Some)
-    }
-
-    /// Rancher makes every flag, and holds none of them.
-    fn holders(&self, flag: &Flag, me: &Claimant) -> Holders {
-        let holders = Holders::from_annotations(&flag.feature.annotations, me);
-        if holders.is_recorded() { holders } else { Holders::nobody() }
-    }
-
-    fn differences(&self, flag: &Flag, _: &Holders) -> Vec<String> {
-        Vec::from_iter((flag.feature.effective() != self.value).then(|| "`value`".to_owned()))
+    async fn read(&self, waiter: &Waiter) -> Result<Option<Found<Flag>>, Failure> {
+        Ok(Some(self.found(feature::read(waiter, &self.name).await?)))
     }
 
     async fn write(&self, waiter: &Waiter, over: Option<&Flag>, holders: &Holders) -> Result<Written, Failure> {
@@ -75,29 +74,25 @@ impl Held for HeldFlag {
         Ok(feature::set(waiter, flag, flag.feature.value, &holders.to_annotations(), self.force).await?.into())
     }
 
-    /// A write has already waited for the restart that it caused.
-    async fn ready(&self, _: &Waiter) -> Result<(), Failure> {
-        Ok(())
+    fn reason_to_stay(&self, flag: &Flag) -> Option<&'static str> {
+        let (earlier, status) = (Earlier::recorded_on(flag)?, &flag.feature.status);
+        (earlier.value.unwrap_or(status.default) != status.locked_value?).then_some("has been locked by Rancher")
     }
 
-    async fn delete(&self, waiter: &Waiter, flag: &Flag) -> Result<Deleted, Failure> {
+    async fn delete(&self, waiter: &Waiter, flag: &Flag) -> Result<Written, Failure> {
         // An imported flag that was never changed has nothing to go back to.
-        let Some(earlier) = Earlier::recorded_on(flag) else { return Ok(Deleted::Done) };
-        let status = &flag.feature.status;
-        if status.locked_value.is_some_and(|locked| earlier.value.unwrap_or(status.default) != locked) {
-            return Ok(Deleted::Kept("has been locked by Rancher"));
-        }
+        let Some(earlier) = Earlier::recorded_on(flag) else { return Ok(Written::Done) };
         // Deleting the object alone would leave Rancher running with the value.
         let mut unmarked: Edits = Holders::default().to_annotations();
         unmarked.insert(EARLIER.to_owned(), None);
         if feature::set(waiter, flag, earlier.value, &unmarked, self.force).await?.is_none() {
-            return Ok(Deleted::Outdated);
+            return Ok(Written::Outdated);
         }
         if earlier.had_no_object {
             let client = &waiter.server.client;
             let delete = || async { Ok(client.delete_feature(&self.name).await.unless(&[Kind::Forbidden])?) };
             waiter.until(format!("feature {}", self.name), delete).await?;
         }
-        Ok(Deleted::Done)
+        Ok(Written::Done)
     }
 }

@@ -8,17 +8,18 @@ use tf_provider::Diagnostics;
 use tf_provider::schema::Block;
 use tf_provider::value::Value;
 
+use super::holding::Hold;
 use super::input::{Check, Flag, Text, is_on, known, string};
-use super::managed::Managed;
+use super::managed::{Call, Managed};
+use super::renames::{Key, Target};
 use super::report::{self, Explain};
 use super::run::Run;
 use super::schema::{self, Attributes, attributes, computed, optional, required};
-use super::succession::{Key, Target};
 use super::timeouts::{self, Timeouts};
 use super::{holding, ids};
 use crate::helm::index::near_names;
-use crate::objects::ownership::Notice;
-use crate::objects::ownership::held::{self as ownership, Disposal, Held};
+use crate::objects::ownership::held::{Found, Held, Work, give_up};
+use crate::objects::ownership::{Intent, Notice};
 use crate::plugin::{Report, headline};
 use crate::readiness::{Budget, Failure, Waiter, feature};
 
@@ -43,6 +44,10 @@ impl Feature {
         Waiter::on_server(&run.server, format!("feature {}", string(&self.name)), budget)
     }
 
+    fn hold(&self) -> Hold<'_> {
+        Hold { owner_id: &self.owner_id, adopt_existing: &self.adopt_existing, identity: &Text::Null }
+    }
+
     fn held(&self) -> HeldFlag {
         HeldFlag { name: string(&self.name), value: is_on(&self.value), force: is_on(&self.force) }
     }
@@ -51,6 +56,8 @@ impl Feature {
 #[async_trait]
 impl Managed for Feature {
     type Private = ();
+
+    const TYPE_NAME: &'static str = "rancherapps_feature";
 
     fn block() -> Block {
         schema::block::<Self>(
@@ -64,26 +71,25 @@ impl Managed for Feature {
         timeouts::budgets(diags, &self.timeouts);
     }
 
-    fn target(&self, _: Option<&()>) -> Option<Target> {
-        let keys = vec![Key::new("name", &self.name)];
-        Some(Target { subject: self.held().subject(), keys, chart: Value::Null, owner_id: self.owner_id.clone() })
+    fn targets(&self, _: Option<&()>) -> Option<Vec<Target>> {
+        Some(vec![Target::new(self.held().subject(), vec![Key::new("name", &self.name)], self.hold())])
     }
 
     fn plan(&self, prior: Option<(&Self, &())>) -> (Self, Vec<&'static str>) {
-        let owner_id = prior.map_or(Value::Unknown, |(prior, ())| prior.owner_id.clone());
+        let owner_id = prior.map_or(Value::Unknown, |(prior, ())| holding::planned_id(&prior.owner_id));
         let next = Self { id: self.name.clone(), owner_id, ..self.clone().with_defaults() };
         (next, Vec::from_iter(prior.filter(|(prior, _)| prior.name != self.name).map(|_| "name")))
     }
 
-    async fn read(&self, run: &Run, diags: &mut Diagnostics, (): &mut ()) -> Result<Option<Self>, Failure> {
+    async fn read(&self, Call { run, diags, .. }: Call<'_, Self>) -> Result<Option<Self>, Failure> {
         let name = string(&self.name);
         let flag = feature::read(&Waiter::for_server_refresh(&run.server, format!("feature {name}")), &name).await?;
-        let (held, me) = (self.held(), holding::in_state(&self.owner_id));
-        report::warn(diags, Notice::for_relation(held.subject(), held.holders(&flag, &me).relation(&me)));
+        let Found { stored: flag, live, .. } = self.held().found(flag);
+        self.hold().refresh(diags, self.held().subject(), &live);
         Ok(flag.known_instead.is_none().then(|| Self { value: Value::Value(flag.feature.effective()), ..self.clone() }))
     }
 
-    async fn create(self, run: &Run, diags: &mut Diagnostics, _: &Self) -> Option<(Self, ())> {
+    async fn create(self, _: &Self, Call { run, diags, .. }: Call<'_, Self>) -> Option<Self> {
         let (name, waiter) = (string(&self.name), self.waiter(run, timeouts::budgets(diags, &self.timeouts).create));
         let flag = feature::read(&waiter, &name).await.explain(diags)?;
         if let Some(others) = &flag.known_instead {
@@ -93,31 +99,42 @@ impl Managed for Feature {
                 format!("Rancher lists no feature {name:?}, so its object is created and may have no effect.{hint}");
             diags.warn(headline!("Unknown feature").on("name"), detail);
         }
-        let (held, me) = (self.held(), holding::for_create(&self.adopt_existing));
+        let (held, me) = (self.held(), self.hold().for_create());
         let _turn = run.lock(&waiter, &held.subject()).await.explain(diags)?;
         // A failed create is never tainted: restoring the flag, only to set it again, could restart Rancher twice.
-        let applied = ownership::create(&held, &waiter, &me).await.map_err(|failure| failure.error).explain(diags)?;
+        let mut work = Work::new(&held, &me, Intent::Create);
+        let Some(applied) = work.finish(&waiter).await.explain(diags) else {
+            work.withdraw(&waiter.for_cleanup()).await;
+            return None;
+        };
         // A flag is always there already.
         report::warn(diags, applied.notice.filter(|notice| !matches!(notice, Notice::PickedUp(_))));
-        Some((Self { owner_id: known(me.id()), ..self }, ()))
+        Some(Self { owner_id: known(me.id()), ..self })
     }
 
-    async fn update(self, run: &Run, diags: &mut Diagnostics, prior: &Self, _: &Self, (): &mut ()) -> Option<Self> {
-        if self.value != prior.value || holding::begins_adopting(&self.adopt_existing, &prior.adopt_existing) {
+    async fn update(self, prior: &Self, _: &Self, Call { run, diags, .. }: Call<'_, Self>) -> Option<Self> {
+        if self.value != prior.value || self.hold().takes_over(prior.hold()) {
             let (held, waiter) = (self.held(), self.waiter(run, timeouts::budgets(diags, &self.timeouts).update));
-            let me = holding::for_update(&prior.owner_id, &self.adopt_existing, &prior.adopt_existing);
+            let me = self.hold().for_update(prior.hold());
             let _turn = run.lock(&waiter, &held.subject()).await.explain(diags)?;
-            let applied = ownership::update(&held, &waiter, &me).await.explain(diags)?;
+            let applied = Work::new(&held, &me, Intent::Update).finish(&waiter).await.explain(diags)?;
             report::warn(diags, applied.notice);
         }
         Some(self)
     }
 
-    async fn destroy(&self, run: &Run, diags: &mut Diagnostics, (): &mut (), disposal: Disposal) -> Option<()> {
+    async fn check_replacement(&self, prior: &Self, Call { run, diags, .. }: Call<'_, Self>) -> Option<()> {
+        if self.name == prior.name || self.name.is_unknown() || self.value.is_unknown() {
+            return Some(());
+        }
+        let waiter = self.waiter(run, timeouts::budgets(diags, &self.timeouts).create);
+        Work::new(&self.held(), &self.hold().for_create(), Intent::Create).check(&waiter).await.explain(diags)
+    }
+
+    async fn destroy(&self, _: Option<&Self>, Call { run, diags, .. }: Call<'_, Self>) -> Option<()> {
         let (held, waiter) = (self.held(), self.waiter(run, timeouts::budgets(diags, &self.timeouts).delete));
         let _turn = run.lock(&waiter, &held.subject()).await.explain(diags)?;
-        let notice =
-            ownership::destroy(&held, &waiter, &holding::in_state(&self.owner_id), disposal).await.explain(diags)?;
+        let notice = give_up(&held, &waiter, &self.hold().in_state(), Intent::Destroy).await.explain(diags)?;
         report::warn(diags, notice);
         Some(())
     }
@@ -130,9 +147,8 @@ impl Managed for Feature {
             diags.fail(headline!("Nothing to import"), format!("Rancher has no feature {id:?}."));
             return None;
         }
-        let held = imported.held();
-        let owner_id = held.holders(&flag, &holding::in_state(&Value::Null)).id_for_import();
-        report::warn(diags, owner_id.as_ref().map(|_| Notice::ImportedFromResource(held.subject())));
-        Some((Self { value: Value::Value(flag.feature.effective()), owner_id: owner_id.into(), ..imported }, ()))
+        let Found { stored: flag, live, .. } = imported.held().found(flag);
+        let owner_id = holding::imported_id(diags, [(imported.held().subject(), live.holders)]);
+        Some((Self { value: Value::Value(flag.feature.effective()), owner_id, ..imported }, ()))
     }
 }

@@ -11,8 +11,8 @@ use crate::objects::fleet::spec;
 use crate::provider::credentials::{Arguments, Login};
 use crate::provider::ids;
 use crate::provider::input::{Check, Flag, Text, is_on, keep_spelling, known, non_empty, string, text};
+use crate::provider::renames::Key;
 use crate::provider::schema::{attributes, computed, flattened, optional, required};
-use crate::provider::succession::Key;
 use crate::rancher::fleet::ParentKind;
 
 const DEFAULT_NAMESPACE: &str = "default";
@@ -183,12 +183,7 @@ impl Source for Chart {
     }
 
     fn is_same_release(one: &Fleet<Self>, other: &Fleet<Self>) -> bool {
-        let release = |state: &Fleet<Self>| {
-            let spec = state.checked_spec();
-            let first_set = |paths: &[&str]| paths.iter().find_map(|path| spec::field(&spec, path).as_str()).map(known);
-            let namespace = first_set(&["namespace", "defaultNamespace"]).unwrap_or_else(|| known(DEFAULT_NAMESPACE));
-            (namespace, first_set(&["helm.releaseName"]).unwrap_or_else(|| state.name.clone()))
-        };
-        release(one) == release(other)
+        spec::release(&one.checked_spec(), one.name.as_deref_option().unwrap_or_default())
+            == spec::release(&other.checked_spec(), other.name.as_deref_option().unwrap_or_default())
     }
 }

@@ -17,13 +17,14 @@ use tf_provider::value::Value;
 
 use self::state::{Fleet, Private, Source};
 use super::input::{known, text};
-use super::managed::{Managed, Planning};
+use super::managed::{Call, Managed, Planning};
+use super::renames::{Key, Target};
 use super::run::Run;
 use super::schema::Attributes;
-use super::succession::{Key, Target};
-use super::{schema, timeouts};
-use crate::objects::fleet::held;
-use crate::objects::ownership::held::Disposal;
+use super::{holding, schema, timeouts};
+use crate::objects::fleet::{held, spec};
+use crate::objects::guard::DeletionPolicy;
+use crate::rancher::fleet::ParentKind;
 use crate::readiness::Failure;
 
 pub type FleetApp = Fleet<app::Chart>;
@@ -35,11 +36,20 @@ impl<S: Source> Fleet<S> {
         let keeps_credentials = match self.source.credentials().are_given() {
             Some(are_given) => are_given == private.has_credentials,
             // An unknown secret alone is no change. But if there is an apply, it may turn out to be gone.
-            None => private.has_credentials && self.timeouts == prior.timeouts,
+            None => {
+                private.has_credentials
+                    && self.timeouts == prior.timeouts
+                    && self.deletion_policy == prior.deletion_policy
+            }
         };
         keeps_credentials
             && !private.unconfirmed
-            && *prior == Self { timeouts: prior.timeouts.clone(), ..planned.clone() }
+            && *prior
+                == Self {
+                    timeouts: prior.timeouts.clone(),
+                    deletion_policy: prior.deletion_policy.clone(),
+                    ..planned.clone()
+                }
     }
 
     fn replaced_by(&self, planned: &Self) -> Vec<&'static str> {
@@ -59,6 +69,11 @@ impl<S: Source> Fleet<S> {
 impl<S: Source> Managed for Fleet<S> {
     type Private = Private;
 
+    const TYPE_NAME: &'static str = match S::KIND {
+        ParentKind::HelmOp => "rancherapps_fleet_app",
+        ParentKind::GitRepo => "rancherapps_fleet_repo",
+    };
+
     fn block() -> Block {
         schema::block::<Self>(S::DESCRIPTION)
     }
@@ -68,11 +83,15 @@ impl<S: Source> Managed for Fleet<S> {
         timeouts::budgets(diags, &self.timeouts);
     }
 
-    fn target(&self, _: Option<&Private>) -> Option<Target> {
-        let state = self.clone().with_defaults();
-        let mut keys = state.source.release_keys(&state.name);
-        keys.extend([Key::new("workspace", &state.workspace), Key::new("name", &state.name)]);
-        Some(Target { subject: held::subject(&state.parent_id()), keys, chart: Value::Null, owner_id: state.owner_id })
+    fn targets(&self, _: Option<&Private>) -> Option<Vec<Target>> {
+        let keys = vec![Key::new("workspace", &self.workspace), Key::new("name", &self.name)];
+        let mut target = Target::new(held::subject(&self.parent_id()), keys, self.hold());
+        target.content = vec![known(&serde_json::json!(spec::canonical(&self.checked_spec())).to_string())];
+        Some(vec![target])
+    }
+
+    fn deletion_policy(&self, _: &Private) -> DeletionPolicy {
+        holding::policy(&self.deletion_policy)
     }
 
     fn plan(&self, prior: Option<(&Self, &Private)>) -> (Self, Vec<&'static str>) {
@@ -82,39 +101,42 @@ impl<S: Source> Managed for Fleet<S> {
             _ => Value::Unknown,
         };
         let Some((prior, private)) = prior else { return (Self { id, ..config.with_computed_unknown() }, Vec::new()) };
-        let mut next = Self { id, ..config.with_computed_of(prior) };
+        let mut next = Self { id, owner_id: holding::planned_id(&prior.owner_id), ..config.with_computed_of(prior) };
         next.keep_spellings(prior);
         let replace = prior.replaced_by(&next);
         (if self.changes_nothing(&next, prior, private) { next } else { next.with_unknown_results() }, replace)
     }
 
-    async fn check_plan(&mut self, planning: &Planning<'_, Self>, _: &mut Private, diags: &mut Diagnostics) {
-        if let Some(prior) = planning.prior {
+    async fn check_plan(&mut self, planning: &Planning<'_, Self>, private: &mut Private, diags: &mut Diagnostics) {
+        if let Some(prior) = planning.prior.filter(|_| self.ready_clusters.is_unknown() && !planning.phase.is_applying)
+        {
             checks::warn_of_changes(planning.run, diags, prior, self).await;
+            checks::check_claims(prior, Some(self), Call { run: planning.run, diags, private }).await;
         }
     }
 
-    async fn read(&self, run: &Run, diags: &mut Diagnostics, private: &mut Private) -> Result<Option<Self>, Failure> {
-        read::refresh(self, run, diags, private).await
+    async fn check_destroy(&self, _: Option<&Self>, call: Call<'_, Self>) {
+        checks::check_claims(self, None, call).await;
     }
 
-    async fn create(self, run: &Run, diags: &mut Diagnostics, config: &Self) -> Option<(Self, Private)> {
-        write::create(self, run, diags, config).await
+    async fn read(&self, call: Call<'_, Self>) -> Result<Option<Self>, Failure> {
+        read::refresh(self, call).await
     }
 
-    async fn update(
-        self,
-        run: &Run,
-        diags: &mut Diagnostics,
-        prior: &Self,
-        config: &Self,
-        private: &mut Private,
-    ) -> Option<Self> {
-        write::update(self, run, diags, prior, config, private).await
+    async fn create(self, config: &Self, call: Call<'_, Self>) -> Option<Self> {
+        write::create(self, config, call).await
     }
 
-    async fn destroy(&self, run: &Run, diags: &mut Diagnostics, _: &mut Private, disposal: Disposal) -> Option<()> {
-        write::destroy(self, run, diags, disposal).await
+    async fn update(self, prior: &Self, config: &Self, call: Call<'_, Self>) -> Option<Self> {
+        write::update(self, prior, config, call).await
+    }
+
+    async fn check_replacement(&self, prior: &Self, call: Call<'_, Self>) -> Option<()> {
+        write::check_replacement(self, prior, call).await
+    }
+
+    async fn destroy(&self, _: Option<&Self>, call: Call<'_, Self>) -> Option<()> {
+        write::destroy(self, call).await
     }
 
     async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Self, Private)> {

@@ -1,21 +1,21 @@
 //! Refreshing and importing.
 
 use tf_provider::Diagnostics;
-use tf_provider::value::Value;
 
 use super::state::{Fleet, Private, Source};
 use crate::helm::values::{KeyPath, Values};
 use crate::objects::credentials::Found;
 use crate::objects::fleet::held::{secret_field, secret_store, subject};
 use crate::objects::fleet::{Before, Snapshot, spec};
-use crate::objects::ownership::{Holders, Notice};
+use crate::objects::ownership::Live;
 use crate::plugin::{Report, headline};
 use crate::provider::input::{Check, known};
-use crate::provider::report::{self, Explain};
+use crate::provider::managed::Call;
+use crate::provider::report::Explain;
 use crate::provider::run::Run;
 use crate::provider::schema::Attributes;
 use crate::provider::{holding, ids};
-use crate::rancher::fleet::{Parent, ParentId};
+use crate::rancher::fleet::ParentId;
 use crate::readiness::fleet::with_advice;
 use crate::readiness::{Failure, Waiter};
 
@@ -63,16 +63,8 @@ async fn show_credentials<S: Source>(
     Ok(credentials.is_some())
 }
 
-fn holders(parent: &Parent, state_owner: &Value<String>) -> Holders {
-    Holders::from_annotations(&parent.metadata.annotations, &holding::in_state(state_owner))
-}
-
-pub async fn refresh<S: Source>(
-    prior: &Fleet<S>,
-    run: &Run,
-    diags: &mut Diagnostics,
-    private: &mut Private,
-) -> Result<Option<Fleet<S>>, Failure> {
+pub async fn refresh<S: Source>(prior: &Fleet<S>, call: Call<'_, Fleet<S>>) -> Result<Option<Fleet<S>>, Failure> {
+    let Call { run, diags, private } = call;
     let (id, stored) = (prior.parent_id(), prior.checked_spec());
     let waiter = Waiter::for_server_refresh(&run.server, id.to_string());
     let depth = if private.unconfirmed { Depth::Verdict } else { Depth::Attributes };
@@ -81,15 +73,16 @@ pub async fn refresh<S: Source>(
         return Ok(None);
     }
 
-    let (me, holders) = (holding::in_state(&prior.owner_id), holders(&snapshot.parent, &prior.owner_id));
-    report::warn(diags, Notice::for_relation(subject(&id), holders.relation(&me)));
+    let held = Live::of(&snapshot.parent.metadata);
+    let uid = prior.hold().refresh(diags, subject(&id), &held);
+    private.has_claims = !snapshot.parent.status.claims.is_empty();
     let min_clusters = prior.min_clusters.unwrap_or_default() as i64;
     let has_caught_up = Before::of(&snapshot).was_ready()
         && snapshot.absent_clusters.is_empty()
         && snapshot.counts().desired >= min_clusters;
-    private.unconfirmed = (private.unconfirmed && !has_caught_up) || holders.is_unconfirmed(me.id());
-
-    let (mut state, mut live) = (prior.clone(), snapshot.parent.spec.clone());
+    private.unconfirmed =
+        (private.unconfirmed && !has_caught_up) || held.holders.is_unconfirmed(prior.hold().in_state().id());
+    let (mut state, mut live) = (Fleet { uid, ..prior.clone() }, snapshot.parent.spec.clone());
     let has_credentials = show_credentials(&mut state, &waiter, &mut live).await?;
     if private.has_credentials && !has_credentials {
         let detail = format!(
@@ -115,20 +108,20 @@ pub async fn import<S: Source>(run: &Run, diags: &mut Diagnostics, id: &str) -> 
         diags.fail(headline!("Nothing to import"), format!("There is no {id}."));
         return None;
     };
-    let owner_id = holders(&snapshot.parent, &Value::Null).id_for_import();
-    report::warn(diags, owner_id.as_ref().map(|_| Notice::ImportedFromResource(subject(&id))));
+    let owner_id = holding::imported_id(diags, [(subject(&id), Live::of(&snapshot.parent.metadata).holders)]);
 
     let mut live = snapshot.parent.spec.clone();
     let mut named = Fleet::<S> { workspace: known(&id.workspace), name: known(&id.name), ..Fleet::default() };
     let has_credentials = show_credentials(&mut named, &waiter, &mut live).await.explain(diags)?;
     let mut state = Fleet::<S> {
         id: known(&subject(&id).id),
-        owner_id: owner_id.into(),
+        owner_id,
+        uid: known(&snapshot.parent.metadata.uid),
         workspace: named.workspace,
         name: named.name,
         ..Fleet::from_spec(&live)
     };
     state.source.set_credentials(named.source.credentials());
     state.show_results(&snapshot);
-    Some((state.with_defaults(), Private { has_credentials, unconfirmed: false }))
+    Some((state.with_defaults(), Private { has_credentials, ..Private::default() }))
 }

@@ -8,13 +8,15 @@ use tf_provider::value::Value;
 use super::targets::{self, TargetList};
 use crate::helm::values::{KeyPath, Values};
 use crate::helm::yaml;
-use crate::objects::fleet::held::{Request, secret_field};
+use crate::objects::fleet::held::{Permissions, Request, secret_field};
 use crate::objects::fleet::spec::{self, FORCE, canonical};
 use crate::objects::fleet::{Counts, Snapshot};
+use crate::objects::guard::DeletionPolicy;
 use crate::provider::credentials::Arguments;
+use crate::provider::holding::Hold;
 use crate::provider::input::{Check, Flag, Number, Text, is_on, keep_spelling, known, string, text};
+use crate::provider::renames::Key;
 use crate::provider::schema::{Attributes, attributes, computed, flattened, optional, required};
-use crate::provider::succession::Key;
 use crate::provider::timeouts::Timeouts;
 use crate::provider::{holding, ids, timeouts};
 use crate::rancher::fleet::{ParentId, ParentKind};
@@ -56,6 +58,7 @@ attributes! {
     pub struct Fleet<S: Source> {
         pub id: Text = computed("The id, as `WORKSPACE/NAME`."),
         pub owner_id: Text = holding::owner_id(),
+        pub uid: Text = holding::uid(S::KIND.name()),
         pub name: Text = required(
             "The name of the object in Fleet. If you change it, Fleet first uninstalls from every cluster.",
         ),
@@ -82,6 +85,7 @@ attributes! {
         )
         .with_default(1.0),
         pub adopt_existing: Flag = holding::adopt_existing(S::KIND.name()),
+        pub deletion_policy: Text = holding::deletion_policy(),
         pub ready_clusters: Number = computed(
             "The number of clusters that run the current configuration and are healthy.",
         ),
@@ -96,6 +100,8 @@ pub struct Private {
     /// An update was written but did not become ready. Fleet shows the new spec, so only this keeps it in the plan.
     pub unconfirmed: bool,
     pub has_credentials: bool,
+    /// Fleet's status listed a claim when it was last read.
+    pub has_claims: bool,
 }
 
 /// Sets a field of a spec to an argument, unless that is unset.
@@ -112,6 +118,18 @@ pub fn yaml_text(values: &Values) -> Text {
 impl<S: Source> Fleet<S> {
     pub fn parent_id(&self) -> ParentId {
         ParentId { kind: S::KIND, workspace: string(&self.workspace), name: string(&self.name) }
+    }
+
+    pub fn hold(&self) -> Hold<'_> {
+        Hold { owner_id: &self.owner_id, adopt_existing: &self.adopt_existing, identity: &self.uid }
+    }
+
+    pub fn permissions(&self, private: &Private) -> Permissions {
+        Permissions {
+            delete_claims: holding::policy(&self.deletion_policy) == DeletionPolicy::Delete,
+            take_over_releases: is_on(&self.adopt_existing) || self.adopt_existing.is_unknown(),
+            doubts_live_spec: private.unconfirmed,
+        }
     }
 
     pub fn with_unknown_results(mut self) -> Self {
@@ -168,11 +186,13 @@ impl<S: Source> Fleet<S> {
         if arguments.are_given() == Some(true) && !spec::field(&spec, secret).is_null() {
             diags.refuse("extra_spec", format!("remove `{secret}`, or remove the arguments with the credentials"));
         }
+        holding::checked_policy(diags, &self.deletion_policy);
         let min_clusters = diags.whole("min_clusters", &self.min_clusters, 0);
         Request {
             spec,
             credentials: arguments.credentials(diags),
             min_clusters: min_clusters.filter(|_| is_on(&self.wait)),
+            permissions: self.permissions(&Private::default()),
         }
     }
 

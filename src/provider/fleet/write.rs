@@ -3,13 +3,16 @@
 use tf_provider::Diagnostics;
 
 use super::state::{Fleet, Private, Source};
+use crate::objects::fleet::guard::Danger;
 use crate::objects::fleet::held::{HeldParent, Request, StoredParent};
 use crate::objects::fleet::modified_clusters;
 use crate::objects::fleet::targets::Targets;
-use crate::objects::ownership::Claimant;
-use crate::objects::ownership::held::{self, Applied, CLEANUP_TIME, CreateFailure, Disposal, Held};
+use crate::objects::guard::DeletionPolicy;
+use crate::objects::ownership::held::{Applied, Held, Work, give_up};
+use crate::objects::ownership::{Claimant, Intent, Refusal};
 use crate::plugin::{Report, headline};
 use crate::provider::input::{known, unless_errors};
+use crate::provider::managed::Call;
 use crate::provider::report::{self, Explain};
 use crate::provider::run::Run;
 use crate::provider::schema::Attributes;
@@ -26,9 +29,11 @@ async fn prepare<S: Source>(
     diags: &mut Diagnostics,
     planned: &Fleet<S>,
     config: &Fleet<S>,
+    private: &Private,
 ) -> Option<HeldParent> {
     let complete = planned.clone().with_write_only_of(config);
-    let (id, request) = (planned.parent_id(), complete.request(diags));
+    let (id, request) =
+        (planned.parent_id(), Request { permissions: planned.permissions(private), ..complete.request(diags) });
     unless_errors(diags, ())?;
     fleet::installed(waiter, &id).await.explain(diags)?;
     fleet::may_join(waiter, &id.workspace, &Targets::of(&request.spec).ids()).await.explain(diags)?;
@@ -42,9 +47,10 @@ async fn finish<S: Source>(
     waiter: &Waiter,
     diags: &mut Diagnostics,
     applied: Applied<StoredParent>,
-) {
+) -> Private {
     report::warn(diags, applied.notice);
-    let waiter = waiter.for_cleanup(CLEANUP_TIME);
+    planned.uid = applied.identity.into();
+    let waiter = waiter.for_cleanup();
     let snapshot = parent.outcome(&waiter, applied.stored.parent).await;
     planned.show_results(&snapshot);
     if let Some(clusters) = modified_clusters(&snapshot) {
@@ -56,10 +62,15 @@ async fn finish<S: Source>(
         diags.warn(headline!("Objects are modified"), detail);
     }
     clean_up_secrets(parent, &waiter, diags).await;
+    Private {
+        has_credentials: parent.has_credentials(),
+        unconfirmed: false,
+        has_claims: !snapshot.parent.status.claims.is_empty(),
+    }
 }
 
 async fn clean_up_secrets(parent: &HeldParent, waiter: &Waiter, diags: &mut Diagnostics) {
-    if let Err(failure) = parent.clean_up_secrets(&waiter.for_cleanup(CLEANUP_TIME)).await {
+    if let Err(failure) = parent.clean_up_secrets(&waiter.for_cleanup()).await {
         let id = &parent.id;
         let detail = format!(
             "The provider could not check for Secrets with credentials that the {id} no longer uses. To see them, run \
@@ -72,34 +83,64 @@ async fn clean_up_secrets(parent: &HeldParent, waiter: &Waiter, diags: &mut Diag
     }
 }
 
-pub async fn create<S: Source>(
-    mut planned: Fleet<S>,
-    run: &Run,
-    diags: &mut Diagnostics,
-    config: &Fleet<S>,
-) -> Option<(Fleet<S>, Private)> {
+/// Fails if Fleet cannot take `planned`, or someone else has its name or its release.
+pub async fn check_replacement<S: Source>(
+    planned: &Fleet<S>,
+    prior: &Fleet<S>,
+    call: Call<'_, Fleet<S>>,
+) -> Option<()> {
+    let Call { run, diags, private } = call;
+    if planned.id.is_unknown() {
+        return Some(());
+    }
+    let waiter = waiter(run, planned, timeouts::budgets(diags, &planned.timeouts).create);
+    let mut without_login = planned.clone();
+    without_login.source.set_credentials(Default::default());
+    let parent = prepare(&waiter, diags, &without_login, &without_login, private).await?;
+    if planned.id != prior.id {
+        Work::new(&parent, &planned.hold().for_create(), Intent::Create).check(&waiter).await.explain(diags)?;
+    }
+    if planned.source.release_keys(&planned.name).iter().any(|key| key.value.is_unknown()) {
+        return Some(());
+    }
+    parent.check_releases(&waiter, None, Some(&prior.parent_id())).await.explain(diags)
+}
+
+pub async fn create<S: Source>(mut planned: Fleet<S>, config: &Fleet<S>, call: Call<'_, Fleet<S>>) -> Option<Fleet<S>> {
+    let Call { run, diags, private } = call;
     let waiter = waiter(run, &planned, timeouts::budgets(diags, &planned.timeouts).create);
-    let (parent, me) = (prepare(&waiter, diags, &planned, config).await?, holding::for_create(&planned.adopt_existing));
+    let (parent, me) = (prepare(&waiter, diags, &planned, config, private).await?, planned.hold().for_create());
     let _turn = run.lock(&waiter, &parent.subject()).await.explain(diags)?;
-    match held::create(&parent, &waiter, &me).await {
+    let mut work = Work::new(&parent, &me, Intent::Create);
+    match work.finish(&waiter).await {
         Ok(applied) => {
-            finish(&mut planned, &parent, &waiter, diags, applied).await;
-            planned.owner_id = known(me.id());
-            Some((planned, Private { has_credentials: parent.has_credentials(), unconfirmed: false }))
+            *private = finish(&mut planned, &parent, &waiter, diags, applied).await;
+            Some(Fleet { owner_id: known(me.id()), ..planned })
         }
         // A state would be saved as tainted, and the next apply would uninstall from every cluster.
         Err(failure) => {
-            abandon(&parent, &waiter.for_cleanup(CLEANUP_TIME), diags, &me, failure).await;
+            let waiter = waiter.for_cleanup();
+            let is_own_work = work.withdraw(&waiter).await;
+            report_failed_create(&parent, &waiter, diags, Some(&me).filter(|_| is_own_work), failure).await;
             None
         }
     }
 }
 
-/// Reports a failed create. Its object is deleted only if Fleet has refused it before making anything of it.
-async fn abandon(parent: &HeldParent, waiter: &Waiter, diags: &mut Diagnostics, me: &Claimant, failure: CreateFailure) {
-    let is_final = matches!(failure.error, held::Error::Wait(Failure::Fleet { .. }));
-    let is_unused = failure.made_it && is_final && matches!(parent.has_bundles(waiter).await, Ok(false));
-    let is_deleted = is_unused && held::destroy(parent, waiter, me, Disposal::Delete).await.is_ok();
+/// The object is deleted only if `creator` has just made it, and Fleet has refused it before making anything of it.
+async fn report_failed_create(
+    parent: &HeldParent,
+    waiter: &Waiter,
+    diags: &mut Diagnostics,
+    creator: Option<&Claimant>,
+    failure: Failure,
+) {
+    let is_deleted = match creator.filter(|_| matches!(failure, Failure::Fleet { .. })) {
+        Some(me) if matches!(parent.has_bundles(waiter).await, Ok(false)) => {
+            give_up(parent, waiter, me, Intent::Destroy).await.is_ok()
+        }
+        _ => false,
+    };
     if parent.has_written() && !is_deleted {
         let id = &parent.id;
         let detail = format!(
@@ -110,47 +151,60 @@ async fn abandon(parent: &HeldParent, waiter: &Waiter, diags: &mut Diagnostics, 
         );
         diags.warn(headline!("Rollout is not in the state yet"), detail);
     }
-    if !matches!(failure.error, held::Error::Refused(_)) {
+    if failure.cause::<Refusal>().is_none() {
         clean_up_secrets(parent, waiter, diags).await;
     }
-    report::fail(diags, failure.error);
+    report::fail(diags, failure);
 }
 
 pub async fn update<S: Source>(
     mut planned: Fleet<S>,
-    run: &Run,
-    diags: &mut Diagnostics,
     prior: &Fleet<S>,
     config: &Fleet<S>,
-    private: &mut Private,
+    Call { run, diags, private }: Call<'_, Fleet<S>>,
 ) -> Option<Fleet<S>> {
     if !planned.ready_clusters.is_unknown() {
         return Some(planned);
     }
     let waiter = waiter(run, &planned, timeouts::budgets(diags, &planned.timeouts).update);
-    let parent = prepare(&waiter, diags, &planned, config).await?;
-    let me = holding::for_update(&prior.owner_id, &planned.adopt_existing, &prior.adopt_existing);
+    let mut parent = prepare(&waiter, diags, &planned, config, private).await?;
+    let me = planned.hold().for_update(prior.hold());
     let _turn = run.lock(&waiter, &parent.subject()).await.explain(diags)?;
-    let result = held::update(&parent, &waiter, &me).await;
+    let mut result = Work::new(&parent, &me, Intent::Update).finish(&waiter).await;
+    let would_delete = matches!(result.as_ref().err().and_then(Failure::cause), Some(Danger::DeletesClaims { .. }));
+    if would_delete && holding::policy(&planned.deletion_policy) == DeletionPolicy::Abandon {
+        // An agent leaves its objects only if it has been told so before its cluster is dropped.
+        let mut keeping = Fleet {
+            keep_resources: true.into(),
+            wait: true.into(),
+            timeouts: planned.timeouts.clone(),
+            ..prior.clone()
+        };
+        keeping.source.set_credentials(planned.source.credentials());
+        let keeping = prepare(&waiter, diags, &keeping, config, private).await?;
+        private.unconfirmed = true;
+        Work::new(&keeping, &me, Intent::Update).finish(&waiter).await.explain(diags)?;
+        parent = prepare(&waiter, diags, &planned, config, &Private::default()).await?;
+        result = Work::new(&parent, &me, Intent::Update).finish(&waiter).await;
+    }
     private.unconfirmed |= parent.has_written();
     // After a failure the old Secret stays, because the Bundle may still name it.
     let applied = result.explain(diags)?;
-    *private = Private { has_credentials: parent.has_credentials(), unconfirmed: false };
-    finish(&mut planned, &parent, &waiter, diags, applied).await;
+    *private = finish(&mut planned, &parent, &waiter, diags, applied).await;
     Some(planned)
 }
 
-pub async fn destroy<S: Source>(
-    state: &Fleet<S>,
-    run: &Run,
-    diags: &mut Diagnostics,
-    disposal: Disposal,
-) -> Option<()> {
+pub async fn destroy<S: Source>(state: &Fleet<S>, Call { run, diags, private }: Call<'_, Fleet<S>>) -> Option<()> {
     let mut waiter = waiter(run, state, timeouts::budgets(diags, &state.timeouts).delete);
     waiter.expect_no_new_rights();
-    let parent = HeldParent::new(state.parent_id(), Request::default());
+    let parent =
+        HeldParent::new(state.parent_id(), Request { permissions: state.permissions(private), ..Request::default() });
     let _turn = run.lock(&waiter, &parent.subject()).await.explain(diags)?;
-    let notice = held::destroy(&parent, &waiter, &holding::in_state(&state.owner_id), disposal).await.explain(diags)?;
+    let intent = match holding::policy(&state.deletion_policy) {
+        DeletionPolicy::Abandon => Intent::Abandon,
+        DeletionPolicy::KeepData | DeletionPolicy::Delete => Intent::Destroy,
+    };
+    let notice = give_up(&parent, &waiter, &state.hold().in_state(), intent).await.explain(diags)?;
     if notice.is_none() {
         clean_up_secrets(&parent, &waiter, diags).await;
     }

@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use crate::helm::manifest::{self, Declared, ManifestError, ObjectRef, Place};
-use crate::helm::yaml::Limits;
+use crate::helm::yaml::{Limits, RepeatedKeys};
 use crate::objects::ownership::{HOLDERS, OWNER};
 use crate::provider::ids;
 use crate::redact;
@@ -30,7 +30,7 @@ pub enum Error {
 pub fn read(text: &str) -> Result<Vec<Declared>, Error> {
     let mut objects = Vec::new();
     let mut bytes = 0;
-    manifest::visit(text, LIMITS, |mut declared, place| {
+    manifest::visit(text, LIMITS, RepeatedKeys::Refused, |mut declared, place| {
         bytes += declared.body.to_string().len();
         // Quotes make JSON somewhat longer than the same YAML.
         if bytes > 2 * LIMITS.bytes {
@@ -130,9 +130,7 @@ pub fn remove_bookkeeping(body: &mut Value) {
 
 /// An object of which only the name is known.
 pub fn skeleton(reference: &ObjectRef) -> Declared {
-    let ObjectRef { api_version, kind, name, .. } = reference;
-    let body = serde_json::json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}});
-    let mut declared = Declared { reference: reference.clone(), body };
+    let mut declared = Declared::named(reference.clone());
     prepare(&mut declared);
     declared
 }

@@ -3,10 +3,9 @@
 use tf_provider::Diagnostics;
 
 use super::documents;
-use super::handover::is_among;
 use super::state::{Item, Manifest, Private};
 use crate::helm::manifest::{Declared, ObjectRef};
-use crate::objects::apply::Change;
+use crate::objects::apply::{Change, Member};
 
 /// How the objects of an update stand to those of the last apply.
 pub struct History<'a> {
@@ -34,10 +33,10 @@ impl<'a> History<'a> {
         let object = &item.declared.reference;
         let is_it = |other: &&Declared| other.reference.is_same_as(object);
         let held = self.prior.entry_for(object).zip(self.skeletons.iter().find(is_it));
-        let Some((entry, skeleton)) = held.filter(|_| !is_among(object, &self.private.unconfirmed)) else {
+        let Some((entry, skeleton)) = held.filter(|_| !object.is_among(&self.private.unconfirmed)) else {
             return Change::New;
         };
-        let is_overwritten = is_among(object, &self.private.overwritten);
+        let is_overwritten = object.is_among(&self.private.overwritten);
         match self.texts.iter().map(|item| &item.declared).find(is_it) {
             Some(before) if before.body == item.declared.body && !is_overwritten => Change::Unchanged,
             Some(before) => Change::Edited { before },
@@ -49,7 +48,13 @@ impl<'a> History<'a> {
         }
     }
 
-    fn has_drifted(&self, object: &ObjectRef) -> bool {
+    pub fn member<'b>(&'b self, item: &'b Item) -> Member<'b> {
+        let held = self.prior.entry_for(&item.declared.reference).map(|entry| entry.reference().to_string());
+        let identity = held.and_then(|object| self.private.uids.get(&object)).map(String::as_str);
+        Member { declared: &item.declared, change: self.change(item), identity }
+    }
+
+    pub fn has_drifted(&self, object: &ObjectRef) -> bool {
         let start = format!("{object} ");
         self.prior.drifted_objects.iter().flatten().flatten().any(|line| line.starts_with(&start))
     }

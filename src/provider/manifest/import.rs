@@ -5,15 +5,13 @@ use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
 use super::documents;
-use super::handover::is_among;
-use super::messages::report_notices;
 use super::state::{Entry, Manifest, Private};
 use crate::helm::manifest::ObjectRef;
 use crate::helm::values::Values;
 use crate::helm::yaml;
 use crate::objects::apply::{DEFAULT_NAMESPACE, subject};
 use crate::objects::drift::compare::remove_server_fields;
-use crate::objects::ownership::{Holders, Notice, fresh_id};
+use crate::objects::ownership::Live;
 use crate::plugin::{Report, headline};
 use crate::provider::holding;
 use crate::provider::input::{Check, known, texts};
@@ -46,7 +44,7 @@ fn parse_id(id: &str) -> Result<Id, String> {
         let path = path.strip_prefix(&format!("{cluster}.")).filter(|_| position > 0).unwrap_or(path);
         let object =
             parse_object(path).filter(|object| documents::check_reference(object).is_ok()).ok_or_else(malformed)?;
-        if !is_among(&object, &objects) {
+        if !object.is_among(&objects) {
             objects.push(object);
         }
     }
@@ -95,10 +93,7 @@ pub async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Man
     let waiter = Waiter::for_import(&run.server, &cluster, format!("import of manifest {id}"));
     let mut found = Vec::new();
     for object in &objects {
-        let read = || async {
-            let Some(location) = waiter.api().locate(object, DEFAULT_NAMESPACE).await? else { return Ok(None) };
-            Ok(waiter.api().object(&location).await?)
-        };
+        let read = || async { Ok(waiter.api().find(object, DEFAULT_NAMESPACE).await?) };
         let Some(live) = waiter.until(object.to_string(), read).await.explain(diags)? else {
             let detail = format!("Cluster {cluster} has no {object} in {}.", object.api_version);
             diags.fail(headline!("Nothing to import"), detail);
@@ -107,26 +102,22 @@ pub async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Man
         found.push(live);
     }
 
-    let nobody = holding::in_state(&Value::Null);
-    let holder = |live: &AnyObject| Holders::from_annotations(&live.metadata.annotations, &nobody).id_for_import();
-    let held = found.iter().filter(|live| holder(live).is_some());
-    report_notices(
-        diags,
-        held.map(|live| Notice::ImportedFromResource(subject(&cluster, &live.reference()))).collect(),
-    );
+    let holders = found.iter().map(|live| (subject(&cluster, &live.reference()), Live::of(&live.metadata).holders));
+    let owner_id = holding::imported_id(diags, holders);
     warn_of_secrets(&found, diags);
     let mut state = Manifest {
         cluster_id: known(&cluster),
         yaml: known(&found.iter().map(document).collect::<Vec<_>>().join("---\n")),
         wait: Value::Value(true),
-        owner_id: known(&found.iter().find_map(holder).unwrap_or_else(fresh_id)),
+        owner_id,
         drifted_objects: texts([]),
         ..Manifest::default()
     };
     let in_order = state.items(diags)?.into_iter().map(|item| item.declared.reference);
     let real = |object: ObjectRef| found.iter().map(AnyObject::reference).find(|real| real.is_same_as(&object));
     state.objects = Value::Value(in_order.filter_map(real).map(|object| Entry::new(&object, false)).collect());
-    Some((state, Private { is_imported: true, ..Private::default() }))
+    let uids = found.iter().map(|live| (live.reference().to_string(), live.metadata.uid.clone())).collect();
+    Some((state, Private { is_imported: true, uids, ..Private::default() }))
 }
 
 fn warn_of_secrets(found: &[AnyObject], diags: &mut Diagnostics) {

@@ -3,20 +3,27 @@
 use tf_provider::Diagnostics;
 
 use crate::objects::apply::Error;
+use crate::objects::delete::Remains;
+use crate::objects::guard::DataNotice;
 use crate::objects::ownership::Notice;
 use crate::plugin::{Headline, Report, headline};
-use crate::provider::report::{Reportable, list};
+use crate::provider::report::{self, Reportable, list};
 
 impl Reportable for Error {
     fn headline(&self) -> Headline {
         match self {
             Self::Wait(failure) => failure.headline(),
-            Self::Refused(refusal) => refusal.headline(),
+            Self::NoSuchKind { .. } => headline!("Unknown kind"),
             Self::Unhealthy(unhealthy) => unhealthy.headline(),
             Self::Rejected { .. } => headline!("Object not applied"),
             Self::NotDeleted { .. } => headline!("Object not deleted"),
         }
     }
+}
+
+pub fn report_remains(diags: &mut Diagnostics, cluster: &str, Remains { notices, kept }: Remains) {
+    report_notices(diags, notices);
+    report::warn(diags, DataNotice::was_kept(cluster, kept));
 }
 
 /// One warning for all the objects of which the same is said.

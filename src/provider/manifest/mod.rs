@@ -2,7 +2,6 @@
 
 mod check;
 mod documents;
-mod handover;
 mod history;
 mod import;
 mod messages;
@@ -17,16 +16,18 @@ use state::Private;
 use tf_provider::Diagnostics;
 use tf_provider::schema::Block;
 
-use super::managed::{Managed, Planning, Replacement};
+use super::managed::{Call, Managed, Planning, Replacement};
+use super::renames::Target;
 use super::run::Run;
-use super::schema::{self};
-use super::succession::Succession;
-use crate::objects::ownership::held::Disposal;
+use super::{holding, schema};
+use crate::objects::guard::DeletionPolicy;
 use crate::readiness::Failure;
 
 #[async_trait]
 impl Managed for Manifest {
     type Private = Private;
+
+    const TYPE_NAME: &'static str = "rancherapps_manifest";
 
     fn block() -> Block {
         schema::block::<Self>(
@@ -43,21 +44,25 @@ impl Managed for Manifest {
         plan::plan(self, prior)
     }
 
-    async fn settle_objects(
-        succession: &Succession,
-        prior: Option<&Self>,
-        config: Option<&Self>,
-        private: &mut Private,
-        diags: &mut Diagnostics,
-    ) -> Option<&'static str> {
-        let handover = handover::settle(succession, prior, config, diags).await;
-        let needs_replacement = handover.needs_replacement();
-        private.handover = Some(handover);
-        needs_replacement.then_some("objects")
+    fn validate_change(&self, prior: &Self, diags: &mut Diagnostics) {
+        self.refuse_emptied_text(prior, diags);
+    }
+
+    fn cluster(&self) -> &str {
+        self.cluster_id.as_deref_option().unwrap_or_default()
+    }
+
+    fn targets(&self, _: Option<&Private>) -> Option<Vec<Target>> {
+        plan::targets(self)
+    }
+
+    /// An imported object is this resource's to delete only once it has been applied from the text.
+    fn deletion_policy(&self, private: &Private) -> DeletionPolicy {
+        if private.is_imported { DeletionPolicy::Abandon } else { holding::policy(&self.deletion_policy) }
     }
 
     async fn check_plan(&mut self, planning: &Planning<'_, Self>, private: &mut Private, diags: &mut Diagnostics) {
-        if planning.succession.is_applying()
+        if planning.phase.is_applying
             || matches!(planning.replacement, Some(Replacement::Checked | Replacement::Forced))
         {
             // An earlier call has said what there is to say.
@@ -70,27 +75,29 @@ impl Managed for Manifest {
         check::check(self, planning, private, diags).await;
     }
 
-    async fn read(&self, run: &Run, diags: &mut Diagnostics, private: &mut Private) -> Result<Option<Self>, Failure> {
-        read::refresh(self, run, diags, private).await.map(Some)
+    async fn check_destroy(&self, successor: Option<&Self>, Call { run, diags, private }: Call<'_, Self>) {
+        let wanted_again = write::wanted_again(self, successor);
+        check::warn_of_data(self, &self.references(), &wanted_again, self.deletion_policy(private), run, diags).await;
     }
 
-    async fn create(self, run: &Run, diags: &mut Diagnostics, config: &Self) -> Option<(Self, Private)> {
-        write::create(self, run, diags, config).await
+    async fn read(&self, call: Call<'_, Self>) -> Result<Option<Self>, Failure> {
+        read::refresh(self, call).await.map(Some)
     }
 
-    async fn update(
-        self,
-        run: &Run,
-        diags: &mut Diagnostics,
-        prior: &Self,
-        config: &Self,
-        private: &mut Private,
-    ) -> Option<Self> {
-        write::update(self, run, diags, prior, config, private).await
+    async fn create(self, config: &Self, call: Call<'_, Self>) -> Option<Self> {
+        write::create(self, config, call).await
     }
 
-    async fn destroy(&self, run: &Run, diags: &mut Diagnostics, private: &mut Private, _: Disposal) -> Option<()> {
-        write::destroy(self, run, diags, private).await
+    async fn update(self, prior: &Self, config: &Self, call: Call<'_, Self>) -> Option<Self> {
+        write::update(self, prior, config, call).await
+    }
+
+    async fn check_replacement(&self, prior: &Self, call: Call<'_, Self>) -> Option<()> {
+        check::check_replacement(self, prior, call).await
+    }
+
+    async fn destroy(&self, successor: Option<&Self>, call: Call<'_, Self>) -> Option<()> {
+        write::destroy(self, successor, call).await
     }
 
     async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Self, Private)> {

@@ -1,18 +1,24 @@
 //! Planning a manifest, which needs no cluster.
 
+use std::collections::HashMap;
+
 use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
 use super::documents;
 use super::state::{Entry, Item, Manifest, Private};
+use crate::objects::apply::{DEFAULT_NAMESPACE, subject};
+use crate::objects::drift::compare;
 use crate::plugin::{Report, headline};
-use crate::provider::input::{keep_spelling, texts};
+use crate::provider::holding;
+use crate::provider::input::{keep_spelling, known, string, text, texts};
+use crate::provider::renames::{Key, Target};
 use crate::provider::schema::Attributes;
 
 pub fn plan(config: &Manifest, prior: Option<(&Manifest, &Private)>) -> (Manifest, Vec<&'static str>) {
     let mut next = Manifest { owner_id: Value::Unknown, drifted_objects: texts([]), ..config.clone().with_defaults() };
     if let Some((prior, private)) = prior {
-        next.owner_id = prior.owner_id.clone();
+        next.owner_id = holding::planned_id(&prior.owner_id);
         let texts = config.yaml.as_deref_option().zip(prior.yaml.as_deref_option());
         keep_spelling(&mut next.yaml, &prior.yaml, texts.is_some_and(|(new, old)| documents::mean_the_same(new, old)));
         if private.is_unfinished {
@@ -21,11 +27,14 @@ pub fn plan(config: &Manifest, prior: Option<(&Manifest, &Private)>) -> (Manifes
         }
     }
     let prior = prior.map(|(prior, _)| prior);
-    next.objects = match next.items(&mut Diagnostics::default()) {
+    let changes_cluster = prior.is_some_and(|prior| prior.cluster_id != config.cluster_id);
+    let ignored = &mut Diagnostics::default();
+    next.objects = match prior
+        .map_or_else(|| config.items(&mut Diagnostics::default()), |prior| next.items_after(prior, ignored))
+    {
         Some(items) => Value::Value(items.iter().map(|item| planned_entry(item, prior)).collect()),
         None => Value::Unknown,
     };
-    let changes_cluster = prior.is_some_and(|prior| prior.cluster_id != config.cluster_id);
     (next, if changes_cluster { vec!["cluster_id"] } else { Vec::new() })
 }
 
@@ -38,6 +47,33 @@ fn planned_entry(item: &Item, prior: Option<&Manifest>) -> Entry {
         None if object.contains_others() => entry,
         None => Entry { namespace: Value::Unknown, ..entry },
     }
+}
+
+/// The objects of a state or a plan, for the table of renames.
+pub fn targets(manifest: &Manifest) -> Option<Vec<Target>> {
+    let items = manifest.items(&mut Diagnostics::default()).unwrap_or_default();
+    let by_name: HashMap<_, _> = items.iter().map(|item| (&item.declared.reference, item)).collect();
+    let target = |(place, entry): (usize, &Entry)| {
+        // A plan has its entries in the order of its items, but no namespace for a new object.
+        let mut object = entry.reference();
+        if entry.namespace.is_unknown() {
+            let mut same = items.get(place).into_iter().chain(&items).map(|item| &item.declared.reference);
+            object = same.find(|other| other.is_same_as(&object)).cloned().unwrap_or(object);
+        }
+        let keys = vec![
+            Key::new("cluster_id", &manifest.cluster_id),
+            Key::new("kind", &known(&format!("{}/{}", object.group(), object.kind))),
+            Key { is_fixed: object.namespace.is_empty(), ..Key::new("namespace", &known(&object.namespace)) },
+            Key::new("name", &known(&object.name)),
+        ];
+        let default_namespace = text(&manifest.namespace).unwrap_or(DEFAULT_NAMESPACE);
+        let item = by_name.get(&object).or_else(|| by_name.get(&object.or_in(default_namespace)));
+        let body = item.map(|item| compare::normalise(&item.declared, "").to_string());
+        let mut target = Target::new(subject(&string(&manifest.cluster_id), &object), keys, manifest.hold());
+        target.content = vec![body.map_or(Value::Unknown, Value::Value)];
+        target
+    };
+    Some(manifest.objects.as_ref_option()?.iter().enumerate().map(target).collect())
 }
 
 /// Hints at `yaml_wo` when a plan puts a Secret's data into the state.

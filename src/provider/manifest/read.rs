@@ -1,21 +1,24 @@
 //! Refreshing a manifest: who holds each object, and how it has drifted.
 
+use std::collections::BTreeMap;
+
 use tf_provider::Diagnostics;
 
 use super::documents;
 use super::messages::report_notices;
 use super::state::{Entry, Manifest, Private};
 use crate::helm::manifest::{Declared, ObjectRef};
-use crate::objects::apply::{self, DEFAULT_NAMESPACE, FIELD_MANAGER, Standing};
+use crate::objects::apply::{self, DEFAULT_NAMESPACE, FIELD_MANAGER};
 use crate::objects::drift::{Comparison, Difference, Unchecked, compare};
 use crate::objects::fetch::{Lookup, fetch};
-use crate::objects::ownership::{Claimant, Holders, Notice};
+use crate::objects::ownership::{Holders, Live, Notice};
 use crate::plugin::unknowns::is_wholly_known;
 use crate::plugin::{Report, headline};
+use crate::provider::drift_ignore;
 use crate::provider::input::{string, texts};
+use crate::provider::managed::Call;
 use crate::provider::report::list;
 use crate::provider::run::Run;
-use crate::provider::{drift_ignore, holding};
 use crate::rancher::objects::AnyObject;
 use crate::rancher::{ApiError, Kind, Optional};
 use crate::readiness::{Failure, Waiter};
@@ -26,22 +29,18 @@ struct Inspection {
     lines: Vec<String>,
     unchecked: Vec<Unchecked>,
     notices: Vec<Notice>,
+    uids: BTreeMap<String, String>,
 }
 
 struct Inspector<'a> {
     state: &'a Manifest,
     private: &'a Private,
-    me: Claimant,
     comparison: Comparison<'a>,
 }
 
-pub async fn refresh(
-    state: &Manifest,
-    run: &Run,
-    diags: &mut Diagnostics,
-    private: &Private,
-) -> Result<Manifest, Failure> {
-    let Inspection { lines, unchecked, notices } = inspect(state, private, run).await?;
+pub async fn refresh(state: &Manifest, Call { run, diags, private }: Call<'_, Manifest>) -> Result<Manifest, Failure> {
+    let Inspection { lines, unchecked, notices, uids } = inspect(state, private, run).await?;
+    private.uids.extend(uids);
     report_notices(diags, notices);
     if !unchecked.is_empty() {
         let objects = list(unchecked.iter().map(|Unchecked { object, why }| format!("{object}: {why}")));
@@ -54,8 +53,8 @@ pub async fn refresh(
     if private.has_failed_create {
         let detail = format!(
             "The create of this manifest failed after it had applied these objects:\n{}\n\nAlthough Terraform shows a \
-             tainted resource as replaced, the apply keeps those that are still in the manifest. It deletes the \
-             others, even a Namespace or a CustomResourceDefinition. A Job that has failed is created again.",
+             tainted resource as replaced, the apply keeps those that are still in the manifest. A Job that has \
+             failed is created again.",
             list(state.references())
         );
         diags.warn(headline!("Manifest was applied in part"), detail);
@@ -96,8 +95,8 @@ async fn inspect(state: &Manifest, private: &Private, run: &Run) -> Result<Inspe
     let patient = run.lookup(&cluster, state.label());
     let ignore = drift_ignore::rules(&mut Diagnostics::default(), &state.drift_ignore);
     let comparison = apply::comparison(patient.api(), &ignore);
-    let inspector = Inspector { state, private, me: holding::in_state(&state.owner_id), comparison };
-    let declared = declared(state);
+    let inspector = Inspector { state, private, comparison };
+    let declared = state.declared();
     let mut retry = quick.wait_for("its objects");
     loop {
         let once = Box::pin(inspector.inspect(&declared));
@@ -106,17 +105,6 @@ async fn inspect(state: &Manifest, private: &Private, run: &Run) -> Result<Inspe
             Err(error) => retry.step(async { Err::<(), _>(error.into()) }).await?,
         };
     }
-}
-
-/// One for each of the state's objects. Those whose text the state lacks have only their names.
-fn declared(state: &Manifest) -> Vec<Declared> {
-    let mut items = state.items(&mut Diagnostics::default()).unwrap_or_default();
-    let with_text =
-        |reference: ObjectRef| match items.iter().position(|item| item.declared.reference.is_same_as(&reference)) {
-            Some(position) => Declared { reference, ..items.swap_remove(position).declared },
-            None => documents::skeleton(&reference),
-        };
-    state.references().into_iter().map(with_text).collect()
 }
 
 impl Inspector<'_> {
@@ -129,7 +117,7 @@ impl Inspector<'_> {
         for ((entry, declared), lookup) in self.state.entries().iter().zip(declared).zip(lookups) {
             let object = &declared.reference;
             if let Ok(Lookup::Found(_, live)) = &lookup {
-                inspection.notices.extend(self.notice(object, live));
+                self.check_hold(object, live, &mut inspection);
             }
             match &lookup {
                 _ if self.comparison.ignores(object) => continue,
@@ -153,14 +141,16 @@ impl Inspector<'_> {
         Ok(inspection)
     }
 
-    fn holders(&self, live: &AnyObject) -> Holders {
-        let standing = if self.private.is_imported { Standing::Imported } else { Standing::Applied };
-        standing.holders(live, &self.me)
-    }
-
-    fn notice(&self, object: &ObjectRef, live: &AnyObject) -> Option<Notice> {
-        let subject = apply::subject(self.comparison.api.id, object);
-        Notice::for_relation(subject, self.holders(live).relation(&self.me))
+    fn check_hold(&self, object: &ObjectRef, live: &AnyObject, inspection: &mut Inspection) {
+        let (hold, live) = (self.state.hold(), Live::of(&live.metadata));
+        // An import by version 0.2.0 recorded no uid.
+        let first_seen = Some(&live.identity).filter(|_| self.private.is_imported);
+        let me = hold
+            .in_state()
+            .with_identity(self.private.uids.get(&object.to_string()).or(first_seen).map(String::as_str));
+        let notice = Notice::for_refresh(apply::subject(self.comparison.api.id, object), live.relation(&me));
+        inspection.notices.extend(notice.filter(|_| !hold.is_pending()));
+        inspection.uids.extend(live.identity_for(&me).map(|uid| (object.to_string(), uid)));
     }
 
     /// The drift that needs no text: the record of holders, and the write-only fields that someone else has changed.
@@ -172,8 +162,9 @@ impl Inspector<'_> {
             !still_applied.iter().any(|applied| compare::is_within(applied, field))
                 && !ignored.iter().any(|ancestor| compare::is_within(field, ancestor))
         });
-        let holders = self.holders(live);
-        if !self.private.is_imported && (!holders.is_recorded() || holders == Holders::nobody()) {
+        let is_known = self.private.uids.get(&object.to_string()) == Some(&live.metadata.uid);
+        let holders = Live::of(&live.metadata).holders;
+        if !self.private.is_imported && ((is_known && !holders.is_recorded()) || holders == Holders::nobody()) {
             fields.push(compare::holders_pointer());
         }
         fields

@@ -7,10 +7,10 @@ use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
 use super::documents::{self, MAX_MEBIBYTES};
-use super::handover::Handover;
 use crate::helm::manifest::{Declared, ObjectRef};
 use crate::objects::apply::DEFAULT_NAMESPACE;
 use crate::provider::drift_ignore::{self, DriftIgnore};
+use crate::provider::holding::Hold;
 use crate::provider::input::{Check, Flag, Number, Text, Texts, is_on, known, non_empty, string, text};
 use crate::provider::schema::{self, attributes, computed, optional};
 use crate::provider::timeouts::{self, Timeouts};
@@ -24,7 +24,7 @@ attributes! {
         pub yaml: Text = optional(format!(
             "The objects, in any form that `kubectl apply -f` takes: YAML documents, JSON or a `List`. The limit is \
              {MAX_MEBIBYTES} MiB. A change of only the formatting or the comments is no change. If you remove an \
-             object from this text, it is deleted."
+             object from this text, it is deleted. To remove all of them, set it to `null`."
         )),
         pub yaml_wo: Text = optional(
             "More objects, in the same form as `yaml`. Use this text for Secrets. Only their kinds and names are \
@@ -33,11 +33,13 @@ attributes! {
         .sensitive()
         .write_only(),
         pub yaml_wo_version: Number = optional(
-            "Change this number to send a new `yaml_wo`. Terraform cannot see that a write-only argument has changed.",
+            "Change this number to send a new `yaml_wo`. Terraform cannot see that a write-only argument has changed. \
+             While it stays the same, no object of `yaml_wo` is added or deleted.",
         ),
         pub namespace: Text = optional("The namespace for the objects that name none. The default is `default`."),
         pub wait: Flag = optional("Wait until every object is healthy.").with_default(true),
         pub adopt_existing: Flag = holding::adopt_existing("object"),
+        pub deletion_policy: Text = holding::deletion_policy(),
         pub drift_ignore: DriftIgnore = drift_ignore::declaration(),
         pub wait_for: Value<WaitFor> = wait_for::block(),
         pub timeouts: Value<Timeouts> = timeouts::block(),
@@ -78,8 +80,8 @@ pub struct Private {
     pub overwritten: Vec<ObjectRef>,
     /// For each object of `yaml_wo`, by `Kind NAMESPACE/NAME`: the names of the fields that were applied.
     pub applied_fields: BTreeMap<String, Vec<String>>,
-    /// From a plan to its destroy.
-    pub handover: Option<Handover>,
+    /// By `Kind NAMESPACE/NAME`. An object that has lost the record of its holders is known again by its uid.
+    pub uids: BTreeMap<String, String>,
 }
 
 /// An object that the arguments declare. It has a namespace even if its kind turns out to have none.
@@ -87,9 +89,19 @@ pub struct Private {
 pub struct Item {
     pub declared: Declared,
     pub is_write_only: bool,
+    /// `yaml_wo` no longer has it, but its version has not changed. So it stays as it is.
+    pub lacks_text: bool,
 }
 
 impl Item {
+    fn rank(&self) -> u8 {
+        match &self.declared.reference {
+            object if object.is_namespace() => 0,
+            object if object.is_crd() => 1,
+            _ => 2,
+        }
+    }
+
     /// Keeps its secret values out of this request's messages.
     pub fn mask_secrets(&self) {
         documents::mask_secret_data(&self.declared);
@@ -148,9 +160,7 @@ impl Manifest {
         if text(&self.namespace).is_some() {
             diags.name("namespace", &self.namespace, ids::NAMESPACE);
         }
-        if self.yaml.is_null() && self.yaml_wo.is_null() {
-            diags.refuse("yaml", "set `yaml`, `yaml_wo` or both");
-        }
+        holding::checked_policy(diags, &self.deletion_policy);
         diags.whole("yaml_wo_version", &self.yaml_wo_version, 0);
         drift_ignore::rules(diags, &self.drift_ignore);
         wait_for::prerequisites(diags, &self.wait_for);
@@ -176,7 +186,7 @@ impl Manifest {
                     declared.reference = declared.reference.or_in(namespace);
                 }
                 match items.iter_mut().find(|item| item.declared.reference.is_same_as(&declared.reference)) {
-                    None => items.push(Item { declared, is_write_only }),
+                    None => items.push(Item { declared, is_write_only, lacks_text: false }),
                     // As with kubectl, the later one wins.
                     Some(earlier) if earlier.is_write_only == is_write_only => earlier.declared = declared,
                     Some(_) => {
@@ -187,11 +197,65 @@ impl Manifest {
                 }
             }
         }
-        items.sort_by_key(|item| match &item.declared.reference {
-            object if object.is_namespace() => 0,
-            object if object.is_crd() => 1,
-            _ => 2,
-        });
+        items.sort_by_key(Item::rank);
         Some(items)
+    }
+
+    /// Whether the objects of `yaml_wo` stay those of `prior`, whatever that text has now.
+    fn keeps_write_only(&self, prior: &Self) -> bool {
+        self.yaml_wo_version.is_value() && self.yaml_wo_version == prior.yaml_wo_version
+    }
+
+    /// As [`Self::items`], for an update.
+    pub fn items_after(&self, prior: &Self, diags: &mut Diagnostics) -> Option<Vec<Item>> {
+        let mut items = self.items(diags).filter(|_| !self.yaml_wo_version.is_unknown())?;
+        let moves = self.namespace != prior.namespace && items.iter().any(|item| item.is_write_only);
+        if !self.keeps_write_only(prior) || moves {
+            return Some(items);
+        }
+        let mut texts: Vec<_> = items.extract_if(.., |item| item.is_write_only).collect();
+        for entry in prior.entries() {
+            let object = entry.reference();
+            let is_it = |item: &Item| item.declared.reference.is_same_as(&object);
+            if let Some(place) = texts.iter().position(is_it) {
+                items.push(texts.swap_remove(place));
+            } else if entry.is_write_only() && !items.iter().any(is_it) {
+                items.push(Item { declared: documents::skeleton(&object), is_write_only: true, lacks_text: true });
+            }
+        }
+        items.sort_by_key(Item::rank);
+        Some(items)
+    }
+
+    /// A template that renders nothing would delete every object.
+    pub fn refuse_emptied_text(&self, prior: &Self, diags: &mut Diagnostics) {
+        let write_only = (!self.keeps_write_only(prior)).then_some(("yaml_wo", &self.yaml_wo));
+        for (attribute, text) in write_only.into_iter().chain([("yaml", &self.yaml)]) {
+            let had = prior.entries().iter().filter(|entry| entry.is_write_only() == (attribute == "yaml_wo")).count();
+            if had > 0
+                && text.as_deref_option().is_some_and(|text| documents::read(text).is_ok_and(|all| all.is_empty()))
+            {
+                let why = format!(
+                    "it has no object, so all that it had ({had}) would be deleted. Check the template or the file that \
+                     it comes from. To delete them all, set it to `null`"
+                );
+                diags.refuse(attribute, why);
+            }
+        }
+    }
+
+    /// One for each of the state's objects. Those whose text the state lacks have only their names.
+    pub fn declared(&self) -> Vec<Declared> {
+        let mut items = self.items(&mut Diagnostics::default()).unwrap_or_default();
+        let with_text =
+            |reference: ObjectRef| match items.iter().position(|item| item.declared.reference.is_same_as(&reference)) {
+                Some(position) => Declared { reference, ..items.swap_remove(position).declared },
+                None => documents::skeleton(&reference),
+            };
+        self.references().into_iter().map(with_text).collect()
+    }
+
+    pub fn hold(&self) -> Hold<'_> {
+        Hold { owner_id: &self.owner_id, adopt_existing: &self.adopt_existing, identity: &Text::Null }
     }
 }

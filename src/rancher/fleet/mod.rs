@@ -14,6 +14,7 @@ pub use self::types::{
 };
 use super::client::Call;
 use super::kube::{Edits, Strings};
+use super::objects::{Collection, Location};
 use super::{ApiError, ClusterApi, Kind, Optional};
 use crate::helm::or_default;
 use crate::helm::values::Values;
@@ -24,9 +25,17 @@ pub const API_VERSION: &str = "fleet.cattle.io/v1alpha1";
 pub const ID_LABEL: &str = "management.cattle.io/cluster-name";
 pub const DISPLAY_NAME_LABEL: &str = "management.cattle.io/cluster-display-name";
 
+/// Fleet's agent puts the Bundle's name into this annotation of every chart that it installs, its own included.
+pub const BUNDLE_ANNOTATION: &str = "fleet.cattle.io/bundle-id";
 /// More ids than this would make a URL too long for some proxies.
 const IDS_IN_A_SELECTOR: usize = 100;
 const CLUSTERS_IN_A_PAGE: u32 = 1000;
+
+impl ParentId {
+    pub fn location(&self) -> Location {
+        Collection::new(API_VERSION, self.kind.name(), self.kind.plural(), &self.workspace).member(&self.name)
+    }
+}
 
 /// A cluster as Fleet knows it.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -90,16 +99,6 @@ impl<'a> ClusterApi<'a> {
         };
         // Without this, Kubernetes drops a misspelt field and says nothing.
         call.query("fieldValidation", "Strict").done().await
-    }
-
-    /// Changes annotations only, if the parent has not changed since it was read.
-    pub async fn annotate_fleet_parent(self, parent: &Parent, edits: &Edits) -> Result<(), ApiError> {
-        let patch = json!({"metadata": {"resourceVersion": parent.metadata.resource_version, "annotations": edits}});
-        self.at_parent(&parent.id()).write(Method::PATCH, &patch).done().await
-    }
-
-    pub async fn delete_fleet_parent(self, parent: &Parent) -> Result<(), ApiError> {
-        self.at_parent(&parent.id()).delete(&parent.metadata).await
     }
 
     pub async fn bundles_of(self, id: &ParentId) -> Result<Vec<Bundle>, ApiError> {

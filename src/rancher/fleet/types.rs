@@ -1,6 +1,6 @@
 //! Fleet's objects, with only the fields that the provider reads.
 //!
-//! A status has entries for each cluster, and the patches in it can hold a Secret's data. Neither is ever parsed.
+//! The patches in a status can hold a Secret's data, and are never parsed.
 
 use std::fmt;
 
@@ -98,10 +98,38 @@ impl Parent {
 pub struct ParentStatus {
     pub conditions: Conditions,
     pub summary: Summary,
+    #[serde(rename = "resources", deserialize_with = "only_claims")]
+    pub claims: Vec<Resource>,
     /// This and the fields below are a GitRepo's only.
     pub observed_generation: i64,
     pub commit: String,
     pub git_job_status: String,
+}
+
+/// An object that Fleet has deployed.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Resource {
+    kind: String,
+    pub namespace: String,
+    pub name: String,
+    /// From Fleet 0.12, the names of the clusters by state. Before that, a list of the unready ones.
+    per_cluster_state: Value,
+}
+
+impl Resource {
+    /// Whether it may be on the Fleet Cluster `name`.
+    pub fn may_be_on(&self, name: &str) -> bool {
+        let Some(states) = self.per_cluster_state.as_object().filter(|states| !states.is_empty()) else { return true };
+        let mut clusters = states.values().filter_map(Value::as_array).flatten().filter_map(Value::as_str);
+        clusters.any(|cluster| cluster.rsplit('/').next() == Some(name))
+    }
+}
+
+fn only_claims<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<Resource>, D::Error> {
+    let mut resources: Vec<Resource> = or_default(from)?;
+    resources.retain(|resource| resource.kind == "PersistentVolumeClaim");
+    Ok(resources)
 }
 
 pub type Bundle = Object<BundleSpec, BundleStatus>;

@@ -24,6 +24,8 @@ const UNAVAILABLE: [Kind; 5] = [Kind::Forbidden, Kind::TokenRefused, Kind::NotFo
 #[serde(rename_all = "camelCase")]
 pub struct ClusterInfo {
     pub id: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub uuid: String,
     /// The display name.
     #[serde(default, deserialize_with = "or_default")]
     pub name: String,
@@ -220,7 +222,8 @@ impl Client {
         Ok(provisioned_registry(&found.spec.rke_config).map(str::to_owned))
     }
 
-    async fn setting(&self, name: &str) -> Result<Option<String>, ApiError> {
+    /// `None` if the token may not read it.
+    pub async fn setting(&self, name: &str) -> Result<Option<String>, ApiError> {
         #[derive(Deserialize)]
         struct Setting {
             #[serde(default, deserialize_with = "or_default")]
@@ -228,7 +231,7 @@ impl Client {
             #[serde(default, deserialize_with = "or_default")]
             default: String,
         }
-        let found = self.get(&["v3", "settings", name]).json::<Setting>().await.if_permitted()?;
+        let found = self.get(&["v3", "settings", name]).json::<Setting>().await.optional().if_permitted()?.flatten();
         Ok(found.map(|setting| if setting.value.is_empty() { setting.default } else { setting.value }))
     }
 

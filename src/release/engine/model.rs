@@ -1,7 +1,6 @@
 //! The inputs and the output of the decision.
 
 use crate::helm::record::Status;
-use crate::objects::ownership::held::Disposal;
 use crate::objects::ownership::{Claimant, Holders, Match, Relation, Rival};
 use crate::release::history::View;
 
@@ -12,7 +11,9 @@ pub enum Role {
     Update,
     /// A CRD chart that an app needs. It is installed or upgraded, but not held.
     Companion,
-    Destroy(Disposal),
+    Destroy,
+    /// A destroy that only gives up the hold.
+    Abandon,
 }
 
 /// What is wanted.
@@ -37,6 +38,8 @@ pub struct Observed {
     /// `None` if there is no record at all.
     pub release: Option<Found>,
     pub holders: Holders,
+    /// When the release was first installed.
+    pub identity: String,
     pub marks: MarksState,
     pub view: View,
     /// Rancher shows no App, but the release's objects are still there.
@@ -100,8 +103,6 @@ pub struct Found {
     /// The newest revision is pending, and may belong to a Helm that no operation shows.
     pub maybe_running: bool,
     pub same_chart: bool,
-    /// It was installed as the CRD chart of an app.
-    pub is_companion: bool,
     pub content: Match,
     /// A good revision can be read, values included.
     pub can_roll_back: bool,
@@ -117,8 +118,10 @@ pub struct Journal {
     pub phase: Phase,
     /// The chart is resolved, all that it needs is there, and the run has a place among the cluster's operations.
     pub prepared: bool,
-    /// It has given a rival, or a lagging App, a moment.
+    /// It has given a lagging App a moment.
     pub has_paused: bool,
+    /// The next run of Helm can delete no data.
+    pub is_data_protected: bool,
     /// The latest request to run Helm, until a step has dealt with its ending.
     pub last_run: Option<HelmRun>,
     /// How often Helm was started without reaching a verdict.
@@ -198,6 +201,8 @@ pub enum Step {
     RepublishApp,
     /// Make Rancher uninstall the release with the token's own rights.
     DropServiceAccount,
+    ProtectFromUpgrade,
+    ProtectFromUninstall,
     /// Record the request with these holders, and run Helm.
     Helm(Helm, Holders),
     Objects(ObjectStep),
@@ -217,8 +222,6 @@ pub enum Obstacle {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pause {
-    /// Another resource may be about to confirm its id, or to let go of the release.
-    ForRival,
     ForApp,
     BeforeRestart,
 }
@@ -226,7 +229,7 @@ pub enum Pause {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
     Exists(Rival),
-    HeldByAnother,
+    NotHeld(Rival),
     Uninstalling,
     /// A repair needs Helm's records, which the token cannot see.
     CannotRepair,

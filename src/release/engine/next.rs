@@ -2,8 +2,7 @@
 
 use super::model::*;
 use crate::helm::record::Status;
-use crate::objects::ownership::held::Disposal;
-use crate::objects::ownership::{Access, Adoption, Holders, Match, Rival};
+use crate::objects::ownership::{Adoption, Decision, Holders, Intent, Live, Match, Relation, Rival, decide};
 use crate::release::history::View;
 
 /// How often Helm may be started without reaching a verdict.
@@ -19,7 +18,7 @@ pub fn next(observed: &Observed, goal: &Goal, journal: &Journal) -> Step {
     }
     match (journal.phase, goal.role) {
         (Phase::Undoing, _) => case.undo(),
-        (_, Role::Destroy(disposal)) => case.destroy(disposal),
+        (_, Role::Destroy | Role::Abandon) => case.destroy(),
         _ if goal.objects.without_helm => case.objects_only(),
         _ => case.deploy(),
     }
@@ -52,7 +51,19 @@ impl Case<'_> {
             && (found.life != Life::Served || self.journal.objects.are_unhealthy)
             && !self.goal.take_ownership
             && !self.journal.found_workload
-            && self.observed.holders.relation(&self.goal.me).may_delete()
+            && self.relation() == Relation::Only
+    }
+
+    fn live(self, holders: &Holders, content: Match) -> Live {
+        Live { identity: self.observed.identity.clone(), holders: holders.clone(), content }
+    }
+
+    fn relation(self) -> Relation {
+        self.live(&self.observed.holders, Match::Differs).relation(&self.goal.me)
+    }
+
+    fn decide(self, intent: Intent, content: Match) -> Decision {
+        decide(intent, &self.goal.me, Some(&self.live(&self.observed.holders, content)))
     }
 
     /// What the ending of the latest Helm run calls for, if it was not a success.
@@ -87,7 +98,7 @@ impl Case<'_> {
         if self.installed().is_some_and(|found| found.maybe_running) {
             return Some(Step::Wait(Obstacle::OtherHelm));
         }
-        let is_in_state = matches!(self.goal.role, Role::Update | Role::Destroy(_));
+        let is_in_state = matches!(self.goal.role, Role::Update | Role::Destroy | Role::Abandon);
         let lacks_app = self.observed.view == View::App && self.observed.release.is_none();
         if is_in_state && lacks_app && !self.has_run(|run| matches!(run.helm, Helm::Uninstall(_))) {
             if !self.journal.has_paused {
@@ -99,70 +110,71 @@ impl Case<'_> {
     }
 
     fn may_change(self) -> bool {
-        self.installed().is_none_or(|found| self.access(found) == Access::Change)
+        self.installed().is_none_or(|found| matches!(self.decision(found), Decision::Change(_) | Decision::Delete))
     }
 
-    fn access(self, found: Found) -> Access {
+    /// The decision that all objects share, and what is particular to a release.
+    fn decision(self, found: Found) -> Decision {
         let (holders, me) = (&self.observed.holders, &self.goal.me);
         // A release of another tool is never shared: that tool would not know.
         let is_shareable = found.status == Status::Deployed && holders.has_confirmed_resource();
         let content = if is_shareable { found.content } else { Match::Differs };
-        let is_handed_over = !found.is_companion && holders.without(me) == Holders::nobody() && holders.is_recorded();
         match self.goal.role {
-            Role::Create => match holders.access_for_create(me, content) {
+            Role::Create => match self.decide(Intent::Create, content) {
                 // What is left of an install that made nothing is no one's work.
-                Access::Refused(Rival::Tool) if found.life == Life::Empty && found.same_chart => Access::Change,
-                // An upgrade to another chart deletes the workload. Only a resource that handed it over has agreed.
-                Access::Change if !found.same_chart && me.adoption == Adoption::Never && !is_handed_over => {
-                    Access::Refused(Rival::Resource)
+                Decision::Refuse(Rival::Tool) if found.life == Life::Empty && found.same_chart => {
+                    Decision::Change(holders.during_create(me))
                 }
-                access => access,
+                // An upgrade to another chart deletes the workload.
+                Decision::Change(_) if !found.same_chart && me.adoption == Adoption::Never => {
+                    Decision::Refuse(Rival::Resource)
+                }
+                decision => decision,
             },
-            Role::Update => holders.access_for_update(me, content),
-            Role::Companion if found.same_chart => Access::Change,
-            Role::Companion => Access::Refused(Rival::Tool),
-            Role::Destroy(Disposal::Delete) if holders.relation(me).may_delete() => Access::Change,
-            Role::Destroy(_) => Access::Refused(Rival::Resource),
+            Role::Update => self.decide(Intent::Update, content),
+            Role::Companion if found.same_chart => Decision::Change(holders.clone()),
+            Role::Companion => Decision::Refuse(Rival::Tool),
+            Role::Destroy => self.decide(Intent::Destroy, content),
+            Role::Abandon => self.decide(Intent::Abandon, content),
         }
+    }
+
+    fn refusal(self, rival: Rival) -> Step {
+        Step::Fail(if self.goal.role == Role::Update { Reason::NotHeld(rival) } else { Reason::Exists(rival) })
     }
 
     fn deploy(self) -> Step {
         let Some(found) = self.installed() else { return self.install() };
         let is_create = self.goal.role == Role::Create;
-        let is_wanted = found.status == Status::Deployed && found.content == Match::Exact;
-        let is_done = is_wanted || (found.status == Status::Deployed && found.author == Author::ThisRun);
-        let may_pause = is_create && !self.journal.has_paused;
-        match self.access(found) {
-            Access::Refused(_) if may_pause => return Step::Pause(Pause::ForRival),
-            Access::Refused(_) if self.goal.role == Role::Update => return Step::Fail(Reason::HeldByAnother),
-            Access::Refused(rival) => return Step::Fail(Reason::Exists(rival)),
+        let holders = match self.decision(found) {
+            Decision::Change(holders) => holders,
             // A create changes nothing of a release that it only shares, not even its drift.
-            Access::Share if is_create => {
-                return self.conclude(found, ObjectGoal { repair_drift: false, ..self.goal.objects });
+            Decision::Share(holders) => {
+                let repair_drift = self.goal.objects.repair_drift && !is_create;
+                return self.conclude(found, holders, ObjectGoal { repair_drift, ..self.goal.objects });
             }
-            Access::Share => return self.conclude(found, self.goal.objects),
-            Access::Change => {}
+            Decision::Refuse(rival) => return self.refusal(rival),
+            _ => return self.refusal(Rival::Resource),
+        };
+        let is_wanted = found.content == Match::Exact && !self.must_stamp();
+        if found.status == Status::Deployed && (is_wanted || found.author == Author::ThisRun) {
+            return self.conclude(found, holders, self.goal.objects);
         }
-        if is_done && (found.author == Author::ThisRun || !self.must_stamp()) {
-            return self.conclude(found, self.goal.objects);
+        let has_deployed = found.status == Status::Deployed && self.has_run(|run| run.ending == Ending::Succeeded);
+        match self.decide(Intent::Confirm, Match::Differs) {
+            Decision::Refuse(rival) if is_create && has_deployed => self.refusal(rival),
+            _ => self.change(found, holders),
         }
-        if is_create && self.observed.holders.has_other_create(&self.goal.me) && found.status == Status::Deployed {
-            if may_pause {
-                return Step::Pause(Pause::ForRival);
-            }
-            // Two creates that both overwrite would never end.
-            if self.has_run(|run| run.ending == Ending::Succeeded) {
-                return Step::Fail(Reason::Exists(Rival::Resource));
-            }
-        }
-        self.change(found)
     }
 
     /// The holders are confirmed last, so that the next apply can finish a create that fails on its objects.
-    fn conclude(self, found: Found, objects: ObjectGoal) -> Step {
+    fn conclude(self, found: Found, holders: Holders, objects: ObjectGoal) -> Step {
         match objects.once_deployed(found, self.journal.objects) {
             Some(step) => Step::Objects(step),
-            None => self.record(self.final_holders(), Outcome::Deployed),
+            None if self.goal.role == Role::Create => {
+                self.record(holders.after_create(&self.goal.me), Outcome::Deployed)
+            }
+            None => self.record(holders, Outcome::Deployed),
         }
     }
 
@@ -171,8 +183,8 @@ impl Case<'_> {
         let Some(found) = self.installed().filter(|found| found.status == Status::Deployed) else {
             return Step::Fail(Reason::ChangedSincePlan);
         };
-        if matches!(self.access(found), Access::Refused(_)) {
-            return Step::Fail(Reason::HeldByAnother);
+        if let Decision::Refuse(rival) = self.decision(found) {
+            return self.refusal(rival);
         }
         self.goal
             .objects
@@ -183,13 +195,12 @@ impl Case<'_> {
     /// Whether only a new revision can record this resource as the holder.
     fn must_stamp(self) -> bool {
         let Observed { holders, marks, .. } = self.observed;
-        let holds = holders.is_recorded() && holders.contains(self.goal.me.id());
         let needs_to_hold = match self.goal.role {
             Role::Create => true,
-            Role::Update => !holders.relation(&self.goal.me).may_change(),
-            Role::Companion | Role::Destroy(_) => false,
+            Role::Update => !self.relation().may_change(),
+            Role::Companion | Role::Destroy | Role::Abandon => false,
         };
-        *marks == MarksState::Unreachable && needs_to_hold && !holds
+        *marks == MarksState::Unreachable && needs_to_hold && !holders.contains(self.goal.me.id())
     }
 
     fn install(self) -> Step {
@@ -204,12 +215,18 @@ impl Case<'_> {
         // Only the upgrade action can take over objects, and it installs too.
         let helm = if is_uninstalled || self.goal.take_ownership { Helm::Upgrade } else { Helm::Install };
         // The holders of a release that is gone hold nothing.
-        let earlier = if self.journal.found_workload { &self.observed.holders } else { &Holders::nobody() };
-        Step::Helm(helm, self.working_holders(earlier))
+        let earlier = if self.journal.found_workload { self.observed.holders.clone() } else { Holders::nobody() };
+        let holders = match self.goal.role {
+            Role::Create => earlier.during_create(&self.goal.me),
+            Role::Update if earlier.contains(self.goal.me.id()) => earlier,
+            Role::Update => Holders::only(self.goal.me.id()),
+            Role::Companion | Role::Destroy | Role::Abandon => earlier,
+        };
+        Step::Helm(helm, holders)
     }
 
     /// Brings a release that this run may change towards `deployed` with the wanted content.
-    fn change(self, found: Found) -> Step {
+    fn change(self, found: Found, holders: Holders) -> Step {
         let starts_afresh = found.same_chart
             && match found.life {
                 Life::Empty => true,
@@ -229,26 +246,11 @@ impl Case<'_> {
             _ if !self.journal.prepared => Step::Prepare,
             Some(step) => step,
             None if found.has_removed_kinds => Step::MapRemovedKinds,
+            None if !self.journal.is_data_protected => Step::ProtectFromUpgrade,
             None => match self.goal.objects.before_upgrade(self.journal.objects) {
                 Some(step) => Step::Objects(step),
-                None => Step::Helm(Helm::Upgrade, self.working_holders(&self.observed.holders)),
+                None => Step::Helm(Helm::Upgrade, holders),
             },
-        }
-    }
-
-    /// The holders while Helm runs.
-    fn working_holders(self, earlier: &Holders) -> Holders {
-        match self.goal.role {
-            Role::Create => earlier.during_create(&self.goal.me),
-            Role::Update => earlier.for_update(&self.goal.me),
-            Role::Companion | Role::Destroy(_) => earlier.clone(),
-        }
-    }
-
-    fn final_holders(self) -> Holders {
-        match self.goal.role {
-            Role::Create => self.observed.holders.after_create(&self.goal.me),
-            _ => self.working_holders(&self.observed.holders),
         }
     }
 
@@ -271,22 +273,25 @@ impl Case<'_> {
         }
     }
 
-    fn destroy(self, disposal: Disposal) -> Step {
+    fn destroy(self) -> Step {
         let Some(found) = self.installed() else { return self.forget(Outcome::Gone) };
-        let (holders, me) = (&self.observed.holders, &self.goal.me);
-        let relation = holders.relation(me);
-        if disposal == Disposal::Delete && relation.may_delete() {
-            return self.uninstall(found);
-        }
-        match holders.without(me) {
-            rest if rest == *holders => Step::Finish(Outcome::Left(relation)),
-            rest => self.record(rest, Outcome::Left(relation)),
+        match self.decision(found) {
+            Decision::Delete => self.uninstall(found),
+            // Any marks are those of an earlier release of this name.
+            Decision::Leave(rest, relation) if !rest.is_recorded() => self.forget(Outcome::Left(relation)),
+            Decision::Leave(rest, relation) if rest != self.observed.holders => {
+                self.record(rest, Outcome::Left(relation))
+            }
+            _ => Step::Finish(Outcome::Left(self.relation())),
         }
     }
 
     fn uninstall(self, found: Found) -> Step {
         if !self.journal.prepared {
             return Step::Prepare;
+        }
+        if !self.journal.is_data_protected {
+            return Step::ProtectFromUninstall;
         }
         if found.names_absent_account && self.observed.view == View::Records {
             return Step::DropServiceAccount;
@@ -326,12 +331,14 @@ impl Case<'_> {
         let Some(found) = self.installed().filter(is_own_failure) else { return Step::EndUndo(Undone::NothingToUndo) };
         if self.is_own_failed_install(found) {
             self.uninstall(found)
-        } else if self.access(found) != Access::Change {
-            Step::Fail(Reason::HeldByAnother)
+        } else if !self.may_change() {
+            Step::Fail(Reason::NotHeld(Rival::Resource))
         } else if !found.can_roll_back || self.observed.view == View::App {
             Step::Fail(Reason::NoGoodRevision)
         } else if !self.journal.prepared {
             Step::Prepare
+        } else if !self.journal.is_data_protected {
+            Step::ProtectFromUpgrade
         } else if found.status == Status::Failed {
             Step::Helm(Helm::Rollback, self.observed.holders.clone())
         } else {
@@ -354,11 +361,12 @@ impl Case<'_> {
         if self.must_restore() {
             return Step::RestoreRecord;
         }
-        let (holders, me) = (&self.observed.holders, &self.goal.me);
-        if self.installed().is_none() || !holders.is_recorded() {
+        if self.installed().is_none() || !self.observed.holders.is_recorded() {
             return self.forget(outcome);
         }
-        let is_create = self.goal.role == Role::Create;
-        self.record(if is_create { holders.after_failed_create(me) } else { holders.clone() }, outcome)
+        match self.decide(Intent::Withdraw, Match::Differs) {
+            Decision::Share(rest) if self.goal.role == Role::Create => self.record(rest, outcome),
+            _ => self.record(self.observed.holders.clone(), outcome),
+        }
     }
 }

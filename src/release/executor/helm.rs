@@ -28,7 +28,7 @@ impl Execution<'_, '_> {
             (Task::Remove(_), _) => return None,
         };
         let stamp = if self.goal.role == Role::Companion || helm == Helm::Rollback {
-            holders.id_for_import()
+            holders.oldest_resource()
         } else {
             Some(self.goal.me.id().to_owned())
         };
@@ -77,6 +77,7 @@ impl Execution<'_, '_> {
             _ => None,
         };
         self.memory.journal.objects.note_helm_run();
+        self.memory.journal.is_data_protected = false;
         let request = HelmRequest {
             waiter,
             at,
@@ -133,7 +134,7 @@ impl Execution<'_, '_> {
 
     /// Helm purges the release even when a post-delete hook fails.
     async fn note_failed_uninstall(&mut self, waiter: &Waiter) -> Result<Option<Snapshot>, Failure> {
-        let (snapshot, _) = self.decide(waiter).await?;
+        let snapshot = self.current(waiter).await?;
         if snapshot.history.installed().is_none() {
             self.session.notice(Notice::UninstalledWithErrors(self.at.clone(), self.memory.failure.log.clone()));
         }

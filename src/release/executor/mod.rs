@@ -1,4 +1,4 @@
-//! The one loop: observe, ask the engine, perform its step, and note in the journal how that went.
+//! A release in the one loop: observe, ask the engine, perform its step, and note in the journal how that went.
 //!
 //! Its larger futures are boxed: the loop runs inside itself for a CRD chart, which would overflow the stack.
 
@@ -9,12 +9,14 @@ mod wind_up;
 
 use std::time::Duration;
 
+use async_trait::async_trait;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::sync::{OwnedMutexGuard, SemaphorePermit};
 
 use super::engine::{self, Goal, Journal, Obstacle, Outcome, Phase, Step, Undone};
-use super::error::Error;
+use super::error::{Error, Notice};
+use super::guard;
 use super::history::History;
 use super::location::Location;
 use super::marks::Secrets;
@@ -23,9 +25,10 @@ use super::observe::{Comparison, Observer, Requests, Snapshot};
 use super::operation::HelmFailure;
 use super::session::Session;
 use super::wanted::{Removal, Source, Wanted};
+use crate::objects::guard::{DataNotice, DeletionPolicy, Kept};
 use crate::objects::ownership::Match;
 use crate::rancher::releases::{RecordCopy, Revision};
-use crate::readiness::{Facts, Failure, Pending, Probe, Waiter};
+use crate::readiness::{Facts, Failure, Next, Pending, Performed, Probe, Reconcile, Waiter, reconcile};
 
 /// An observation is made again if preparing, or waiting for a turn, took longer than this.
 const STILL_FRESH: Duration = Duration::from_millis(500);
@@ -44,6 +47,13 @@ impl<'a> Task<'a> {
         match self {
             Self::Deploy { wanted, .. } => &wanted.secrets,
             Self::Remove(removal) => &removal.secrets,
+        }
+    }
+
+    fn policy(self) -> DeletionPolicy {
+        match self {
+            Self::Deploy { wanted, .. } => wanted.deletion_policy,
+            Self::Remove(removal) => removal.policy,
         }
     }
 }
@@ -78,26 +88,20 @@ impl From<Failure> for Box<Failed> {
     }
 }
 
-pub async fn execute(
-    session: &Session<'_>,
-    at: &Location,
-    goal: Goal,
-    task: Task<'_>,
-) -> Result<Finished, Box<Failed>> {
+pub async fn execute(session: &Session, at: &Location, goal: Goal, task: Task<'_>) -> Result<Finished, Box<Failed>> {
     let mut execution = Execution { session, at, goal, task, turn: None, snapshot: None, memory: Memory::default() };
     match execution.run(&session.waiter).boxed().await {
-        Ok(End::Finished(outcome)) => Ok(Finished {
-            outcome,
-            history: execution.snapshot.map(|snapshot| snapshot.history).unwrap_or_default(),
-            has_run_helm: !execution.memory.requests.markers.is_empty(),
-            removed: execution.memory.removed,
-        }),
-        Ok(End::Undone(_)) => Err(Error::Internal.into()),
+        Ok((End::Finished(outcome), Snapshot { history, .. })) => {
+            execution.report_kept(&history);
+            let Memory { requests, removed, .. } = execution.memory;
+            Ok(Finished { outcome, history, has_run_helm: !requests.markers.is_empty(), removed })
+        }
+        Ok((End::Undone(_), _)) => Err(Error::Internal.into()),
         Err(error) => Err(Box::new(execution.wind_up(error).boxed().await)),
     }
 }
 
-enum End {
+pub enum End {
     Finished(Outcome),
     Undone(Undone),
 }
@@ -122,13 +126,15 @@ struct Memory {
     own_crds: Vec<String>,
     purged: Option<RecordCopy>,
     removed: Option<Revision>,
+    /// What Helm has been told not to delete.
+    kept: Vec<Kept>,
     marks_refused: bool,
     /// A write of the marks was sent, whatever came of it.
     marks_sent: bool,
 }
 
 struct Execution<'a, 'task> {
-    session: &'a Session<'a>,
+    session: &'a Session,
     at: &'a Location,
     goal: Goal,
     task: Task<'task>,
@@ -138,23 +144,43 @@ struct Execution<'a, 'task> {
     memory: Memory,
 }
 
-impl Execution<'_, '_> {
-    async fn run(&mut self, waiter: &Waiter) -> Result<End, Error> {
-        loop {
-            self.take_turn().await?;
-            let (snapshot, step) = self.decide(waiter).await?;
-            log::debug!("release {}: {step:?}", self.at);
-            let end = match step {
-                Step::Finish(outcome) => End::Finished(outcome),
-                Step::EndUndo(undone) => End::Undone(undone),
-                step => {
-                    self.snapshot = self.perform(waiter, step, snapshot).boxed().await?;
-                    continue;
-                }
-            };
-            self.snapshot = Some(snapshot);
-            return Ok(end);
+#[async_trait]
+impl Reconcile for Execution<'_, '_> {
+    type Observed = Snapshot;
+    type Step = Step;
+    type End = End;
+    type Error = Error;
+
+    fn subject(&self) -> String {
+        self.at.subject().to_string()
+    }
+
+    async fn observe(&mut self, waiter: &Waiter) -> Result<Snapshot, Failure> {
+        self.take_turn().await?;
+        self.current(waiter).await
+    }
+
+    fn next(&self, seen: &Snapshot) -> Next<Step, End> {
+        match self.step(seen) {
+            Step::Finish(outcome) => Next::Finish(End::Finished(outcome)),
+            Step::EndUndo(undone) => Next::Finish(End::Undone(undone)),
+            step => Next::Do(step),
         }
+    }
+
+    async fn perform(&mut self, waiter: &Waiter, step: Step, seen: Snapshot) -> Result<Performed, Error> {
+        self.take_step(waiter, step, seen).await
+    }
+}
+
+impl Execution<'_, '_> {
+    async fn run(&mut self, waiter: &Waiter) -> Result<(End, Snapshot), Error> {
+        reconcile(self, waiter).boxed().await
+    }
+
+    fn report_kept(&mut self, history: &History) {
+        let kept = guard::left_behind(std::mem::take(&mut self.memory.kept), self.at, history);
+        DataNotice::was_kept(&self.at.cluster, kept).into_iter().for_each(|it| self.session.notice(Notice::Data(it)));
     }
 
     async fn take_turn(&mut self) -> Result<(), Failure> {
@@ -170,7 +196,7 @@ impl Execution<'_, '_> {
         Ok(())
     }
 
-    fn next(&self, snapshot: &Snapshot) -> Step {
+    fn step(&self, snapshot: &Snapshot) -> Step {
         let history = &snapshot.history;
         let comparison = match self.task {
             Task::Deploy { wanted, facts, .. } => wanted.compare(history, facts),
@@ -180,22 +206,21 @@ impl Execution<'_, '_> {
         engine::next(&snapshot.summary(&self.memory.requests, comparison, secrets), &self.goal, &self.memory.journal)
     }
 
-    /// The next step that is not a wait, and the observation that it rests on.
-    async fn decide(&mut self, waiter: &Waiter) -> Result<(Snapshot, Step), Failure> {
-        let known = self.snapshot.take().map(|snapshot| (self.next(&snapshot), snapshot));
-        if let Some((step, snapshot)) = known.filter(|(step, _)| !matches!(step, Step::Wait(_))) {
-            return Ok((snapshot, step));
+    /// An observation whose next step is not a wait.
+    async fn current(&mut self, waiter: &Waiter) -> Result<Snapshot, Failure> {
+        if let Some(known) = self.snapshot.take().filter(|known| !matches!(self.step(known), Step::Wait(_))) {
+            return Ok(known);
         }
         let this = &*self;
-        let (snapshot, step) = waiter.until(self.at.gate(), || this.look(waiter)).await?;
+        let snapshot = waiter.until(self.at.gate(), || this.look(waiter)).await?;
         let newest = snapshot.history.newest();
         if self.memory.purged.take_if(|copy| newest.is_some_and(|newest| !copy.is_of(newest))).is_some() {
             self.memory.journal.owes_record = false;
         }
-        Ok((snapshot, step))
+        Ok(snapshot)
     }
 
-    async fn look(&self, waiter: &Waiter) -> Probe<(Snapshot, Step)> {
+    async fn look(&self, waiter: &Waiter) -> Probe<Snapshot> {
         let observer = Observer {
             at: self.at,
             requests: &self.memory.requests,
@@ -207,7 +232,7 @@ impl Execution<'_, '_> {
         };
         let snapshot = observer.observe(waiter).await?;
         self.task.secrets().redact(&snapshot.history.revisions);
-        match (self.next(&snapshot), &snapshot.operation) {
+        match (self.step(&snapshot), &snapshot.operation) {
             (Step::Wait(Obstacle::Operation), Some(live)) => {
                 Pending::coming(format!("{}: {}", live.title, live.activity.description)).hold()
             }
@@ -217,7 +242,7 @@ impl Execution<'_, '_> {
                     .slowly()
                     .hold()
             }
-            (step, _) => Ok((snapshot, step)),
+            _ => Ok(snapshot),
         }
     }
 }

@@ -3,37 +3,51 @@
 use std::time::Duration;
 
 use futures::FutureExt;
+use tokio::time::Instant;
 
-use super::{Execution, Task, status};
+use super::{Execution, STILL_FRESH, Task, status};
 use crate::helm::record::Status;
-use crate::objects::ownership::held::{RIVAL_GRACE, Written};
 use crate::objects::ownership::{Holders, Refusal};
 use crate::rancher::releases::Revision;
 use crate::rancher::{Kind, Optional};
-use crate::readiness::{Failure, Waiter};
+use crate::readiness::{Failure, Performed, Waiter, Written};
 use crate::release::engine::{self, Helm, ObjectStep, Pause, Phase, Progress, Reason, Step};
 use crate::release::error::{Error, Notice};
+use crate::release::guard::{self, Protection};
 use crate::release::history::{APP_LAG, History};
 use crate::release::observe::Snapshot;
 use crate::release::operation::HelmFailure;
 use crate::release::records::{self, MarksWritten};
 use crate::release::{crds, objects, removed_kinds};
 
+const MARKS: &str = "the provider's Secret for it";
+const RECORD: &str = "Helm's record";
+
 impl Execution<'_, '_> {
-    /// Returns the release as it is after the step, if that is known without another look.
-    pub(super) async fn perform(
+    /// Leaves the release in `self.snapshot`, if it is known afterwards without another look.
+    pub(super) async fn take_step(
         &mut self,
         waiter: &Waiter,
         step: Step,
         mut seen: Snapshot,
-    ) -> Result<Option<Snapshot>, Error> {
-        let at = self.at;
+    ) -> Result<Performed, Error> {
+        let (at, started) = (self.at, Instant::now());
         match (step, seen.history.newest()) {
-            (Step::Helm(helm, holders), _) => return self.run_helm(waiter, helm, holders, seen).boxed().await,
-            (Step::WriteMarks(holders), _) => return self.write_marks(waiter, holders, seen).await,
+            (Step::Helm(helm, holders), _) => {
+                self.snapshot = self.run_helm(waiter, helm, holders, seen).boxed().await?
+            }
+            (Step::WriteMarks(holders), _) => return Ok(self.write_marks(waiter, holders, seen).await?.of(MARKS)),
             (Step::DeleteMarks, _) => {
                 records::delete_marks(waiter, &mut seen.history).await?;
-                return Ok(Some(seen));
+                self.snapshot = Some(seen);
+            }
+            (Step::ProtectFromUpgrade, _) => {
+                let protection = guard::before_upgrade(waiter, at, &seen.history, self.task.policy()).await?;
+                self.note_protection(protection, seen, started);
+            }
+            (Step::ProtectFromUninstall, Some(newest)) => {
+                let protection = guard::before_uninstall(waiter, at, newest, self.task.policy()).await?;
+                self.note_protection(protection, seen, started);
             }
             (Step::Prepare, _) => {
                 // What the chart waits for may need this very release as its companion.
@@ -44,7 +58,7 @@ impl Execution<'_, '_> {
                     self.memory.source = Some(prepare(seen.history.clone()).await?);
                 }
                 self.memory.journal.prepared = true;
-                return Ok(Some(seen));
+                self.snapshot = Some(seen);
             }
             (Step::Pause(pause), _) => self.pause(waiter, pause).await?,
             (Step::AwaitPrerequisite, _) => {
@@ -58,11 +72,13 @@ impl Execution<'_, '_> {
             (Step::Objects(step), Some(newest)) => self.work_on_objects(step, &seen.history, newest).await?,
             (Step::CancelOperation, _) => self.cancel_operation(waiter, &seen).await?,
             (Step::MarkFailed, Some(newest)) => {
-                if records::mark_failed(waiter, newest).await? == Written::Done {
+                let written = records::mark_failed(waiter, newest).await?;
+                if written == Written::Done {
                     self.session.notice(Notice::Unlocked(at.clone(), newest.status().as_str()));
                 }
+                return Ok(written.of(RECORD));
             }
-            (Step::PurgeRecords, Some(newest)) => self.purge(waiter, &seen, newest).await?,
+            (Step::PurgeRecords, Some(newest)) => return Ok(self.purge(waiter, &seen, newest).await?.of(RECORD)),
             (Step::RestoreRecord, _) => {
                 records::restore(waiter, self.memory.purged.as_ref().ok_or(Error::Internal)?).await?;
                 self.memory.purged = None;
@@ -81,7 +97,13 @@ impl Execution<'_, '_> {
             (Step::Fail(reason), _) => return Err(self.error(reason, &seen)),
             (Step::Wait(_) | Step::EndUndo(_) | Step::Finish(_), _) | (_, None) => return Err(Error::Internal),
         }
-        Ok(None)
+        Ok(Performed::Other)
+    }
+
+    fn note_protection(&mut self, Protection { kept, written }: Protection, seen: Snapshot, started: Instant) {
+        self.memory.journal.is_data_protected = written != Some(Written::Outdated);
+        self.memory.kept = kept;
+        self.snapshot = Some(seen).filter(|_| written.is_none() && started.elapsed() <= STILL_FRESH);
     }
 
     async fn work_on_objects(&mut self, step: ObjectStep, history: &History, newest: &Revision) -> Result<(), Error> {
@@ -120,7 +142,6 @@ impl Execution<'_, '_> {
     async fn pause(&mut self, waiter: &Waiter, pause: Pause) -> Result<(), Failure> {
         let journal = &mut self.memory.journal;
         let (why, length) = match pause {
-            Pause::ForRival => ("another resource may be about to release it", RIVAL_GRACE),
             Pause::ForApp => ("Rancher shows no App for it, perhaps only for a moment", APP_LAG),
             Pause::BeforeRestart => (self.memory.no_verdict, Duration::from_millis(125 << journal.restarts)),
         };
@@ -153,7 +174,7 @@ impl Execution<'_, '_> {
         Ok(())
     }
 
-    async fn purge(&mut self, waiter: &Waiter, seen: &Snapshot, newest: &Revision) -> Result<(), Failure> {
+    async fn purge(&mut self, waiter: &Waiter, seen: &Snapshot, newest: &Revision) -> Result<Written, Failure> {
         let is_installed = newest.status() != Status::Uninstalled;
         let is_own = seen.is_installed_by(&self.memory.requests);
         if is_installed && !seen.is_empty() {
@@ -166,15 +187,10 @@ impl Execution<'_, '_> {
         if written == Written::Done && is_installed && !self.memory.missing.has_occurred() {
             self.session.notice(Notice::Reinstalled(self.at.clone()));
         }
-        Ok(())
+        Ok(written)
     }
 
-    async fn write_marks(
-        &mut self,
-        waiter: &Waiter,
-        holders: Holders,
-        mut seen: Snapshot,
-    ) -> Result<Option<Snapshot>, Error> {
+    async fn write_marks(&mut self, waiter: &Waiter, holders: Holders, mut seen: Snapshot) -> Result<Written, Failure> {
         let marks = seen.history.marks_for(holders, self.task.secrets(), None);
         self.memory.marks_sent = true;
         let mut wait = waiter.wait_for("the provider's Secret for the release");
@@ -189,7 +205,8 @@ impl Execution<'_, '_> {
             self.memory.marks_refused = true;
             self.session.notice(Notice::MarksRefused(self.at.clone()));
         }
-        Ok(Some(seen).filter(|_| written != MarksWritten::Outdated))
+        self.snapshot = Some(seen).filter(|_| written != MarksWritten::Outdated);
+        Ok(if written == MarksWritten::Done { Written::Done } else { Written::Outdated })
     }
 
     /// The error of the latest Helm run, which has failed. `left` is the newest revision, if it was read since.
@@ -205,12 +222,8 @@ impl Execution<'_, '_> {
     fn error(&self, reason: Reason, seen: &Snapshot) -> Error {
         let at = self.at.clone();
         match reason {
-            Reason::Exists(rival) => {
-                let chart = seen.history.newest().map(|newest| newest.chart.clone()).unwrap_or_default();
-                let found = format!("{} {}, {}", chart.name, chart.version, status(seen));
-                Refusal::Exists { subject: at.subject(), rival, found }.into()
-            }
-            Reason::HeldByAnother => Refusal::HeldByAnother(at.subject()).into(),
+            Reason::Exists(rival) => Error::Wait(seen.history.refusal_of_create(&at, rival).into()),
+            Reason::NotHeld(rival) => Error::Wait(Refusal::NotHeld(at.subject(), rival).into()),
             Reason::Uninstalling => Error::Uninstalling { at },
             Reason::CannotRepair => Error::CannotRepair { at, status: status(seen) },
             Reason::AppMissing => Error::AppMissing { at },

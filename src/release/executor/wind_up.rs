@@ -3,7 +3,6 @@
 use super::{End, Execution, Failed};
 use crate::helm::record::Status;
 use crate::objects::diagnose;
-use crate::objects::ownership::held::CLEANUP_TIME;
 use crate::rancher::releases::Revision;
 use crate::readiness::{Failure, Waiter};
 use crate::release::engine::{Author, Journal, Leftover, Outcome, Phase, Undone};
@@ -30,13 +29,12 @@ impl Execution<'_, '_> {
             self.undo().await;
         }
         self.enter(Phase::Stopping { timed_out });
-        let waiter = session.waiter.for_cleanup(CLEANUP_TIME);
-        let end = self.run(&waiter).await;
-        if self.memory.journal.owes_record && self.snapshot.as_ref().is_none_or(|seen| seen.history.newest().is_none())
-        {
+        let waiter = session.waiter.for_cleanup();
+        let (end, snapshot) = self.run(&waiter).await.ok().unzip();
+        if self.memory.journal.owes_record && snapshot.as_ref().is_none_or(|seen| seen.history.newest().is_none()) {
             session.notice(Notice::MayBeUntracked(at.clone()));
         }
-        let snapshot = self.snapshot.filter(|_| end.is_ok());
+        snapshot.iter().for_each(|seen| self.report_kept(&seen.history));
         let is_unfinished = match &snapshot {
             Some(seen) => seen.operation.as_ref().is_some_and(|live| live.author == Author::ThisRun),
             None => self.memory.requests.open.is_some(),
@@ -62,7 +60,7 @@ impl Execution<'_, '_> {
             }
             other => other,
         };
-        let is_tainted = matches!(end, Ok(End::Finished(Outcome::Stopped(Leftover::Taint))));
+        let is_tainted = matches!(end, Some(End::Finished(Outcome::Stopped(Leftover::Taint))));
         Failed { error, history, is_tainted, is_unfinished }
     }
 
@@ -70,7 +68,7 @@ impl Execution<'_, '_> {
     async fn undo(&mut self) {
         let at = self.at.clone();
         self.enter(Phase::Undoing);
-        let notice = match self.run(&self.session.waiter).await {
+        let notice = match self.run(&self.session.waiter).await.map(|(end, _)| end) {
             Ok(End::Undone(Undone::RolledBack)) => Notice::RolledBack(at),
             Ok(End::Undone(Undone::Removed)) => Notice::Removed(at),
             Ok(End::Undone(Undone::NothingToUndo) | End::Finished(_)) => return,

@@ -1,10 +1,8 @@
 //! Releases that a controller installs and upgrades. A resource that managed one would work against that controller.
 
 use crate::objects::ownership::OWNER;
+use crate::rancher::fleet::BUNDLE_ANNOTATION;
 use crate::rancher::installed::ReleaseSummary;
-
-/// Fleet's agent puts this on the chart of every release that it installs, its own included.
-const FLEET_BUNDLE: &str = "fleet.cattle.io/bundle-id";
 
 /// Namespaces that Rancher makes for one of its own parts.
 const RANCHER_NAMESPACES: [&str; 6] = [
@@ -35,7 +33,7 @@ pub enum Manager {
 impl Manager {
     pub fn of(release: &ReleaseSummary) -> Option<Self> {
         let annotations = &release.chart.annotations;
-        if annotations.contains_key(FLEET_BUNDLE) {
+        if annotations.contains_key(BUNDLE_ANNOTATION) {
             return Some(Self::Fleet);
         }
         let chart = release.chart.name.strip_suffix("-crd").unwrap_or(&release.chart.name);

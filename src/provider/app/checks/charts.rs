@@ -34,10 +34,14 @@ pub struct Cache {
 }
 
 impl Cache {
-    pub async fn download(&self, waiter: &Waiter, cluster: &str, selected: &Selected) -> Result<Packed, Failure> {
+    pub async fn download(&self, waiter: &Waiter, selected: &Selected) -> Result<Packed, Failure> {
         let (repo, chart, version) = (&selected.repo.metadata.name, &selected.chart.name, &selected.chart.version);
-        let origin =
-            Origin { cluster: cluster.to_owned(), repo: repo.clone(), chart: chart.clone(), version: version.clone() };
+        let origin = Origin {
+            cluster: waiter.api().id.to_owned(),
+            repo: repo.clone(),
+            chart: chart.clone(),
+            version: version.clone(),
+        };
         let slot = self.downloads.get(origin);
         let fetch = || async {
             let downloaded = plan::download(waiter, selected).await?;

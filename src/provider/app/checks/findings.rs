@@ -2,26 +2,40 @@
 //!
 //! The CLIs show only the first of several warnings with the same summary, so each summary names its app.
 
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+
 use tf_provider::Diagnostics;
 
 use crate::plugin::{Headline, Report, headline};
 use crate::provider::report::Reportable;
 use crate::provider::run::Run;
-use crate::readiness::Failure;
+use crate::readiness::{Failure, Waiter};
 use crate::release::Location;
 use crate::shared::lock;
+
+/// The summaries of the warnings that are given only once in a run.
+#[derive(Default)]
+struct Said(Mutex<BTreeSet<String>>);
 
 pub struct Findings<'a> {
     run: &'a Run,
     pub at: Location,
+    /// A check that cannot be made is an error.
+    must_check: bool,
     /// The summary of the first.
     pub first_fault: Option<String>,
     found: Diagnostics,
 }
 
 impl<'a> Findings<'a> {
-    pub fn new(run: &'a Run, at: Location) -> Self {
-        Self { run, at, first_fault: None, found: Diagnostics::default() }
+    pub fn new(run: &'a Run, at: Location, must_check: bool) -> Self {
+        Self { run, at, must_check, first_fault: None, found: Diagnostics::default() }
+    }
+
+    /// For one step of the checks.
+    pub fn waiter(&self) -> Waiter {
+        self.run.for_plan(&self.at.cluster, format!("plan of app {}", self.at))
     }
 
     pub fn warn(&mut self, headline: Headline, detail: impl ToString) {
@@ -47,7 +61,7 @@ impl<'a> Findings<'a> {
     }
 
     pub fn warn_once(&mut self, headline: Headline, detail: impl ToString) {
-        if lock(&self.run.app_checks.said).insert(headline.summary().to_owned()) {
+        if lock(&self.run.server.shared::<Said>().0).insert(headline.summary().to_owned()) {
             self.found.warn(headline, detail);
         }
     }
@@ -65,7 +79,9 @@ impl<'a> Findings<'a> {
     }
 
     pub fn could_not_check(&mut self, failure: &Failure) {
-        if !matches!(failure, Failure::Interrupted(_)) {
+        if self.must_check {
+            self.run.could_not_check(&mut self.found, headline!("App not checked").naming(&self.at), failure);
+        } else if !matches!(failure, Failure::Interrupted(_)) {
             self.cluster_not_checked(&format!("The checks of the app {} did not finish.\n\n{failure}", self.at));
         }
     }

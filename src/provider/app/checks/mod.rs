@@ -4,7 +4,7 @@
 //! here must come out the same from the cluster alone, and what only warns is skipped once an apply has begun.
 
 mod charts;
-mod crds;
+mod data;
 mod findings;
 mod preview;
 mod release;
@@ -14,16 +14,12 @@ mod takeover;
 mod values;
 mod version;
 
-use std::collections::BTreeSet;
-use std::sync::Mutex;
-
-pub use crds::check_destroy;
+pub use data::check_destroy;
 use findings::Findings;
-pub use replacement::Precondition;
+pub use replacement::check_replacement;
 use tf_provider::Diagnostics;
-use tokio::sync::OnceCell;
 
-use super::state::{App, Inputs, Private};
+use super::state::{App, Inputs, PlannedCreate, Private};
 use crate::helm::constraint::Requirement;
 use crate::helm::index::near_names;
 use crate::plugin::headline;
@@ -34,18 +30,6 @@ use crate::rancher::releases::Revision;
 use crate::readiness::plan::{self, Selected};
 use crate::readiness::{Facts, Failure, Waiter};
 use crate::release::{History, Location, Outlook};
-use crate::shared::PerKey;
-
-/// What the checks of one run share.
-#[derive(Default)]
-pub struct Shared {
-    /// By cluster. `None` where the token may not list them.
-    release_names: PerKey<String, OnceCell<Option<BTreeSet<String>>>>,
-    charts: charts::Cache,
-    preview: preview::Shared,
-    /// The summaries of the warnings that are given only once.
-    said: Mutex<BTreeSet<String>>,
-}
 
 /// The checks of one app.
 struct Check<'a> {
@@ -61,8 +45,6 @@ struct Deployment {
     /// `None` while the release's names are unknown.
     at: Option<Location>,
     history: History,
-    /// Whether `history` is that of a release which another address of this state hands over.
-    is_handed_over: bool,
 }
 
 impl Deployment {
@@ -73,39 +55,45 @@ impl Deployment {
 
 /// Whether an earlier call has already said what there is to say.
 fn only_pins(planning: &Planning<'_, App>) -> bool {
-    planning.succession.is_applying() || planning.replacement == Some(Replacement::Checked)
+    planning.phase.is_applying || planning.replacement == Some(Replacement::Checked)
 }
 
 pub async fn check(planned: &mut App, planning: &Planning<'_, App>, private: &mut Private, diags: &mut Diagnostics) {
     let (run, config) = (planning.run, planning.config);
+    if planning.prior.is_none() && planning.replacement != Some(Replacement::Checked) {
+        let changes_catalog = plan::is_changing(
+            &run.server,
+            config.cluster_id.as_deref_option().unwrap_or_default(),
+            config.repo_name.as_deref_option().unwrap_or_default(),
+        );
+        private.planned_create =
+            PlannedCreate { fault: None, has_write_only_values: config.has_write_only_values(), changes_catalog };
+    }
     let is_needless = only_pins(planning) && !run.plans.strict;
     if !planned.revision.is_unknown() || is_needless {
         return;
     }
     let Some(inputs) = config.inputs(&mut Diagnostics::default()) else { return };
     let at = planning.prior.map_or_else(|| inputs.location.clone(), App::real_location);
-    let mut check = Check { planning, inputs, findings: Findings::new(run, at) };
+    let mut check =
+        Check { planning, inputs, findings: Findings::new(run, at, run.plans.strict && !planning.phase.is_applying) };
     if !only_pins(planning) {
         check.sensitive_keys();
     }
     if let Some(fault) = check.values_lost_by_replacement() {
         check.findings.fault_of(&fault, "");
-        private.before_destroy = Some(Precondition::Impossible { summary: fault.headline().summary().to_owned() });
+        private.planned_create.fault = Some(fault.headline().summary().to_owned());
     } else if !config.cluster_id.is_unknown()
         && let Err(failure) = check.run(planned, private).await
     {
-        check.explain(failure, private).await;
+        check.explain(failure).await;
     }
     check.findings.report(diags);
 }
 
 impl Check<'_> {
     fn waiter(&self) -> Waiter {
-        self.planning.run.for_plan(&self.inputs.location.cluster, format!("plan of app {}", self.inputs.location))
-    }
-
-    fn shared(&self) -> &Shared {
-        &self.planning.run.app_checks
+        self.findings.waiter()
     }
 
     fn is_strict(&self) -> bool {
@@ -113,9 +101,7 @@ impl Check<'_> {
     }
 
     fn has_known_values(&self) -> bool {
-        let config = self.planning.config;
-        let all = [&config.values, &config.sensitive_values, &config.values_wo, &config.system_default_registry];
-        !all.iter().any(|value| value.is_unknown()) && !config.inject_globals.is_unknown()
+        self.planning.config.has_known_values() && !self.planning.config.system_default_registry.is_unknown()
     }
 
     fn outlook<'b>(&'b self, deployment: &'b Deployment) -> Outlook<'b> {
@@ -123,7 +109,7 @@ impl Check<'_> {
     }
 
     fn catalog_is_changing(&self) -> bool {
-        plan::is_changing(&self.waiter(), &self.inputs.wanted.query.repo)
+        plan::is_changing(&self.planning.run.server, &self.inputs.location.cluster, &self.inputs.wanted.query.repo)
     }
 
     async fn run(&mut self, planned: &mut App, private: &mut Private) -> Result<(), Failure> {
@@ -151,6 +137,8 @@ impl Check<'_> {
             return Ok(());
         }
         self.ownership(&deployment);
+        // Who holds a release can change, and is checked again before a replacement.
+        self.findings.first_fault = None;
         self.arguments(&deployment);
         self.surprises(planned, &deployment);
         if self.has_known_values() {
@@ -159,18 +147,13 @@ impl Check<'_> {
             let detail = "Some of its values are not known until apply, so they were neither checked nor rendered.";
             self.findings.warn(headline!("Values not checked"), detail);
         }
-        if let Some(summary) = self.findings.first_fault.clone().filter(|_| self.planning.prior.is_none()) {
-            private.before_destroy = Some(Precondition::Impossible { summary });
-        }
+        private.planned_create.fault = self.findings.first_fault.clone().filter(|_| self.planning.prior.is_none());
         Ok(())
     }
 
     /// `None` if this run changes the catalog.
     async fn find_deployment(&self, planned: &App, facts: Facts) -> Result<Option<Deployment>, Failure> {
         let (config, wanted) = (self.planning.config, &self.inputs.wanted);
-        if self.is_strict() && !self.catalog_is_changing() {
-            self.planning.succession.await_other_plans().await;
-        }
         if self.catalog_is_changing() {
             return Ok(None);
         }
@@ -179,11 +162,11 @@ impl Check<'_> {
             None if config.name.is_unknown() || config.namespace.is_unknown() => None,
             None => Some(self.inputs.location.for_chart(&plan::select(&self.waiter(), &wanted.query).await?.chart)),
         };
-        let release::Existing { history, is_handed_over } = match &at {
+        let history = match &at {
             Some(at) => self.existing_release(at).await?,
-            None => release::Existing::default(),
+            None => History::default(),
         };
-        // Whether a release will be handed over by then differs between the two plans, so it must not choose the pin.
+        // Whether a release will have been abandoned by then differs between the two plans, so it must not choose the pin.
         let pins_newest = self.is_strict() && self.planning.prior.is_none() && !is_on(&config.adopt_existing);
         let mut query = Outlook { wanted, history: &history, facts: &facts }.query();
         if pins_newest {
@@ -193,7 +176,7 @@ impl Check<'_> {
             query.version = Requirement::exactly(staying);
         }
         let selected = plan::select(&self.waiter(), &query).await?;
-        Ok(Some(Deployment { facts, selected, at, history, is_handed_over }))
+        Ok(Some(Deployment { facts, selected, at, history }))
     }
 
     /// Without `strict_plan` nothing was promised, and such a plan is ordinary.
@@ -205,24 +188,16 @@ impl Check<'_> {
         }
     }
 
-    async fn explain(&mut self, failure: Failure, private: &mut Private) {
-        let succession = self.planning.succession;
+    async fn explain(&mut self, failure: Failure) {
         let is_about_cluster = matches!(failure, Failure::UnknownCluster(_) | Failure::ClusterName { .. });
         let Some(outcome) = findings::outcome_of(&failure) else {
             return self.findings.could_not_check(&failure);
         };
-        if !is_about_cluster {
-            // An app that names its catalog by a literal string may be planned before it.
-            succession.await_other_plans().await;
-            if self.catalog_is_changing() {
-                return self.not_checked("this run creates or changes its catalog");
-            }
-        }
-        if succession.is_applying() {
+        if self.planning.phase.is_applying {
             return self.pin_is_lost(&failure);
         }
-        if self.planning.prior.is_none() {
-            private.before_destroy = Some(Precondition::chart_of(&self.inputs, None));
+        if !is_about_cluster && plan::will_change(&self.waiter(), &self.inputs.wanted.query.repo).await {
+            return self.not_checked("this run creates or changes its catalog");
         }
         let near = match failure {
             Failure::UnknownCluster(_) => self.near_clusters().await,

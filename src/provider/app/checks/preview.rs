@@ -6,6 +6,7 @@ use tokio::sync::{OnceCell, Semaphore};
 
 use super::values::Analysis;
 use super::{Check, Deployment};
+use crate::helm::manifest::ObjectRef;
 use crate::helm::preview::{self, HelmError, Program, Rendering, Request};
 use crate::plugin::headline;
 use crate::readiness::{Failure, Waiter};
@@ -22,7 +23,7 @@ struct Capabilities {
     apis: Vec<String>,
 }
 
-pub struct Shared {
+struct Shared {
     /// The error is a message.
     helm: OnceCell<Result<Program, String>>,
     /// By cluster.
@@ -58,18 +59,18 @@ fn obstacle(deployment: &Deployment) -> Option<&'static str> {
 }
 
 impl Check<'_> {
-    /// Returns the names of the CRDs that leave the release, if there is a preview.
+    /// Returns the objects that leave the release, if there is a preview.
     pub(super) async fn preview(
         &mut self,
         deployment: &Deployment,
         packed: &[u8],
         analysis: &Analysis,
-    ) -> Option<Vec<String>> {
+    ) -> Option<Vec<ObjectRef>> {
         let run = self.planning.run;
         if !run.plans.preview {
             return None;
         }
-        let shared = &run.app_checks.preview;
+        let shared = run.server.shared::<Shared>();
         let find =
             || async { Program::find(&run.plans.helm_binary, run.server.timeout).await.map_err(|e| e.to_string()) };
         let helm = shared.helm.get_or_init(find).await.as_ref();
@@ -107,8 +108,7 @@ impl Check<'_> {
         match run.server.unless_interrupted(work).await? {
             Ok(diff) => {
                 self.findings.warn(headline!("Preview"), format!("{diff}{note}"));
-                let crds = diff.removed().filter(|object| object.kind == "CustomResourceDefinition");
-                return Some(crds.map(|crd| crd.name.clone()).collect());
+                return Some(diff.removed().cloned().collect());
             }
             // What the chart misses in the cluster may be there by the time of the apply.
             Err(HelmError::Template(error)) if analysis.uses_lookup || analysis.uses_api_list => {

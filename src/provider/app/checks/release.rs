@@ -1,22 +1,23 @@
 //! The release that an install or an upgrade will meet, and whether it is someone else's.
 
+use std::collections::BTreeSet;
+
+use tokio::sync::OnceCell;
+
 use super::{Check, Deployment, only_pins};
 use crate::provider::app::state::Inputs;
 use crate::provider::app::{App, plan};
-use crate::provider::holding;
 use crate::provider::input::{is_on, known};
 use crate::provider::managed::Replacement;
-use crate::provider::succession::Fate;
 use crate::rancher::releases::Revisions;
 use crate::rancher::{Kind, Optional};
 use crate::readiness::{Failure, Waiter};
 use crate::release::{Error, History, Location};
+use crate::shared::PerKey;
 
+/// By cluster. `None` where the token may not list them.
 #[derive(Default)]
-pub struct Existing {
-    pub history: History,
-    pub is_handed_over: bool,
-}
+struct ReleaseNames(PerKey<String, OnceCell<Option<BTreeSet<String>>>>);
 
 /// Empty where the token has no rights yet, as a project member has none in a namespace that the apply will create.
 pub async fn read_history(waiter: &Waiter, at: &Location, which: Revisions) -> Result<History, Failure> {
@@ -25,37 +26,29 @@ pub async fn read_history(waiter: &Waiter, at: &Location, which: Revisions) -> R
 }
 
 impl Check<'_> {
-    pub(super) async fn existing_release(&self, at: &Location) -> Result<Existing, Failure> {
+    pub(super) async fn existing_release(&self, at: &Location) -> Result<History, Failure> {
         let (waiter, planning) = (self.waiter(), self.planning);
         let read = |which| read_history(&waiter, at, which);
         if planning.prior.is_some() {
             let current = read(Revisions::Current).await?;
             // Without marks, it takes the whole history to tell who holds the release.
             let is_enough = current.has_marks() || current.is_app_only();
-            let history = if is_enough { current } else { read(Revisions::All).await? };
-            return Ok(Existing { history, is_handed_over: false });
+            return if is_enough { Ok(current) } else { read(Revisions::All).await };
         }
         let is_needless = only_pins(planning) && !is_on(&planning.config.adopt_existing);
-        if planning.replacement == Some(Replacement::Forced) || is_needless || !self.may_exist(at).await? {
-            return Ok(Existing::default());
-        }
-        let history = read(Revisions::All).await?;
-        if history.installed().is_none() {
-            return Ok(Existing::default());
-        }
-        planning.succession.await_other_plans().await;
         let real = App { name: known(&at.name), namespace: known(&at.namespace), ..planning.config.clone() };
-        Ok(match planning.succession.fate_of(&plan::target(&real, None)) {
-            Fate::Unrelated | Fate::Kept => Existing { history, is_handed_over: false },
-            Fate::Destroyed => Existing { history, is_handed_over: true },
-            Fate::NotPlanned => Existing::default(),
-        })
+        // The CLI replaces a tainted resource without planning its destroy.
+        let is_going = planning.renames.may_be_replaced(&plan::target(&real, None));
+        if is_going || is_needless || planning.replacement == Some(Replacement::Forced) || !self.may_exist(at).await? {
+            return Ok(History::default());
+        }
+        read(Revisions::All).await
     }
 
     /// Costs one request for all the apps of a cluster.
     async fn may_exist(&self, at: &Location) -> Result<bool, Failure> {
         let waiter = self.waiter();
-        let names = self.shared().release_names.get(at.cluster.clone());
+        let names = waiter.server.shared::<ReleaseNames>().0.get(at.cluster.clone());
         let list = || async { Ok(waiter.api().release_names().await.unless(&[Kind::Forbidden])?) };
         let names = waiter.until(at.subject().to_string(), || names.get_or_try_init(list)).await?;
         Ok(names.as_ref().is_none_or(|names| names.contains(&format!("{}/{}", at.namespace, at.name))))
@@ -83,15 +76,13 @@ impl Check<'_> {
     }
 
     pub(super) fn ownership(&mut self, deployment: &Deployment) {
-        let adopts = &self.planning.config.adopt_existing;
-        let is_decided = self.has_known_values() && !adopts.is_unknown() && !deployment.is_handed_over;
+        let hold = self.planning.config.hold();
+        let is_decided = self.has_known_values() && !hold.adopt_existing.is_unknown();
         let Some(at) = deployment.at.as_ref().filter(|_| is_decided) else { return };
         let outlook = self.outlook(deployment);
         let refusal = match self.planning.prior {
-            None => outlook.refusal_of_create(at, &holding::for_create(adopts)),
-            Some(prior) => {
-                outlook.refusal_of_update(at, &holding::for_update(&prior.owner_id, adopts, &prior.adopt_existing))
-            }
+            None => outlook.refusal_of_create(at, &hold.for_create()),
+            Some(prior) => outlook.refusal_of_update(at, &hold.for_update(prior.hold())),
         };
         if let Some(refusal) = refusal {
             self.findings.fault_of(&refusal, "\n\nThe apply will fail unless this has changed by then.");

@@ -1,28 +1,89 @@
 //! The checks that need the chart's archive.
 
-use super::{Check, Deployment, crds};
+use super::{Check, Deployment, charts, data};
 use crate::helm::archive::{Archive, ArchiveError};
 use crate::helm::coalesce::Enabled;
+use crate::helm::manifest::ObjectRef;
 use crate::helm::schema::{self, HelmMajor, Verdict};
 use crate::helm::templates;
 use crate::helm::typos::{self, Typo};
 use crate::helm::values::Values;
-use crate::plugin::headline;
+use crate::plugin::{Headline, Reportable, headline};
 use crate::provider::report::list;
 use crate::rancher::server_version;
-use crate::readiness::Failure;
-use crate::release::SentValues;
+use crate::readiness::plan::Selected;
+use crate::readiness::{Failure, Waiter};
+use crate::release::{Outlook, SentValues};
 
 struct Question {
     values: SentValues,
     helm: HelmMajor,
     installed_crds: Vec<String>,
+    checks_schema: bool,
+}
+
+impl Question {
+    fn of(outlook: &Outlook<'_>) -> Self {
+        let is_helm_4 = outlook.facts.settings.version.has(server_version::HELM_4);
+        let installed = outlook.history.installed().and_then(|newest| newest.objects()).unwrap_or_default();
+        Self {
+            values: outlook.values(),
+            helm: if is_helm_4 { HelmMajor::Four } else { HelmMajor::Three },
+            installed_crds: installed.into_iter().filter(ObjectRef::is_crd).map(|crd| crd.name).collect(),
+            // Older servers ignore the option.
+            checks_schema: !(outlook.wanted.flags.skip_schema_validation && is_helm_4),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("Helm will refuse these values, because of the {} of the chart {chart}:\n{violations}{advice}", schema::FILE)]
+pub struct SchemaRefusal {
+    chart: String,
+    violations: String,
+    advice: &'static str,
+}
+
+impl Reportable for SchemaRefusal {
+    fn headline(&self) -> Headline {
+        headline!("Values do not match the chart's schema")
+    }
+}
+
+fn title(selected: &Selected) -> String {
+    format!("{} {}", selected.chart.name, selected.chart.version)
+}
+
+impl Analysis {
+    fn refusal(&self, selected: &Selected) -> Option<SchemaRefusal> {
+        let advice = match self.passes_without_globals {
+            true => {
+                "\n\nThe provider adds these `global` values, as Rancher's UI does. To leave them out, set \
+                     `inject_globals = false`."
+            }
+            false => "",
+        };
+        let violations = &self.verdict.violations;
+        (self.checks_schema && !violations.is_empty()).then(|| SchemaRefusal {
+            chart: title(selected),
+            violations: list(violations),
+            advice,
+        })
+    }
+}
+
+/// `None` also if the chart cannot be read, which only Helm can then judge.
+pub async fn refusal_by_schema(waiter: &Waiter, selected: &Selected, outlook: &Outlook<'_>) -> Option<SchemaRefusal> {
+    let (charts, question) = (waiter.server.shared::<charts::Cache>(), Question::of(outlook));
+    let packed = charts.download(waiter, selected).await.ok()?;
+    charts.examine(&packed, |archive| analyse(archive, question)).await.ok()?.refusal(selected)
 }
 
 pub struct Analysis {
     /// The values as Helm will get them.
     pub sent: Values,
     pub verdict: Verdict,
+    checks_schema: bool,
     passes_without_globals: bool,
     typos: Vec<Typo>,
     missing_crds: Vec<String>,
@@ -32,13 +93,14 @@ pub struct Analysis {
 }
 
 fn analyse(archive: &Archive, question: Question) -> Result<Analysis, ArchiveError> {
-    let Question { values, helm, installed_crds } = question;
+    let Question { values, helm, installed_crds, checks_schema } = question;
     let (sent, configured) = (values.for_chart(archive), values.user);
     let chart = Enabled::of(archive, &sent)?;
     let verdict = schema::check(&chart, &sent, helm);
     let is_refused = !verdict.violations.is_empty();
     Ok(Analysis {
         passes_without_globals: is_refused && schema::check(&chart, &configured, helm).violations.is_empty(),
+        checks_schema,
         verdict,
         typos: typos::find(&chart, &configured),
         missing_crds: templates::missing_crds(&chart, &sent, installed_crds),
@@ -51,62 +113,39 @@ fn analyse(archive: &Archive, question: Question) -> Result<Analysis, ArchiveErr
 
 impl Check<'_> {
     pub(super) async fn chart_content(&mut self, deployment: &Deployment) -> Result<(), Failure> {
-        let charts = &self.planning.run.app_checks.charts;
-        let packed = charts.download(&self.waiter(), &self.inputs.location.cluster, &deployment.selected).await?;
-        let is_helm_4 = deployment.facts.settings.version.has(server_version::HELM_4);
-        let mut deleted = deployment.installed().map(crds::deleted_with).unwrap_or_default();
-        let question = Question {
-            values: self.outlook(deployment).values(),
-            helm: if is_helm_4 { HelmMajor::Four } else { HelmMajor::Three },
-            installed_crds: deleted.iter().map(|crd| crd.name.clone()).collect(),
-        };
-        let chart = format!("{} {}", deployment.selected.chart.name, deployment.selected.chart.version);
+        let (charts, selected) = (self.planning.run.server.shared::<charts::Cache>(), &deployment.selected);
+        let packed = charts.download(&self.waiter(), selected).await?;
+        let (question, chart) = (Question::of(&self.outlook(deployment)), title(selected));
         let not_checked = headline!("Values not checked for chart {chart}");
         let analysis = match charts.examine(&packed, |archive| analyse(archive, question)).await {
             Ok(analysis) => analysis,
             Err(error) => {
-                self.findings.warn_once(not_checked, format!("The chart's archive cannot be used: {error}."));
+                let detail = format!("The chart's archive cannot be used: {error}.");
+                if self.is_strict() {
+                    self.findings.fault(not_checked, detail)
+                } else {
+                    self.findings.warn_once(not_checked, detail)
+                }
                 return Ok(());
             }
         };
-        // Older servers ignore the option.
-        let skips_schema = self.inputs.wanted.flags.skip_schema_validation && is_helm_4;
-        if !skips_schema {
-            self.violations(&chart, &analysis);
-            if let Some(why) = &analysis.verdict.unusable {
-                self.findings.warn_once(not_checked, format!("Only Helm can check them during the apply: {why}."));
-            }
+        analysis.refusal(selected).iter().for_each(|refusal| self.findings.fault_of(refusal, ""));
+        if let Some(why) = analysis.verdict.unusable.as_ref().filter(|_| analysis.checks_schema) {
+            self.findings.warn_once(not_checked, format!("Only Helm can check them during the apply: {why}."));
         }
         if !analysis.typos.is_empty() {
             let detail = format!("The chart {chart} may ignore or misread these values:\n{}", list(&analysis.typos));
             self.findings.warn(headline!("Possible typo in values"), detail);
         }
         let removed = self.preview(deployment, &packed, &analysis).await;
-        let removed = removed.unwrap_or(analysis.missing_crds);
-        deleted.retain(|crd| removed.contains(&crd.name));
-        crds::warn(
-            &mut self.findings,
-            &self.planning.run.for_plan(&self.inputs.location.cluster, chart),
-            "upgrade",
-            &deleted,
-        )
-        .await;
+        let is_leaving = |object: &ObjectRef| match &removed {
+            Some(removed) => object.is_among(removed),
+            None => object.is_crd() && analysis.missing_crds.contains(&object.name),
+        };
+        let may_drop = removed.as_ref().map_or(!analysis.missing_crds.is_empty(), |removed| !removed.is_empty());
+        if let Some(newest) = deployment.installed().filter(|_| may_drop) {
+            data::warn(&mut self.findings, newest, self.inputs.wanted.deletion_policy, is_leaving).await;
+        }
         Ok(())
-    }
-
-    fn violations(&mut self, chart: &str, analysis: &Analysis) {
-        if analysis.verdict.violations.is_empty() {
-            return;
-        }
-        let mut detail = format!(
-            "Helm will refuse these values, because of the {} of the chart {chart}:\n{}",
-            schema::FILE,
-            list(&analysis.verdict.violations)
-        );
-        if analysis.passes_without_globals {
-            detail += "\n\nThe provider adds these `global` values, as Rancher's UI does. To leave them out, set \
-                       `inject_globals = false`.";
-        }
-        self.findings.fault(headline!("Values do not match the chart's schema"), detail);
     }
 }

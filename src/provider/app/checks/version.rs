@@ -1,6 +1,5 @@
 //! Pinning the version under `strict_plan`, and keeping to it during the apply.
 
-use super::replacement::Precondition;
 use super::{Check, Deployment};
 use crate::helm::version::Version;
 use crate::plugin::headline;
@@ -19,7 +18,7 @@ impl Check<'_> {
         named == version || named.parse::<Version>().is_ok_and(|named| version.parse() == Ok(named))
     }
 
-    pub(super) fn pin(&mut self, planned: &mut App, private: &mut Private, deployment: &Deployment) {
+    pub(super) fn pin(&mut self, planned: &mut App, private: &Private, deployment: &Deployment) {
         let (chart, adopts) = (&deployment.selected.chart, &self.planning.config.adopt_existing);
         let may_adopt = is_on(adopts) || adopts.is_unknown();
         if self.planning.prior.is_none() && may_adopt && (deployment.at.is_none() || adopts.is_unknown()) {
@@ -43,15 +42,12 @@ impl Check<'_> {
             fill(&mut planned.release_name, known(&at.name));
             fill(&mut planned.release_namespace, known(&at.namespace));
         }
-        if self.planning.prior.is_none() && deployment.installed().is_none() {
-            private.before_destroy = Some(Precondition::chart_of(&self.inputs, Some(&chart.version)));
-        }
     }
 
     /// A process that has refreshed nothing is that of an apply, and the state that it gets is from the first plan.
     fn catalog_may_have_moved(&self, private: &Private, deployment: &Deployment) -> bool {
         let downloaded = timestamp(&deployment.selected.repo.status.download_time).map(|time| time.unix_timestamp());
-        !self.planning.succession.has_refreshed()
+        !self.planning.phase.has_refreshed
             && !self.is_named(&deployment.selected.chart.version)
             && private.refreshed_at.is_some_and(|refreshed| downloaded >= Some(refreshed))
     }

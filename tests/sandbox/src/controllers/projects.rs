@@ -35,7 +35,10 @@ async fn populate(world: Arc<World>, namespace: Value) -> Result<()> {
     if annotation(&namespace, PROJECT_ANNOTATION).is_some_and(|project| project.ends_with(":p-default")) {
         tokio::time::sleep(BINDING_DELAY).await;
         for user in [MEMBER, MEMBER_WITHOUT_SECRETS] {
-            let binding = seed::binding("RoleBinding", user, "ClusterRole", user, user);
+            let mut binding = seed::binding("RoleBinding", user, "ClusterRole", user, user);
+            // Rancher names the project's role binding that this one follows from.
+            binding["metadata"]["labels"] =
+                json!({"authz.cluster.cattle.io/rtb-owner-updated": format!("p-default_{user}")});
             world.kube.apply(&format!("{RBAC}/namespaces/{name}/rolebindings/{user}"), &binding).await?;
         }
     }
