@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::controllers::features;
 use crate::kube::seed::{self, CRDS, FEATURES, RBAC};
-use crate::kube::{elements, name, now, text};
+use crate::kube::{elements, name, now};
 use crate::world::{Cluster, new_uuid};
 use crate::{Agent, Sandbox, Version, tools};
 
@@ -48,31 +48,6 @@ impl Sandbox {
         let path = format!("/api/v1/namespaces/{name}");
         self.kube().delete(&path);
         self.wait_until("the namespace to go", || self.kube().get(&path).is_none());
-    }
-
-    /// Binds an existing claim to a new volume, `pv-` and the claim's uid, in a sandbox without pods.
-    ///
-    /// Nothing protects the claim there: once deleted it is gone at once, and its volume stays as it is.
-    pub fn bind_claim(&self, namespace: &str, name: &str) {
-        let (kube, path) = (self.kube(), format!("/api/v1/namespaces/{namespace}/persistentvolumeclaims/{name}"));
-        let claim = kube.get(&path).unwrap_or_else(|| panic!("there is no claim {namespace}/{name}"));
-        let (uid, spec) = (text(&claim, "/metadata/uid"), &claim["spec"]);
-        let (volume, modes, capacity) = (format!("pv-{uid}"), &spec["accessModes"], &spec["resources"]["requests"]);
-        let volume_path = format!("/api/v1/persistentvolumes/{volume}");
-        let object = json!({
-            "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": volume},
-            "spec": {
-                "accessModes": modes, "capacity": capacity, "persistentVolumeReclaimPolicy": "Delete",
-                "csi": {"driver": "sandbox.example.com", "volumeHandle": volume},
-                "claimRef": {"kind": "PersistentVolumeClaim", "namespace": namespace, "name": name, "uid": uid},
-            },
-        });
-        self.apply(&volume_path, &object);
-        kube.patch(&format!("{volume_path}/status"), json!({"status": {"phase": "Bound"}}));
-        let metadata = json!({"annotations": {"pv.kubernetes.io/bind-completed": "yes"}});
-        kube.patch(&path, json!({"metadata": metadata, "spec": {"volumeName": volume}}));
-        let status = json!({"phase": "Bound", "accessModes": modes, "capacity": capacity});
-        kube.patch(&format!("{path}/status"), json!({"status": status}));
     }
 
     /// Adds a node, or changes its readiness. A sandbox starts with none.

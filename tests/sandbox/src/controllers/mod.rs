@@ -1,6 +1,7 @@
 //! Rancher's controllers, and the little of Kubernetes' own that Helm waits for.
 
 mod apps;
+mod claims;
 mod download;
 pub(crate) mod features;
 pub(crate) mod fleet;

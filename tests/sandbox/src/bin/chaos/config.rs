@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use sandbox::CLUSTER;
 use serde_json::{Map, Value};
 
 use crate::environment::Environment;
@@ -13,6 +12,19 @@ pub struct Config {
     pub blocks: Vec<Block>,
     /// Sets `adopt_existing` everywhere.
     pub adopts: bool,
+    /// Of every block that has one.
+    pub policy: Policy,
+    /// The state may still name the second provider configuration.
+    had_alias: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Policy {
+    /// The default, which is not written.
+    #[default]
+    KeepData,
+    Delete,
+    Abandon,
 }
 
 /// A `resource` block. It has at least one instance, and all are of one kind.
@@ -24,10 +36,24 @@ pub struct Block {
     pub create_before_destroy: bool,
     /// Has `depends_on` for the workspace's catalogs, as a reference to one would.
     pub after_catalogs: bool,
-    /// Each instance has an `import` block.
-    pub imported: bool,
+    /// Belongs to a second configuration of the provider, for the same Rancher.
+    pub uses_alias: bool,
     /// A setting that is changed without touching the object.
     pub timeout_minutes: u32,
+    pub passing: Passing,
+}
+
+/// What a block has for one step only.
+#[derive(Clone, Debug, Default)]
+pub struct Passing {
+    /// Each instance has an `import` block.
+    pub is_imported: bool,
+    /// The address in a `moved` block.
+    pub moved_from: Option<String>,
+    /// Where the object is depends on a resource that the same apply creates.
+    pub is_unknown: bool,
+    /// `values_wo` has another text.
+    pub has_stray_secret: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -47,6 +73,20 @@ pub struct Instance {
 impl Block {
     pub fn kind(&self) -> &'static str {
         self.instances[0].object.kind()
+    }
+
+    pub fn is_fleet(&self) -> bool {
+        matches!(self.instances[0].object, Object::Fleet(_))
+    }
+
+    /// Whether Fleet would uninstall a claim with it.
+    pub fn is_guarded_fleet(&self) -> bool {
+        self.is_fleet() && !self.instances[0].object.keeps_resources()
+    }
+
+    pub fn imported(mut self) -> Self {
+        self.passing.is_imported = true;
+        self
     }
 
     pub fn address(&self) -> String {
@@ -82,14 +122,26 @@ impl Block {
         let minutes = self.timeout_minutes;
         let mut lines = vec![
             format!("locals {{\n{label} = {items}\n}}\nresource \"rancherapps_{kind}\" \"{label}\" {{\n{repeat}"),
-            format!("cluster_id = {CLUSTER:?}\ndepends_on = [{depends_on}]"),
-            self.instances[0].object.arguments(&each, environment),
+            format!("depends_on = [{depends_on}]"),
+            self.instances[0].object.arguments(&each, &self.passing, environment),
             format!("timeouts {{\ncreate = \"{minutes}m\"\nupdate = \"{minutes}m\"\ndelete = \"{minutes}m\"\n}}"),
         ];
+        match config.policy {
+            Policy::Delete if kind != "catalog" => lines.push("deletion_policy = \"delete\"".to_owned()),
+            Policy::Abandon if kind != "catalog" => lines.push("deletion_policy = \"abandon\"".to_owned()),
+            _ => {}
+        }
+        lines.extend(self.uses_alias.then(|| "provider = rancherapps.second".to_owned()));
         lines.extend(config.adopts.then(|| "adopt_existing = true".to_owned()));
         lines.extend(self.create_before_destroy.then(|| "lifecycle { create_before_destroy = true }".to_owned()));
         lines.push("}".to_owned());
-        for (index, Instance { name, object }) in self.instances.iter().enumerate().filter(|_| self.imported) {
+        lines.extend(
+            self.passing.is_unknown.then(|| "resource \"terraform_data\" \"late\" { input = \"\" }".to_owned()),
+        );
+        let moved = |from| format!("moved {{\nfrom = {from}\nto = {}\n}}", self.address());
+        lines.extend(self.passing.moved_from.as_ref().map(moved));
+        for (index, Instance { name, object }) in self.instances.iter().enumerate().filter(|_| self.passing.is_imported)
+        {
             let (to, id) = (self.instance_address(index), object.import_id(name, environment));
             lines.push(format!("import {{\nto = {to}\nid = {id:?}\n}}"));
         }
@@ -98,6 +150,22 @@ impl Block {
 }
 
 impl Config {
+    /// Without what was there for one step only.
+    pub fn settled(&self) -> Self {
+        let settle = |block: &Block| Block { passing: Passing::default(), ..block.clone() };
+        Self {
+            blocks: self.blocks.iter().map(settle).collect(),
+            adopts: false,
+            policy: self.policy,
+            had_alias: self.needs_alias(),
+        }
+    }
+
+    /// Each configuration costs every command one more provider process.
+    fn needs_alias(&self) -> bool {
+        self.had_alias || self.blocks.iter().any(|block| block.uses_alias)
+    }
+
     /// The instances by their addresses.
     pub fn instances(&self) -> BTreeMap<String, &Instance> {
         let mut instances = BTreeMap::new();
@@ -109,19 +177,28 @@ impl Config {
 
     pub fn hcl(&self, environment: &Environment) -> String {
         // Longer than any fault lasts, and short enough to search for a lost request without stalling the run.
-        let head = "provider \"rancherapps\" { timeout = \"10s\" }\nvariable \"secret\" { ephemeral = true }\n";
-        self.blocks.iter().fold(head.to_owned(), |hcl, block| hcl + &block.hcl(self, environment))
+        let provider = |alias| format!("provider \"rancherapps\" {{\n{alias}\ntimeout = \"10s\"\n}}\n");
+        let mut head = provider("") + "variable \"secret\" { ephemeral = true }\n";
+        head.extend(self.needs_alias().then(|| provider("alias = \"second\"")));
+        self.blocks.iter().fold(head, |hcl, block| hcl + &block.hcl(self, environment))
     }
+}
+
+fn instances(configs: &[Config]) -> impl Iterator<Item = &Instance> {
+    let all = configs.iter().flat_map(|config| &config.blocks).flat_map(|block| &block.instances);
+    all.filter(|instance| !matches!(&instance.object, Object::Manifest(manifest) if manifest.is_null()))
 }
 
 /// What the configurations ask for together, by name.
 pub fn objects(configs: &[Config]) -> BTreeMap<String, Object> {
-    let instances = configs.iter().flat_map(|config| &config.blocks).flat_map(|block| &block.instances);
-    instances.map(|instance| (instance.name.clone(), instance.object.clone())).collect()
+    instances(configs).map(|instance| (instance.name.clone(), instance.object.clone())).collect()
 }
 
-/// How many resources hold the object of this name.
+/// How many resources ask for the object of this name.
 pub fn holders(configs: &[Config], name: &str) -> usize {
-    let instances = configs.iter().flat_map(|config| &config.blocks).flat_map(|block| &block.instances);
-    instances.filter(|instance| instance.name == name).count()
+    instances(configs).filter(|instance| instance.name == name).count()
+}
+
+pub fn has_shared_objects(configs: &[Config]) -> bool {
+    instances(configs).any(|instance| holders(configs, &instance.name) > 1)
 }

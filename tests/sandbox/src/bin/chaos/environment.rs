@@ -2,8 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use sandbox::{Chart, Cli, Sandbox, Version, Workspace};
+use sandbox::{Chart, Cli, Fleet, Sandbox, Version, Workspace};
+use serde_json::Value;
 
+use crate::fleet;
 use crate::object::SECRET;
 
 /// Each has the same charts.
@@ -15,9 +17,28 @@ pub const USERNAME: &str = "reader";
 pub const CREDENTIALS: &str =
     "/api/v1/namespaces/cattle-system/secrets?labelSelector=rancherapps%2Fcredentials-of-kind";
 pub const CRD_CHART: &str = "widgets-crd";
+/// Where manifests go. It is always there, whereas the seed's own namespace is made by its first app.
+pub const DEFAULT_NAMESPACE: &str = "default";
+/// Marks what manifests and strangers make, for the next seed to remove.
+pub const LABEL: &str = "chaos";
+
+/// The path of an object whose plural is its kind and an `s`.
+pub fn path_of(object: &Value) -> String {
+    let text = |pointer| object.pointer(pointer).and_then(Value::as_str);
+    let [version, kind, name] = ["/apiVersion", "/kind", "/metadata/name"].map(|it| text(it).expect("a whole object"));
+    let root = if version == "v1" { "api" } else { "apis" };
+    let scope = text("/metadata/namespace").map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
+    format!("/{root}/{version}{scope}/{}s/{name}", kind.to_lowercase())
+}
+
+pub fn items(sandbox: &Sandbox, collection: &str) -> Vec<Value> {
+    let list = sandbox.kube().get(collection).unwrap_or_default();
+    list["items"].as_array().cloned().unwrap_or_default()
+}
 
 pub struct Environment {
     pub sandbox: Sandbox,
+    pub fleet: Fleet,
     /// The current seed's own.
     pub namespace: String,
     cli: Cli,
@@ -37,14 +58,34 @@ impl Environment {
             }
         }
         sandbox.repo(REPOSITORIES[PRIVATE_REPOSITORY]).require_auth(USERNAME, SECRET);
-        Self { sandbox, namespace: String::new(), cli: Cli::Tofu, workspaces: Vec::new(), provider: provider.into() }
+        sandbox.bind_all_claims();
+        let fleet = sandbox.start_fleet();
+        fleet::prepare(&sandbox);
+        Self {
+            sandbox,
+            fleet,
+            namespace: String::new(),
+            cli: Cli::Tofu,
+            workspaces: Vec::new(),
+            provider: provider.into(),
+        }
     }
 
     /// Removes what the last seed left.
     pub fn reset(&mut self, seed: u64, cli: Cli) {
         if !self.namespace.is_empty() {
             let (kube, namespace) = (self.sandbox.kube(), &self.namespace);
-            kube.delete(&format!("/api/v1/namespaces/{namespace}/secrets"));
+            for namespace in [namespace, DEFAULT_NAMESPACE] {
+                for plural in ["secrets", "configmaps", "persistentvolumeclaims"] {
+                    kube.delete(&format!("/api/v1/namespaces/{namespace}/{plural}"));
+                }
+                kube.delete(&format!("/apis/apps/v1/namespaces/{namespace}/deployments"));
+            }
+            kube.delete("/api/v1/persistentvolumes");
+            kube.delete(&format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions?labelSelector={LABEL}"));
+            for plural in ["helmops", "gitrepos"] {
+                kube.delete(&format!("{}/{plural}", fleet::WORKSPACE));
+            }
             kube.delete(&format!("/apis/catalog.cattle.io/v1/namespaces/{namespace}/operations"));
             kube.delete("/api/v1/namespaces/cattle-system/pods");
             kube.delete("/apis/catalog.cattle.io/v1/clusterrepos");
@@ -71,6 +112,11 @@ impl Environment {
     pub fn workspace(&self, number: usize) -> &Workspace {
         let mut of_cli = self.workspaces.iter().filter(|(cli, _)| *cli == self.cli);
         &of_cli.nth(number).expect("a seed has two workspaces").1
+    }
+
+    /// A name that no other seed uses.
+    pub fn unique(&self, name: &str) -> String {
+        format!("{}-{name}", self.namespace)
     }
 
     pub fn repository_url(&self, number: usize) -> String {

@@ -1,13 +1,19 @@
 //! `cargo chaos`: seeded edits to two configurations, applied under passing faults and checked against the promises.
 
 mod config;
+mod editor;
 mod environment;
+mod fleet;
 mod judge;
 mod manifest;
 mod object;
 mod play;
+mod precious;
+mod remains;
 mod script;
+mod step;
 mod storm;
+mod stranger;
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -18,8 +24,11 @@ use std::sync::{Mutex, MutexGuard};
 use anyhow::{Context, Result, bail};
 use config::Config;
 use environment::Environment;
+use play::Player;
+use precious::Precious;
 use sandbox::{Run, Version};
 use script::Script;
+use step::Expected;
 use storm::Storm;
 
 const USAGE: &str = "usage: cargo chaos [SEED | FIRST-LAST] [--jobs N] [--binary PROVIDER]";
@@ -90,13 +99,12 @@ fn work(provider: &Path, progress: &Mutex<Progress>, verbose: bool) {
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             let mut environment = reusable.unwrap_or_else(|| Environment::start(script.version, provider));
             environment.reset(seed, script.cli);
-            play_seed(seed, script, &environment, progress, verbose).map(|()| environment)
+            let verdict = play_seed(seed, script, &environment, progress, verbose);
+            kept = Some(environment);
+            verdict
         }));
         match outcome.unwrap_or_else(|_| Err("the sandbox gave up; see its message above".to_owned())) {
-            Ok(environment) => {
-                println!("seed {seed}: ok");
-                kept = Some(environment);
-            }
+            Ok(()) => println!("seed {seed}: ok"),
             Err(broken) => {
                 println!("seed {seed}: FAILED: {broken}\nReplay it with: cargo chaos {seed}");
                 lock(progress).failed.push(seed);
@@ -113,17 +121,15 @@ fn play_seed(
     verbose: bool,
 ) -> Result<(), String> {
     let mut judge = judge::Judge::new(environment);
+    let mut precious = Precious::new(environment);
     let mut configs = <[Config; 2]>::default();
     let mut history = Vec::new();
     while let Some(step) = script.next_step(&configs) {
         let storm = Storm::begin(&environment.sandbox, seed * 16 + history.len() as u64);
-        let mut played = play::perform(environment, &step, &storm);
-        storm.end(&environment.sandbox);
-        if play::plan_again(environment, &step, &mut played) {
-            storm.note("AdoptedAfterKill");
-        }
+        let mut player = Player::new(environment, &step, &storm, &mut precious);
+        let (outcome, played) = (player.play(), player.played);
         let (edit, faults) = (format!("{:?}({})", step.edit, step.kind), storm.faults());
-        history.push(format!("{edit} in workspace {}, cut: {:?}", step.workspace, step.cut));
+        history.push(format!("{edit} in workspace {}, {:?}, cut: {:?}", step.workspace, step.policy(), step.cut));
         {
             let mut progress = lock(progress);
             *progress.edits.entry(edit).or_default() += 1;
@@ -135,10 +141,16 @@ fn play_seed(
             let (version, cli, config) = (script.version, script.cli, &step.after[step.workspace]);
             format!("{version:?}, {cli:?}, steps: {history:#?}\n{config:?}\nfaults:\n{faults}{output}")
         };
-        judge.check(&step, &played).map_err(|broken| format!("{broken}\n{}", story()))?;
+        outcome
+            .and_then(|()| judge.check(&step, &played, &precious))
+            .map_err(|broken| format!("{broken}\n{}", story()))?;
         if verbose {
             println!("{}", story());
         }
+        if played.refused && matches!(step.expected, Expected::SuccessOr(_)) {
+            break;
+        }
+        precious.add_data(&step);
         configs = played.configs;
     }
     Ok(())

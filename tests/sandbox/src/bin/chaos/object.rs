@@ -5,8 +5,11 @@ use fastrand::Rng;
 use sandbox::CLUSTER;
 use serde_json::{Value, json};
 
+use crate::config::{Passing, Policy};
 use crate::environment::{Environment, PRIVATE_REPOSITORY, REPOSITORIES, USERNAME};
+use crate::fleet::FleetRelease;
 use crate::manifest::Manifest;
+use crate::precious::Thing;
 
 /// Sent as a write-only value; it must turn up nowhere but in Helm's records and in Secrets.
 pub const SECRET: &str = "chaos-secret-71d3";
@@ -23,18 +26,31 @@ pub enum Object {
         credentials_version: u32,
     },
     Manifest(Manifest),
+    Fleet(FleetRelease),
 }
 
 /// What Helm is given. A change to it is worth one run.
 #[derive(Clone, Debug, PartialEq)]
 pub struct App {
-    /// `gadgets` has a CRD chart.
+    /// `gadgets` has a CRD chart, and `store` a claim with a generated password.
     pub chart: &'static str,
     pub version: &'static str,
     replicas: u32,
     /// Has a hook that keeps the revision pending for a second.
     slow: bool,
     secret: bool,
+    /// Has a `values_wo_version`.
+    versioned: bool,
+    persistence: bool,
+    /// Has a value that the cluster refuses.
+    spoilt: bool,
+}
+
+impl App {
+    fn plain(chart: &'static str) -> Self {
+        let (version, persistence) = ("1.0.0", chart == "store");
+        Self { chart, version, replicas: 1, slow: false, secret: false, versioned: false, persistence, spoilt: false }
+    }
 }
 
 /// An object as the cluster has it.
@@ -65,48 +81,109 @@ impl Object {
     }
 
     pub fn draw_app(rng: &mut Rng) -> Self {
-        let chart = if rng.u8(..8) == 0 { "gadgets" } else { "web" };
-        Self::App(App { chart, version: "1.0.0", replicas: 1, slow: rng.u8(..3) == 0, secret: rng.bool() })
+        let chart = match rng.u8(..10) {
+            0 => "gadgets",
+            1..5 => "web",
+            _ => "store",
+        };
+        let (slow, secret) = (rng.u8(..3) == 0, rng.bool());
+        Self::App(App { slow, secret, versioned: secret && rng.bool(), ..App::plain(chart) })
     }
 
     /// An app whose chart does not exist.
     pub fn mistyped_app() -> Self {
-        Self::App(App { chart: "wbe", version: "1.0.0", replicas: 1, slow: false, secret: false })
+        Self::App(App::plain("wbe"))
     }
 
-    /// Another object of the same kind.
-    pub fn draw_sibling(&self, rng: &mut Rng) -> Self {
+    /// Another object of the same kind. A Fleet resource has none, so that a refusal is all of a command's result.
+    pub fn draw_sibling(&self, rng: &mut Rng) -> Option<Self> {
         match self {
-            Self::App(_) => Self::draw_app(rng),
-            Self::Catalog { .. } => Self::draw_catalog(rng),
-            Self::Manifest(_) => Self::Manifest(Manifest::draw(rng)),
+            Self::App(_) => Some(Self::draw_app(rng)),
+            Self::Catalog { .. } => Some(Self::draw_catalog(rng)),
+            Self::Manifest(_) => Some(Self::Manifest(Manifest::draw(rng))),
+            Self::Fleet(_) => None,
         }
     }
 
     /// Makes it differ, in a way that an update in place can apply.
-    pub fn change(&mut self, rng: &mut Rng) {
+    pub fn change(&mut self, rng: &mut Rng, policy: Policy) {
         match self {
             Self::App(app) if rng.bool() => app.replicas += 1,
             Self::App(app) if app.version != "1.0.0" => app.version = "1.0.0",
             Self::App(app) if app.chart == "web" => app.version = pick(rng, ["1.1.0", "2.0.0+up0.3.0"]),
+            Self::App(app) if app.chart == "store" => app.version = "1.1.0",
             Self::App(app) => app.version = "2.0.0",
             Self::Catalog { repository, .. } => *repository = (*repository + 1) % REPOSITORIES.len(),
-            Self::Manifest(manifest) => manifest.change(rng),
+            Self::Manifest(manifest) => manifest.change(rng, policy),
+            Self::Fleet(release) => release.revision += 1,
         }
     }
 
-    /// Has the same password sent again. Tells whether the object has credentials.
-    pub fn rotate_credentials(&mut self) -> bool {
-        let Self::Catalog { repository: PRIVATE_REPOSITORY, credentials_version } = self else { return false };
+    /// Has the same password sent again. Like the next four, it gives `None` if the object has no such part.
+    pub fn rotate_credentials(&mut self) -> Option<()> {
+        let Self::Catalog { repository: PRIVATE_REPOSITORY, credentials_version } = self else { return None };
         *credentials_version += 1;
-        true
+        Some(())
+    }
+
+    pub fn drop_data(&mut self) -> Option<()> {
+        match self {
+            Self::App(app) => std::mem::take(&mut app.persistence).then_some(()),
+            other => other.manifest()?.drop_data(),
+        }
+    }
+
+    /// Makes its install fail after its claim and its password are in the release.
+    pub fn spoil(&mut self) -> Option<()> {
+        let Self::App(App { persistence: true, spoilt, .. }) = self else { return None };
+        *spoilt = true;
+        Some(())
+    }
+
+    pub fn retarget(&mut self) -> Option<()> {
+        let Self::Fleet(release) = self else { return None };
+        release.target = 1 - release.target;
+        Some(())
+    }
+
+    pub fn manifest(&mut self) -> Option<&mut Manifest> {
+        let Self::Manifest(manifest) = self else { return None };
+        Some(manifest)
+    }
+
+    pub fn has_versioned_values(&self) -> bool {
+        matches!(self, Self::App(app) if app.versioned)
+    }
+
+    pub fn keeps_resources(&self) -> bool {
+        matches!(self, Self::Fleet(release) if release.keeps_resources)
+    }
+
+    /// Whether a stranger can delete it and make it again, without deleting data.
+    pub fn can_be_strangers(&self) -> bool {
+        matches!(self, Self::App(App { chart: "web", .. }) | Self::Catalog { .. } | Self::Manifest(_))
+    }
+
+    /// What must outlast it by default.
+    pub fn data(&self, name: &str, environment: &Environment) -> Vec<Thing> {
+        match self {
+            Self::App(app) if app.persistence => {
+                [format!("persistentvolumeclaims/{name}-data"), format!("secrets/{name}")]
+                    .map(|part| Thing::Object(format!("/api/v1/namespaces/{}/{part}", environment.namespace)))
+                    .into()
+            }
+            Self::App(_) | Self::Catalog { .. } => Vec::new(),
+            Self::Manifest(manifest) => manifest.data(name, environment).into_iter().map(Thing::Object).collect(),
+            Self::Fleet(release) => vec![release.data(name, environment)],
+        }
     }
 
     /// Whether a resource with these attributes stands for the object `name`.
     pub fn is_stored_as(&self, name: &str, attributes: &Value) -> bool {
         match self {
             Self::App(_) | Self::Catalog { .. } => attributes["name"] == name,
-            Self::Manifest(_) => Manifest::is_stored_as(name, attributes),
+            Self::Manifest(manifest) => manifest.is_stored_as(name, attributes),
+            Self::Fleet(_) => attributes["name"].as_str().is_some_and(|stored| stored.ends_with(&format!("-{name}"))),
         }
     }
 
@@ -116,6 +193,7 @@ impl Object {
             Self::App(_) => "app",
             Self::Catalog { .. } => "catalog",
             Self::Manifest(_) => "manifest",
+            Self::Fleet(release) => release.kind(),
         }
     }
 
@@ -124,41 +202,53 @@ impl Object {
             Self::App(_) => format!("{CLUSTER}.{}/{name}", environment.namespace),
             Self::Catalog { .. } => format!("{CLUSTER}.{name}"),
             Self::Manifest(manifest) => manifest.import_id(name, environment),
+            Self::Fleet(_) => format!("fleet-default/{}", environment.unique(name)),
         }
     }
 
     /// What differs between the instances of a block. [`Object::arguments`] reads it.
     pub fn item(&self, name: &str, environment: &Environment) -> Value {
         match self {
-            Self::App(App { chart, version, replicas, slow, secret }) => {
+            Self::App(App { chart, version, replicas, slow, secret, versioned, persistence, spoilt }) => {
                 let hooks = if *slow { ", hooks: {pre-install: {seconds: 1}, pre-upgrade: {seconds: 1}}" } else { "" };
-                let values = format!("{{replicas: {replicas}{hooks}}}");
-                json!({"name": name, "chart": chart, "version": version, "values": values, "secret": secret})
+                let label = if *spoilt { "not valid" } else { "valid" };
+                let values = format!("{{replicas: {replicas}, persistence: {persistence}, label: {label}{hooks}}}");
+                json!({
+                    "name": name, "chart": chart, "version": version, "values": values, "secret": secret,
+                    "versioned": versioned,
+                })
             }
             Self::Catalog { repository, credentials_version } => json!({
                 "name": name, "url": environment.repository_url(*repository),
                 "private": *repository == PRIVATE_REPOSITORY, "version": credentials_version,
             }),
             Self::Manifest(manifest) => manifest.item(name, environment),
+            Self::Fleet(release) => release.item(name, environment),
         }
     }
 
     /// The arguments of this kind, where the expression `item` gives an [`Object::item`].
-    pub fn arguments(&self, item: &str, environment: &Environment) -> String {
+    pub fn arguments(&self, item: &str, passing: &Passing, environment: &Environment) -> String {
+        let late = if passing.is_unknown { "${terraform_data.late.output}" } else { "" };
+        let (cluster, name) = (format!("cluster_id = {CLUSTER:?}"), format!("name = \"${{{item}.name}}{late}\""));
+        let stray =
+            if passing.has_stray_secret { format!("${{{item}.versioned ? \"-stray\" : \"\"}}") } else { String::new() };
         match self {
             // Helm's check against the OpenAPI schema would be most of a seed's CPU time.
             Self::App(_) => format!(
-                "name = {item}.name\nnamespace = {:?}\nrepo_name = {APPS_CATALOG:?}\nchart_name = {item}.chart\n\
+                "{cluster}\n{name}\nnamespace = {:?}\nrepo_name = {APPS_CATALOG:?}\nchart_name = {item}.chart\n\
                  chart_version = {item}.version\nvalues = {item}.values\ndisable_open_api_validation = true\n\
-                 values_wo = {item}.secret ? yamlencode({{password = var.secret}}) : null",
+                 values_wo = {item}.secret ? yamlencode({{password = \"${{var.secret}}{stray}\"}}) : null\n\
+                 values_wo_version = {item}.versioned ? 1 : null",
                 environment.namespace
             ),
             Self::Catalog { .. } => format!(
-                "name = {item}.name\nurl = {item}.url\nusername = {item}.private ? {USERNAME:?} : null\n\
+                "{cluster}\n{name}\nurl = {item}.url\nusername = {item}.private ? {USERNAME:?} : null\n\
                  password_wo = {item}.private ? var.secret : null\n\
                  credentials_wo_version = {item}.private ? {item}.version : null"
             ),
-            Self::Manifest(_) => Manifest::arguments(item),
+            Self::Manifest(_) => format!("cluster_id = \"{CLUSTER}{late}\"\n{}", Manifest::arguments(item)),
+            Self::Fleet(release) => format!("{name}\n{}", release.arguments(item, environment)),
         }
     }
 
@@ -171,6 +261,7 @@ impl Object {
                 json!({"url": url, "indexed": url, "login": (*repository == PRIVATE_REPOSITORY).then_some(login)})
             }
             Self::Manifest(manifest) => manifest.expected(),
+            Self::Fleet(release) => release.expected(),
         }
     }
 
@@ -181,7 +272,10 @@ impl Object {
             Self::App(_) => {
                 let release = sandbox.release(namespace, name)?;
                 let (status, version, values) = (release.status, release.version, release.values);
-                let workload = sandbox.kube().get(&format!("/api/v1/namespaces/{namespace}/configmaps/{name}"));
+                let workload = sandbox.kube().get(&match release.chart.as_str() {
+                    "store" => format!("/apis/apps/v1/namespaces/{namespace}/deployments/{name}"),
+                    _ => format!("/api/v1/namespaces/{namespace}/configmaps/{name}"),
+                });
                 Some(Observed {
                     settings: json!([status, release.chart, version, values["replicas"], values["password"]]),
                     uid: workload.unwrap_or_default()["metadata"]["uid"].take(),
@@ -189,6 +283,7 @@ impl Object {
                 })
             }
             Self::Manifest(_) => Manifest::observe(name, environment),
+            Self::Fleet(release) => release.observe(name, environment),
             Self::Catalog { .. } => sandbox.catalog(name).map(|repo| Observed {
                 settings: json!({
                     "url": repo["spec"]["url"], "indexed": repo["status"]["url"], "login": login(&repo, environment),

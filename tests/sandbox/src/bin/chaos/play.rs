@@ -4,10 +4,9 @@ use sandbox::{Run, Workspace};
 
 use crate::config::Config;
 use crate::environment::Environment;
-use crate::script::{Cut, Edit, Signal, Step};
+use crate::precious::Precious;
+use crate::step::{ALREADY_EXISTS, Cut, Edit, Expected, FLEET_WOULD_DELETE, Signal, Step};
 use crate::storm::Storm;
-
-const NEEDS_MOVED: &str = "needs a `moved` block";
 
 /// What a step led to.
 pub struct Played {
@@ -15,102 +14,176 @@ pub struct Played {
     pub runs: Vec<Run>,
     /// What must hold now.
     pub configs: [Config; 2],
-    /// The provider refused the edit and left everything as it was.
+    /// The provider refused the edit, with the error that the step expects.
     pub refused: bool,
     /// A plan made after the step.
     pub plan: Option<Run>,
 }
 
-/// The summaries of a run's errors.
-pub fn errors(run: &Run) -> Vec<&str> {
-    run.text.lines().filter_map(|line| line.strip_prefix("Error: ")).collect()
+impl Played {
+    pub fn says(&self, phrase: &str) -> bool {
+        self.runs.iter().any(|run| run.flat().contains(phrase))
+    }
 }
 
+/// Whether every error has the phrase. A Fleet resource that is renamed may also be refused for its claim.
 fn fails_only_with(run: &Run, phrase: &str) -> bool {
-    let errors = errors(run);
-    run.code == 1 && !errors.is_empty() && errors.iter().all(|summary| summary.contains(phrase))
+    let flatten = |error: &str| error.split_whitespace().collect::<Vec<_>>().join(" ");
+    let errors: Vec<_> = format!("\n{}", run.text).split("\nError: ").skip(1).map(flatten).collect();
+    let is_expected = |error: &String| error.contains(phrase) || error.starts_with(FLEET_WOULD_DELETE);
+    run.code == 1 && errors.iter().any(|error| error.contains(phrase)) && errors.iter().all(is_expected)
 }
 
-pub fn perform(environment: &Environment, step: &Step, storm: &Storm) -> Played {
-    let workspace = environment.workspace(step.workspace);
-    let write = |configs: &[Config; 2]| workspace.write(configs[step.workspace].hcl(environment));
-    let replace = format!("-replace={}", step.target);
-    let mut arguments = vec![if step.edit == Edit::Destroy { "destroy" } else { "apply" }, "-auto-approve"];
-    write(if step.edit == Edit::Destroy { &step.before } else { &step.after });
-    match step.edit {
-        Edit::Replace => arguments.push(&replace),
-        Edit::Taint => drop(workspace.run(&["taint", &step.target]).ok()),
-        Edit::MoveToOtherWorkspace => {
-            environment.workspace(1 - step.workspace).run(&["state", "rm", &step.target]).ok();
+/// Runs the commands of one step, and looks after the precious things after each. It stops at the first loss.
+pub struct Player<'a, 'b> {
+    environment: &'a Environment,
+    workspace: &'a Workspace,
+    step: &'a Step,
+    storm: &'a Storm,
+    precious: &'a mut Precious<'b>,
+    pub played: Played,
+}
+
+impl<'a, 'b> Player<'a, 'b> {
+    pub fn new(environment: &'a Environment, step: &'a Step, storm: &'a Storm, precious: &'a mut Precious<'b>) -> Self {
+        let played = Played { runs: Vec::new(), configs: step.after.clone(), refused: false, plan: None };
+        Self { environment, workspace: environment.workspace(step.workspace), step, storm, precious, played }
+    }
+
+    pub fn play(&mut self) -> Result<(), String> {
+        let outcome = self.perform();
+        self.storm.end(&self.environment.sandbox);
+        outcome?;
+        // Helm may have outlasted the command.
+        self.precious.check()?;
+        self.follow_up()
+    }
+
+    fn perform(&mut self) -> Result<(), String> {
+        let step = self.step;
+        let replace = format!("-replace={}", step.target);
+        let options = match step.edit {
+            Edit::Destroy => Some("-destroy"),
+            Edit::Replace => Some(replace.as_str()),
+            _ => None,
+        };
+        let with_options = |command: [&'static str; 2]| command.into_iter().chain(options).collect::<Vec<_>>();
+        let mut apply = with_options(["apply", "-auto-approve"]);
+        self.prepare()?;
+        if step.saves_plan {
+            self.storm.note("SavedPlan");
+            self.run(&with_options(["plan", "-out=saved"]))?;
+            apply = vec!["apply", "saved"];
         }
-        _ => {}
-    }
-
-    let mut runs = Vec::from_iter(step.cut.map(|cut| run_and_cut(environment, workspace, &arguments, cut, storm)));
-    let mut configs = &step.after;
-    if step.is_reverted() {
-        configs = &step.before;
-        write(configs);
-    }
-    let mut last = workspace.run(&arguments);
-    if step.edit == Edit::RenameAndChange && fails_only_with(&last, "already exists") {
-        storm.note("SecondApplyAfterRename");
-        runs.push(std::mem::replace(&mut last, workspace.run(&arguments)));
-    }
-    let refused = step.changes_addresses() && fails_only_with(&last, NEEDS_MOVED);
-    if refused {
-        storm.note("NeedsMoved");
-    }
-    if refused || step.expected_error().is_some() {
-        configs = &step.before;
-        write(configs);
-    }
-    runs.push(last);
-    Played { runs, configs: configs.clone(), refused, plan: None }
-}
-
-fn run_and_cut(environment: &Environment, workspace: &Workspace, arguments: &[&str], cut: Cut, storm: &Storm) -> Run {
-    let state = workspace.dir().join("terraform.tfstate");
-    let backup = std::fs::read(&state).ok();
-    let child = workspace.spawn(arguments);
-    let requests = || if cut.from_first_write { storm.requests_since_first_write() } else { storm.requests() };
-    environment.sandbox.wait_until("the moment to cut", || requests() >= cut.requests || !child.is_running());
-    if child.is_running() {
-        storm.note(&format!("Cli{:?}", cut.signal));
-        match cut.signal {
-            Signal::Interrupt => child.interrupt(),
-            Signal::Terminate => child.terminate(),
-            Signal::Kill => child.kill(),
+        if !step.saves_plan || self.last().code == 0 {
+            self.precious.let_strangers_act(step);
+            self.precious.give_up(step);
+            if let Some(cut) = step.cut {
+                self.run_and_cut(&apply, cut)?;
+            }
+            if step.is_reverted() {
+                self.revert();
+            }
+            self.run(&apply)?;
         }
+        if step.edit == Edit::SwitchAliasAndChange && fails_only_with(self.last(), ALREADY_EXISTS) {
+            self.storm.note("SecondApplyAfterAlias");
+            self.run(&apply)?;
+        }
+        if let Expected::Refusal(phrase) | Expected::SuccessOr(phrase) = step.expected
+            && fails_only_with(self.last(), phrase)
+        {
+            self.played.refused = true;
+            self.revert();
+            if step.edit == Edit::Taint {
+                self.workspace.run(&["untaint", &step.target]).ok();
+            }
+        }
+        Ok(())
     }
-    let run = child.wait();
-    // The CLI empties its state file before each write. Killed right then, it leaves its user to restore the backup.
-    if let Some(backup) = backup.filter(|_| cut.signal == Signal::Kill && workspace.state().is_null()) {
-        storm.note("CliEmptiedState");
-        std::fs::write(state, backup).expect("the workspace is writable");
-    }
-    run
-}
 
-/// Plans once more if the step asks for it, when the faults have passed. Tells whether it had to adopt objects.
-///
-/// A kill between the end of a create and the CLI's write of the state leaves a holder that no state knows. The
-/// provider then warns that the object is shared, and advises `adopt_existing`.
-pub fn plan_again(environment: &Environment, step: &Step, played: &mut Played) -> bool {
-    let was_killed = step.cut.is_some_and(|cut| cut.signal == Signal::Kill);
-    let succeeded = played.runs.last().is_some_and(|run| run.code == 0);
-    if step.edit == Edit::Destroy || !succeeded || !(step.plans_again || was_killed) {
-        return false;
+    /// What comes before the step's own command.
+    fn prepare(&mut self) -> Result<(), String> {
+        let step = self.step;
+        if let Some(config) = &step.first_try {
+            self.storm.note("FailedInstall");
+            self.workspace.write(config.hcl(self.environment));
+            self.run(&["apply", "-auto-approve"])?;
+            if self.last().code != 1 {
+                return Err("promise 4: an install that the cluster refuses did not fail".to_owned());
+            }
+        }
+        self.write(if step.edit == Edit::Destroy { &step.before } else { &step.after });
+        match step.edit {
+            Edit::Taint => drop(self.workspace.run(&["taint", &step.target]).ok()),
+            Edit::MoveToOtherWorkspace => {
+                self.environment.workspace(1 - step.workspace).run(&["state", "rm", &step.target]).ok();
+            }
+            _ => {}
+        }
+        Ok(())
     }
-    let workspace = environment.workspace(step.workspace);
-    let mut plan = workspace.plan();
-    let adopts = was_killed && plan.flat().contains("is shared");
-    if adopts {
-        let config = &mut played.configs[step.workspace];
-        config.adopts = true;
-        played.runs.push(workspace.write(config.hcl(environment)).apply());
-        plan = workspace.plan();
+
+    /// Once the faults have passed, adopts what a kill has left, and plans once more if the step asks for it.
+    ///
+    /// A kill between the end of a create and the CLI's write of the state leaves a holder that no state knows. The next
+    /// apply then warns that the object is shared, and advises `adopt_existing`.
+    fn follow_up(&mut self) -> Result<(), String> {
+        if self.last().code != 0 {
+            return Ok(());
+        }
+        if self.step.is_killed() && self.last().flat().contains("is shared") {
+            self.storm.note("AdoptedAfterKill");
+            self.played.configs[self.step.workspace].adopts = true;
+            self.write(&self.played.configs);
+            self.run(&["apply", "-auto-approve"])?;
+        }
+        if self.step.plans_again {
+            self.played.plan = Some(self.workspace.plan());
+            self.precious.check()?;
+        }
+        Ok(())
     }
-    played.plan = Some(plan);
-    adopts
+
+    fn write(&self, configs: &[Config; 2]) {
+        self.workspace.write(configs[self.step.workspace].hcl(self.environment));
+    }
+
+    fn revert(&mut self) {
+        self.played.configs = self.step.before.clone();
+        self.write(&self.step.before);
+    }
+
+    fn last(&self) -> &Run {
+        self.played.runs.last().expect("a command has run")
+    }
+
+    fn run(&mut self, arguments: &[&str]) -> Result<(), String> {
+        self.played.runs.push(self.workspace.run(arguments));
+        self.precious.check()
+    }
+
+    fn run_and_cut(&mut self, arguments: &[&str], cut: Cut) -> Result<(), String> {
+        let Self { environment, workspace, storm, .. } = *self;
+        let state = workspace.dir().join("terraform.tfstate");
+        let backup = std::fs::read(&state).ok();
+        let child = workspace.spawn(arguments);
+        let requests = || if cut.from_first_write { storm.requests_since_first_write() } else { storm.requests() };
+        environment.sandbox.wait_until("the moment to cut", || requests() >= cut.requests || !child.is_running());
+        if child.is_running() {
+            storm.note(&format!("Cli{:?}", cut.signal));
+            match cut.signal {
+                Signal::Interrupt => child.interrupt(),
+                Signal::Terminate => child.terminate(),
+                Signal::Kill => child.kill(),
+            }
+        }
+        self.played.runs.push(child.wait());
+        // The CLI empties its state file before each write. Killed right then, it leaves its user to restore the backup.
+        if let Some(backup) = backup.filter(|_| cut.signal == Signal::Kill && workspace.state().is_null()) {
+            storm.note("CliEmptiedState");
+            std::fs::write(state, backup).expect("the workspace is writable");
+        }
+        self.precious.check()
+    }
 }

@@ -1,260 +1,103 @@
-//! What a seed does: its Rancher, its CLI, and the edits to its two configurations.
+//! What a seed does: its Rancher, its CLI, and the order of its steps.
 
 use fastrand::Rng;
 use sandbox::{Cli, Version};
 
-use crate::config::{Block, Config, Instance, Repeat, holders, objects};
+use crate::config::{Block, Config, Policy, has_shared_objects};
+use crate::editor::Editor;
+use crate::fleet::FleetRelease;
 use crate::manifest::Manifest;
 use crate::object::{APPS_CATALOG, Object, pick};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Edit {
-    Create,
-    Change,
-    /// A change of the resource that leaves its object alone.
-    ChangeSetting,
-    RotateCredentials,
-    Remove,
-    Rename,
-    RenameAndChange,
-    Rekey,
-    CountShift,
-    Copy,
-    /// A copy with other content, which must be refused.
-    Conflict,
-    /// `import` to a new address, with the old block deleted.
-    Import,
-    /// `state rm` in one workspace, and `import` in the other.
-    MoveToOtherWorkspace,
-    Replace,
-    Taint,
-    /// A change or a removal is cut short, and the earlier configuration is applied.
-    RevertChange,
-    RevertRemove,
-    MistypedChart,
-    Destroy,
-}
-
-/// What is drawn after the first step. Those that come twice are drawn twice as often, or fit fewer blocks.
-const EDITS: [Edit; 23] = {
-    use Edit::*;
-    [
-        Create,
-        Change,
-        Change,
-        ChangeSetting,
-        RotateCredentials,
-        RotateCredentials,
-        Remove,
-        Rename,
-        RenameAndChange,
-        Rekey,
-        Rekey,
-        CountShift,
-        CountShift,
-        Copy,
-        Copy,
-        Conflict,
-        Import,
-        MoveToOtherWorkspace,
-        Replace,
-        Taint,
-        RevertChange,
-        RevertRemove,
-        MistypedChart,
-    ]
-};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Signal {
-    Interrupt,
-    Terminate,
-    Kill,
-}
-
-/// How the CLI is cut short: after this many requests, counted from its start or from its first write.
-#[derive(Clone, Copy, Debug)]
-pub struct Cut {
-    pub signal: Signal,
-    pub requests: usize,
-    pub from_first_write: bool,
-}
-
-#[derive(Clone, Debug)]
-pub struct Step {
-    pub edit: Edit,
-    /// The kind of the block that is edited.
-    pub kind: &'static str,
-    /// The workspace that applies.
-    pub workspace: usize,
-    pub before: [Config; 2],
-    pub after: [Config; 2],
-    /// The address that is replaced, tainted or moved.
-    pub target: String,
-    /// With a cut, the command is run again.
-    pub cut: Option<Cut>,
-    /// Whether a plan follows, which must be empty. Each run of the CLI costs CPU time.
-    pub plans_again: bool,
-}
+use crate::step::{Cut, Edit, Expected, FLEET_WOULD_DELETE, Signal, Step};
 
 pub struct Script {
     pub version: Version,
     pub cli: Cli,
-    rng: Rng,
+    editor: Editor,
     edits_left: usize,
     destroys: bool,
-    names_used: usize,
+    previous: Option<Step>,
 }
 
 impl Script {
     pub fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let (version, cli) = (pick(&mut rng, Version::ALL), pick(&mut rng, Cli::ALL));
-        Self { version, cli, edits_left: rng.usize(1..=2), destroys: rng.u8(..3) == 0, rng, names_used: 0 }
+        let (edits_left, destroys) = (pick(&mut rng, [1, 1, 2]), rng.u8(..3) == 0);
+        Self { version, cli, edits_left, destroys, editor: Editor::new(rng), previous: None }
     }
 
     /// The step that follows these configurations. It depends on them, because the provider may refuse an edit.
     pub fn next_step(&mut self, configs: &[Config; 2]) -> Option<Step> {
-        let mut step = if self.names_used == 0 {
-            self.first_step(configs)
-        } else if self.edits_left > 0 {
-            self.edits_left -= 1;
-            std::iter::repeat_with(|| self.draw_edit(configs)).flatten().next()?
-        } else {
-            let workspace = configs.iter().position(|config| !config.blocks.is_empty());
-            // Whether the last of several holders deletes an object shows only in a destroy.
-            self.destroys |= has_shared_objects(configs);
-            let mut step = Step::new(Edit::Destroy, workspace.filter(|_| self.destroys)?, configs);
-            step.after[step.workspace].blocks.clear();
-            step
+        let mut step = match self.previous.take() {
+            None => self.first_step(configs),
+            Some(previous) => self.step_after(&previous, configs)?,
         };
         step.cut = self.draw_cut(&step);
-        step.plans_again = self.rng.u8(..5) == 0;
+        let rng = &mut self.editor.rng;
+        let is_plain = step.cut.is_none() && step.first_try.is_none() && step.edit != Edit::SwitchAliasAndChange;
+        step.saves_plan = is_plain && step.kind != "all" && rng.u8(..if step.strangers.is_some() { 2 } else { 8 }) == 0;
+        let has_loose_end =
+            step.strangers.is_some() || matches!(step.edit, Edit::Destroy | Edit::EvictedApply | Edit::EvictedChange);
+        step.plans_again = !has_loose_end && rng.u8(..6) == 0;
+        self.previous = Some(step.clone());
         Some(step)
     }
 
+    /// An app costs far more CPU time than anything else, so half of the seeds have none.
     fn first_step(&mut self, configs: &[Config; 2]) -> Step {
         let mut step = Step::new(Edit::Create, 0, configs);
-        let catalog = Object::draw_catalog(&mut self.rng);
-        let mut catalogs = self.draw_block(catalog);
-        catalogs.instances.last_mut().expect("a block has an instance").name = APPS_CATALOG.to_owned();
-        step.after[0].blocks.push(catalogs);
-        // An app costs far more CPU time than a manifest, so a seed with a manifest may do without one.
-        let has_manifest = self.rng.bool();
-        let app = (!has_manifest || self.rng.bool()).then(|| Object::draw_app(&mut self.rng));
-        let manifest = has_manifest.then(|| Object::Manifest(Manifest::draw(&mut self.rng)));
-        for object in app.into_iter().chain(manifest) {
-            step.after[0].blocks.push(self.draw_block(object));
+        let rng = &mut self.editor.rng;
+        let policy = match rng.u8(..10) {
+            0..2 => Policy::Delete,
+            2 => Policy::Abandon,
+            _ => Policy::KeepData,
+        };
+        let objects = match rng.u8(..20) {
+            0..7 => vec![Object::draw_catalog(rng), Object::draw_app(rng)],
+            7..9 => vec![Object::draw_catalog(rng), Object::draw_app(rng), Object::Manifest(Manifest::draw(rng))],
+            9..11 => vec![Object::draw_catalog(rng)],
+            11..14 => vec![Object::Fleet(FleetRelease::draw(rng, self.version, policy))],
+            _ => vec![Object::Manifest(Manifest::draw(rng))],
+        };
+        let mut blocks: Vec<_> = objects.into_iter().map(|object| self.editor.draw_block(object)).collect();
+        if let [catalogs, _app, ..] = &mut blocks[..] {
+            catalogs.instances.last_mut().expect("a block has an instance").name = APPS_CATALOG.to_owned();
         }
+        step.after[0].blocks = blocks;
+        step.after.iter_mut().for_each(|config| config.policy = policy);
         step
     }
 
-    fn fresh_name(&mut self, prefix: &str) -> String {
-        self.names_used += 1;
-        format!("{prefix}{}", self.names_used)
-    }
-
-    fn instance(&mut self, object: Object) -> Instance {
-        Instance { name: self.fresh_name(object.kind()), object }
-    }
-
-    fn draw_block(&mut self, object: Object) -> Block {
-        let repeat = pick(&mut self.rng, [&Repeat::Once, &Repeat::Count, &Repeat::ForEach(String::new())]).clone();
-        let has_sibling = !matches!(repeat, Repeat::Once) && self.rng.u8(..3) == 0;
-        let sibling = has_sibling.then(|| object.draw_sibling(&mut self.rng));
-        Block {
-            label: self.fresh_name("block"),
-            repeat,
-            create_before_destroy: self.rng.u8(..5) == 0,
-            after_catalogs: object.kind() != "catalog" && self.rng.bool(),
-            imported: false,
-            timeout_minutes: 3,
-            instances: [object].into_iter().chain(sibling).map(|object| self.instance(object)).collect(),
+    fn step_after(&mut self, previous: &Step, configs: &[Config; 2]) -> Option<Step> {
+        // No configuration describes what a stranger has made, and a refused destroy would be refused again.
+        if previous.strangers.is_some() || (previous.edit == Edit::Destroy && previous.must_be_refused()) {
+            return None;
         }
-    }
-
-    /// `None` if the edit does not fit the block that was drawn for it.
-    fn draw_edit(&mut self, configs: &[Config; 2]) -> Option<Step> {
-        let (edit, workspace) = (pick(&mut self.rng, EDITS), self.rng.usize(..2));
-        let position = self.rng.choice(0..configs[workspace].blocks.len())?;
-        let mut step = Step::new(edit, workspace, configs);
-        let mut block = step.after[workspace].blocks.remove(position);
-        let index = self.rng.usize(..block.instances.len());
-        step.kind = block.kind();
-
-        let is_shared = |instance: &Instance| holders(configs, &instance.name) > 1;
-        let may_go = |instance: &Instance| instance.name != APPS_CATALOG || is_shared(instance);
-        // A change to a shared object is drift for its other holder, and an import copies only one holder's id.
-        let is_unshared = !block.instances.iter().any(is_shared);
-        let mut added = None;
-        match edit {
-            Edit::Create => {
-                let object = block.instances[0].object.draw_sibling(&mut self.rng);
-                added = Some(self.draw_block(object));
-                step.workspace = self.rng.usize(..2);
-            }
-            Edit::MistypedChart if step.kind == "app" => {
-                added = Some(Block { instances: vec![self.instance(Object::mistyped_app())], ..self.copy_of(&block) });
-            }
-            Edit::Change | Edit::RevertChange if is_unshared => block.instances[index].object.change(&mut self.rng),
-            Edit::RotateCredentials if is_unshared => {
-                block.instances[index].object.rotate_credentials().then_some(())?
-            }
-            Edit::ChangeSetting => block.timeout_minutes += 1,
-            Edit::Remove | Edit::RevertRemove if block.instances.iter().all(may_go) => block.instances.clear(),
-            Edit::Rename => block = self.copy_of(&block),
-            Edit::RenameAndChange if is_unshared => {
-                block = self.copy_of(&block);
-                block.instances[index].object.change(&mut self.rng);
-            }
-            Edit::Rekey if matches!(block.repeat, Repeat::ForEach(_)) => {
-                block.repeat = Repeat::ForEach(self.fresh_name("key"));
-            }
-            Edit::CountShift if matches!(block.repeat, Repeat::Count) => {
-                if block.instances.len() > 1 && may_go(&block.instances[0]) {
-                    block.instances.remove(0);
-                } else {
-                    let object = block.instances[0].object.draw_sibling(&mut self.rng);
-                    block.instances.insert(0, self.instance(object));
-                }
-            }
-            Edit::Copy => {
-                added = Some(self.copy_of(&block));
-                step.workspace = self.rng.usize(..2);
-            }
-            Edit::Conflict => {
-                let mut instance = block.instances[index].clone();
-                instance.object.change(&mut self.rng);
-                added = Some(Block { instances: vec![instance], ..self.copy_of(&block) });
-                step.workspace = self.rng.usize(..2);
-            }
-            Edit::Import if is_unshared => block = Block { imported: true, ..self.copy_of(&block) },
-            Edit::MoveToOtherWorkspace if is_unshared => {
-                added = Some(Block { imported: true, ..block.clone() });
-                step.target = block.address();
-                step.workspace = 1 - workspace;
-                block.instances.clear();
-            }
-            Edit::Replace | Edit::Taint => {
-                block.create_before_destroy |= self.rng.u8(..3) == 0;
-                step.target = block.instance_address(index);
-            }
-            _ => return None,
+        if let Some(sequel) = self.editor.sequel(previous, configs) {
+            return Some(sequel);
         }
-        if !block.instances.is_empty() {
-            step.after[workspace].blocks.insert(position, block);
+        let workspace = configs.iter().position(|config| !config.blocks.is_empty())?;
+        if self.edits_left > 0 && !matches!(previous.edit, Edit::NullText | Edit::Destroy) {
+            self.edits_left -= 1;
+            return Some(self.editor.draw_edit(configs));
         }
-        step.after[step.workspace].blocks.extend(added);
-        Some(step)
-    }
-
-    fn copy_of(&mut self, block: &Block) -> Block {
-        Block { label: self.fresh_name("block"), ..block.clone() }
+        // Only a destroy shows whether the last of several holders deletes an object, and what a policy does.
+        self.destroys |= has_shared_objects(configs)
+            || configs[workspace].policy != Policy::KeepData
+            || matches!(previous.edit, Edit::ChangePolicy | Edit::EvictedRemove);
+        let mut step = Step::new(Edit::Destroy, workspace, configs);
+        let blocks = std::mem::take(&mut step.after[workspace].blocks);
+        if step.policy() == Policy::KeepData && blocks.iter().any(Block::is_guarded_fleet) {
+            step.expected = Expected::Refusal(FLEET_WOULD_DELETE);
+        }
+        self.destroys.then_some(step)
     }
 
     fn draw_cut(&mut self, step: &Step) -> Option<Cut> {
-        let rng = &mut self.rng;
-        let is_cut = step.is_reverted() || (step.expected_error().is_none() && rng.u8(..5) == 0);
+        let rng = &mut self.editor.rng;
+        let may_be_cut = step.expected == Expected::Success && step.strangers.is_none();
+        let is_cut = step.is_reverted() || (may_be_cut && rng.u8(..6) == 0);
         let mut signal = pick(rng, [Signal::Interrupt, Signal::Terminate, Signal::Kill]);
         // A kill can leave a holder that no state knows. The way out, `adopt_existing`, would evict the real ones too.
         if signal == Signal::Kill && (has_shared_objects(&step.before) || has_shared_objects(&step.after)) {
@@ -267,39 +110,5 @@ impl Script {
         let from_first_write = step.is_reverted() || rng.u8(..4) > 0;
         let most = if step.is_reverted() { 4 } else { 20 };
         is_cut.then(|| Cut { signal, requests: rng.usize(1..=most), from_first_write })
-    }
-}
-
-fn has_shared_objects(configs: &[Config; 2]) -> bool {
-    objects(configs).keys().any(|name| holders(configs, name) > 1)
-}
-
-impl Step {
-    fn new(edit: Edit, workspace: usize, configs: &[Config; 2]) -> Self {
-        let mut before = configs.clone();
-        for config in &mut before {
-            config.adopts = false;
-            config.blocks.iter_mut().for_each(|block| block.imported = false);
-        }
-        let after = before.clone();
-        Self { edit, kind: "all", workspace, before, after, target: String::new(), cut: None, plans_again: false }
-    }
-
-    pub fn is_reverted(&self) -> bool {
-        matches!(self.edit, Edit::RevertChange | Edit::RevertRemove)
-    }
-
-    /// Whether one plan destroys and creates or imports the same object under different addresses.
-    pub fn changes_addresses(&self) -> bool {
-        matches!(self.edit, Edit::Rename | Edit::RenameAndChange | Edit::Rekey | Edit::CountShift | Edit::Import)
-    }
-
-    /// The one error with which the apply must end.
-    pub fn expected_error(&self) -> Option<&'static str> {
-        match self.edit {
-            Edit::MistypedChart => Some("Chart not found"),
-            Edit::Conflict => Some("already exists"),
-            _ => None,
-        }
     }
 }

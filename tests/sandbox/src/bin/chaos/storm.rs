@@ -35,10 +35,14 @@ pub struct Storm(Arc<Mutex<Log>>);
 impl Storm {
     pub fn begin(sandbox: &Sandbox, seed: u64) -> Self {
         let storm = Self::default();
-        let stale = Rng::with_seed(seed).u8(..3) == 0;
+        let mut rng = Rng::with_seed(seed);
+        let (stale, slow) = (rng.u8(..3) == 0, rng.u8(..8) == 0);
         sandbox.set_app_lag(Duration::from_millis(if stale { 1500 } else { 0 }));
         if stale {
             storm.note("StaleApps");
+        }
+        if slow {
+            storm.note("SlowServer");
         }
         let (shared, controls, mut occurrences) = (storm.clone(), sandbox.controls(), HashMap::new());
         sandbox.on_request(move |request| {
@@ -52,7 +56,7 @@ impl Storm {
             let mut rng = Rng::with_seed(hasher.finish());
             // Writes are rare and matter most.
             if log.faults.len() >= FAULTS || rng.u8(..100) >= if is_write { 40 } else { 9 } {
-                return None;
+                return slow.then(|| Fault::Delay(Duration::from_millis(rng.u64(..400))));
             }
             let has_hung = log.faults.iter().any(|fault| matches!(fault.name.as_str(), "Hang" | "StalledWatch"));
             let (name, fault) = draw(&mut rng, request, &controls, has_hung);
@@ -100,7 +104,7 @@ fn repeatable_part(target: &str) -> &str {
 fn draw(rng: &mut Rng, request: &Request, controls: &Controls, has_hung: bool) -> (&'static str, Option<Fault>) {
     let downstream = request.target.starts_with(&format!("/k8s/clusters/{CLUSTER}/"));
     let (outage, soon) = (Duration::from_millis(rng.u64(300..2000)), Duration::from_millis(rng.u64(0..600)));
-    let (name, fault) = match rng.u8(..18) {
+    let (name, fault) = match rng.u8(..20) {
         0..2 if !has_hung && request.is("GET", "watch=true") => ("StalledWatch", Fault::StallWatch),
         _ if request.is("GET", "watch=true") && rng.bool() => ("DroppedWatch", Fault::DropWatch),
         0 if !has_hung && rng.u8(..4) == 0 => ("Hang", Fault::Hang),
@@ -129,6 +133,7 @@ fn draw(rng: &mut Rng, request: &Request, controls: &Controls, has_hung: bool) -
             controls.after(soon, Controls::delete_running_pods);
             return ("DeletedPods", None);
         }
+        16 | 17 => ("SlowReply", Fault::Delay(Duration::from_millis(rng.u64(1000..3500)))),
         _ => ("LostReply", Fault::LoseReply),
     };
     (name, Some(fault))

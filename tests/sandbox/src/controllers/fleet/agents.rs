@@ -120,9 +120,13 @@ impl Controller {
         }
         let shared = &mut *lock(&self.shared);
         shared.installed.retain(|(cluster, bundle), release| {
-            release.keep_resources
+            let stays = release.keep_resources
                 || shared.offline.contains(cluster)
-                || wanted.contains(&(cluster.as_str(), bundle.as_str()))
+                || wanted.contains(&(cluster.as_str(), bundle.as_str()));
+            if !stays {
+                *shared.uninstalls.entry((cluster.clone(), bundle.clone())).or_default() += 1;
+            }
+            stays
         });
     }
 }

@@ -67,6 +67,7 @@ struct Shared {
     offline: BTreeSet<String>,
     installed: BTreeMap<Place, Arc<Installed>>,
     helm_runs: BTreeMap<Place, usize>,
+    uninstalls: BTreeMap<Place, usize>,
     /// Entries for `modifiedStatus`.
     edits: BTreeMap<Place, Value>,
 }
@@ -104,6 +105,11 @@ impl Fleet {
     /// How often the cluster's agent has run Helm to install or upgrade a Bundle.
     pub fn helm_runs(&self, cluster: &str, bundle: &str) -> usize {
         lock(&self.0).helm_runs.get(&(cluster.to_owned(), bundle.to_owned())).copied().unwrap_or(0)
+    }
+
+    /// How often the cluster's agent has uninstalled a Bundle.
+    pub fn uninstalls(&self, cluster: &str, bundle: &str) -> usize {
+        lock(&self.0).uninstalls.get(&(cluster.to_owned(), bundle.to_owned())).copied().unwrap_or(0)
     }
 
     /// As if someone had edited the release's Secret. The status then shows `data`, and upgrades need `helm.force`.
