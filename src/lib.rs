@@ -10,6 +10,7 @@ mod readiness;
 mod redact;
 mod release;
 mod shared;
+mod signatures;
 
 // For the test that holds the classifier to replies of a real server.
 pub use rancher::{Kind, classify};
