@@ -1,4 +1,4 @@
-//! Kubernetes watches on many objects, which give every change. `watch` gives only the latest change of one object.
+//! Kubernetes watches, which give every change. `watch` builds on them, and gives the latest change of one object.
 
 use futures::{Stream, StreamExt, stream};
 use serde::Deserialize;
@@ -18,16 +18,30 @@ pub enum Change<T> {
     Deleted(T),
 }
 
+/// An open watch: each object that exists, and then each change.
+pub struct Feed {
+    response: reqwest::Response,
+    /// What has arrived of the next line.
+    buffer: Vec<u8>,
+}
+
+impl Feed {
+    /// The changes that arrive next, which may be none, or `None` once the connection ends. Other lines are skipped.
+    pub async fn next<T: DeserializeOwned>(&mut self) -> Option<Vec<Change<T>>> {
+        self.buffer.extend_from_slice(&self.response.chunk().await.ok()??);
+        let changes = take_lines(&mut self.buffer);
+        (self.buffer.len() <= MAX_LINE_BYTES).then_some(changes)
+    }
+}
+
 impl Call<'_> {
-    /// Each object that exists, and then each change, until the connection ends. Other lines are skipped.
+    pub(super) async fn feed(self) -> Result<Feed, ApiError> {
+        Ok(Feed { response: self.query("watch", "true").send().await?.response, buffer: Vec::new() })
+    }
+
     pub(super) async fn changes<T: DeserializeOwned>(self) -> Result<impl Stream<Item = Change<T>> + use<T>, ApiError> {
-        let response = self.query("watch", "true").send().await?.response;
-        let batches = stream::unfold((response, Vec::new()), |(mut response, mut buffer)| async move {
-            buffer.extend_from_slice(&response.chunk().await.ok()??);
-            let changes = take_lines(&mut buffer);
-            (buffer.len() <= MAX_LINE_BYTES).then_some((stream::iter(changes), (response, buffer)))
-        });
-        Ok(batches.flatten())
+        let next = |mut feed: Feed| async move { Some((stream::iter(feed.next().await?), feed)) };
+        Ok(stream::unfold(self.feed().await?, next).flatten())
     }
 }
 

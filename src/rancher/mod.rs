@@ -19,9 +19,9 @@ pub mod server_version;
 mod trust;
 mod watch;
 
-pub use changes::Change;
+pub use changes::{Change, Feed};
 pub use client::{Client, ClusterApi, Connection};
 // The crate passes this on to its tests.
 pub use reply::classify;
 pub use reply::{ApiError, Denied, Kind, Optional};
-pub use watch::{Event, Watch};
+pub use watch::Watch;

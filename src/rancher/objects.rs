@@ -9,7 +9,7 @@ use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 
 use super::client::Call;
 use super::kube::{Conditions, Edits, Metadata, ServedKind};
-use super::{ApiError, ClusterApi, Kind, Optional, Watch};
+use super::{ApiError, ClusterApi, Feed, Kind, Optional};
 use crate::helm::manifest::ObjectRef;
 use crate::shared::PerKey;
 
@@ -301,7 +301,8 @@ impl<'a> ClusterApi<'a> {
         self.in_turn(&at.collection, call.done()).await.optional().map(drop)
     }
 
-    pub fn watch_object(self, at: &Location) -> Watch<'a> {
-        Watch::on(self.call(&at.collection, None), &at.name)
+    /// The changes of a namespace's Jobs after the resource version `after`, or from now on if that is empty.
+    pub async fn job_feed(self, namespace: &str, after: &str) -> Result<Feed, ApiError> {
+        self.kube("batch/v1", &["namespaces", namespace, "jobs"]).query("resourceVersion", after).feed().await
     }
 }

@@ -104,11 +104,6 @@ impl Pending {
         Self { pause: Some(pause), ..self }
     }
 
-    /// Whether the hold-up is a right that the token lacks.
-    pub fn is_forbidden(&self) -> bool {
-        self.forbidden
-    }
-
     pub fn hold<T>(self) -> Probe<T> {
         Err(self.into())
     }

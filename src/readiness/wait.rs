@@ -28,7 +28,6 @@ impl Waiter {
             timers: Timers::default(),
             pace: Pace::default(),
             watch: None,
-            poll_interval: None,
             has_started_over: false,
         }
     }
@@ -74,7 +73,6 @@ pub struct Wait<'a> {
     timers: Timers,
     pace: Pace,
     watch: Option<Watch<'a>>,
-    poll_interval: Option<Duration>,
     has_started_over: bool,
 }
 
@@ -82,11 +80,6 @@ impl<'a> Wait<'a> {
     /// Ends pauses early when `watch` sees a change.
     pub fn woken_by(self, watch: Watch<'a>) -> Self {
         Self { watch: Some(watch), ..self }
-    }
-
-    /// Probes only this often while the watch is open, which covers a proxy that silently stalls it.
-    pub fn polling_every(self, interval: Duration) -> Self {
-        Self { poll_interval: Some(interval), ..self }
     }
 
     pub fn until<T: Send + 'a, F: Future<Output = Probe<T>> + Send + 'a>(
@@ -188,13 +181,12 @@ impl<'a> Wait<'a> {
         if let Some(exact) = pending.pause {
             return self.bounded(sleep(exact)).await;
         }
-        let after = |pause| limit.map_or(Instant::now() + pause, |limit| limit.min(Instant::now() + pause));
-        let usual = after(self.pace.next(pending.cap));
+        let usual = Instant::now() + self.pace.next(pending.cap);
+        let end = limit.map_or(usual, |limit| limit.min(usual));
         let Some(mut watch) = self.watch.take_if(|_| !pending.outage) else {
-            return self.bounded(sleep_until(usual)).await;
+            return self.bounded(sleep_until(end)).await;
         };
-        let latest = self.poll_interval.map_or(usual, after);
-        self.bounded(watch_until(&mut watch, usual, latest).boxed()).await?;
+        _ = self.bounded(tokio::time::timeout_at(end, watch.changed()).boxed()).await?;
         self.watch = Some(watch);
         Ok(())
     }
@@ -278,14 +270,6 @@ impl<'a> Wait<'a> {
             setting: Some(setting).filter(|setting| !setting.is_empty() && obstacle != Obstacle::Rights),
             obstacle,
         })
-    }
-}
-
-/// Returns at a change, or else at `usual`, or as late as `latest` for as long as the watch is open.
-async fn watch_until(watch: &mut Watch<'_>, usual: Instant, latest: Instant) {
-    let mut next = usual.min(latest);
-    while tokio::time::timeout_at(next, watch.changed()).await.is_err() && watch.is_open() && next < latest {
-        next = latest.min(next + Duration::from_millis(200));
     }
 }
 

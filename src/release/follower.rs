@@ -6,19 +6,21 @@ use tokio::time::Instant;
 
 use super::liveness;
 use crate::rancher::action::Operation;
-use crate::rancher::{ClusterApi, Event, Watch};
+use crate::rancher::{Change, ClusterApi, Watch};
 use crate::readiness::{Failure, Pending, Probe, Waiter};
 
 /// A watch shows the end of an operation at once. These polls are for a proxy that silently stalls the watch, and for
-/// a pod that cannot start, which the Operation does not show.
+/// what only the pod shows: that it cannot start, or that it has ended while Rancher does not update the Operation.
 const FIRST_POLL: Duration = Duration::from_secs(2);
 const SLOWEST_POLL: Duration = Duration::from_secs(15);
+/// How long Rancher is given to copy the exit code of a pod to its Operation.
+const STATUS_LAG: Duration = Duration::from_secs(2);
 
 /// Waits for the operation `name` to end, and returns it unless it is gone.
 pub async fn follow(waiter: &Waiter, namespace: &str, name: &str, gate: String) -> Result<Option<Operation>, Failure> {
     let api = waiter.api();
     let watch = api.watch_operation(namespace, name);
-    let mut follower = Follower { api, namespace, name, watch, began: Instant::now(), is_running: false };
+    let mut follower = Follower { api, namespace, name, watch, began: Instant::now(), is_running: false, known: None };
     let mut wait = waiter.wait_for(gate);
     loop {
         if let Some(ended) = wait.step(follower.look()).await? {
@@ -34,6 +36,8 @@ struct Follower<'a> {
     watch: Watch<'a>,
     began: Instant,
     is_running: bool,
+    /// The running Operation, unless its pod is hidden from the token. A poll then reads only the pod.
+    known: Option<Operation>,
 }
 
 impl Follower<'_> {
@@ -43,28 +47,33 @@ impl Follower<'_> {
             if self.is_running { SLOWEST_POLL } else { self.began.elapsed().clamp(FIRST_POLL, SLOWEST_POLL) };
         let event = self.watch.next_within::<Operation>(patience).await;
         let was_polled = event.is_none();
-        let operation = match event {
-            Some(Event::Applied(operation)) => Some(operation),
-            Some(Event::Deleted) => None,
-            None => api.operation(self.namespace, self.name).await?,
+        let operation = match (event, self.known.take()) {
+            (Some(Change::Present(operation)), _) | (None, Some(operation)) => Some(operation),
+            (Some(Change::Deleted(_)), _) => None,
+            (None, None) => api.operation(self.namespace, self.name).await?,
         };
         let Some(operation) = operation else { return Ok(None) };
         let status = &operation.status;
         self.is_running = status.pod_created;
-        let activity = if liveness::has_ended(status) {
-            None
-        } else if status.pod_created {
-            Some(liveness::RUNNING.to_owned())
-        } else if was_polled || status.conditions.is("Reconciling", "False") {
-            liveness::activity(api, &operation).await?.map(|activity| activity.description)
-        } else {
-            Some(liveness::STARTING.to_owned())
-        };
-        match activity {
-            None => Ok(Some(operation)),
-            // The next look begins by waiting on the watch.
-            Some(activity) if self.watch.is_open() => Pending::coming(activity).after(Duration::ZERO).hold(),
-            Some(activity) => Pending::coming(activity).hold(),
+        if liveness::has_ended(status) {
+            return Ok(Some(operation));
         }
+        self.known = self.is_running.then(|| operation.clone());
+        let description = if was_polled || status.conditions.is("Reconciling", "False") {
+            let Some(activity) = liveness::activity(api, &operation).await? else {
+                if !self.is_running {
+                    return Ok(Some(operation));
+                }
+                tokio::time::sleep(STATUS_LAG).await;
+                return Ok(api.operation(self.namespace, self.name).await?);
+            };
+            self.known.take_if(|_| activity.pod.is_none());
+            activity.description
+        } else {
+            String::from(if self.is_running { liveness::RUNNING } else { liveness::STARTING })
+        };
+        let pending = Pending::coming(description);
+        // The next look begins by waiting on the watch.
+        if self.watch.is_open() { pending.after(Duration::ZERO).hold() } else { pending.hold() }
     }
 }

@@ -72,6 +72,11 @@ impl Controls {
         self.0.state().pods.values().for_each(|pod| pod.mended.cancel());
     }
 
+    /// From now on, no Operation shows that its pod has ended, as when Rancher has no leader.
+    pub fn freeze_operations(&self) {
+        self.0.state().are_operations_frozen = true;
+    }
+
     /// Makes the next `count` operation pods fail in this way.
     pub fn next_pods(&self, fault: PodFault, count: usize) {
         self.0.state().pod_faults.extend(std::iter::repeat_n(fault, count));

@@ -79,6 +79,7 @@ pub(crate) struct State {
     pub app_lag: Duration,
     pub operation_time: Duration,
     pub download_time: Duration,
+    pub are_operations_frozen: bool,
     pub pod_faults: VecDeque<PodFault>,
     pub pods: HashMap<String, Arc<Pod>>,
     pub indexes: HashMap<String, Arc<Index>>,

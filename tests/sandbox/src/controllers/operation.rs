@@ -86,6 +86,9 @@ async fn follow(world: Arc<World>, name: String, path: String, mut phases: watch
         let _work = world.controller_work.clone();
         world.running().await;
         let phase = *phases.borrow_and_update();
+        if phase.has_ended() && world.state().are_operations_frozen {
+            return;
+        }
         let (reconciling, stalled) = match phase {
             Phase::Unscheduled => continue,
             Phase::Starting => (Some("waiting to run operation".to_owned()), None),
