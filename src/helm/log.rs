@@ -56,6 +56,15 @@ fn verdict(log: &str) -> &str {
     log.rfind("\nError:").map_or(log, |start| &log[start..])
 }
 
+/// For a chart that has Helm copy the logs of its hooks. Nothing marks those, so all before the verdict is left out.
+pub fn without_hook_output(log: &str) -> String {
+    let (before, last) = log.split_at(log.rfind("\nError:").or(log.trim_end().rfind('\n')).unwrap_or(0));
+    if tail(before).is_empty() {
+        return last.to_owned();
+    }
+    format!("(Helm's earlier output is left out, because it can hold the log of a hook.){last}")
+}
+
 /// Something that Helm needed and that may still come.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum MissingPrerequisite {

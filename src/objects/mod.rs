@@ -9,6 +9,7 @@ pub mod fetch;
 pub mod fleet;
 pub mod guard;
 pub mod health;
+pub mod jobs;
 pub mod ownership;
 mod pod_spec;
 pub mod wait;

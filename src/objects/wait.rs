@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures::future::try_join_all;
 
 use super::health::{Health, HealthCheck, is_always_ready, may_yet_report};
+use super::jobs::{JobWatch, is_job};
 use super::{Diagnosis, Monitor};
 use crate::helm::manifest::ObjectRef;
 use crate::rancher::kube::timestamp;
@@ -29,11 +30,13 @@ pub async fn until_healthy(
     waiter: &Waiter,
     objects: &[ObjectRef],
     default_namespace: &str,
+    jobs: &JobWatch,
 ) -> Result<(), Box<Unhealthy>> {
     let unready = Mutex::new(objects.iter().filter(|object| !is_always_ready(object)).cloned().collect());
     let monitor = Monitor::new(default_namespace);
     let check = HealthCheck::default();
-    let wait = waiter.until("its objects to be ready", || look(waiter.api(), &check, &unready, default_namespace));
+    let wait =
+        waiter.until("its objects to be ready", || look(waiter.api(), &check, jobs, &unready, default_namespace));
     let result = monitor.during(waiter, wait, None, || std::future::ready(objects.to_vec())).await;
     let unready = lock(&unready).clone();
     Err(Box::new(match result {
@@ -54,11 +57,12 @@ struct GivenUp {
 async fn look(
     api: ClusterApi<'_>,
     check: &HealthCheck,
+    jobs: &JobWatch,
     unready: &Mutex<Vec<ObjectRef>>,
     default_namespace: &str,
 ) -> Probe<Option<GivenUp>> {
     let objects = lock(unready).clone();
-    let reads: Vec<_> = objects.iter().map(|object| read(api, check, object, default_namespace)).collect();
+    let reads: Vec<_> = objects.iter().map(|object| read(api, check, jobs, object, default_namespace)).collect();
     let mut seen = try_join_all(reads).await?;
     seen.retain(|(_, health)| *health != Health::Ready);
     *lock(unready) = seen.iter().map(|(object, _)| object.clone()).collect();
@@ -77,6 +81,7 @@ async fn look(
 async fn read(
     api: ClusterApi<'_>,
     check: &HealthCheck,
+    jobs: &JobWatch,
     object: &ObjectRef,
     default_namespace: &str,
 ) -> Result<(ObjectRef, Health), ApiError> {
@@ -84,8 +89,7 @@ async fn read(
         return Ok((object.clone(), Health::Pending("the cluster does not serve its kind".to_owned())));
     };
     let verdict = match api.object(&location).await? {
-        // `ttlSecondsAfterFinished` deletes a Job that has ended.
-        None if object.is("batch", "Job") => Health::Ready,
+        None if is_job(object) => jobs.result_of(&location.reference()).await,
         None => Health::Pending("it does not exist".to_owned()),
         Some(found) => {
             let age = timestamp(&found.metadata.creation_timestamp).map(|created| api.client.now() - created);

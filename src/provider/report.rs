@@ -161,6 +161,7 @@ impl Reportable for Notice {
             Self::OtherProject { .. } => headline!("Namespace is not in this project").on("project_id"),
             Self::RolledBack(..) | Self::Removed(_) => headline!("Failure undone").on("atomic"),
             Self::NotUndone(..) => headline!("Failure not undone").on("atomic"),
+            Self::JobGone(_) => headline!("Result of a Job is not known").on("wait_for_objects"),
             Self::HooksSkipped(_) => headline!("Hooks skipped"),
             Self::UninstalledWithErrors(..) => headline!("Uninstalled with errors"),
             Self::CompanionKept(..) => headline!("CRD chart kept"),

@@ -72,7 +72,8 @@ attributes! {
         ),
         preview: Flag = optional(
             "Show in the plan how each install or upgrade changes the objects of the release. This needs Helm on the \
-             machine that plans. The default is `false`.",
+             machine that plans. It also prints what Terraform marks as sensitive in `values`, so put secrets in \
+             `sensitive_values` or `values_wo`. The default is `false`.",
         ),
         helm_binary: Text = optional(
             "The Helm 3 or 4 program that `preview` runs. The default is `helm` from the `PATH`.",

@@ -3,6 +3,7 @@
 use futures::Stream;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::Value;
 
 use super::client::Call;
 use super::kube::{Conditions, Strings};
@@ -13,7 +14,7 @@ use crate::helm::or_default;
 pub struct Pod {
     pub metadata: PodMetadata,
     #[serde(default)]
-    pub spec: PodSpec,
+    pub spec: Value,
     #[serde(default)]
     pub status: PodStatus,
 }
@@ -39,24 +40,6 @@ pub struct Related {
     pub uid: String,
     /// `spec.containers{NAME}` in an Event about one container.
     pub field_path: String,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct PodSpec {
-    pub volumes: Vec<Volume>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Volume {
-    pub persistent_volume_claim: Option<ClaimSource>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ClaimSource {
-    pub claim_name: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -55,6 +55,12 @@ impl Revision {
         self.info.status
     }
 
+    /// Whether Helm may copy the log of one of its hooks into its own.
+    pub fn may_print_hook_logs(&self) -> bool {
+        let prints = |hook: &Hook| hook.manifest.contains("helm.sh/hook-output-log-policy");
+        self.hooks.as_ref().is_none_or(|hooks| hooks.iter().any(prints))
+    }
+
     /// The objects that it declares, or `None` if the manifest cannot be read.
     pub fn objects(&self) -> Option<Vec<ObjectRef>> {
         match &self.inventory {

@@ -3,11 +3,13 @@
 //! The plugin passes all outgoing text through [`scrub`], so no single message has to remember to. A resource's secrets
 //! count only within the request that registered them: a secret such as `1` must not garble other resources' messages.
 
+mod refusal;
 mod secrets;
 mod unescape;
 
 use std::sync::{LazyLock, Mutex};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use self::secrets::Secrets;
@@ -52,11 +54,28 @@ pub fn value(value: &Value) {
     }
 }
 
-/// `message` with every registered secret masked.
+/// The data of a Secret, as a pod would print it. Its base64 is masked with it.
+pub fn data_of(secret: &Value) -> Vec<String> {
+    let texts = |field: &str| secret[field].as_object().into_iter().flatten().filter_map(|(_, value)| value.as_str());
+    let decode = |encoded: &str| match BASE64_STANDARD.decode(encoded.replace(['\r', '\n'], "")) {
+        Ok(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
+        Err(_) => encoded.to_owned(),
+    };
+    texts("data").map(decode).chain(texts("stringData").map(str::to_owned)).collect()
+}
+
+/// `message` with every registered secret masked, and without the values that the cluster's refusals quote.
 pub fn scrub(message: &str) -> String {
+    mask(&refusal::without_values(message), &[])
+}
+
+/// `text` with every registered secret masked, and also `others`, which count for this text alone.
+pub fn mask(text: &str, others: &[String]) -> String {
+    let mut of_text = Secrets::default();
+    others.iter().for_each(|secret| of_text.add(secret));
     let of_process = lock(&OF_PROCESS);
-    let in_scope = OF_REQUEST.try_with(|of_request| secrets::mask(message, &[&of_process, &lock(of_request)]));
-    in_scope.unwrap_or_else(|_| secrets::mask(message, &[&of_process]))
+    let in_scope = OF_REQUEST.try_with(|of_request| secrets::mask(text, &[&of_text, &of_process, &lock(of_request)]));
+    in_scope.unwrap_or_else(|_| secrets::mask(text, &[&of_text, &of_process]))
 }
 
 #[cfg(test)]

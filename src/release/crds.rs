@@ -8,6 +8,7 @@ use super::objects::FIELD_MANAGER;
 use crate::helm::archive::Archive;
 use crate::helm::manifest::Declared;
 use crate::objects::drift::{Refused, compare};
+use crate::objects::jobs::JobWatch;
 use crate::objects::wait::until_healthy;
 use crate::rancher::action::Content;
 use crate::rancher::objects::Apply;
@@ -33,7 +34,7 @@ pub(super) async fn apply(waiter: &Waiter, at: &Location, content: &Content) -> 
         }
     }
     let objects: Vec<_> = crds.into_iter().map(|crd| crd.reference).collect();
-    Ok(until_healthy(waiter, &objects, &at.namespace).await?)
+    Ok(until_healthy(waiter, &objects, &at.namespace, &JobWatch::default()).await?)
 }
 
 /// The inner error is a refusal, which waiting does not mend.

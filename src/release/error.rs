@@ -3,6 +3,7 @@
 use super::location::Location;
 use super::placeholders::KEPT;
 use crate::helm::archive::ArchiveError;
+use crate::helm::manifest::ObjectRef;
 use crate::helm::values::KeyPaths;
 use crate::objects::drift::Refused;
 use crate::objects::guard::DataNotice;
@@ -193,6 +194,11 @@ pub enum Notice {
     Removed(Location),
     #[error("`atomic` could not undo the failure of {0}: {1}")]
     NotUndone(Location, String),
+    #[error(
+        "{0} removed itself before this apply, so the provider cannot tell whether it succeeded. Helm runs it again at \
+         the next upgrade."
+    )]
+    JobGone(ObjectRef),
     #[error("{0} was uninstalled without its hooks, because they failed.")]
     HooksSkipped(Location),
     #[error("{0} is uninstalled, but Helm reported:\n\n{1}")]

@@ -3,8 +3,9 @@
 use super::error::{Error, Notice};
 use super::location::Location;
 use super::session::Session;
-use crate::helm::manifest::Declared;
+use crate::helm::manifest::{Declared, ObjectRef};
 use crate::objects::drift::{Comparison, IgnoreRule, RELEASE_NAME, RELEASE_NAMESPACE, Repair, Report, Unchecked};
+use crate::objects::jobs::{JobWatch, is_job};
 use crate::objects::wait::until_healthy;
 use crate::rancher::releases::Revision;
 use crate::readiness::Waiter;
@@ -116,10 +117,34 @@ pub(super) async fn finish_repair(waiter: &Waiter, at: &Location, repair: Repair
     if !wait || workloads.is_empty() {
         return Ok(());
     }
-    Ok(until_healthy(waiter, &workloads, &at.namespace).await?)
+    Ok(until_healthy(waiter, &workloads, &at.namespace, &JobWatch::default()).await?)
 }
 
-pub(super) async fn await_all(waiter: &Waiter, at: &Location, revision: &Revision) -> Result<(), Error> {
-    let objects = revision.objects().ok_or_else(|| Error::UnreadableManifest { at: at.clone() })?;
-    Ok(until_healthy(waiter, &objects, &at.namespace).await?)
+/// Helm creates every Job that is missing, so `jobs` has watched since before it ran. It is `None` if Helm did not run.
+pub(super) async fn await_all(
+    session: &Session,
+    at: &Location,
+    revision: &Revision,
+    jobs: Option<JobWatch>,
+) -> Result<(), Error> {
+    let waiter = &session.waiter;
+    let mut objects = revision.objects().ok_or_else(|| Error::UnreadableManifest { at: at.clone() })?;
+    let has_helm_run = jobs.is_some();
+    let mut jobs = jobs.unwrap_or_default();
+    jobs.cover(waiter, &objects, &at.namespace).await?;
+    if !has_helm_run {
+        // A Job that removed itself before this apply is not this apply's to judge.
+        let declared = declared(at, revision).unwrap_or_default();
+        let lasts = |job: &ObjectRef| {
+            declared.iter().any(|each| each.reference == *job && !comparison(waiter, at, &[]).may_be_missing(each))
+        };
+        for job in objects.clone().iter().filter(|object| is_job(object)) {
+            let exists = || async { Ok(waiter.api().find(job, &at.namespace).await?.is_some()) };
+            if !lasts(job) && !waiter.until(job.to_string(), exists).await? {
+                objects.retain(|object| object != job);
+                session.notice(Notice::JobGone(job.or_in(&at.namespace)));
+            }
+        }
+    }
+    Ok(until_healthy(waiter, &objects, &at.namespace, &jobs).await?)
 }

@@ -303,6 +303,8 @@ impl HelmRequest<'_> {
             return Ok(Outcome::NoVerdict("another Helm run changed the release first"));
         }
         let missing = log::missing_prerequisite(&log);
+        let may_hold_pod_logs = ours.or(self.before.newest()).is_some_and(Revision::may_print_hook_logs);
+        let log = if may_hold_pod_logs { log::without_hook_output(&log) } else { log };
         Ok(Outcome::Failed(HelmFailure { log: masked_tail(&log), objects: self.awaited(ours), missing }))
     }
 

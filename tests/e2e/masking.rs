@@ -23,8 +23,8 @@ fn a_secret_is_masked_in_every_form_that_helm_prints() {
     };
     scene.apply(app("web", r#"chart_version = "5.0.0""#)).ok();
     let pieces = ["Zq7", "ZQ7", "hunter2", "HUNTER2", "Xw9", "87654321"];
-    for (version, phrase) in [("5.0.0", "Invalid value"), ("6.0.0", "forms:")] {
-        scene.apply(config(version)).fails_with(&[phrase, "(sensitive)"]).never_says(&pieces);
+    for (version, phrase) in [("5.0.0", "Invalid value: (not shown)"), ("6.0.0", "(sensitive)")] {
+        scene.apply(config(version)).fails_with(&[phrase]).never_says(&pieces);
         assert!(scene.helm_runs().pop().unwrap().log.contains("hunter2"), "Helm did print it");
     }
 }

@@ -8,7 +8,7 @@ use futures::future::try_join_all;
 use super::{Change, Error, FIELD_MANAGER, Member, subject};
 use crate::helm::index::near_names;
 use crate::helm::manifest::{ObjectRef, is_built_in};
-use crate::objects::drift::{Comparison, Revision, ScaleTargets, compare, first_fields, without_secret_data};
+use crate::objects::drift::{Comparison, Revision, ScaleTargets, compare, first_fields};
 use crate::objects::fetch::{Lookup, fetch};
 use crate::objects::ownership::{Claimant, Decision, Intent, Live, Refusal, Rival, decide};
 use crate::rancher::objects::Apply;
@@ -49,12 +49,12 @@ pub async fn findings(
             match finding(comparison, *member, lookup, me, targets).await {
                 Err(error) if error.is_invalid_in_itself() && is_built_in(&object.api_version) => {
                     Ok(Some(Finding::Fault(Error::Rejected {
-                        error: without_secret_data(object, error),
+                        error,
                         object: object.clone(),
                     })))
                 }
                 Err(error) if PROVES_NOTHING.contains(&error.kind) => {
-                    Ok(Some(Finding::Unconfirmed(object.clone(), without_secret_data(object, error).message)))
+                    Ok(Some(Finding::Unconfirmed(object.clone(), error.message)))
                 }
                 other => other,
             }

@@ -15,6 +15,7 @@ use self::object::{Context, HeldObject};
 use self::task::Task;
 use super::delete::{self, Remains};
 use super::drift::{Comparison, IgnoreRule};
+use super::jobs::JobWatch;
 use super::ownership::{Claimant, Subject};
 use super::wait::{Unhealthy, until_healthy};
 use crate::helm::manifest::{Declared, ObjectRef};
@@ -163,6 +164,11 @@ async fn run_stages(
     remains: &mut Remains,
 ) -> Result<(), Error> {
     request.prerequisites.wait(waiter).await?;
+    let mut jobs = JobWatch::default();
+    if request.wait {
+        let objects: Vec<_> = tasks.iter().map(|task| task.held.reference()).collect();
+        jobs.cover(waiter, &objects, DEFAULT_NAMESPACE).await?;
+    }
     try_join_all(tasks.iter_mut().map(|task| task.check(waiter)).collect::<Vec<_>>()).await?;
     write_in_order(waiter, tasks).await?;
     if let Some(dropped) = request.dropped {
@@ -173,7 +179,7 @@ async fn run_stages(
         let present: Vec<_> = tasks.iter().filter(|task| !task.is_left_out).map(|task| task.held.reference()).collect();
         let mut namespaces = present.iter().map(|object| object.namespace.as_str());
         let watched = namespaces.rfind(|namespace| !namespace.is_empty()).unwrap_or(DEFAULT_NAMESPACE);
-        until_healthy(waiter, &present, watched).await?;
+        until_healthy(waiter, &present, watched, &jobs).await?;
     }
     // A create holds all of its objects or none, so one write must decide. An update's id is in the state already.
     let last = tasks.iter().enumerate().rev().find_map(|(place, task)| Some((place, task.as_last_object()?)));

@@ -9,7 +9,7 @@ use tokio::sync::{Notify, OnceCell};
 use super::{Change, FIELD_MANAGER, Member, comparison, subject};
 use crate::helm::manifest::{Declared, ObjectRef};
 use crate::objects::drift::{
-    Comparison, IgnoreRule, RELEASE_NAME, Revision, ScaleTargets, Wanted, compare, first_fields, without_secret_data,
+    Comparison, IgnoreRule, RELEASE_NAME, Revision, ScaleTargets, Wanted, compare, first_fields,
 };
 use crate::objects::ownership::held::{Found, Held};
 use crate::objects::ownership::requests::{FINALIZER_ADVICE, Stored, why_it_lingers};
@@ -192,7 +192,7 @@ impl<'a> HeldObject<'a> {
             self.hold_up(Pending::doubtful(error.message).advising(NAMESPACE_ADVICE))
         } else {
             let kind = if error.is_refused_by_admission() { Kind::Rejected } else { error.kind };
-            without_secret_data(&self.reference, ApiError { kind, ..error }).into()
+            ApiError { kind, ..error }.into()
         }
     }
 

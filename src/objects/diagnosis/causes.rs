@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::{Cause, Diagnosis, Finding, LOG_LINES};
 use crate::helm::manifest::ObjectRef;
 use crate::objects::health::{health, is_always_ready};
+use crate::objects::pod_spec::secrets_used_by;
 use crate::rancher::objects::AnyObject;
 use crate::rancher::pods::{ContainerRun, ContainerStatus, Event, Pod, PodMetadata, Related, StateDetail};
 
@@ -71,8 +72,16 @@ pub struct LogKey {
 
 pub struct LogRequest {
     pub key: LogKey,
-    pub pod: PodMetadata,
+    pub pod: Pod,
     pub run: ContainerRun,
+    pub last_message: String,
+}
+
+/// What a container wrote before it ended, with the pod's Secrets masked.
+#[derive(Clone, Default)]
+pub struct Output {
+    pub log: String,
+    pub last_message: String,
 }
 
 /// What was seen below the objects.
@@ -80,7 +89,7 @@ pub struct LogRequest {
 pub struct Snapshot {
     pub pods: Vec<Pod>,
     pub events: Vec<Event>,
-    pub logs: BTreeMap<LogKey, String>,
+    pub logs: BTreeMap<LogKey, Output>,
 }
 
 /// A pod that is being deleted does not count, although its containers may end with an error.
@@ -117,8 +126,12 @@ impl Snapshot {
             for pod in self.pods_of(suspect) {
                 for container in containers(pod) {
                     if let Some(crash) = crash(container) {
-                        let request =
-                            LogRequest { key: log_key(pod, container), pod: pod.metadata.clone(), run: crash.run };
+                        let request = LogRequest {
+                            key: log_key(pod, container),
+                            pod: pod.clone(),
+                            run: crash.run,
+                            last_message: crash.ending.message.clone(),
+                        };
                         by_container.entry(&container.name).or_default().push(request);
                     }
                 }
@@ -221,10 +234,11 @@ impl Snapshot {
     }
 
     fn unbound_claim(&self, pod: &Pod) -> Option<String> {
-        let claims = pod.spec.volumes.iter().filter_map(|volume| volume.persistent_volume_claim.as_ref());
+        let volumes = pod.spec["volumes"].as_array()?.iter();
+        let claims = volumes.filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str());
         let mut events = claims.filter_map(|claim| {
             self.latest(|Event { involved_object: about, .. }| {
-                about.kind == CLAIM && about.name == claim.claim_name && about.namespace == pod.metadata.namespace
+                about.kind == CLAIM && about.name == claim && about.namespace == pod.metadata.namespace
             })
         });
         let event = events.find(|event| event.reason != "ProvisioningSucceeded")?;
@@ -233,20 +247,21 @@ impl Snapshot {
 
     fn container_cause(&self, pod: &Pod, container: &ContainerStatus) -> Option<Cause> {
         let probe = self.container_event(pod, container, |event| event.reason == "Unhealthy");
+        let probe = probe.map(|event| probe_failure(pod, &event.message));
         let found = match (&container.state.waiting, crash(container)) {
             (Some(waiting), _) if waiting.reason.contains("Image") => self.pull_failure(pod, container, waiting),
             (Some(waiting), _) if waiting.reason.ends_with("Error") => {
                 cause(pod, &waiting.reason, format!("{}: {}", waiting.reason, waiting.message))
             }
             (_, Some(crash)) => {
-                let mut message = crash.describe(container);
-                if let Some(probe) = probe.filter(|probe| !probe.message.starts_with("Readiness")) {
-                    message += &format!(". {}", probe.message);
+                let output = self.logs.get(&log_key(pod, container)).cloned().unwrap_or_default();
+                let mut message = crash.describe(container, &output.last_message);
+                if let Some(probe) = probe.filter(|probe| !probe.starts_with("Readiness")) {
+                    message += &format!(". {probe}");
                 }
-                let log = self.logs.get(&log_key(pod, container)).map(|log| last_lines(log)).unwrap_or_default();
-                Cause { log, ..cause(pod, "Crash", message) }
+                Cause { log: last_lines(&output.log), ..cause(pod, "Crash", message) }
             }
-            (None, None) if container.state.terminated.is_none() => cause(pod, "Unhealthy", probe?.message.clone()),
+            (None, None) if container.state.terminated.is_none() => cause(pod, "Unhealthy", probe?),
             _ => return None,
         };
         Some(Cause { container: Some(container.name.clone()), ..found })
@@ -264,6 +279,16 @@ impl Snapshot {
 
 fn cause(pod: &Pod, category: &str, message: String) -> Cause {
     Cause { pods: vec![pod.metadata.name.clone()], category: category.to_owned(), message, ..Cause::default() }
+}
+
+/// A probe that runs a command reports what that printed.
+fn probe_failure(pod: &Pod, message: &str) -> String {
+    let (failure, output) = message.split_once(": ").unwrap_or((message, ""));
+    let is_from_kubelet = ["HTTP probe failed", "Get \"", "dial tcp"].iter().any(|start| output.starts_with(start));
+    if output.is_empty() || is_from_kubelet || secrets_used_by(&pod.spec).is_empty() {
+        return message.to_owned();
+    }
+    format!("{failure}. Its output is left out, because the pod uses a Secret.")
 }
 
 fn refused(message: &str) -> Cause {
@@ -303,14 +328,14 @@ fn crash(container: &ContainerStatus) -> Option<Crash<'_>> {
 }
 
 impl Crash<'_> {
-    fn describe(&self, container: &ContainerStatus) -> String {
+    fn describe(&self, container: &ContainerStatus, last_message: &str) -> String {
         let backoff = container.state.waiting.as_ref().map(|waiting| format!("{}: ", waiting.reason));
         let mut text = format!("{}it exited with code {}", backoff.unwrap_or_default(), self.ending.exit_code);
         if !matches!(self.ending.reason.as_str(), "" | "Error" | "Completed") {
             text += &format!(" ({})", self.ending.reason);
         }
-        if !self.ending.message.is_empty() {
-            text += &format!(": {}", self.ending.message);
+        if !last_message.is_empty() {
+            text += &format!(": {last_message}");
         }
         text
     }

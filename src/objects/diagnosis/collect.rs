@@ -5,15 +5,18 @@ use std::time::Duration;
 
 use futures::future::join_all;
 
-use super::causes::{LogKey, LogRequest, Snapshot, Suspect, is_telling, is_unready};
+use super::causes::{LogKey, LogRequest, Output, Snapshot, Suspect, is_telling, is_unready};
 use super::evidence::Look;
 use super::{Diagnosis, LOG_LINES};
 use crate::helm::manifest::ObjectRef;
 use crate::objects::health::is_always_ready;
+use crate::objects::pod_spec::secrets_used_by;
+use crate::rancher::objects::Collection;
 use crate::rancher::{ApiError, ClusterApi};
 use crate::readiness::Waiter;
+use crate::redact;
 
-/// For each of the three rounds of requests: objects, then pods and Events, then logs.
+/// For each of the three rounds of requests: objects, then pods and Events, then logs and Secrets.
 const ROUND: Duration = Duration::from_secs(4);
 /// More would not fit in the text.
 const MAX_LOGS: usize = 4;
@@ -68,14 +71,29 @@ async fn look_below(api: ClusterApi<'_>, suspects: &[Suspect]) -> Snapshot {
 }
 
 /// A log that cannot be read is returned as empty, so that it is not asked for again.
-pub(super) async fn read_logs(api: ClusterApi<'_>, requests: Vec<LogRequest>) -> Vec<(LogKey, String)> {
+pub(super) async fn read_logs(api: ClusterApi<'_>, requests: Vec<LogRequest>) -> Vec<(LogKey, Output)> {
     let mut reads = Vec::new();
-    for LogRequest { key, pod, run } in requests.into_iter().take(MAX_LOGS) {
-        reads.push(async move {
-            // Blank lines are not shown, so more are asked for.
-            let log = attempt(api.container_log(&pod, &key.container, run, 2 * LOG_LINES)).await;
-            (key, log.unwrap_or_default())
-        });
+    for request in requests.into_iter().take(MAX_LOGS) {
+        reads.push(async move { (request.key.clone(), read_output(api, &request).await) });
     }
     join_all(reads).await
+}
+
+async fn read_output(api: ClusterApi<'_>, LogRequest { key, pod, run, last_message }: &LogRequest) -> Output {
+    let secrets = Collection::core("Secret", "secrets", &pod.metadata.namespace);
+    let used: Vec<_> = secrets_used_by(&pod.spec).iter().map(|name| secrets.member(name)).collect();
+    let reads: Vec<_> = used.iter().map(|secret| attempt(api.object(secret))).collect();
+    // Blank lines are not shown, so more are asked for.
+    let log = attempt(api.container_log(&pod.metadata, &key.container, *run, 2 * LOG_LINES));
+    let (log, found) = futures::future::join(log, join_all(reads)).await;
+    let mut data = Vec::new();
+    for (secret, found) in used.iter().zip(found) {
+        // The pod may have read a Secret that has been deleted since.
+        let Some(found) = found.flatten() else {
+            let log = format!("(The log is left out, because the pod's Secret {} cannot be read.)", secret.name);
+            return Output { log, ..Output::default() };
+        };
+        data.extend(redact::data_of(&found.json));
+    }
+    Output { log: redact::mask(&log.unwrap_or_default(), &data), last_message: redact::mask(last_message, &data) }
 }

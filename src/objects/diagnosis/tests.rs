@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::causes::{Snapshot, Suspect};
+use super::causes::{Output, Snapshot, Suspect};
 use super::evidence::{Evidence, Look};
 use crate::helm::manifest::ObjectRef;
 use crate::rancher::Change;
@@ -112,11 +112,25 @@ fn a_crash_shows_the_end_of_one_log_with_secrets_masked_before_the_cut() {
     assert_eq!(request.run, ContainerRun::Previous);
     crate::redact::text("a-password-across-the-cut");
     let log = format!("1\n2\n3\n\n4\n5\n{}a-password-across-the-cut\n", "x".repeat(145));
-    snapshot.logs.insert(request.key.clone(), log);
+    snapshot.logs.insert(request.key.clone(), Output { log, ..Output::default() });
     assert!(snapshot.missing_logs(&suspects).is_empty());
     let text = snapshot.explain(&suspects).to_string();
     let expected = "and 1 more, container app: CrashLoopBackOff: it exited with code 137 (OOMKilled)\n      | 2\n";
     assert!(text.contains(expected) && text.ends_with("x(sensitive)"), "{text}");
+}
+
+#[test]
+fn nothing_that_a_pod_with_a_secret_wrote_is_shown_unmasked() {
+    let explain = |status, events| {
+        let mut pod = pod("web-5d-a", status);
+        pod.spec = json!({"volumes": [{"secret": {"secretName": "login"}}]});
+        Snapshot { pods: vec![pod], events, ..Snapshot::default() }.explain(&[deployment("web")]).to_string()
+    };
+    let ended = container(json!({"terminated": {"exitCode": 1, "message": "TOKEN"}}), json!({}));
+    assert!(explain(ended, vec![]).ends_with("it exited with code 1"));
+    let probe = vec![warning("Pod", "web-5d-a", "Unhealthy", "Readiness probe failed: TOKEN")];
+    let text = explain(container(json!({"running": {}}), json!({})), probe);
+    assert!(text.ends_with("Readiness probe failed. Its output is left out, because the pod uses a Secret."), "{text}");
 }
 
 #[test]
@@ -164,7 +178,7 @@ fn failed_hook() -> (Evidence, ObjectRef) {
     assert!(evidence.snapshot.shows_a_problem());
     evidence.suspects = Suspect::unread(std::slice::from_ref(&job), "other");
     let request = evidence.snapshot.missing_logs(&evidence.suspects).remove(0);
-    evidence.snapshot.logs.insert(request.key, "no database".to_owned());
+    evidence.snapshot.logs.insert(request.key, Output { log: "no database".to_owned(), ..Output::default() });
     assert!(!evidence.explain().is_empty());
     (evidence, job)
 }

@@ -9,7 +9,7 @@ mod repair;
 use std::fmt;
 
 use futures::future::join_all;
-pub use repair::{Refused, Repair, without_secret_data};
+pub use repair::{Refused, Repair};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
@@ -337,17 +337,13 @@ mod tests {
     }
 
     #[test]
-    fn lines_and_errors_never_show_a_value() {
+    fn lines_never_show_a_value() {
         let difference = Difference::Fields((0..10).map(|n| format!("/data/{n}")).collect());
         let line = Drift { object: secret(), difference, body: serde_json::json!({"data": {"0": "aHVudGVyMg=="}}) };
         assert_eq!(
             line.to_string(),
             "Secret shop/db differs in /data/0, /data/1, /data/2, /data/3, /data/4, /data/5, /data/6, /data/7 and 2 more"
         );
-        let answer = r#"HTTP 422: is invalid: [data[a]: Invalid value: "hunter2", data[tls.key]: Required value]"#;
-        let shown = without_secret_data(&secret(), ApiError::new(Kind::Rejected, answer)).message;
-        assert!(shown.starts_with("data[tls.key]: Required value, data[a]: Invalid value;"), "{shown}");
-        assert!(!shown.contains("hunter2"));
     }
 
     #[test]

@@ -7,6 +7,7 @@ use crate::helm::manifest::{Declared, ObjectRef};
 use crate::rancher::objects::Apply;
 use crate::rancher::{ApiError, Kind};
 use crate::readiness::{Failure, Pending, Probe, Waiter};
+use crate::redact;
 use crate::shared::lock;
 
 #[derive(Default)]
@@ -38,7 +39,7 @@ impl Comparison<'_> {
         let mut held_up = None;
         for drift in &report.drifted {
             let object = drift.object.clone();
-            match self.restore(drift).await.map_err(|error| without_secret_data(&object, error)) {
+            match self.restore(drift).await {
                 Ok(true) => {
                     log::info!("restored: {drift}");
                     lock(restored).push(object);
@@ -66,44 +67,11 @@ impl Comparison<'_> {
             return Ok(false);
         }
         let how = Apply { field_manager: self.field_manager, force: true, dry_run: false };
-        self.api.apply_object(&location, &drift.body, how).await.map(|_| true)
-    }
-}
-
-/// A refusal can quote the values that were sent.
-pub fn without_secret_data(object: &ObjectRef, error: ApiError) -> ApiError {
-    if !object.is("", "Secret") || !matches!(error.kind, Kind::Rejected | Kind::ServerError) {
-        return error;
-    }
-    let mut message = "its answer is not shown in full, because it can quote the Secret's data".to_owned();
-    let findings = findings(&error.message);
-    if !findings.is_empty() {
-        message = format!("{}; {message}", findings.join(", "));
-    }
-    ApiError { message, ..error }
-}
-
-/// The parts of a refusal that name a field or a webhook, and what is wrong, without any value.
-fn findings(message: &str) -> Vec<String> {
-    const FAULTS: [&str; 6] = [
-        ": Required value",
-        ": Invalid value",
-        ": Forbidden",
-        ": Too long",
-        ": field not declared",
-        " denied the request",
-    ];
-    let mut found = Vec::new();
-    for fault in FAULTS {
-        for (end, _) in message.match_indices(fault) {
-            let name = message[..end].rsplit(' ').next().unwrap_or_default().trim_start_matches('[');
-            if ["data", "metadata", "type", ".", "\""].iter().any(|start| name.starts_with(start)) {
-                found.push(format!("{name}{fault}"));
-            }
+        let reply = self.api.apply_object(&location, &drift.body, how).await;
+        if reply.is_err() && drift.object.is("", "Secret") {
+            // A webhook can quote the data in words of its own.
+            redact::data_of(&drift.body).iter().for_each(|secret| redact::text(secret));
         }
+        reply.map(|_| true)
     }
-    found.extend(
-        message.contains("immutable").then(|| "the Secret, or the field that differs, is immutable".to_owned()),
-    );
-    found
 }

@@ -146,11 +146,7 @@ pub fn mask_secret_data(declared: &Declared) {
     if !has_secret_data(declared) {
         return;
     }
-    redact::value(&declared.body["stringData"]);
-    for encoded in declared.body["data"].as_object().into_iter().flatten().filter_map(|(_, value)| value.as_str()) {
-        redact::text(encoded);
-        decode(encoded).iter().for_each(|bytes| redact::text(&String::from_utf8_lossy(bytes)));
-    }
+    redact::data_of(&declared.body).iter().for_each(|secret| redact::text(secret));
 }
 
 /// Masks every value but those that name the object.

@@ -78,6 +78,9 @@ impl Execution<'_, '_> {
         };
         self.memory.journal.objects.note_helm_run();
         self.memory.journal.is_data_protected = false;
+        if self.goal.objects.wait_for_objects {
+            self.memory.jobs.get_or_insert_default().add(waiter, &at.namespace).await?;
+        }
         let request = HelmRequest {
             waiter,
             at,

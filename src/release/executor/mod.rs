@@ -26,6 +26,7 @@ use super::operation::HelmFailure;
 use super::session::Session;
 use super::wanted::{Removal, Source, Wanted};
 use crate::objects::guard::{DataNotice, DeletionPolicy, Kept};
+use crate::objects::jobs::JobWatch;
 use crate::objects::ownership::Match;
 use crate::rancher::releases::{RecordCopy, Revision};
 use crate::readiness::{Facts, Failure, Next, Pending, Performed, Probe, Reconcile, Waiter, reconcile};
@@ -122,6 +123,8 @@ struct Memory {
     failure: HelmFailure,
     no_verdict: &'static str,
     missing: Missing,
+    /// Opened before Helm runs, for `wait_for_objects`.
+    jobs: Option<JobWatch>,
     /// The definitions in the chart's `crds/` that the last upgrade lacked.
     own_crds: Vec<String>,
     purged: Option<RecordCopy>,

@@ -122,7 +122,7 @@ impl Execution<'_, '_> {
             }
             ObjectStep::AwaitHealth => {
                 self.end_turn();
-                let result = objects::await_all(&session.waiter, at, newest).await;
+                let result = objects::await_all(session, at, newest, self.memory.jobs.take()).await;
                 self.memory.journal.objects.are_unhealthy = result.is_err() && !session.waiter.is_interrupted();
                 if result.is_err() && self.goal.atomic && !self.memory.requests.markers.is_empty() {
                     let why = "Helm itself succeeded, and the wait of `wait_for_objects` comes after it.";
