@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::liveness;
 use crate::rancher::action::Operation;
-use crate::rancher::{Change, ClusterApi, Watch};
+use crate::rancher::{ApiError, Change, ClusterApi, Watch};
 use crate::readiness::{Failure, Pending, Probe, Waiter};
 
 /// A watch shows the end of an operation at once. These polls are for a proxy that silently stalls the watch, and for
@@ -61,11 +61,7 @@ impl Follower<'_> {
         self.known = self.is_running.then(|| operation.clone());
         let description = if was_polled || status.conditions.is("Reconciling", "False") {
             let Some(activity) = liveness::activity(api, &operation).await? else {
-                if !self.is_running {
-                    return Ok(Some(operation));
-                }
-                tokio::time::sleep(STATUS_LAG).await;
-                return Ok(api.operation(self.namespace, self.name).await?);
+                return Ok(if self.is_running { self.with_exit_code().await? } else { Some(operation) });
             };
             self.known.take_if(|_| activity.pod.is_none());
             activity.description
@@ -75,5 +71,17 @@ impl Follower<'_> {
         let pending = Pending::coming(description);
         // The next look begins by waiting on the watch.
         if self.watch.is_open() { pending.after(Duration::ZERO).hold() } else { pending.hold() }
+    }
+
+    /// The Operation of a pod that has ended, with the pod's exit code if Rancher copies that promptly.
+    async fn with_exit_code(&self) -> Result<Option<Operation>, ApiError> {
+        let due = Instant::now() + STATUS_LAG;
+        loop {
+            let operation = self.api.operation(self.namespace, self.name).await?;
+            if operation.as_ref().is_none_or(|found| liveness::has_ended(&found.status)) || Instant::now() >= due {
+                return Ok(operation);
+            }
+            tokio::time::sleep(STATUS_LAG / 4).await;
+        }
     }
 }
