@@ -37,7 +37,7 @@ pub enum ArchiveError {
 
 type Files = BTreeMap<String, Vec<u8>>;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Archive {
     pub name: String,
     /// By their path inside the chart, such as `values.yaml`. Those of subcharts are in `subcharts`.

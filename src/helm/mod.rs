@@ -10,6 +10,7 @@ pub mod index;
 pub mod layers;
 pub mod log;
 pub mod manifest;
+pub mod placeholders;
 pub mod preview;
 pub mod record;
 pub mod schema;

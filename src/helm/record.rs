@@ -124,6 +124,7 @@ impl std::fmt::Display for Hook {
 #[serde(default)]
 pub struct Packaged {
     pub metadata: Chart,
+    pub values: Values,
 }
 
 /// The parts of a record that the provider uses.

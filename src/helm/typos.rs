@@ -71,6 +71,11 @@ fn is_one_slip_apart(typed: &str, known: &str) -> bool {
         && strsim::osa_distance(&typed.to_lowercase(), &known.to_lowercase()) <= 1
 }
 
+/// The keys in `path` from the first one that the chart does not name.
+pub fn made_up_keys<'a>(archive: &Archive, path: &'a KeyPath) -> &'a [String] {
+    &path.0[path.0.iter().take_while(|key| names_key(archive, key)).count()..]
+}
+
 /// Whether a template, a schema or a comment in the defaults has `key` as a key, at any level.
 fn names_key(archive: &Archive, key: &str) -> bool {
     let is_in = |path: &str, text: &str| {

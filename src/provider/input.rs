@@ -9,6 +9,7 @@ use tf_provider::value::Value;
 use super::ids::NameRule;
 use crate::objects::ownership::ANNOTATION_PREFIX;
 use crate::plugin::{Report, headline};
+use crate::redact::logins;
 
 pub type Text = Value<String>;
 pub type Flag = Value<bool>;
@@ -122,7 +123,11 @@ pub fn configured_in(planned: &TextMap, config: &TextMap) -> TextMap {
 pub fn refresh_map(stored: &TextMap, live: &BTreeMap<String, String>) -> TextMap {
     let refresh = |(key, value): (&String, &Text)| match value {
         Value::Null => Some((key.clone(), Value::Null)),
-        _ => Some((key.clone(), known(live.get(key)?))),
+        // A login that was added outside Terraform shows as a missing entry.
+        stored => {
+            let may_show = |live: &&String| stored.as_ref_option() == Some(*live) || !logins::is_in(live);
+            Some((key.clone(), known(live.get(key).filter(may_show)?)))
+        }
     };
     stored.as_ref().map(|map| map.iter().filter_map(refresh).collect())
 }

@@ -31,6 +31,8 @@ pub struct Revision {
     pub number: u32,
     pub info: Info,
     pub chart: Chart,
+    /// The chart's own default values. They are left out for a superseded revision.
+    pub defaults: Values,
     /// `None` where an App hides them.
     pub values: Option<Values>,
     pub(crate) inventory: Inventory,
@@ -165,10 +167,11 @@ fn unusable(secret: &Metadata, error: RecordError) -> ApiError {
 }
 
 pub(super) fn revision(Secret { metadata, data }: Secret) -> Result<Revision, ApiError> {
-    let Record { version, info, chart, config, mut manifest, hooks } =
+    let Record { version, info, mut chart, config, mut manifest, hooks } =
         record::decode(&data.release).map_err(|error| unusable(&metadata, error))?;
     if info.status == Status::Superseded {
         manifest = String::new();
+        chart.values = Values::default();
     }
     let inventory = Inventory::Manifest(manifest);
     Ok(Revision {
@@ -176,6 +179,7 @@ pub(super) fn revision(Secret { metadata, data }: Secret) -> Result<Revision, Ap
         number: version,
         info,
         chart: chart.metadata,
+        defaults: chart.values,
         values: Some(config),
         inventory,
         hooks: Some(hooks),
@@ -200,6 +204,7 @@ impl From<Object<AppSpec>> for Revision {
             number: spec.version,
             info: spec.info,
             chart: spec.chart.metadata,
+            defaults: spec.chart.values,
             values: spec.values,
             inventory: Inventory::Listed(spec.resources),
             hooks: None,

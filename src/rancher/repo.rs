@@ -96,6 +96,10 @@ impl Settings {
         if self.git_repo.is_empty() { &self.url } else { &self.git_repo }
     }
 
+    pub fn source_mut(&mut self) -> &mut String {
+        if self.git_repo.is_empty() { &mut self.url } else { &mut self.git_repo }
+    }
+
     pub fn has_credentials(&self) -> bool {
         !self.client_secret.name.is_empty() || url::Url::parse(self.source()).is_ok_and(|url| url.password().is_some())
     }

@@ -93,7 +93,6 @@ async fn catalog(waiter: &Waiter, name: &str, server: &ServerVersion) -> Probe<R
         let near = near_names(name, others.iter().map(|other| other.metadata.name.as_str()));
         return Err(Failure::CatalogMissing { repo: name.to_owned(), near }.into());
     };
-    crate::redact::password_in(repo.spec.settings.source());
     match repository::indexing(&repo, server, waiter.server.client.now()) {
         _ if repository::is_usable(waiter, &repo, server) => Ok(repo),
         Indexing::Disabled => Err(Failure::RepoDisabled(name.to_owned()).into()),

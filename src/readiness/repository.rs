@@ -68,7 +68,6 @@ pub(super) fn is_usable(waiter: &Waiter, repo: &Repo, server: &ServerVersion) ->
 /// Ready when `repo` needs no more waiting.
 pub(super) async fn probe(waiter: &Waiter, repo: &Repo, server: &ServerVersion, accept: Accept) -> Probe<()> {
     let name = &repo.metadata.name;
-    crate::redact::password_in(repo.spec.settings.source());
     match indexing(repo, server, waiter.server.client.now()) {
         Indexing::Current | Indexing::Disabled => {
             *cache(waiter, name).download_retries.lock().await = None;

@@ -4,6 +4,7 @@
 //! count only within the request that registered them: a secret such as `1` must not garble other resources' messages.
 
 mod refusal;
+pub mod logins;
 mod secrets;
 mod unescape;
 
@@ -38,11 +39,6 @@ pub fn text(secret: &str) {
     }
 }
 
-/// Registers the password of an address such as `https://USER:PASSWORD@HOST`. Rancher and Fleet repeat addresses.
-pub fn password_in(address: &str) {
-    url::Url::parse(address).iter().filter_map(url::Url::password).for_each(text);
-}
-
 /// Registers every string and number inside `value`.
 pub fn value(value: &Value) {
     match value {
@@ -64,13 +60,14 @@ pub fn data_of(secret: &Value) -> Vec<String> {
     texts("data").map(decode).chain(texts("stringData").map(str::to_owned)).collect()
 }
 
-/// `message` with every registered secret masked, and without the values that the cluster's refusals quote.
+/// `message` without registered secrets, the values that the cluster's refusals quote, and the logins of addresses.
 pub fn scrub(message: &str) -> String {
     mask(&refusal::without_values(message), &[])
 }
 
 /// `text` with every registered secret masked, and also `others`, which count for this text alone.
 pub fn mask(text: &str, others: &[String]) -> String {
+    let text = &logins::mask(text, secrets::MASK);
     let mut of_text = Secrets::default();
     others.iter().for_each(|secret| of_text.add(secret));
     let of_process = lock(&OF_PROCESS);

@@ -7,7 +7,7 @@ use base64::engine::general_purpose::STANDARD_NO_PAD;
 
 use super::unescape::{Symbol, is_layout, unescaped, verbatim};
 
-const MASK: &str = "(sensitive)";
+pub const MASK: &str = "(sensitive)";
 /// Shorter texts are masked only as whole words, or `1` would shred every message.
 const DISTINCTIVE: usize = 6;
 /// The start of a secret is masked from this length on, since templates cut names to fit.

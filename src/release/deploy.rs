@@ -177,6 +177,15 @@ async fn null_satisfies_schema(
     Ok(Archive::unpack(&packed).is_ok_and(|archive| globals::null_satisfies_schema(&wanted.values, injected, &archive)))
 }
 
+/// Helm's errors can quote a key. If the archive cannot be read, no key is known to be the chart's.
+async fn redact_secret_keys(waiter: &Waiter, wanted: &Wanted, chart: &Chart) {
+    if !wanted.secrets.paths.is_empty() {
+        let packed = waiter.api().chart_archive(&wanted.query.repo, &chart.name, &chart.version).await;
+        let archive = packed.ok().and_then(|packed| Archive::unpack(&packed).ok()).unwrap_or_default();
+        wanted.secrets.made_up_keys(&archive).iter().for_each(|key| crate::redact::text(key));
+    }
+}
+
 /// Resolves the chart, waits for its prerequisites, labels its namespace, and installs its CRD charts.
 async fn prepare_app(
     session: &Session,
@@ -190,6 +199,7 @@ async fn prepare_app(
     let source = resolve(session, at, wanted, facts, history).await?;
     let chart = &source.chart;
     use_crd_charts(session, at, chart);
+    redact_secret_keys(waiter, wanted, chart).await;
     wanted.ignored_by(server).into_iter().for_each(|notice| session.notice(notice));
     if wanted.inject_globals && facts.registry.is_none() && wanted.registry(history, facts).address.is_empty() {
         session.notice(Notice::NoRegistry);

@@ -1,9 +1,9 @@
 //! What can go wrong with a release, and what the user should hear of even when nothing did.
 
 use super::location::Location;
-use super::placeholders::KEPT;
 use crate::helm::archive::ArchiveError;
 use crate::helm::manifest::ObjectRef;
+use crate::helm::placeholders::KEPT;
 use crate::helm::values::KeyPaths;
 use crate::objects::drift::Refused;
 use crate::objects::guard::DataNotice;

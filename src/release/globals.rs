@@ -29,7 +29,8 @@ const GLOBALS: [(&str, Source); 9] = [
 ];
 
 /// From 2.15 the server itself may fill these in, for the charts of this one catalog.
-const PULL_SECRETS: [&str; 3] = ["global.cattle.imagePullSecrets", "global.imagePullSecrets", "imagePullSecrets"];
+pub(super) const PULL_SECRETS: [&str; 3] =
+    ["global.cattle.imagePullSecrets", "global.imagePullSecrets", "imagePullSecrets"];
 const PULL_SECRETS_CATALOG: &str = "rancher-charts";
 
 /// The paths in `revision` that may have been set by us or by Rancher rather than by the user.

@@ -124,7 +124,8 @@ impl History {
         let secrets = self.secrets();
         let is_live = |values: &Values| secrets.paths.iter().any(|path| values.get(path).is_some());
         let values = self.newest().and_then(|newest| newest.values.as_ref());
-        secrets.write_only || values.map_or(!secrets.paths.is_empty(), is_live) || self.may_hide_secrets()
+        let is_marked = self.newest().is_some_and(|newest| marks::get(newest, marks::SECRET_POSITIONS).is_some());
+        secrets.write_only || values.map_or(is_marked || !secrets.paths.is_empty(), is_live) || self.may_hide_secrets()
     }
 
     /// The values that a user gave the newest revision, without secrets or copies of them. `None` if they are hidden.

@@ -10,8 +10,11 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 
+use super::positions::Positions;
+use crate::helm::archive::Archive;
 use crate::helm::chart::Annotations;
-use crate::helm::values::KeyPaths;
+use crate::helm::typos::made_up_keys;
+use crate::helm::values::{KeyPaths, Values};
 use crate::objects::ownership::{Holders, OWNER};
 use crate::rancher::releases::Revision;
 
@@ -27,7 +30,12 @@ pub(super) const REGISTRY_IS_INHERITED: &str = "rancherapps/registry-inherited";
 pub const NO_GLOBALS: &str = "rancherapps/no-globals";
 /// The paths whose values were taken over from the revision before, and so may be secrets that no one declared.
 pub(super) const KEPT_PATHS: &str = "rancherapps/kept-paths";
+/// Written by releases before 0.3.0.
 pub(super) const SECRET_PATHS: &str = "rancherapps/secret-paths";
+/// Where the revision's values are secret. An App is no Secret, so this names no key.
+pub(super) const SECRET_POSITIONS: &str = "rancherapps/secret-positions";
+/// A shorter key is no secret, and is often a word of ordinary messages.
+const SHORTEST_SECRET_KEY: usize = 6;
 const WRITE_ONLY: &str = "rancherapps/write-only";
 /// With this annotation, Rancher uninstalls a release as its catalog's service account.
 pub(super) const SOURCE_TYPE: &str = "catalog.cattle.io/ui-source-repo-type";
@@ -64,6 +72,14 @@ pub(super) fn paths(revision: &Revision, key: &str) -> KeyPaths {
     get(revision, key).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
 }
 
+fn secret_paths(revision: &Revision) -> KeyPaths {
+    let Some((json, values)) = get(revision, SECRET_POSITIONS).zip(revision.values.as_ref()) else {
+        return paths(revision, SECRET_PATHS);
+    };
+    let found = serde_json::from_str(json).ok().and_then(|positions: Positions| positions.paths_in(values));
+    found.unwrap_or_else(|| values.data_paths())
+}
+
 /// The id that appeared last in the revisions. `helm rollback` copies an old id forward, which does not count.
 pub(super) fn stamped_owner(oldest_first: &[Revision]) -> Option<&str> {
     let mut seen = BTreeSet::new();
@@ -83,7 +99,7 @@ pub struct Secrets {
 impl Secrets {
     pub fn recorded_in(revisions: &[Revision]) -> Self {
         Self {
-            paths: revisions.iter().flat_map(|revision| paths(revision, SECRET_PATHS)).collect(),
+            paths: revisions.iter().flat_map(secret_paths).collect(),
             write_only: revisions.iter().any(|revision| get(revision, WRITE_ONLY).is_some()),
         }
     }
@@ -94,13 +110,21 @@ impl Secrets {
         self
     }
 
-    pub fn write_to(&self, annotations: &mut Annotations) {
+    pub fn write_to(&self, annotations: &mut Annotations, values: &Values) {
+        annotations.remove(SECRET_PATHS);
         if !self.paths.is_empty() {
-            annotations.insert(SECRET_PATHS.to_owned(), serde_json::json!(self.paths).to_string());
+            annotations
+                .insert(SECRET_POSITIONS.to_owned(), serde_json::json!(Positions::of(&self.paths, values)).to_string());
         }
         if self.write_only {
             annotations.insert(WRITE_ONLY.to_owned(), "true".to_owned());
         }
+    }
+
+    /// The keys that `chart` does not name, and that may be secrets themselves.
+    pub fn made_up_keys(&self, chart: &Archive) -> Vec<String> {
+        let keys = self.paths.iter().flat_map(|path| made_up_keys(chart, path));
+        keys.filter(|key| key.len() >= SHORTEST_SECRET_KEY).cloned().collect()
     }
 
     /// Has the secret values of `revisions` masked in all output. Helm's errors can quote an earlier revision.

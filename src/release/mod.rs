@@ -27,6 +27,7 @@ mod operation;
 mod outlook;
 pub mod overview;
 pub mod placeholders;
+mod positions;
 #[cfg(test)]
 pub mod pretend;
 mod records;
@@ -46,5 +47,6 @@ pub use namespace::NamespaceKeys;
 pub use objects::{ObjectOptions, check_drift};
 pub use observe::{has_unfinished_work, objects_remain};
 pub use outlook::{Outlook, SentValues};
+pub use positions::Positions;
 pub use session::Session;
 pub use wanted::{Removal, Wanted};

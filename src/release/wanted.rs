@@ -10,11 +10,11 @@ use super::marks::{self, Secrets};
 use super::namespace::NamespaceKeys;
 use super::objects::ObjectOptions;
 use super::observe::Comparison;
-use super::placeholders::{self, is_placeholder};
 use super::registry::Registry;
 use crate::helm::chart::{Annotations, Chart};
 use crate::helm::constraint::Requirement;
 use crate::helm::manifest::ObjectRef;
+use crate::helm::placeholders::{self, is_placeholder};
 use crate::helm::values::{KeyPath, KeyPaths, Values};
 use crate::helm::version::Version;
 use crate::objects::guard::DeletionPolicy;
@@ -154,29 +154,24 @@ impl Wanted {
     }
 
     pub(super) fn user_values(&self, history: &History) -> Values {
-        let live = history.installed().and_then(|newest| newest.values.as_ref());
         if self.companion_of.is_some() {
             // A companion keeps its own values, and takes no others if a resource of its own manages it.
             let own =
                 history.installed().and_then(|newest| globals::users_own(newest, &KeyPaths::new())).unwrap_or_default();
             return if history.holders().has_confirmed_resource() { own } else { own.merged(&self.values) };
         }
-        let mut values = self.values.clone();
-        for path in placeholders::all_paths(&self.values) {
-            match live.and_then(|live| live.get(&path)) {
-                Some(value) => values.set(&path, value.clone()),
-                None => values.remove(&path),
-            }
-        }
-        values
+        let none = Values::default();
+        let live = history.installed().and_then(|newest| newest.values.as_ref()).unwrap_or(&none);
+        placeholders::resolved(&placeholders::with_hidden_keys(&self.values, &history.secrets().paths, live), live)
     }
 
     /// Fails if some paths are to keep their installed values, but have none.
     pub fn check_kept_values(&self, at: &Location, history: &History) -> Result<(), Error> {
         // A release that has never worked is installed afresh, and loses its values on the way.
         let live = history.installed().filter(|_| history.has_served()).and_then(|newest| newest.values.as_ref());
-        let mut paths = placeholders::kept_paths(&self.values);
-        paths.retain(|path| live.is_none_or(|live| live.get(path).is_none()));
+        let live = &live.cloned().unwrap_or_default();
+        let values = placeholders::with_hidden_keys(&self.values, &history.secrets().paths, live);
+        let paths = placeholders::nothing_to_keep(&values, live);
         if paths.is_empty() { Ok(()) } else { Err(Error::NothingToKeep { at: at.clone(), paths }) }
     }
 
@@ -227,12 +222,17 @@ impl Wanted {
         let mut annotations = self.annotations.clone();
         let mut secrets = history.secrets().joined(&self.secrets);
         secrets.write_only = self.secrets.write_only || (secrets.write_only && self.companion_of.is_some());
-        secrets.write_to(&mut annotations);
+        let values = if source.keeps_nulls {
+            self.injected(history, facts).merged(&self.user_values(history))
+        } else {
+            self.all_values(history, facts)
+        };
+        secrets.write_to(&mut annotations, &values);
         // Upgrading a CRD chart that something else installed does not make it ours to delete.
         let installed_as_such = history.installed().is_none_or(is_companion);
         let companion_of = self.companion_of.clone().filter(|_| owner.is_none() && installed_as_such);
         let registry = Some(self.registry(history, facts)).filter(|it| self.inject_globals && !it.address.is_empty());
-        let kept = placeholders::all_paths(&self.values);
+        let kept = placeholders::all_paths(&self.values.filtered(|path| !path.overlaps(&secrets.paths)));
         let marks = [
             (marks::KEPT_PATHS, (!kept.is_empty()).then(|| serde_json::json!(kept).to_string())),
             (marks::REGISTRY, registry.map(|registry| registry.address.to_owned())),
@@ -248,11 +248,7 @@ impl Wanted {
             repo: self.query.repo.clone(),
             chart_name: chart.name.clone(),
             version: chart.version.clone(),
-            values: if source.keeps_nulls {
-                self.injected(history, facts).merged(&self.user_values(history))
-            } else {
-                self.all_values(history, facts)
-            },
+            values,
             annotations,
         }
     }
@@ -263,7 +259,7 @@ impl Wanted {
         let mut annotations = good.chart.annotations.clone();
         annotations.remove(OWNER);
         annotations.extend(owner.map(|id| (OWNER.to_owned(), id)));
-        history.secrets().write_to(&mut annotations);
+        history.secrets().write_to(&mut annotations, good.values.as_ref()?);
         Some(Content {
             repo: good.repo().unwrap_or(&self.query.repo).to_owned(),
             chart_name: good.chart.name.clone(),

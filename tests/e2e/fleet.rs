@@ -238,7 +238,8 @@ fn an_app_that_was_made_by_hand_is_refused_then_imported_and_its_drift_is_shown(
     };
     scene.apply(config("two", "")).fails_with(&["HelmOp already exists", "`spec.helm.values`"]);
     scene.tf.write(config("one", "")).run(&["import", APP, "fleet-default/web"]).ok();
-    scene.tf.plan().unchanged();
+    scene.converge(config("one", "")).says(&["(kept as installed)"]);
+    assert_eq!(fleet.helm_runs(PROD, "web"), 1);
 
     let edit = json!({"spec": {"paused": true, "helm": {"version": "1.1.0"}, "forceSyncGeneration": 7}});
     scene.kube().patch(&format!("{WORKSPACE}/helmops/web"), edit);

@@ -59,3 +59,4 @@ mod unfinished;
 mod unknown_values;
 mod upgrades;
 mod verdicts;
+mod value_leaks;

@@ -101,7 +101,7 @@ fn old_secrets_stay_out_after_a_rollback_an_import_and_a_lookup() {
     scene.tf.plan().changed().says(&["(changed outside Terraform)"]).never_says(&[SENSITIVE, WRITE_ONLY]);
 
     let other = scene.workspace(Cli::Terraform, PROVIDER);
-    other.write(public + LOOKUP).run(&["import", WEB, "c-m-sandbox1.shop/web"]).ok().says(&["db.key password"]);
+    other.write(public + LOOKUP).run(&["import", WEB, "c-m-sandbox1.shop/web"]).ok().says(&["(hidden key)"]);
     other.run(&["apply", "-auto-approve", "-refresh-only"]).ok();
     for state in [scene.tf.state(), other.state()] {
         assert!(!state.to_string().contains("marker-"), "{state}");

@@ -18,6 +18,7 @@ use crate::rancher::objects::{AnyObject, Apply, Location};
 use crate::rancher::{ApiError, ClusterApi, Kind, Optional};
 use crate::readiness::prerequisites::WAIT_FOR_ADVICE;
 use crate::readiness::{Failure, Hold, OUTDATED, Pending, Probe, Waiter, Written};
+use crate::redact::logins;
 use crate::shared::{PerKey, lock};
 
 /// An apply with a version that no object has creates the object, and conflicts with one that exists.
@@ -266,6 +267,7 @@ impl<'a> HeldObject<'a> {
         };
         let is_creator = over.is_none() && self.reference.is_namespace();
         let with = if is_creator { with.with_creator(self.me.id()) } else { with.clone() };
+        logins::require_restored(&body).map_err(|error| ApiError::new(Kind::Rejected, error.to_string()))?;
         let metadata = &mut body["metadata"];
         metadata["annotations"][HOLDERS] = json!(with).to_string().into();
         metadata["resourceVersion"] = over.map_or(NO_SUCH_VERSION, |seen| &seen.live.metadata.resource_version).into();

@@ -38,6 +38,13 @@ pub fn holders_pointer() -> String {
     child("/metadata/annotations", HOLDERS)
 }
 
+/// Marks an object that came from `yaml_wo`, so that an import leaves out its content.
+pub const WRITE_ONLY: &str = "rancherapps/write-only";
+
+pub fn write_only_pointer() -> String {
+    child("/metadata/annotations", WRITE_ONLY)
+}
+
 /// Fields that a manifest leaves empty for a controller to fill in, or for the record of its holders.
 pub fn placeholders(wanted: &Value) -> Vec<String> {
     let mut candidates = vec![holders_pointer()];

@@ -251,7 +251,10 @@ impl Comparison<'_> {
         for pointer in &ignored {
             compare::keep_live_value(&mut body, &live.json, pointer);
         }
+        // This mark is written with the object, but is no reason to write it.
+        ignored.push(compare::write_only_pointer());
         compare::remove_server_fields(&mut body);
+        crate::redact::logins::restore_all(&mut body, &live.json);
         Ok(Wanted { body, ignored })
     }
 

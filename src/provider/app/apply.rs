@@ -5,10 +5,11 @@ use tf_provider::value::Value;
 
 use super::read::reflect;
 use super::state::{App, Inputs, Private, parsed_values};
+use super::write_only::{self, Unseen};
 use super::{helm_release, namespace, objects};
 use crate::helm::constraint::Requirement;
-use crate::helm::values::KeyPaths;
-use crate::plugin::Report;
+use crate::helm::placeholders::is_placeholder;
+use crate::plugin::{Report, headline};
 use crate::provider::input::{is_on, known, text};
 use crate::provider::managed::Call;
 use crate::provider::report::{self, Explain, Reportable};
@@ -16,7 +17,6 @@ use crate::provider::run::Run;
 use crate::provider::schema::Attributes;
 use crate::provider::timeouts;
 use crate::readiness::{Budget, Facts, Waiter};
-use crate::release::placeholders::is_placeholder;
 use crate::release::{self, Error, Failed, History, Location, NamespaceKeys, Notice, Session};
 
 fn session(run: &Run, at: &Location, budget: Budget) -> Session {
@@ -26,6 +26,13 @@ fn session(run: &Run, at: &Location, budget: Budget) -> Session {
 pub async fn create(planned: App, config: &App, Call { run, diags, private }: Call<'_, App>) -> Option<App> {
     let inputs = planned.arguments(config).inputs(diags)?;
     let Inputs { location: typed, wanted, budgets, .. } = &inputs;
+    if config.values_wo_version.is_value() && !wanted.secrets.write_only {
+        let detail = format!(
+            "`values_wo_version` is set, but `values_wo` is null, so {typed} is installed without write-only values. To \
+             send them later, change `values_wo_version`."
+        );
+        diags.warn(headline!("No write-only values"), detail);
+    }
     let session = session(run, typed, budgets.create);
     let me = planned.hold().for_create();
     let facts = session.waiter.facts().await.explain(diags)?;
@@ -67,9 +74,16 @@ pub async fn update(mut planned: App, prior: &App, config: &App, call: Call<'_, 
             planned.system_default_registry = Value::Unknown;
         }
     }
-    let mut inputs = planned.arguments(config).inputs(diags)?;
-    let at = Location { cluster: inputs.location.cluster.clone(), ..prior.real_location() };
-    let session = session(run, &at, inputs.budgets.update);
+    let mut arguments = planned.arguments(config);
+    let at = Location { cluster: planned.typed_location().cluster, ..prior.real_location() };
+    let session = session(run, &at, timeouts::budgets(diags, &planned.timeouts).update);
+    if planned.revision.is_unknown() {
+        match write_only::keep(&session.waiter, &mut arguments, prior, private).await.explain(diags)? {
+            Some(unreadable) if unreadable.loses_them => return Err(unreadable).explain(diags),
+            unreadable => report::warn(diags, unreadable),
+        }
+    }
+    let mut inputs = arguments.inputs(diags)?;
     let moved;
     let prior = if helm_release::is_unfinished(prior) {
         moved = helm_release::finish(&session.waiter, diags, prior, &planned, private).await?;
@@ -108,7 +122,6 @@ pub async fn update(mut planned: App, prior: &App, config: &App, call: Call<'_, 
 
     let wanted = &mut inputs.wanted;
     // Recorded first: a failed upgrade may store these too.
-    private.secret_paths.extend(wanted.secrets.paths.iter().cloned());
     private.annotation_keys.extend(wanted.annotations.keys().cloned());
     wanted.drop_annotations_among(&private.annotation_keys);
     wanted.known_objects.clone_from(&private.known_objects);
@@ -170,14 +183,15 @@ pub(super) fn settled(
     history: &History,
 ) -> Option<App> {
     let wanted = &inputs.wanted;
-    private.secret_paths.extend(wanted.secrets.paths.iter().cloned());
-    private.unseen_paths.clone_from(&inputs.write_only_paths);
+    private.secret_paths = &private.secret_paths - &history.secrets().paths;
+    write_only::record(private, history.newest()?, &inputs.write_only_paths);
     private.write_only = wanted.secrets.write_only;
     private.has_labelled_namespace = inputs.labels_namespace();
     private.annotation_keys = wanted.annotations.keys().cloned().collect();
     private.registry_configured = wanted.registry.is_some();
     let basis = App { system_default_registry: known(wanted.registry(history, facts).address), ..planned.clone() };
-    let seen = reflect(basis, private, at, history, &KeyPaths::new())?;
+    let unseen = Unseen { paths: inputs.write_only_paths.clone(), ..Unseen::default() };
+    let seen = reflect(basis, private, at, history, &unseen)?;
     let seen = App { cluster_name: known(&facts.cluster.name), ..seen };
     // The status differs from the planned `deployed` only beside an error, where the truth comes first.
     Some(App { revision: seen.revision, status: seen.status.clone(), ..planned.with_unknowns_of(&seen) })

@@ -5,9 +5,9 @@
 
 use serde_json::Value;
 
+use crate::helm::placeholders::{self, KEPT, WITHHELD};
 use crate::helm::values::{KeyPath, KeyPaths, Values};
 use crate::release::globals;
-use crate::release::placeholders::{self, KEPT, WITHHELD};
 
 /// The state's two values arguments.
 #[derive(Clone, Debug, PartialEq)]
@@ -33,7 +33,7 @@ impl Stored {
             }
         }
         let mut overridden: KeyPaths = self.sensitive.data_paths().union(unseen).cloned().collect();
-        overridden.extend(placeholders::kept_paths(&self.plain));
+        overridden.extend(placeholders::kept_paths(&placeholders::with_hidden_keys(&self.plain, secret, live)));
         let emptied = self.sensitive.paths();
         for (path, value) in self.plain.leaves() {
             if holds(&path, value) || path.overlaps(&overridden) || emptied.contains(&path) {
@@ -41,8 +41,8 @@ impl Stored {
             }
             match live.get(&path) {
                 Some(Value::Object(members)) if !members.is_empty() => next.plain.remove(&path),
-                Some(_) if *value == WITHHELD || path.overlaps(secret) => next.plain.set(&path, WITHHELD.into()),
-                Some(found) => next.plain.set(&path, found.clone()),
+                Some(_) if path.overlaps(secret) => next.plain.set(&path, WITHHELD.into()),
+                Some(found) => next.plain.set(&path, placeholders::drifted(value, found)),
                 None => next.plain.remove(&path),
             }
         }

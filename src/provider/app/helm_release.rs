@@ -11,6 +11,7 @@ use tf_provider::value::Value;
 use super::import::values_text;
 use super::state::{App, Private};
 use crate::helm::or_default;
+use crate::helm::placeholders;
 use crate::helm::values::{KeyPath, KeyPaths, Values};
 use crate::plugin::{Headline, Report, codec, headline};
 use crate::provider::input::{known, non_empty, string, text_map};
@@ -19,7 +20,7 @@ use crate::provider::schema::Attributes;
 use crate::rancher::kube::timestamp;
 use crate::rancher::releases::Revisions;
 use crate::readiness::Waiter;
-use crate::release::{History, Location, placeholders};
+use crate::release::{History, Location};
 
 pub const TYPE_NAME: &str = "helm_release";
 /// What the helm provider writes in `metadata.values` for a `set_sensitive`.

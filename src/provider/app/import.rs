@@ -5,8 +5,10 @@ use tf_provider::value::Value;
 
 use super::read::{chart_annotations, reflect};
 use super::state::{App, Private};
+use super::write_only::Unseen;
 use crate::helm::chart::Chart;
-use crate::helm::values::{KeyPaths, Values};
+use crate::helm::placeholders::{self, KEPT};
+use crate::helm::values::Values;
 use crate::helm::yaml;
 use crate::plugin::{Report, headline};
 use crate::provider::input::{Check, Text, known, text_map};
@@ -18,8 +20,7 @@ use crate::rancher::Optional;
 use crate::rancher::releases::Revisions;
 use crate::rancher::repo::IndexView;
 use crate::readiness::{Failure, Waiter, repository};
-use crate::release::placeholders::{self, KEPT};
-use crate::release::{History, Location, marks};
+use crate::release::{self, History, Location, marks};
 
 /// The `repo_name` of a chart that no catalog has. Generated configuration needs some value for it.
 const UNKNOWN_CATALOG: &str = "unknown";
@@ -55,7 +56,7 @@ pub async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(App
         ..App::default().with_defaults()
     };
     let mut private = Private { inherited: true, ..Private::default() };
-    Some((reflect(app, &mut private, &at, &history, &KeyPaths::new())?, private))
+    Some((reflect(app, &mut private, &at, &history, &Unseen::default())?, private))
 }
 
 /// Null if there are none, as in a configuration without `values`.
@@ -64,7 +65,7 @@ pub fn values_text(values: &Values) -> Text {
 }
 
 fn imported_values(diags: &mut Diagnostics, at: &Location, history: &History) -> Values {
-    let Some(values) = placeholders::imported_values(history) else {
+    let Some(values) = release::placeholders::imported_values(history) else {
         let detail = "The token may not read Secrets in the release's namespace, so the release's values cannot be \
              read, or cannot be told from secret ones. The next upgrade replaces them with those in the configuration.";
         diags.warn(headline!("Values were not imported"), detail);

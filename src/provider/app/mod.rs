@@ -14,6 +14,7 @@ mod schema;
 mod state;
 #[cfg(test)]
 mod wiring_tests;
+mod write_only;
 
 use async_trait::async_trait;
 pub use state::App;

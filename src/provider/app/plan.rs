@@ -5,6 +5,7 @@ use tf_provider::value::Value::{self, Unknown};
 use super::helm_release;
 use super::objects::planned_drift;
 use super::state::{App, Private, parsed_values};
+use super::write_only;
 use crate::helm::constraint::Requirement;
 use crate::helm::record::Status;
 use crate::plugin::unknowns::is_wholly_known;
@@ -43,6 +44,9 @@ pub fn update(config: &App, prior: &App, private: &Private) -> (App, Vec<&'stati
     let mut next =
         App { drifted_objects: planned_drift(config), ..config.clone().with_defaults().with_computed_of(prior) };
     next.owner_id = holding::planned_id(&prior.owner_id);
+    let keeps_write_only = write_only::stays(config, prior);
+    let has_write_only = if keeps_write_only { private.write_only } else { config.has_write_only_values() };
+    let is_write_only_known = keeps_write_only || !config.values_wo.is_unknown();
     let is_moving = helm_release::is_unfinished(prior);
     if is_moving {
         (next.id, next.cluster_name) = (Unknown, Unknown);
@@ -73,7 +77,7 @@ pub fn update(config: &App, prior: &App, private: &Private) -> (App, Vec<&'stati
         && !config.inject_globals.is_unknown()
         && config.injects_globals() == prior.injects_globals()
         && config.values_wo_version == prior.values_wo_version
-        && config.has_write_only_values() == private.write_only;
+        && has_write_only == private.write_only;
     let settings_only = version_stays
         && same_values
         && !is_moving
@@ -86,7 +90,7 @@ pub fn update(config: &App, prior: &App, private: &Private) -> (App, Vec<&'stati
         keep_spelling(&mut without_helm.system_default_registry, &prior.system_default_registry, true);
         if_unset(&mut without_helm.system_default_registry, &prior.system_default_registry);
         // Unknown write-only values alone are no change. But if there is an apply, they may turn out to be gone.
-        if without_helm == *prior || !config.values_wo.is_unknown() {
+        if without_helm == *prior || is_write_only_known {
             return (without_helm, replace);
         }
     }
@@ -98,10 +102,10 @@ pub fn update(config: &App, prior: &App, private: &Private) -> (App, Vec<&'stati
     }
     expect_helm(&mut next);
     // A release that another tool installed has that tool's `global` values.
-    if same_values && !private.inherited && !config.values_wo.is_unknown() {
+    if same_values && !private.inherited && is_write_only_known {
         next.deployment_values.clone_from(&prior.deployment_values);
     }
-    if prior.notes.is_null() && text(&config.values_wo).is_some() {
+    if prior.notes.is_null() && has_write_only && is_write_only_known {
         next.notes = Value::Null;
     }
     if prior.status.is_null() {

@@ -4,10 +4,12 @@ use tf_provider::value::Value;
 
 use super::drift::Stored;
 use super::state::{App, Private, parsed_values};
+use super::write_only::{self, Unseen};
 use super::{namespace, objects};
 use crate::helm::constraint::Requirement;
+use crate::helm::placeholders::{SecretKeys, WITHHELD};
 use crate::helm::record::Status;
-use crate::helm::values::{KeyPath, KeyPaths, Values};
+use crate::helm::values::{KeyPath, Values};
 use crate::helm::yaml;
 use crate::objects::ownership::{ANNOTATION_PREFIX, Relation};
 use crate::provider::input::{Text, TextMap, is_on, known, non_empty, refresh_map, string, text, text_map, texts};
@@ -17,8 +19,8 @@ use crate::provider::schema::Attributes;
 use crate::provider::{holding, ids};
 use crate::rancher::releases::{Revision, Revisions};
 use crate::readiness::{Failure, Waiter};
+use crate::redact::logins;
 use crate::release::marks::Secrets;
-use crate::release::placeholders::WITHHELD;
 use crate::release::{self, Error, History, Location, Notice, globals};
 
 /// How many of a release's objects are remembered, to tell a release that has lost its App from one that is gone.
@@ -57,16 +59,7 @@ pub async fn refresh(stored: &App, Call { run, diags, private }: Call<'_, App>) 
     let is_deployed = newest.status() == Status::Deployed;
     report::warn(diags, (private.unfinished && is_deployed).then(|| Notice::Unfinished(at.clone())));
 
-    // Write-only values can only be compared with the revision that we know to have had the right ones.
-    let mut changed = KeyPaths::new();
-    if let Some(live) =
-        newest.values.as_ref().filter(|_| newest.number != private.checked_revision && !private.unseen_paths.is_empty())
-    {
-        let earlier = read(Revisions::Number(private.checked_revision)).await?;
-        let earlier = earlier.newest().filter(|_| !earlier.is_app_only()).and_then(|earlier| earlier.values.as_ref());
-        let differs = |path: &&KeyPath| earlier.is_none_or(|earlier| earlier.get(path) != live.get(path));
-        changed = private.unseen_paths.iter().filter(differs).cloned().collect();
-    }
+    let unseen = write_only::refresh(&waiter, stored, private, &history).await?;
     if is_just_moved {
         app.annotations = chart_annotations(newest);
     }
@@ -77,28 +70,21 @@ pub async fn refresh(stored: &App, Call { run, diags, private }: Call<'_, App>) 
     {
         app.drifted_objects = texts(lines);
     }
-    Ok(reflect(app, private, &at, &history, &changed))
+    Ok(reflect(app, private, &at, &history, &unseen))
 }
 
 pub fn chart_annotations(revision: &Revision) -> TextMap {
-    text_map(revision.chart.annotations.clone().into_iter().filter(|(key, _)| !key.starts_with(ANNOTATION_PREFIX)))
+    let is_shown = |(key, text): &(String, String)| !key.starts_with(ANNOTATION_PREFIX) && !logins::is_in(text);
+    text_map(revision.chart.annotations.clone().into_iter().filter(is_shown))
 }
 
-/// `app` as the newest revision shows it. `changed` are the write-only paths that no longer hold what was sent.
-pub fn reflect(
-    mut app: App,
-    private: &mut Private,
-    at: &Location,
-    history: &History,
-    changed: &KeyPaths,
-) -> Option<App> {
+/// `app` as the newest revision shows it.
+pub fn reflect(mut app: App, private: &mut Private, at: &Location, history: &History, unseen: &Unseen) -> Option<App> {
     let newest = history.newest()?;
     let chart = &newest.chart;
     let recorded = Secrets::recorded_in(std::slice::from_ref(newest));
-    private.secret_paths.extend(history.secrets().paths);
     let objects = history.is_app_only().then(|| newest.objects()).flatten();
     private.known_objects = objects.into_iter().flatten().take(KNOWN_OBJECTS).collect();
-    private.checked_revision = newest.number;
     private.names_no_catalog = newest.repo().is_none();
     private.may_hold_data = release::guard::may_hold_data(newest);
     private.fixed_name = chart.fixed_name().map(str::to_owned);
@@ -109,12 +95,14 @@ pub fn reflect(
         sensitive: parsed_values(&app.sensitive_values).unwrap_or_default(),
     };
     let injected = globals::paths(newest);
-    let (secret, unseen) = (&private.secret_paths, &private.unseen_paths);
+    let Unseen { paths: unseen, changed } = unseen;
+    let secret = &history.secrets().paths.iter().chain(&private.secret_paths).chain(unseen).cloned().collect();
     let mut now = newest
         .values
         .as_ref()
         .map_or_else(|| before.clone(), |live| before.reflecting(live, secret, unseen, &injected));
     changed.iter().for_each(|path| now.plain.set(path, WITHHELD.into()));
+    now.plain = SecretKeys { secret, defaults: &newest.defaults }.hide(&now.plain, &before.plain);
     let rewrite = |text: &mut Text, before: &Values, now: &Values| {
         if now != before {
             *text = Value::Value(yaml::rewrite(text.as_deref_option().unwrap_or_default(), now));

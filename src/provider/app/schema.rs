@@ -60,7 +60,7 @@ attributes! {
             .write_only(),
         pub values_wo_version: Number = optional(
             "Change this number to send a new `values_wo`. Terraform cannot see that a write-only argument has \
-             changed.",
+             changed. While the number stays, upgrades keep the installed values, even if `values_wo` is null.",
         ),
         pub system_default_registry: Text = optional_computed(
             "The registry from which the chart pulls its images. Without this argument, a release keeps a registry \

@@ -20,22 +20,24 @@ use crate::rancher::action::Flags;
 use crate::rancher::kube::Toleration;
 use crate::readiness::chart::Query;
 use crate::release::marks::Secrets;
-use crate::release::{Location, Removal, Wanted};
+use crate::release::{Location, Positions, Removal, Wanted};
 
 /// In characters. The description is one argument of Helm's command line, and one column of `helm history`.
 const MAX_DESCRIPTION: usize = 400;
 
-/// What a refresh and a plan need to know, and the attributes do not show. It holds key paths but never values,
+/// What a refresh and a plan need to know, and the attributes do not show. It holds no values,
 /// and a destroy may not get it.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Private {
-    /// Every path ever sent as a secret.
+    /// Secret paths that the release itself may not record: those of `set_sensitive`, and from versions before 0.3.0.
     pub secret_paths: KeyPaths,
-    /// The secret paths whose values the state does not hold.
+    /// How versions before 0.3.0 recorded `write_only_positions`.
     pub unseen_paths: KeyPaths,
     pub write_only: bool,
-    /// The revision against which `unseen_paths` were last compared.
+    /// Where the write-only values are in `checked_revision`. `None` if the token could not see its values.
+    pub write_only_positions: Option<Positions>,
+    /// The last revision that is known to have the right write-only values.
     pub checked_revision: u32,
     pub annotation_keys: BTreeSet<String>,
     pub registry_configured: bool,

@@ -91,7 +91,8 @@ fn every_computed_attribute_is_set_by_an_apply_and_planned_as_an_upgrade_leaves_
             let (planned, inputs) = (installed.plan(&after), inputs(&after));
             let history = pretend::deployed(&inputs.wanted, &installed.history);
             let mut private = installed.private.clone();
-            let seen = read::reflect(planned.clone(), &mut private, &inputs.location, &history, &[].into()).unwrap();
+            let seen =
+                read::reflect(planned.clone(), &mut private, &inputs.location, &history, &Default::default()).unwrap();
             let wrong = planned.with_unknowns_of(&seen).differences(&seen);
             let computed = App::names_where(|declaration| declaration.is_computed() && !declaration.is_estimated);
             let wrong: Vec<_> = wrong.intersection(&computed).collect();

@@ -1,6 +1,5 @@
 //! `rancherapps_catalog`.
 
-mod address;
 mod held;
 mod list;
 mod secret;
@@ -26,12 +25,15 @@ use crate::plugin::{Report, headline};
 use crate::rancher::repo::Repo;
 use crate::readiness::repository::{self, Indexing};
 use crate::readiness::{Failure, Waiter};
+use crate::redact::logins;
 
 impl Fields {
-    /// All that a ClusterRepo shows, with everyone's labels and annotations.
+    /// All that a ClusterRepo shows, with everyone's labels and annotations, but without a login.
     pub fn of(cluster: &str, repo: &Repo) -> Self {
-        let annotations =
-            repo.metadata.annotations.clone().into_iter().filter(|(key, _)| !key.starts_with(ANNOTATION_PREFIX));
+        let mut annotations = repo.metadata.annotations.clone();
+        annotations.retain(|key, text| !key.starts_with(ANNOTATION_PREFIX) && !logins::may_be_in_annotation(key, text));
+        let mut settings = repo.spec.settings.clone();
+        *settings.source_mut() = logins::hide(settings.source());
         Self {
             id: known(&format!("{cluster}.{}", repo.metadata.name)),
             cluster_id: known(cluster),
@@ -39,7 +41,7 @@ impl Fields {
             annotations: text_map(annotations),
             labels: text_map(repo.metadata.labels.clone()),
             resource_version: known(&repo.metadata.resource_version),
-            ..Self::from(&repo.spec.settings)
+            ..Self::from(&settings)
         }
     }
 
@@ -166,9 +168,7 @@ impl Managed for Catalog {
         if private.has_credentials && secret::refresh(&mut state, private, &waiter, diags, &live.client_secret).await? {
             live.client_secret.clone_from(&stored.client_secret);
         }
-        if address::hides_credentials(&stored) {
-            live = address::hide_credentials(&live);
-        }
+        *live.source_mut() = logins::shown(live.source(), stored.source());
         if live != stored || private.unconfirmed {
             let server = &waiter.settings().await?.version;
             live = state::overlooking_dropped(live, &stored, server);
@@ -205,13 +205,10 @@ impl Managed for Catalog {
         let waiter = Waiter::for_import(&run.server, &cluster, format!("import of catalog {id}"));
         let found =
             waiter.until("the catalog", || async { Ok(waiter.api().repo(&name).await?) }).await.explain(diags)?;
-        let Some(mut repo) = found else {
+        let Some(repo) = found else {
             diags.fail(headline!("Nothing to import"), format!("Cluster {cluster} has no catalog {name:?}."));
             return None;
         };
-        repo.spec.settings = address::hide_credentials(&repo.spec.settings);
-        // It repeats the address.
-        repo.metadata.annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
         let fields = Fields::of(&cluster, &repo);
         let owner_id = holding::imported_id(diags, [(fields.subject(), Live::of(&repo.metadata).holders)]);
         Some((Self { fields, owner_id, uid: known(&repo.metadata.uid), ..Self::default() }, Private::default()))

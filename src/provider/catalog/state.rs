@@ -129,7 +129,6 @@ fn address(text: &str) -> Result<String, &'static str> {
 impl Fields {
     /// The settings that these attributes stand for, with what is wrong in them reported.
     pub fn settings(&self, diags: &mut Diagnostics) -> Settings {
-        [&self.url, &self.git_repo].into_iter().filter_map(text).for_each(crate::redact::password_in);
         let mut count = |name, value| diags.whole(name, value, 0).unwrap_or(0);
         let retries = Retries {
             min_wait: count("exponential_backoff_min_wait", &self.exponential_backoff_min_wait),

@@ -7,8 +7,8 @@ use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
 use super::held::HeldCatalog;
+use super::secret;
 use super::state::{self, Catalog, Fields, Private};
-use super::{address, secret};
 use crate::objects::ownership::Intent;
 use crate::objects::ownership::held::{Work, give_up};
 use crate::plugin::{Report, headline};
@@ -22,6 +22,7 @@ use crate::rancher::kube::Edits;
 use crate::rancher::repo::RepoChange;
 use crate::rancher::server_version::{self, ServerVersion};
 use crate::readiness::{Budget, Failure, Waiter, repository};
+use crate::redact::logins;
 use crate::shared::lock;
 
 fn waiter(run: &Run, fields: &Fields, budget: Budget) -> Waiter {
@@ -55,12 +56,12 @@ async fn wanted(
         diags.fail(headline!("OCI is not supported").on("url"), detail);
         return None;
     }
-    if address::hides_credentials(&settings) {
+    if logins::has_placeholder(settings.source()) {
         let read = || async { Ok(waiter.api().repo(&string(&planned.name)).await?) };
-        let live = waiter.until("the catalog", read).await.explain(diags)?.map(|repo| repo.spec.settings);
+        let live = waiter.until("the catalog", read).await.explain(diags)?;
+        let present = live.as_ref().map_or("", |repo| repo.spec.settings.source());
         let argument = if settings.git_repo.is_empty() { "url" } else { "git_repo" };
-        settings = diags.valid(argument, address::restore_credentials(&settings, live.as_ref()))?;
-        crate::redact::password_in(settings.source());
+        *settings.source_mut() = diags.valid(argument, logins::restore(settings.source(), present))?;
     }
     report::warn(diags, state::ignored(&settings, server));
     let labels = edits(&planned.labels, &config.labels, &mut private.label_keys);

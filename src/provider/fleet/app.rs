@@ -75,7 +75,6 @@ fn or_else(value: &Text, default: Text) -> Text {
 
 impl Chart {
     fn set_chart(&self, diags: &mut Diagnostics, spec: &mut Values) {
-        text(&self.repo_url).into_iter().for_each(crate::redact::password_in);
         diags.word("repo_url", &self.repo_url);
         diags.word("chart_name", &self.chart_name);
         diags.parsed("chart_version", &self.chart_version, str::parse::<Requirement>);

@@ -2,6 +2,7 @@
 
 mod app;
 mod checks;
+mod hidden;
 mod read;
 mod repo;
 mod state;
@@ -19,7 +20,9 @@ use self::state::{Fleet, Private, Source};
 use super::input::{known, text};
 use super::managed::{Call, Managed, Planning};
 use super::renames::{Key, Target};
+use super::report::Explain;
 use super::run::Run;
+use crate::helm::values::Values;
 use super::schema::Attributes;
 use super::{holding, schema, timeouts};
 use crate::objects::fleet::{held, spec};
@@ -112,6 +115,10 @@ impl<S: Source> Managed for Fleet<S> {
         {
             checks::warn_of_changes(planning.run, diags, prior, self).await;
             checks::check_claims(prior, Some(self), Call { run: planning.run, diags, private }).await;
+        }
+        // A replacement would delete the object that has the hidden values.
+        if planning.replacement.is_some() {
+            hidden::restored(&self.checked_spec(), &Values::default()).explain(diags);
         }
     }
 

@@ -2,6 +2,7 @@
 
 use tf_provider::Diagnostics;
 
+use super::hidden;
 use super::state::{Fleet, Private, Source};
 use crate::helm::values::{KeyPath, Values};
 use crate::objects::credentials::Found;
@@ -95,7 +96,7 @@ pub async fn refresh<S: Source>(prior: &Fleet<S>, call: Call<'_, Fleet<S>>) -> R
     for field in DEFAULTED_BY_FLEET.into_iter().filter(|field| spec::field(&stored, field).is_null()) {
         live.remove(&KeyPath::dotted(field));
     }
-    let mut state = state.showing(&live);
+    let mut state = state.showing(&hidden::refreshed(&live, &stored));
     state.show_results(&snapshot);
     Ok(Some(state))
 }
@@ -119,7 +120,7 @@ pub async fn import<S: Source>(run: &Run, diags: &mut Diagnostics, id: &str) -> 
         uid: known(&snapshot.parent.metadata.uid),
         workspace: named.workspace,
         name: named.name,
-        ..Fleet::from_spec(&live)
+        ..Fleet::from_spec(&hidden::imported(&live))
     };
     state.source.set_credentials(named.source.credentials());
     state.show_results(&snapshot);

@@ -41,7 +41,6 @@ impl Source for Repository {
          until every targeted cluster runs these paths at this commit.";
 
     fn to_spec(&self, diags: &mut Diagnostics) -> Values {
-        text(&self.git_repo).into_iter().for_each(crate::redact::password_in);
         diags.word("git_repo", &self.git_repo);
         self.credentials.check_address(diags, &self.git_repo);
         if text(&self.git_branch).is_some() && text(&self.git_revision).is_some() {

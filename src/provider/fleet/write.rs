@@ -2,6 +2,7 @@
 
 use tf_provider::Diagnostics;
 
+use super::hidden;
 use super::state::{Fleet, Private, Source};
 use crate::objects::fleet::guard::Danger;
 use crate::objects::fleet::held::{HeldParent, Request, StoredParent};
@@ -32,10 +33,15 @@ async fn prepare<S: Source>(
     private: &Private,
 ) -> Option<HeldParent> {
     let complete = planned.clone().with_write_only_of(config);
-    let (id, request) =
+    let (id, mut request) =
         (planned.parent_id(), Request { permissions: planned.permissions(private), ..complete.request(diags) });
     unless_errors(diags, ())?;
     fleet::installed(waiter, &id).await.explain(diags)?;
+    if hidden::has_placeholders(&request.spec) {
+        let read = || async { Ok(waiter.api().fleet_parent(&id).await?) };
+        let live = waiter.until(format!("the {id}"), read).await.explain(diags)?.map(|parent| parent.spec);
+        request.spec = hidden::restored(&request.spec, &live.unwrap_or_default()).explain(diags)?;
+    }
     fleet::may_join(waiter, &id.workspace, &Targets::of(&request.spec).ids()).await.explain(diags)?;
     Some(HeldParent::new(id, request))
 }

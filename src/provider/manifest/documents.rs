@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::helm::manifest::{self, Declared, ManifestError, ObjectRef, Place};
 use crate::helm::yaml::{Limits, RepeatedKeys};
+use crate::objects::drift::compare::WRITE_ONLY;
 use crate::objects::ownership::{HOLDERS, OWNER};
 use crate::provider::ids;
 use crate::redact;
@@ -124,7 +125,7 @@ fn prepare(declared: &mut Declared) {
 /// Removes the annotations that come along when an object is copied from a cluster.
 pub fn remove_bookkeeping(body: &mut Value) {
     if let Some(Value::Object(annotations)) = body.pointer_mut("/metadata/annotations") {
-        annotations.retain(|key, _| ![HOLDERS, OWNER, LAST_APPLIED].contains(&key.as_str()));
+        annotations.retain(|key, _| ![HOLDERS, OWNER, WRITE_ONLY, LAST_APPLIED].contains(&key.as_str()));
     }
 }
 

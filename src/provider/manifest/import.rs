@@ -5,12 +5,12 @@ use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
 use super::documents;
-use super::state::{Entry, Manifest, Private};
+use super::state::{Entry, Item, Manifest, Private};
 use crate::helm::manifest::ObjectRef;
 use crate::helm::values::Values;
 use crate::helm::yaml;
 use crate::objects::apply::{DEFAULT_NAMESPACE, subject};
-use crate::objects::drift::compare::remove_server_fields;
+use crate::objects::drift::compare::{WRITE_ONLY, remove_server_fields};
 use crate::objects::ownership::Live;
 use crate::plugin::{Report, headline};
 use crate::provider::holding;
@@ -19,6 +19,7 @@ use crate::provider::report::{Explain, list};
 use crate::provider::run::Run;
 use crate::rancher::objects::AnyObject;
 use crate::readiness::Waiter;
+use crate::redact::logins;
 
 #[derive(Debug, PartialEq)]
 struct Id {
@@ -67,14 +68,17 @@ fn parse_object(path: &str) -> Option<ObjectRef> {
     })
 }
 
-/// The object as a manifest would have it. A Secret's data is left out, because a plan prints this text.
+/// The object as a manifest would have it. A plan prints this text, so it has no login and no data of a Secret.
 fn document(live: &AnyObject) -> String {
-    let mut body = live.json.clone();
+    let (mut body, is_secret) = (live.json.clone(), live.reference().is("", "Secret"));
     remove_server_fields(&mut body);
     documents::remove_bookkeeping(&mut body);
     if let Some(Json::Object(annotations)) = body.pointer_mut("/metadata/annotations") {
         annotations.remove("deployment.kubernetes.io/revision");
+        // Any tool may keep a copy of a Secret's data in an annotation, in any encoding.
+        annotations.retain(|key, _| !is_secret && !logins::COPIES.contains(&key.as_str()));
     }
+    logins::hide_all(&mut body, &Json::Null);
     if let Some(Json::Object(metadata)) = body.get_mut("metadata") {
         metadata.retain(|key, value| match key.as_str() {
             "finalizers" | "ownerReferences" => false,
@@ -82,7 +86,7 @@ fn document(live: &AnyObject) -> String {
         });
     }
     let Json::Object(mut members) = body else { return String::new() };
-    if live.reference().is("", "Secret") {
+    if is_secret {
         members.remove("data");
     }
     yaml::to_text(&Values::from(members))
@@ -104,28 +108,35 @@ pub async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Man
 
     let holders = found.iter().map(|live| (subject(&cluster, &live.reference()), Live::of(&live.metadata).holders));
     let owner_id = holding::imported_id(diags, holders);
-    warn_of_secrets(&found, diags);
+    let (write_only, plain): (Vec<_>, Vec<_>) =
+        found.iter().partition(|live| live.metadata.annotations.contains_key(WRITE_ONLY));
+    warn_of_secrets(&plain, diags);
+    let text = |objects: Vec<&AnyObject>| objects.into_iter().map(document).reduce(|all, next| all + "---\n" + &next);
     let mut state = Manifest {
         cluster_id: known(&cluster),
-        yaml: known(&found.iter().map(document).collect::<Vec<_>>().join("---\n")),
+        yaml: text(plain).into(),
+        yaml_wo: text(write_only).into(),
         wait: Value::Value(true),
         owner_id,
         drifted_objects: texts([]),
         ..Manifest::default()
     };
-    let in_order = state.items(diags)?.into_iter().map(|item| item.declared.reference);
-    let real = |object: ObjectRef| found.iter().map(AnyObject::reference).find(|real| real.is_same_as(&object));
-    state.objects = Value::Value(in_order.filter_map(real).map(|object| Entry::new(&object, false)).collect());
+    let entry = |item: Item| {
+        let real = found.iter().map(AnyObject::reference).find(|real| real.is_same_as(&item.declared.reference))?;
+        Some(Entry::new(&real, item.is_write_only))
+    };
+    state.objects = Value::Value(state.items(diags)?.into_iter().filter_map(entry).collect());
+    state.yaml_wo = Value::Null;
     let uids = found.iter().map(|live| (live.reference().to_string(), live.metadata.uid.clone())).collect();
     Some((state, Private { is_imported: true, uids, ..Private::default() }))
 }
 
-fn warn_of_secrets(found: &[AnyObject], diags: &mut Diagnostics) {
-    let secrets: Vec<_> = found.iter().map(AnyObject::reference).filter(|object| object.is("", "Secret")).collect();
+fn warn_of_secrets(found: &[&AnyObject], diags: &mut Diagnostics) {
+    let secrets: Vec<_> = found.iter().map(|live| live.reference()).filter(|object| object.is("", "Secret")).collect();
     if !secrets.is_empty() {
         let detail = format!(
-            "A plan prints `yaml`, so the import left out the data of these Secrets:\n{}\n\nWrite them with their data \
-             in `yaml_wo`.",
+            "A plan prints `yaml`, so the import left out the data and the annotations of these Secrets:\n{}\n\nWrite \
+             them with their data in `yaml_wo`.",
             list(secrets)
         );
         diags.warn(headline!("Secret data not imported"), detail);
@@ -152,7 +163,7 @@ mod tests {
 
     #[test]
     fn an_imported_secret_shows_no_data() {
-        let annotations = "{kubectl.kubernetes.io/last-applied-configuration: aHVzaA==, rancherapps/holders: '[]'}";
+        let annotations = "{example.com/copy: aHVzaA==, rancherapps/holders: '[]'}";
         let secret = format!(
             "{{apiVersion: v1, kind: Secret, metadata: {{name: a, uid: b, annotations: {annotations}}}, data: {{k: aHVzaA==}}}}"
         );

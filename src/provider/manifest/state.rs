@@ -9,6 +9,7 @@ use tf_provider::value::Value;
 use super::documents::{self, MAX_MEBIBYTES};
 use crate::helm::manifest::{Declared, ObjectRef};
 use crate::objects::apply::DEFAULT_NAMESPACE;
+use crate::objects::drift::compare::WRITE_ONLY;
 use crate::provider::drift_ignore::{self, DriftIgnore};
 use crate::provider::holding::Hold;
 use crate::provider::input::{Check, Flag, Number, Text, Texts, is_on, known, non_empty, string, text};
@@ -182,6 +183,9 @@ impl Manifest {
         let mut items: Vec<Item> = Vec::new();
         for (objects, is_write_only) in [(plain, false), (write_only, true)] {
             for mut declared in objects {
+                if is_write_only {
+                    declared.body["metadata"]["annotations"][WRITE_ONLY] = "".into();
+                }
                 if !declared.reference.contains_others() {
                     declared.reference = declared.reference.or_in(namespace);
                 }

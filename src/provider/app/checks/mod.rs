@@ -22,6 +22,7 @@ use tf_provider::Diagnostics;
 use super::state::{App, Inputs, PlannedCreate, Private};
 use crate::helm::constraint::Requirement;
 use crate::helm::index::near_names;
+use crate::helm::values::Values;
 use crate::plugin::headline;
 use crate::provider::input::{is_on, text};
 use crate::provider::managed::{Planning, Replacement};
@@ -35,6 +36,8 @@ use crate::release::{History, Location, Outlook};
 struct Check<'a> {
     planning: &'a Planning<'a, App>,
     inputs: Inputs,
+    /// Those of the installed chart, once the release has been read.
+    defaults: Values,
     findings: Findings<'a>,
 }
 
@@ -75,11 +78,8 @@ pub async fn check(planned: &mut App, planning: &Planning<'_, App>, private: &mu
     }
     let Some(inputs) = config.inputs(&mut Diagnostics::default()) else { return };
     let at = planning.prior.map_or_else(|| inputs.location.clone(), App::real_location);
-    let mut check =
-        Check { planning, inputs, findings: Findings::new(run, at, run.plans.strict && !planning.phase.is_applying) };
-    if !only_pins(planning) {
-        check.sensitive_keys();
-    }
+    let findings = Findings::new(run, at, run.plans.strict && !planning.phase.is_applying);
+    let mut check = Check { planning, inputs, defaults: Values::default(), findings };
     if let Some(fault) = check.values_lost_by_replacement() {
         check.findings.fault_of(&fault, "");
         private.planned_create.fault = Some(fault.headline().summary().to_owned());
@@ -87,6 +87,9 @@ pub async fn check(planned: &mut App, planning: &Planning<'_, App>, private: &mu
         && let Err(failure) = check.run(planned, private).await
     {
         check.explain(failure).await;
+    }
+    if !only_pins(planning) {
+        check.sensitive_keys();
     }
     check.findings.report(diags);
 }
@@ -118,6 +121,7 @@ impl Check<'_> {
         for option in self.inputs.wanted.ignored_by(&facts.settings.version) {
             self.findings.warn(option.headline(), option);
         }
+        self.keep_write_only(private).await?;
         self.takeover(planned, private, &facts).await?;
         if [&config.repo_name, &config.chart_name, &config.chart_version].iter().any(|value| value.is_unknown()) {
             self.not_checked("some of its arguments are not known until apply");
@@ -127,6 +131,7 @@ impl Check<'_> {
             self.not_checked("this run creates or changes its catalog");
             return Ok(());
         };
+        self.defaults = deployment.installed().map(|newest| newest.defaults.clone()).unwrap_or_default();
         if let Some(at) = &deployment.at {
             self.findings.at = at.clone();
         }

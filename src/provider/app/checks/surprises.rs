@@ -1,6 +1,7 @@
 //! Changes that will work, but that a reader of the plan would not expect.
 
 use super::{Check, Deployment};
+use crate::helm::placeholders::SecretKeys;
 use crate::helm::values::{KeyPath, KeyPaths, Values};
 use crate::helm::version::Version;
 use crate::plugin::headline;
@@ -11,12 +12,15 @@ use crate::rancher::releases::Revision;
 use crate::release::globals;
 
 /// One line for each key whose value differs, without the values.
-pub(super) fn key_changes(before: &Values, after: &Values) -> Vec<String> {
+pub(super) fn key_changes(before: &Values, after: &Values, keys: &SecretKeys) -> Vec<String> {
     let (old, new) = (before.data_paths(), after.data_paths());
-    let describe = |path| match (old.contains(path), new.contains(path)) {
-        (true, false) => Some(format!("- {path} (dropped)")),
-        (false, true) => Some(format!("+ {path} (added)")),
-        _ => (before.get(path) != after.get(path)).then(|| format!("~ {path} (changed)")),
+    let describe = |path| {
+        let shown = keys.shown(path);
+        match (old.contains(path), new.contains(path)) {
+            (true, false) => Some(format!("- {shown} (dropped)")),
+            (false, true) => Some(format!("+ {shown} (added)")),
+            _ => (before.get(path) != after.get(path)).then(|| format!("~ {shown} (changed)")),
+        }
     };
     old.union(&new).filter_map(describe).collect()
 }
@@ -25,7 +29,8 @@ impl Check<'_> {
     pub(super) fn sensitive_keys(&mut self) {
         let before = self.planning.prior.and_then(|prior| parsed_values(&prior.sensitive_values));
         let Some((before, after)) = before.zip(parsed_values(&self.planning.config.sensitive_values)) else { return };
-        let changes = key_changes(&before, &after);
+        let secret = &before.data_paths() | &after.data_paths();
+        let changes = key_changes(&before, &after, &SecretKeys { secret: &secret, defaults: &self.defaults });
         if !changes.is_empty() {
             let detail = format!("These keys of `sensitive_values` change:\n{}", list(changes));
             // With an attribute, the CLI would quote the line that holds the values.
@@ -82,7 +87,12 @@ impl Check<'_> {
         match globals::users_own(newest, &KeyPaths::new()).filter(|_| self.has_known_values()) {
             Some(live) => {
                 let wanted = globals::without(self.inputs.wanted.values.clone(), newest, &Values::default());
-                changes.extend(key_changes(&live, &wanted));
+                let secret = deployment.history.secrets().joined(&self.inputs.wanted.secrets).paths;
+                changes.extend(key_changes(
+                    &live,
+                    &wanted,
+                    &SecretKeys { secret: &secret, defaults: &newest.defaults },
+                ));
             }
             None => changes.push("values: replaced by the configured ones; the two cannot be compared".to_owned()),
         }
@@ -120,6 +130,7 @@ mod tests {
     #[test]
     fn lists_keys_and_no_values() {
         let (before, after) = (parse("{a: {b: 1, c: 2}, d: 3}").unwrap(), parse("{a: {b: 1.0, c: 4}, e: 5}").unwrap());
-        assert_eq!(key_changes(&before, &after), ["~ a.c (changed)", "- d (dropped)", "+ e (added)"]);
+        let keys = SecretKeys { secret: &[KeyPath::dotted("a.c")].into(), defaults: &parse("a: {}").unwrap() };
+        assert_eq!(key_changes(&before, &after, &keys), ["~ a.(hidden key) (changed)", "- d (dropped)", "+ e (added)"]);
     }
 }

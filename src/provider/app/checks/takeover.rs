@@ -5,6 +5,7 @@ use super::release::read_history;
 use super::surprises::key_changes;
 use super::{Check, only_pins};
 use crate::helm::constraint::Requirement;
+use crate::helm::placeholders::{self, SecretKeys};
 use crate::plugin::headline;
 use crate::provider::app::helm_release;
 use crate::provider::app::state::{App, Private, parsed_values};
@@ -12,7 +13,7 @@ use crate::provider::input::text;
 use crate::provider::report::list;
 use crate::rancher::releases::Revisions;
 use crate::readiness::{Facts, Failure};
-use crate::release::{Outlook, globals, placeholders};
+use crate::release::{Outlook, globals};
 
 impl Check<'_> {
     /// Whether the configuration gives a value, or none, where `prior` has a placeholder.
@@ -53,8 +54,10 @@ impl Check<'_> {
             return Ok(());
         }
         let user = outlook.values().user;
+        let secret = history.secrets().joined(&wanted.secrets).paths;
+        let keys = SecretKeys { secret: &secret, defaults: &newest.defaults };
         let changes = match newest.values.clone() {
-            Some(live) => key_changes(&globals::without(live, newest, &user), &user),
+            Some(live) => key_changes(&globals::without(live, newest, &user), &user, &keys),
             None => vec!["all may change, because the token cannot read the release's values".to_owned()],
         };
         let detail = if changes.is_empty() {

@@ -1,6 +1,11 @@
 //! The checks that need the chart's archive.
 
+use tf_provider::Diagnostics;
+
 use super::{Check, Deployment, charts, data};
+use crate::provider::app::state::Private;
+use crate::provider::app::write_only;
+use crate::release::marks::Secrets;
 use crate::helm::archive::{Archive, ArchiveError};
 use crate::helm::coalesce::Enabled;
 use crate::helm::manifest::ObjectRef;
@@ -19,6 +24,7 @@ struct Question {
     values: SentValues,
     helm: HelmMajor,
     installed_crds: Vec<String>,
+    secrets: Secrets,
     checks_schema: bool,
 }
 
@@ -30,7 +36,8 @@ impl Question {
             values: outlook.values(),
             helm: if is_helm_4 { HelmMajor::Four } else { HelmMajor::Three },
             installed_crds: installed.into_iter().filter(ObjectRef::is_crd).map(|crd| crd.name).collect(),
-            // Older servers ignore the option.
+            secrets: outlook.history.secrets().joined(&outlook.wanted.secrets),
+// Older servers ignore the option.
             checks_schema: !(outlook.wanted.flags.skip_schema_validation && is_helm_4),
         }
     }
@@ -76,7 +83,9 @@ impl Analysis {
 pub async fn refusal_by_schema(waiter: &Waiter, selected: &Selected, outlook: &Outlook<'_>) -> Option<SchemaRefusal> {
     let (charts, question) = (waiter.server.shared::<charts::Cache>(), Question::of(outlook));
     let packed = charts.download(waiter, selected).await.ok()?;
-    charts.examine(&packed, |archive| analyse(archive, question)).await.ok()?.refusal(selected)
+    let analysis = charts.examine(&packed, |archive| analyse(archive, question)).await.ok()?;
+analysis.secret_keys.iter().for_each(|key| crate::redact::text(key));
+analysis.refusal(selected)
 }
 
 pub struct Analysis {
@@ -86,6 +95,7 @@ pub struct Analysis {
     checks_schema: bool,
     passes_without_globals: bool,
     typos: Vec<Typo>,
+    secret_keys: Vec<String>,
     missing_crds: Vec<String>,
     pub uses_lookup: bool,
     pub uses_api_list: bool,
@@ -93,7 +103,7 @@ pub struct Analysis {
 }
 
 fn analyse(archive: &Archive, question: Question) -> Result<Analysis, ArchiveError> {
-    let Question { values, helm, installed_crds, checks_schema } = question;
+    let Question { values, helm, installed_crds, secrets, checks_schema } = question;
     let (sent, configured) = (values.for_chart(archive), values.user);
     let chart = Enabled::of(archive, &sent)?;
     let verdict = schema::check(&chart, &sent, helm);
@@ -103,6 +113,7 @@ fn analyse(archive: &Archive, question: Question) -> Result<Analysis, ArchiveErr
         checks_schema,
         verdict,
         typos: typos::find(&chart, &configured),
+        secret_keys: secrets.made_up_keys(archive),
         missing_crds: templates::missing_crds(&chart, &sent, installed_crds),
         uses_lookup: templates::uses(archive, "lookup"),
         uses_api_list: templates::uses(archive, "APIVersions"),
@@ -112,6 +123,21 @@ fn analyse(archive: &Archive, question: Question) -> Result<Analysis, ArchiveErr
 }
 
 impl Check<'_> {
+    /// Has the checks use the write-only values that the apply will send.
+    pub(super) async fn keep_write_only(&mut self, private: &Private) -> Result<(), Failure> {
+        let Some(prior) = self.planning.prior else { return Ok(()) };
+        let mut arguments = self.planning.config.clone();
+        match write_only::keep(&self.waiter(), &mut arguments, prior, private).await? {
+            Some(unreadable) if unreadable.loses_them => self.findings.fault_of(&unreadable, ""),
+            Some(unreadable) => self.findings.warn(unreadable.headline(), unreadable),
+            None => {}
+        }
+        if let Some(inputs) = arguments.inputs(&mut Diagnostics::default()) {
+            self.inputs = inputs;
+        }
+        Ok(())
+    }
+
     pub(super) async fn chart_content(&mut self, deployment: &Deployment) -> Result<(), Failure> {
         let (charts, selected) = (self.planning.run.server.shared::<charts::Cache>(), &deployment.selected);
         let packed = charts.download(&self.waiter(), selected).await?;
@@ -129,7 +155,8 @@ impl Check<'_> {
                 return Ok(());
             }
         };
-        analysis.refusal(selected).iter().for_each(|refusal| self.findings.fault_of(refusal, ""));
+        analysis.secret_keys.iter().for_each(|key| crate::redact::text(key));
+analysis.refusal(selected).iter().for_each(|refusal| self.findings.fault_of(refusal, ""));
         if let Some(why) = analysis.verdict.unusable.as_ref().filter(|_| analysis.checks_schema) {
             self.findings.warn_once(not_checked, format!("Only Helm can check them during the apply: {why}."));
         }
