@@ -31,7 +31,7 @@ pub struct Revision {
     pub number: u32,
     pub info: Info,
     pub chart: Chart,
-    /// The chart's own default values. They are left out for a superseded revision.
+    /// The chart's default values. `helm upgrade --reuse-values` merges the user's earlier values into them.
     pub defaults: Values,
     /// `None` where an App hides them.
     pub values: Option<Values>,
@@ -167,11 +167,10 @@ fn unusable(secret: &Metadata, error: RecordError) -> ApiError {
 }
 
 pub(super) fn revision(Secret { metadata, data }: Secret) -> Result<Revision, ApiError> {
-    let Record { version, info, mut chart, config, mut manifest, hooks } =
+    let Record { version, info, chart, config, mut manifest, hooks } =
         record::decode(&data.release).map_err(|error| unusable(&metadata, error))?;
     if info.status == Status::Superseded {
         manifest = String::new();
-        chart.values = Values::default();
     }
     let inventory = Inventory::Manifest(manifest);
     Ok(Revision {

@@ -112,6 +112,12 @@ impl History {
         self.stored.iter().fold(recorded, |secrets, stored| secrets.joined(&stored.marks.secrets))
     }
 
+    /// The chart's default values, from the provider's newest revision. Another tool's may have secret keys among them.
+    pub fn defaults(&self) -> Values {
+        let ours = self.revisions.iter().rfind(|revision| marks::get(revision, marks::REQUEST).is_some());
+        ours.map(|revision| revision.defaults.clone()).unwrap_or_default()
+    }
+
     /// Whether the release may hold secrets that this token has no way to tell from other values. That is so when
     /// something else has made a newer revision, which carries none of the provider's annotations.
     pub fn may_hide_secrets(&self) -> bool {

@@ -17,7 +17,9 @@ pub fn imported_values(history: &History) -> Option<Values> {
         public.get(path).is_none() || (!was_configured && could_be_secret(value))
     };
     let shown = kept_where(&globals::users_own(newest, &KeyPaths::new())?, must_hide);
-    Some(SecretKeys { secret: &history.secrets().paths, defaults: &newest.defaults }.hide(&shown, &Values::default()))
+    Some(
+        SecretKeys { secret: &history.secrets().paths, defaults: &history.defaults() }.hide(&shown, &Values::default()),
+    )
 }
 
 #[cfg(test)]
@@ -50,8 +52,8 @@ mod tests {
     #[test]
     fn the_providers_release_hides_its_secrets_and_what_no_configuration_ever_showed() {
         let ours = (marks::REQUEST, "marker");
-        assert_eq!(kept(&imported(&[ours])), [""; 0]);
-        let recorded = [ours, (marks::SECRET_PATHS, r#"[["replicas"]]"#), (marks::KEPT_PATHS, r#"[["db", "url"]]"#)];
-        assert_eq!(kept(&imported(&recorded)), ["db.url", "replicas"]);
+        assert_eq!(kept(&imported(&[ours])), ["db.url"], "it has a login");
+        let recorded = [ours, (marks::SECRET_PATHS, r#"[["replicas"]]"#), (marks::KEPT_PATHS, r#"[["env"]]"#)];
+        assert_eq!(kept(&imported(&recorded)), ["db.url", "env", "replicas"]);
     }
 }

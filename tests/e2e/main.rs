@@ -58,5 +58,5 @@ mod tokens;
 mod unfinished;
 mod unknown_values;
 mod upgrades;
-mod verdicts;
 mod value_leaks;
+mod verdicts;

@@ -20,7 +20,7 @@ use crate::provider::{holding, ids};
 use crate::rancher::releases::{Revision, Revisions};
 use crate::readiness::{Failure, Waiter};
 use crate::redact::logins;
-use crate::release::marks::Secrets;
+use crate::release::marks::{self, Secrets};
 use crate::release::{self, Error, History, Location, Notice, globals};
 
 /// How many of a release's objects are remembered, to tell a release that has lost its App from one that is gone.
@@ -41,8 +41,11 @@ pub async fn refresh(stored: &App, Call { run, diags, private }: Call<'_, App>) 
         app.owner_id = holding::imported_id(diags, [(at.subject(), history.holders())]);
     }
     let me = app.hold().in_state();
-    if !history.has_marks() && history.live().relation(&me) == Relation::NotHolding {
-        // Without marks, it takes the whole history to tell who came last.
+    let is_foreign = history.newest().is_some_and(|newest| marks::get(newest, marks::REQUEST).is_none());
+    // Without marks, it takes the whole history to tell who came last. Only the provider's own revisions tell which
+    // write-only keys may be named.
+    let is_unclear = !history.has_marks() && history.live().relation(&me) == Relation::NotHolding;
+    if is_unclear || (is_foreign && private.write_only) {
         history = read(Revisions::All).await?;
     }
     let Some(newest) = history.installed() else {
@@ -102,7 +105,7 @@ pub fn reflect(mut app: App, private: &mut Private, at: &Location, history: &His
         .as_ref()
         .map_or_else(|| before.clone(), |live| before.reflecting(live, secret, unseen, &injected));
     changed.iter().for_each(|path| now.plain.set(path, WITHHELD.into()));
-    now.plain = SecretKeys { secret, defaults: &newest.defaults }.hide(&now.plain, &before.plain);
+    now.plain = SecretKeys { secret, defaults: &history.defaults() }.hide(&now.plain, &before.plain);
     let rewrite = |text: &mut Text, before: &Values, now: &Values| {
         if now != before {
             *text = Value::Value(yaml::rewrite(text.as_deref_option().unwrap_or_default(), now));

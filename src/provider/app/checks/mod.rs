@@ -131,7 +131,7 @@ impl Check<'_> {
             self.not_checked("this run creates or changes its catalog");
             return Ok(());
         };
-        self.defaults = deployment.installed().map(|newest| newest.defaults.clone()).unwrap_or_default();
+        self.defaults = deployment.history.defaults();
         if let Some(at) = &deployment.at {
             self.findings.at = at.clone();
         }

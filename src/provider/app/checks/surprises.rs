@@ -91,7 +91,7 @@ impl Check<'_> {
                 changes.extend(key_changes(
                     &live,
                     &wanted,
-                    &SecretKeys { secret: &secret, defaults: &newest.defaults },
+                    &SecretKeys { secret: &secret, defaults: &deployment.history.defaults() },
                 ));
             }
             None => changes.push("values: replaced by the configured ones; the two cannot be compared".to_owned()),

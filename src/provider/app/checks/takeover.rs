@@ -55,7 +55,7 @@ impl Check<'_> {
         }
         let user = outlook.values().user;
         let secret = history.secrets().joined(&wanted.secrets).paths;
-        let keys = SecretKeys { secret: &secret, defaults: &newest.defaults };
+        let keys = SecretKeys { secret: &secret, defaults: &history.defaults() };
         let changes = match newest.values.clone() {
             Some(live) => key_changes(&globals::without(live, newest, &user), &user, &keys),
             None => vec!["all may change, because the token cannot read the release's values".to_owned()],
