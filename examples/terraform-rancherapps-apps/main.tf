@@ -71,6 +71,7 @@ resource "rancherapps_app" "this" {
   force_upgrade               = each.value.force_upgrade
   take_ownership              = each.value.take_ownership
   adopt_existing              = each.value.adopt_existing
+  deletion_policy             = each.value.deletion_policy
   upgrade_crds                = each.value.upgrade_crds
   delete_crd_charts           = each.value.delete_crd_charts
   force_destroy               = each.value.force_destroy

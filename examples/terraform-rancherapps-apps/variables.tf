@@ -67,6 +67,7 @@ variable "apps" {
     force_upgrade               = optional(bool)
     take_ownership              = optional(bool)
     adopt_existing              = optional(bool)
+    deletion_policy             = optional(string)
     upgrade_crds                = optional(bool)
     delete_crd_charts           = optional(bool)
     force_destroy               = optional(bool)

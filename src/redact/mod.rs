@@ -3,8 +3,8 @@
 //! The plugin passes all outgoing text through [`scrub`], so no single message has to remember to. A resource's secrets
 //! count only within the request that registered them: a secret such as `1` must not garble other resources' messages.
 
-mod refusal;
 pub mod logins;
+mod refusal;
 mod secrets;
 mod unescape;
 

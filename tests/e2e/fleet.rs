@@ -6,14 +6,14 @@ use serde_json::{Value, json};
 use crate::manifests::manifest;
 use crate::scene::*;
 
-const APP: &str = "rancherapps_fleet_app.web";
+pub const APP: &str = "rancherapps_fleet_app.web";
 const SITE: &str = "rancherapps_fleet_repo.site";
-const WORKSPACE: &str = "/apis/fleet.cattle.io/v1alpha1/namespaces/fleet-default";
-const EDGE: &str = "c-m-edge";
-const PROD: &str = "c-m-prod";
-const BOTH: &str = r#"targets = [{cluster_id = "c-m-edge"}, {cluster_labels = {env = "prod"}}]"#;
+pub const WORKSPACE: &str = "/apis/fleet.cattle.io/v1alpha1/namespaces/fleet-default";
+pub const EDGE: &str = "c-m-edge";
+pub const PROD: &str = "c-m-prod";
+pub const BOTH: &str = r#"targets = [{cluster_id = "c-m-edge"}, {cluster_labels = {env = "prod"}}]"#;
 
-fn two_clusters(version: Version, cli: Cli) -> Scene {
+pub fn two_clusters(version: Version, cli: Cli) -> Scene {
     let scene = Scene::bare(version, cli);
     scene.add_fleet_cluster(EDGE, "edge", "dev");
     scene.add_fleet_cluster(PROD, "prod", "prod");
@@ -21,7 +21,7 @@ fn two_clusters(version: Version, cli: Cli) -> Scene {
 }
 
 /// The chart `web` with these values, given as the members of an HCL object.
-fn fleet_app(scene: &Scene, values: &str, body: &str) -> String {
+pub fn fleet_app(scene: &Scene, values: &str, body: &str) -> String {
     let url = scene.repo("stable").url();
     let defaults = [("name", "web"), ("repo_url", &url), ("chart_name", "web"), ("chart_version", "1.0.0")];
     block("fleet_app", "web", &defaults, &format!("values = yamlencode({{{values}}}); {body}"))
@@ -31,7 +31,7 @@ fn greeting(fleet: &Fleet, cluster: &str) -> Value {
     fleet.installed(cluster, "web").map_or(Value::Null, |release| release.values["greeting"].clone())
 }
 
-fn helm_op(scene: &Scene) -> Option<Value> {
+pub fn helm_op(scene: &Scene) -> Option<Value> {
     scene.kube().get(&format!("{WORKSPACE}/helmops/web"))
 }
 

@@ -7,7 +7,7 @@ use crate::scene::*;
 
 pub const MAIN: &str = "rancherapps_manifest.main";
 pub const SHOP: &str = "---\n{apiVersion: v1, kind: Namespace, metadata: {name: shop}}\n";
-const COGS: &str = "---
+pub const COGS: &str = "---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata: {name: cogs.example.com}
@@ -96,12 +96,7 @@ fn one_apply_waits_for_everything_and_a_destroy_goes_backwards() {
 
     kube.patch(&path("a"), json!({"metadata": {"finalizers": ["example.com/hold"]}}));
     let before = scene.requests().len();
-    scene.tf.destroy().fails_with(&[
-        "Namespace or CRD will be deleted",
-        "CustomResourceDefinition cogs.example.com",
-        "the deletion of ConfigMap shop/a",
-        "waits for the finalizer example.com/hold",
-    ]);
+    scene.tf.destroy().fails_with(&["the deletion of ConfigMap shop/a", "waits for the finalizer example.com/hold"]);
     assert!(kube.get(&path("checked")).is_some(), "the earlier objects stay until the later ones are gone");
     kube.patch(&path("a"), json!({"metadata": {"finalizers": null}}));
     scene.apply(config(&config_map("a", "kept: '1'"), "")).ok();

@@ -37,7 +37,7 @@ fn objects_of_others_are_refused_shared_adopted_or_imported() {
     change.fails_with(&["Object is held by another resource"]);
 
     scene.tf.destroy().ok().says(&["Object left in place"]);
-    assert_eq!((scene.workload("theirs"), scene.workload("imported")), (None, None));
+    assert_eq!((scene.workload("theirs").is_some(), scene.workload("imported")), (true, None));
     assert_eq!(data(&scene, "ours"), json!({"by": "us"}));
     other.destroy().ok();
     assert_eq!(kube.get(&path("ours")), None);
@@ -45,30 +45,22 @@ fn objects_of_others_are_refused_shared_adopted_or_imported() {
 }
 
 #[test]
-fn objects_survive_a_rename_and_a_move_between_manifests() {
+fn an_object_moves_between_manifests_in_two_applies() {
     let scene = Scene::bare(Version::V2_15, Cli::Terraform);
-    let [stays, moves, goes] = ["stays", "moves", "goes"].map(|name| config_map(name, ""));
+    let [stays, moves] = ["stays", "moves"].map(|name| config_map(name, ""));
     let uids = || ["stays", "moves"].map(|name| scene.workload(name).unwrap());
-    let all = [SHOP, &stays, &moves, &goes].concat();
-    scene.apply(manifest("old", &all, "")).ok();
+    let all = [SHOP, &stays, &moves].concat();
+    scene.apply(manifest("main", &all, "")).ok();
     let before = uids();
+    scene.plan(manifest("renamed", &all, "")).fails_with(&["needs a `moved` block", "from = rancherapps_manifest.OLD"]);
 
-    let rename = scene.apply(manifest("main", &all, "")).ok();
-    rename.says(&["Objects change their resource without `moved`"]).never_says(&["will be deleted"]);
-
-    let rest = manifest("main", &[SHOP, &stays].concat(), "");
-    let late = rest.clone() + &manifest("split", &moves, "depends_on = [rancherapps_manifest.main]");
-    scene.plan(late).fails_with(&["needs a `moved` block, or two applies", "ConfigMap/shop/moves"]);
-
-    // Whichever resource the CLI applies first, the object is kept.
-    scene.tf.write(rest + &manifest("split", &moves, ""));
-    scene.tf.run(&["plan", "-out=saved"]).ok().says(&["Manifest is replaced, and its objects are kept"]);
-    scene.tf.run(&["apply", "-parallelism=1", "saved"]).ok();
+    let (rest, split) = (manifest("main", &[SHOP, &stays].concat(), ""), manifest("split", &moves, ""));
+    scene.plan(rest.clone() + &split).fails_with(&["ConfigMap/shop/moves", "first add it to the new one unchanged"]);
+    scene.apply(manifest("main", &all, "") + &split).ok().says(&["Object is shared"]);
+    scene.apply(rest + &split).ok().never_says(&["replace"]);
     scene.tf.plan().unchanged().never_says(&["Warning:"]);
-    assert_eq!((uids(), scene.workload("goes")), (before.clone(), None));
 
-    let without_namespace = scene.apply(manifest("main", &stays, "") + &manifest("split", &moves, "")).ok();
-    without_namespace.says(&["Namespace or CRD will be deleted", "contains an object that has to stay"]);
+    scene.apply(manifest("main", &stays, "") + &split).ok().says(&["Data was kept: Namespace shop"]);
     assert_eq!(uids(), before);
     scene.tf.destroy().ok();
     assert_eq!((scene.workload("stays"), scene.workload("moves")), (None, None));

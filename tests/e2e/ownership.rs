@@ -18,7 +18,7 @@ fn a_copy_shares_the_release_and_can_neither_change_nor_remove_it() {
     scene.tf.plan().unchanged().never_says(&["Warning"]);
 
     other.apply().ok().says(&["Release is shared"]);
-    scene.tf.plan().unchanged().says(&["Release is shared"]);
+    scene.tf.plan().unchanged().never_says(&["Warning"]);
     other.write(web("replicas = 2", "")).apply().fails_with(&["Release is held by another resource", "adopt_existing"]);
     assert_eq!(scene.runs(), ["install web"]);
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use sandbox::{Agent, CLUSTER, Chart, Cli, Fault, Rule, Run, Version};
 
+use crate::manifests::{SHOP, config_map, manifest};
 use crate::scene::*;
 
 const SCHEMA: &str = r#"{"additionalProperties": false, "properties": {
@@ -13,12 +14,10 @@ pub fn strict() -> String {
     provider("strict_plan = true")
 }
 
-/// Plans without `strict_plan`, again if the machine was too busy for the checks to finish.
+/// Plans without `strict_plan`, and with so much time for each check that a busy machine makes no difference.
 fn checked(scene: &Scene, hcl: impl AsRef<str>, command: &[&str]) -> Run {
-    const UNFINISHED: &str = "Plan not fully checked";
-    scene.tf.write(hcl);
-    let plan = std::iter::repeat_with(|| scene.tf.run(command)).take(8).find(|plan| !plan.flat().contains(UNFINISHED));
-    plan.unwrap_or_else(|| scene.tf.run(command).never_says(&[UNFINISHED]))
+    let patient = provider(r#"refresh_timeout = "5m""#);
+    scene.tf.write(patient + hcl.as_ref()).run(command).never_says(&["Plan not fully checked"])
 }
 
 pub fn checked_plan(scene: &Scene, hcl: impl AsRef<str>) -> Run {
@@ -105,6 +104,20 @@ fn a_check_that_gets_no_prompt_answer_is_reported_once_or_under_strict_plan_wait
 }
 
 #[test]
+fn a_strict_plan_fails_if_it_could_not_check_and_says_what_it_could_not_confirm() {
+    let scene = Scene::new();
+    let objects = |yaml: &str| strict() + &manifest("main", &format!("{yaml}\n"), "");
+    let typo = scene.plan(objects("{apiVersion: v1, kind: Configmap, metadata: {name: a}}"));
+    typo.fails_with(&["Unknown kind", "Did you mean ConfigMap?"]);
+    let plan = scene.plan(objects(&config_map("a", "")));
+    plan.changed().says(&["Objects not confirmed", "namespaces \"shop\" not found"]);
+
+    scene.set_agent(CLUSTER, Agent::Absent);
+    let both = provider(r#"strict_plan = true; timeout = "2s""#) + &web("", "") + &manifest("main", SHOP, "");
+    scene.plan(both).fails_with(&["Error: App not checked", "Error: Manifest not checked"]);
+}
+
+#[test]
 fn what_this_run_creates_replaces_or_renames_raises_no_alarm() {
     let scene = Scene::bare(Version::V2_9, Cli::Terraform);
     let catalog = |repo: &str| strict() + &catalog_at("stable", &scene.repo(repo).url(), "");
@@ -123,12 +136,11 @@ fn what_this_run_creates_replaces_or_renames_raises_no_alarm() {
     let changed = catalog("stable") + &web("replicas = 2", "");
     scene.tf.write(&changed).run(&["plan", &format!("-replace={WEB}")]).ok().never_says(&["Warning"]);
     let renamed = app("renamed", r#"name = "web"; values = "replicas: 3""#);
-    scene.plan(catalog("stable") + &renamed).changed().never_says(&["already exists"]);
+    scene.plan(catalog("stable") + &renamed).fails_with(&["needs a `moved` block"]).never_says(&["already exists"]);
     scene.plan(first + &renamed).fails_with(&["Release already exists", "Another resource holds it"]);
 
     scene.tf.write(&changed).run(&["taint", WEB]).ok();
     scene.converge(&changed).never_says(&["Warning"]);
-    scene.converge(catalog("stable") + &renamed);
 }
 
 #[test]
@@ -148,7 +160,7 @@ fn a_saved_strict_plan_installs_the_version_that_it_names_or_nothing() {
 
         save(r#"name = "moved"; chart_version = "~1.2""#).says(&["must be replaced"]);
         publish(&scene, "1.2.1");
-        apply().fails_with(&["The plan named web 1.2.0", "was not uninstalled", "Plan again"]);
+        apply().fails_with(&["The plan named web 1.2.0", "nothing was deleted", "Plan again"]);
         assert_eq!(scene.runs(), ["install web"]);
 
         scene.converge(strict() + &app("web", r#"name = "moved"; chart_version = "~1.2""#));
@@ -168,11 +180,11 @@ fn a_replacement_that_cannot_be_installed_uninstalls_nothing() {
     ];
     for (body, summary) in mistakes {
         checked(&scene, app("web", body), &["plan", "-out=plan"]).ok().says(&["must be replaced", summary]);
-        scene.tf.run(&["apply", "plan"]).fails_with(&[summary, "was not uninstalled"]);
+        scene.tf.run(&["apply", "plan"]).fails_with(&[summary, "nothing was deleted"]);
     }
     // The values that were to be kept would go with the release.
     let keeping = app("web", r#"values = "replicas: (kept as installed)""#);
     let forced = scene.tf.write(keeping).run(&["apply", "-auto-approve", &format!("-replace={WEB}")]);
-    forced.fails_with(&["No installed value to keep", "was not uninstalled"]);
+    forced.fails_with(&["No installed value to keep", "nothing was deleted"]);
     assert_eq!(scene.runs(), ["install web"]);
 }

@@ -49,19 +49,3 @@ fn the_registry_is_planned_as_it_was_and_corrected_if_it_has_changed() {
     assert_eq!(scene.state(WEB)["system_default_registry"], "mirror.example");
     assert_eq!(scene.values("web")["global"]["systemDefaultRegistry"], "mirror.example");
 }
-
-#[test]
-fn crds_that_will_be_deleted_are_named_with_their_objects() {
-    let emptied = Chart::new("widgets-crd", "3.0.0").file("templates/crd.yaml", "");
-    let scene = scene_with(Version::V2_15, Cli::Tofu, [emptied]);
-    let crds = |version: &str| app("crds", &format!("chart_name = \"widgets-crd\"; chart_version = {version:?}"));
-    scene.converge(crds("1.0.0"));
-    for name in ["a", "b"] {
-        let widget = json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": name}});
-        scene.kube().create("/apis/example.com/v1/namespaces/default/widgets", widget);
-    }
-    checked_plan(&scene, crds("2.0.0")).changed().never_says(&["Warning"]);
-    let counted = "widgets.example.com (2 objects)";
-    scene.plan(strict() + &crds("3.0.0")).changed().says(&["This upgrade deletes", counted]);
-    scene.plan(strict()).changed().says(&["This destroy deletes", counted]);
-}

@@ -1,7 +1,6 @@
 //! One plan that destroys an object under one address, and wants it under another.
 
-use sandbox::{CLUSTER, Cli, Run, Version};
-use serde_json::Value;
+use sandbox::{CLUSTER, Cli, Version};
 
 use crate::scene::*;
 
@@ -10,110 +9,64 @@ fn web_at(label: &str, values: &str) -> String {
     app(label, &format!("name = \"web\"; chart_version = \"1.0.0\"; values = yamlencode({{{values}}})"))
 }
 
-/// Applies. If the machine was so busy that the plan came to refuse the change, it plans again.
-fn apply_rename(scene: &Scene, hcl: impl AsRef<str>) -> Run {
-    scene.tf.write(hcl);
-    let mut runs = std::iter::repeat_with(|| scene.tf.apply()).take(4);
-    runs.find(|run| !run.text.contains("needs a `moved` block")).expect("a plan in which both halves met")
-}
+const NEEDS_MOVED: &str = "Resource needs a `moved` block";
 
-fn workloads(scene: &Scene, names: &[&str]) -> Vec<Value> {
-    names.iter().map(|name| scene.workload(name).unwrap_or_else(|| panic!("{name} is gone"))).collect()
+fn moved(from: &str, to: &str) -> String {
+    format!("moved {{\nfrom = {from}\nto = {to}\n}}\n")
 }
 
 #[test]
-fn a_renamed_app_catalog_and_flag_are_kept() {
+fn a_rename_fails_the_plan_until_it_has_a_moved_block() {
     for cli in Cli::ALL {
-        let scene = Scene::bare(Version::V2_15, cli);
+        let scene = Scene::on(Version::V2_15, cli);
         let config = |label: &str| {
-            let app = web_at(label, "").replace("\"stable\"", &format!("rancherapps_catalog.{label}.name"));
             let flag = feature("legacy", "value = true").replace("\"flag\"", &format!("{label:?}"));
-            catalog_at(label, &scene.repo("stable").url(), r#"name = "stable""#) + &app + &flag
+            catalog_at(label, &scene.repo("stable").url(), r#"name = "mine""#) + &web_at(label, "") + &flag
         };
-        let uids = || (scene.workload("web"), scene.catalog("stable").map(|it| it["metadata"]["uid"].clone()));
-        scene.converge(impatient() + &config("old"));
-        let before = uids();
-        apply_rename(&scene, config("new")).ok().says(&["renamed without `moved`"]);
-        assert_eq!((uids(), scene.runs()), (before, vec!["install web".to_owned()]));
-        assert_eq!(scene.feature("legacy").unwrap()["spec"]["value"], true);
-        scene.tf.plan().unchanged().never_says(&["Warning"]);
-        scene.tf.destroy().ok();
-        assert_eq!((uids(), &scene.feature("legacy").unwrap()["spec"]["value"]), ((None, None), &Value::Null));
+        scene.apply(config("old")).ok();
+        for parallelism in ["-parallelism=1", "-parallelism=10"] {
+            scene.tf.write(config("new")).run(&["plan", parallelism]).fails_with(&[
+                NEEDS_MOVED,
+                &format!("release {CLUSTER}.shop/web"),
+                &format!("catalog {CLUSTER}.mine"),
+                "feature flag legacy",
+                "moved { from = rancherapps_app.OLD to = rancherapps_app.NEW }",
+            ]);
+        }
+        let blocks = ["app", "catalog", "feature"]
+            .map(|kind| moved(&format!("rancherapps_{kind}.old"), &format!("rancherapps_{kind}.new")));
+        scene.converge(config("new") + &blocks.concat()).says(&["0 added, 0 changed, 0 destroyed"]);
     }
 }
 
 #[test]
-fn an_import_to_a_new_address_keeps_the_release() {
+fn an_import_at_a_new_address_and_a_shift_in_count_fail_the_plan() {
     let scene = Scene::on(Version::V2_15, Cli::Terraform);
-    scene.converge(web_at("old", ""));
-    let workload = scene.workload("web");
-    let import = format!("import {{\nto = rancherapps_app.new\nid = \"{CLUSTER}.shop/web\"\n}}\n");
-    apply_rename(&scene, web_at("new", "") + &import).ok();
-    assert_eq!(scene.workload("web"), workload);
-
-    // The command, which no plan sees, and a rename that changes a value too.
-    scene.tf.write(web_at("newer", "")).run(&["import", "rancherapps_app.newer", &format!("{CLUSTER}.shop/web")]).ok();
-    apply_rename(&scene, web_at("newer", "")).ok().says(&["renamed without `moved`"]);
-    apply_rename(&scene, web_at("newest", "replicas = 2")).ok();
-    assert_eq!((scene.workload("web"), scene.runs().len()), (workload, 2));
-    scene.tf.destroy().ok();
-    assert_eq!(scene.workload("web"), None);
+    let list = |names: &[&str]| app("each", &format!("count = {}; name = {names:?}[count.index]", names.len()));
+    scene.apply(web_at("old", "") + &list(&["a", "b"])).ok();
+    let imported = web_at("new", "") + &import("rancherapps_app.new", &format!("{CLUSTER}.shop/web"));
+    scene.plan(imported + &list(&["a", "b"])).fails_with(&[NEEDS_MOVED, "shop/web"]);
+    scene.plan(web_at("old", "") + &list(&["b"])).fails_with(&[NEEDS_MOVED, "shop/b", "`for_each`", "`state mv`"]);
 }
 
 #[test]
-fn a_shift_in_count_keeps_the_other_releases() {
-    for cli in Cli::ALL {
-        let scene = Scene::on(Version::V2_9, cli);
-        let list = |names: &[&str]| app("each", &format!("count = {}; name = {names:?}[count.index]", names.len()));
-        scene.converge(list(&["a", "b", "c"]));
-        let before = workloads(&scene, &["b", "c"]);
-        apply_rename(&scene, list(&["b", "c"])).ok();
-        assert_eq!((workloads(&scene, &["b", "c"]), scene.workload("a")), (before, None));
-        scene.tf.plan().unchanged().never_says(&["Warning"]);
-    }
-}
-
-#[test]
-fn new_keys_that_the_apply_could_not_pair_fail_the_plan() {
+fn an_abandoned_release_passes_to_an_equal_resource() {
     let scene = Scene::new();
-    let keyed = |prefix: &str| {
-        app(
-            "each",
-            &format!(
-                "for_each = {{for name in [\"a\", \"b\", \"c\"] : \"{prefix}${{name}}\" => name}}; name = each.value"
-            ),
-        )
-    };
-    scene.converge(keyed("old-"));
-    let before = workloads(&scene, &["a", "b", "c"]);
-    // With one slot, a destroy that is planned first is over before its create is planned.
-    let run = scene.tf.write(keyed("new-")).run(&["apply", "-auto-approve", "-parallelism=1"]);
-    assert_eq!(workloads(&scene, &["a", "b", "c"]), before);
-    if run.code != 0 {
-        run.fails_with(&["Resource needs a `moved` block"]);
-        let moved = |name| {
-            format!(
-                "moved {{\nfrom = rancherapps_app.each[\"old-{name}\"]\nto = rancherapps_app.each[\"new-{name}\"]\n}}\n"
-            )
-        };
-        scene.apply(keyed("new-") + &["a", "b", "c"].map(moved).concat()).ok();
-    }
-    scene.tf.plan().unchanged().never_says(&["Warning"]);
-    assert_eq!(scene.runs().len(), 3);
+    let abandoning = web_at("old", "").replace("\nname =", "\ndeletion_policy = \"abandon\"\nname =");
+    scene.apply(abandoning).ok();
+    scene.plan(web_at("new", "replicas = 2")).fails_with(&[NEEDS_MOVED]);
+    scene.converge(web_at("new", ""));
+    scene.tf.destroy().ok();
+    assert_eq!(scene.runs(), ["install web", "uninstall web"]);
 }
 
 #[test]
 fn a_replacement_for_an_unknown_argument_says_so() {
     let scene = Scene::new();
-    let config = |generation: u8| {
-        let source = format!(
-            "resource \"terraform_data\" \"id\" {{\ninput = {CLUSTER:?}\ntriggers_replace = {generation}\n}}\n"
-        );
-        source + &web("", "cluster_id = terraform_data.id.output")
-    };
+    let config = |generation| late(CLUSTER, generation) + &web("", "cluster_id = terraform_data.late.output");
     scene.converge(config(1));
     scene.plan(config(2)).changed().says(&["may be deleted and created again", "`cluster_id` is not known"]);
-    scene.tf.run(&["apply", "-auto-approve", "-target=terraform_data.id"]).ok();
+    scene.tf.run(&["apply", "-auto-approve", "-target=terraform_data.late"]).ok();
     scene.tf.plan().unchanged();
 }
 
@@ -124,7 +77,7 @@ fn create_before_destroy_replaces_a_tainted_app() {
     scene.apply(config(r#"hooks = {post-install = {outcome = "fail"}}"#)).fails_with(&["tainted"]);
     scene.converge(config(""));
     let workload = scene.workload("web");
-    scene.tf.run(&["apply", "-auto-approve", "-replace", WEB]).ok().never_says(&["renamed without"]);
+    scene.tf.run(&["apply", "-auto-approve", "-replace", WEB]).ok();
 
     // A release that has worked cannot be told from another state's.
     scene.tf.run(&["taint", WEB]).ok();

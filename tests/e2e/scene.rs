@@ -121,6 +121,15 @@ impl Scene {
         Some(self.kube().get(&format!("/api/v1/namespaces/shop/configmaps/{name}"))?["metadata"]["uid"].clone())
     }
 
+    /// The uid of the object at `path` below the namespace `shop`, such as `secrets/db`.
+    pub fn uid(&self, path: &str) -> Option<Value> {
+        Some(self.kube().get(&format!("/api/v1/namespaces/shop/{path}"))?["metadata"]["uid"].clone())
+    }
+
+    pub fn create_shop(&self) {
+        self.kube().create("/api/v1/namespaces", json!({"metadata": {"name": "shop"}}));
+    }
+
     pub fn count(&self, method: &str, fragment: &str) -> usize {
         self.requests().iter().filter(|request| request.is(method, fragment)).count()
     }
@@ -186,6 +195,16 @@ pub fn sync(body: &str) -> String {
 
 pub fn provider(body: &str) -> String {
     format!("provider \"rancherapps\" {{\n{}\n}}\n", body.replace("; ", "\n"))
+}
+
+/// An `import` block.
+pub fn import(address: &str, id: &str) -> String {
+    format!("import {{\nto = {address}\nid = {id:?}\n}}\n")
+}
+
+/// A value that is not known in the plan whenever `generation` changes. It is `terraform_data.late.output`.
+pub fn late(value: &str, generation: u8) -> String {
+    format!("resource \"terraform_data\" \"late\" {{\ninput = {value:?}\ntriggers_replace = {generation}\n}}\n")
 }
 
 pub fn impatient() -> String {

@@ -9,10 +9,6 @@ use crate::scene::*;
 
 const SECRET: &str = "marker-7c1e9d";
 
-fn import(address: &str, id: &str) -> String {
-    format!("import {{\nto = {address}\nid = {id:?}\n}}\n")
-}
-
 fn with_login(address: &str, login: &str) -> String {
     address.replace("://", &format!("://{login}@"))
 }

@@ -48,10 +48,7 @@ pub async fn findings(
         tries.push(async move {
             match finding(comparison, *member, lookup, me, targets).await {
                 Err(error) if error.is_invalid_in_itself() && is_built_in(&object.api_version) => {
-                    Ok(Some(Finding::Fault(Error::Rejected {
-                        error,
-                        object: object.clone(),
-                    })))
+                    Ok(Some(Finding::Fault(Error::Rejected { error, object: object.clone() })))
                 }
                 Err(error) if PROVES_NOTHING.contains(&error.kind) => {
                     Ok(Some(Finding::Unconfirmed(object.clone(), error.message)))

@@ -215,27 +215,3 @@ async fn write_in_order(waiter: &Waiter, tasks: &mut [Task<'_>]) -> Result<(), E
     }
     Ok(())
 }
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::objects::ownership::{Adoption, Relation};
-
-    #[test]
-    fn an_object_without_a_record_is_deleted_only_after_an_import() {
-        let me = Claimant::in_state(Some("me"), Adoption::Never);
-        let relation = |standing: Standing, annotations| {
-            let live = AnyObject::try_from(json!({"metadata": {"annotations": annotations}})).unwrap();
-            standing.holders(&live, &me).relation(&me)
-        };
-        assert_eq!(relation(Standing::ByRecordOnly, json!({})), Relation::NotHolding);
-        assert_eq!(relation(Standing::Imported, json!({})), Relation::Only);
-        assert_eq!(relation(Standing::Applied, json!({})), Relation::Only);
-        assert_eq!(relation(Standing::Applied, json!({RELEASE_NAME: "web"})), Relation::NotHolding);
-        let held_by = |id| json!({"rancherapps/holders": json!([{"id": id, "confirmed": true}]).to_string()});
-        assert_eq!(relation(Standing::Imported, held_by("external")), Relation::Only);
-        assert_eq!(relation(Standing::Imported, held_by("other")), Relation::NotHolding);
-    }
-}

@@ -1,10 +1,10 @@
 use serde_json::json;
 
-use super::checks::Workspace;
 use super::*;
 use crate::helm::values::Values;
 use crate::objects::fleet::spec::canonical;
 use crate::objects::fleet::targets::Targets;
+use crate::objects::fleet::workspace::{TargetChange, Workspace};
 use crate::provider::credentials::Arguments;
 use crate::provider::plan_properties::edits::{self, Edit};
 use crate::provider::schema::Attributes;
@@ -135,7 +135,7 @@ fn a_change_of_targets_is_told_in_clusters() {
     let workspace = Workspace { clusters, groups: Vec::new() };
     let told = |targets: &str| {
         let [before, after] = ["{}", targets].map(|arguments| Targets::of(&app(arguments).checked_spec()));
-        workspace.describe_change(&before, &after, "uninstalls there")
+        workspace.describe_change(&TargetChange { before: Some(before), after }, "uninstalls there")
     };
     assert_eq!(told("targets: [{cluster_labels: {env: dev}}]"), "They select the same clusters as before.");
     assert_eq!(

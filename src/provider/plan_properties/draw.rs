@@ -26,6 +26,7 @@ fn samples(name: &str) -> &'static [&'static str] {
         "name" | "namespace" | "release_name" | "release_namespace" | "repo_name" | "chart_name" => &["web", "api"],
         "chart_version" => &["1.0.0", "1.0.0", "~1.0.0", "1.0", " 1.0.0", "2.0.0", ""],
         "resolved_version" => &["1.0.0"],
+        "deletion_policy" => &["keep_data", "delete", "abandon", ""],
         "status" => &["deployed", "deployed", "deployed", "failed"],
         "project_id" => &["p-one", "c-one:p-one", "p-two", ""],
         "values" | "sensitive_values" | "values_wo" => &["key: drawn-one", "{key: drawn-one}", "key: drawn-two", ""],

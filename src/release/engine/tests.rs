@@ -2,7 +2,6 @@
 
 use super::*;
 use crate::helm::record::Status;
-use crate::objects::ownership::held::Disposal;
 use crate::objects::ownership::{Adoption, Claimant, Holders, Match, Relation, Rival};
 use crate::release::history::View;
 
@@ -17,8 +16,7 @@ const STATUSES: [Status; 9] = [
     Status::Uninstalled,
     Status::Unknown,
 ];
-const ROLES: [Role; 5] =
-    [Role::Create, Role::Update, Role::Companion, Role::Destroy(Disposal::Delete), Role::Destroy(Disposal::HandOver)];
+const ROLES: [Role; 5] = [Role::Create, Role::Update, Role::Companion, Role::Destroy, Role::Abandon];
 const PHASES: [Phase; 4] =
     [Phase::Pursuing, Phase::Undoing, Phase::Stopping { timed_out: false }, Phase::Stopping { timed_out: true }];
 const BOTH: [bool; 2] = [false, true];
@@ -96,7 +94,6 @@ impl Case {
             installed_by_this_run: false,
             maybe_running: false,
             same_chart: true,
-            is_companion: false,
             content: Match::Differs,
             can_roll_back: true,
             names_absent_account: false,
@@ -106,6 +103,7 @@ impl Case {
             operation: None,
             release: Some(found),
             holders: HeldBy::Me.holders(),
+            identity: "2026-01-01T00:00:00Z".to_owned(),
             marks: MarksState::Current,
             view: View::Records,
             objects_remain: false,
@@ -124,7 +122,7 @@ impl Case {
             held: HeldBy::Me,
             observed,
             goal,
-            journal: Journal { prepared: true, has_paused: true, ..Journal::default() },
+            journal: Journal { prepared: true, has_paused: true, is_data_protected: true, ..Journal::default() },
         }
     }
 
@@ -187,7 +185,7 @@ fn goals() -> Vec<Goal> {
         let adoptions = match role {
             Role::Create => &[Adoption::Never, Adoption::Now][..],
             Role::Update => &[Adoption::Never, Adoption::IfNeeded, Adoption::Now],
-            Role::Companion | Role::Destroy(_) => &[Adoption::Never],
+            Role::Companion | Role::Destroy | Role::Abandon => &[Adoption::Never],
         };
         for (&adoption, force_destroy) in adoptions.iter().flat_map(|adoption| BOTH.map(|force| (adoption, force))) {
             all.push(Goal { me: resource("me", adoption), force_destroy, ..Case::new(role).goal });
@@ -260,6 +258,11 @@ fn no_case_breaks_a_rule() {
             !changes,
         );
         rule(
+            "an update or a destroy leaves a release that another tool has made again",
+            !is_create && goal.role != Role::Companion && !adopts && found.is_some() && *held == HeldBy::Tool,
+            !changes,
+        );
+        rule(
             "a create leaves another tool's release alone, unless it is empty",
             is_create
                 && !adopts
@@ -277,7 +280,7 @@ fn no_case_breaks_a_rule() {
         rule(
             "only a destroy, or the undo of a first install, uninstalls",
             uninstalls,
-            goal.role == Role::Destroy(Disposal::Delete) || (journal.phase == Phase::Undoing && is_own_failed_install),
+            goal.role == Role::Destroy || (journal.phase == Phase::Undoing && is_own_failed_install),
         );
         rule(
             "hooks that guard objects are skipped only by force",
@@ -345,7 +348,7 @@ fn no_case_breaks_a_rule() {
             );
         }
     });
-    assert_eq!(applied.len(), 17, "{applied:#?}");
+    assert_eq!(applied.len(), 18, "{applied:#?}");
 }
 
 #[test]
@@ -370,19 +373,29 @@ fn a_create_shares_what_is_exactly_right_and_refuses_the_rest() {
     assert_eq!(equal.step(), Step::WriteMarks(HeldBy::OtherThenMe.holders()));
     assert_eq!(equal.clone().with(|case| case.held = HeldBy::Tool).step(), Step::Fail(Reason::Exists(Rival::Tool)));
     assert_eq!(equal.found(|found| found.status = Status::Failed).step(), Step::Fail(Reason::Exists(Rival::Resource)));
-    assert_eq!(theirs.clone().with(|case| case.journal.has_paused = false).step(), Step::Pause(Pause::ForRival));
     let adopting = theirs.with(|case| case.goal.me.adoption = Adoption::Now);
     assert_eq!(adopting.step(), Step::Helm(Helm::Upgrade, HeldBy::OtherWhileIAdopt.holders()));
 }
 
 #[test]
-fn another_chart_replaces_only_a_release_that_was_handed_over() {
-    let other_chart =
-        |held| Case::new(Role::Create).found(|found| found.same_chart = false).with(|case| case.held = held);
-    let refusal = Step::Fail(Reason::Exists(Rival::Resource));
-    assert_eq!(other_chart(HeldBy::Nobody).step(), Step::Helm(Helm::Upgrade, HeldBy::MeUnconfirmed.holders()));
-    assert_eq!(other_chart(HeldBy::Nobody).found(|found| found.is_companion = true).step(), refusal);
-    assert_eq!(other_chart(HeldBy::KilledCreate).step(), refusal);
+fn a_create_puts_no_other_chart_over_a_release_that_no_one_holds() {
+    for held in [HeldBy::Nobody, HeldBy::KilledCreate] {
+        let other_chart = Case::new(Role::Create).found(|found| found.same_chart = false).with(|case| case.held = held);
+        assert_eq!(other_chart.step(), Step::Fail(Reason::Exists(Rival::Resource)));
+    }
+}
+
+#[test]
+fn helm_never_runs_over_a_release_before_its_data_is_protected() {
+    let mut protected = 0;
+    for_every_case(|case, step| {
+        if matches!(step, Step::Helm(..)) && case.installed().is_some() {
+            let instead = next(&case.observed, &case.goal, &Journal { is_data_protected: false, ..case.journal });
+            assert!(matches!(instead, Step::ProtectFromUpgrade | Step::ProtectFromUninstall), "{case:#?}");
+            protected += 1;
+        }
+    });
+    assert!(protected > 0);
 }
 
 #[test]
@@ -404,7 +417,7 @@ fn each_status_has_its_repair() {
 
 #[test]
 fn removed_kinds_are_corrected_only_by_who_may_run_helm() {
-    for role in [Role::Update, Role::Destroy(Disposal::Delete)] {
+    for role in [Role::Update, Role::Destroy] {
         let case = Case::new(role).found(|found| found.has_removed_kinds = true);
         assert_eq!(case.step(), Step::MapRemovedKinds);
         assert_ne!(case.with(|case| case.held = HeldBy::Other).step(), Step::MapRemovedKinds);
@@ -425,7 +438,7 @@ fn helm_runs_again_only_without_a_verdict() {
 
 #[test]
 fn a_destroy_mends_what_stands_in_its_way() {
-    let destroy = Case::new(Role::Destroy(Disposal::Delete));
+    let destroy = Case::new(Role::Destroy);
     let uninstall = |hooks| Step::Helm(Helm::Uninstall(hooks), HeldBy::Me.holders());
     assert_eq!(destroy.step(), uninstall(Hooks::Required));
     assert_eq!(destroy.clone().found(|found| found.names_absent_account = true).step(), Step::DropServiceAccount);
@@ -444,7 +457,7 @@ fn a_destroy_mends_what_stands_in_its_way() {
         destroy.with(|case| case.held = HeldBy::Other).step(),
         Step::Finish(Outcome::Left(Relation::NotHolding))
     );
-    assert_eq!(Case::new(Role::Destroy(Disposal::HandOver)).step(), Step::WriteMarks(Holders::nobody()));
+    assert_eq!(Case::new(Role::Abandon).step(), Step::WriteMarks(Holders::nobody()));
 }
 
 #[test]
@@ -511,7 +524,10 @@ fn objects_are_prepared_before_an_upgrade_and_seen_to_after_it() {
 
     let without_helm = update.with(|case| case.goal.objects.without_helm = true);
     assert_eq!(object_steps(without_helm.clone()), (vec![Repair, AwaitHealth], finish));
-    assert_eq!(without_helm.clone().with(|case| case.held = HeldBy::Other).step(), Step::Fail(Reason::HeldByAnother));
+    assert_eq!(
+        without_helm.clone().with(|case| case.held = HeldBy::Other).step(),
+        Step::Fail(Reason::NotHeld(Rival::Resource))
+    );
     assert_eq!(without_helm.found(|found| found.status = Status::Failed).step(), Step::Fail(Reason::ChangedSincePlan));
 }
 

@@ -92,7 +92,7 @@ mod tests {
             release.chart.annotations.insert(key.to_owned(), "x".to_owned());
             Manager::of(&release)
         };
-        assert_eq!(annotated(FLEET_BUNDLE), Some(Manager::Fleet));
+        assert_eq!(annotated(BUNDLE_ANNOTATION), Some(Manager::Fleet));
         assert_eq!(annotated(OWNER), None);
         let repo = Some("rancher-charts".to_owned());
         assert_eq!(Manager::of(&ReleaseSummary { repo, ..release("kube-system", "rancher-vsphere-csi", "1") }), None);

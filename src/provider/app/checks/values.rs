@@ -3,9 +3,6 @@
 use tf_provider::Diagnostics;
 
 use super::{Check, Deployment, charts, data};
-use crate::provider::app::state::Private;
-use crate::provider::app::write_only;
-use crate::release::marks::Secrets;
 use crate::helm::archive::{Archive, ArchiveError};
 use crate::helm::coalesce::Enabled;
 use crate::helm::manifest::ObjectRef;
@@ -14,10 +11,13 @@ use crate::helm::templates;
 use crate::helm::typos::{self, Typo};
 use crate::helm::values::Values;
 use crate::plugin::{Headline, Reportable, headline};
+use crate::provider::app::state::Private;
+use crate::provider::app::write_only;
 use crate::provider::report::list;
 use crate::rancher::server_version;
 use crate::readiness::plan::Selected;
 use crate::readiness::{Failure, Waiter};
+use crate::release::marks::Secrets;
 use crate::release::{Outlook, SentValues};
 
 struct Question {
@@ -37,7 +37,7 @@ impl Question {
             helm: if is_helm_4 { HelmMajor::Four } else { HelmMajor::Three },
             installed_crds: installed.into_iter().filter(ObjectRef::is_crd).map(|crd| crd.name).collect(),
             secrets: outlook.history.secrets().joined(&outlook.wanted.secrets),
-// Older servers ignore the option.
+            // Older servers ignore the option.
             checks_schema: !(outlook.wanted.flags.skip_schema_validation && is_helm_4),
         }
     }
@@ -84,8 +84,8 @@ pub async fn refusal_by_schema(waiter: &Waiter, selected: &Selected, outlook: &O
     let (charts, question) = (waiter.server.shared::<charts::Cache>(), Question::of(outlook));
     let packed = charts.download(waiter, selected).await.ok()?;
     let analysis = charts.examine(&packed, |archive| analyse(archive, question)).await.ok()?;
-analysis.secret_keys.iter().for_each(|key| crate::redact::text(key));
-analysis.refusal(selected)
+    analysis.secret_keys.iter().for_each(|key| crate::redact::text(key));
+    analysis.refusal(selected)
 }
 
 pub struct Analysis {
@@ -156,7 +156,7 @@ impl Check<'_> {
             }
         };
         analysis.secret_keys.iter().for_each(|key| crate::redact::text(key));
-analysis.refusal(selected).iter().for_each(|refusal| self.findings.fault_of(refusal, ""));
+        analysis.refusal(selected).iter().for_each(|refusal| self.findings.fault_of(refusal, ""));
         if let Some(why) = analysis.verdict.unusable.as_ref().filter(|_| analysis.checks_schema) {
             self.findings.warn_once(not_checked, format!("Only Helm can check them during the apply: {why}."));
         }
