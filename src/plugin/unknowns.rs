@@ -51,7 +51,7 @@ pub fn departs_from_plan(planned: &[u8], applied: &[u8], attributes: &Names) -> 
     let (planned, applied) = (decode(planned), decode(applied));
     attributes
         .iter()
-        .any(|name| planned.get(*name).is_some_and(|value| value.is_value() && applied.get(*name) != Some(value)))
+        .any(|name| planned.get(*name).is_some_and(|value| !value.is_unknown() && applied.get(*name) != Some(value)))
 }
 
 /// Whether `planned` has an unknown where `config` has a value. Both are msgpack.

@@ -106,7 +106,7 @@ fn an_existing_catalog_is_taken_or_refused_and_never_deleted() {
         .apply(catalog_at("stable", &scene.repo("other").url(), ""))
         .fails_with(&["other settings: `url`", "\"c-m-sandbox1.stable\""]);
     let both = catalog_at("stable", &url, "") + &catalog_at("rancher-charts", &url, "");
-    scene.converge(both).says(&["was already there with these settings"]);
+    scene.converge(both).says(&["was already there, and this provider did not create it"]);
     scene.tf.destroy().ok().says(&["Catalog left in place"]);
     assert!(scene.catalog("stable").is_some() && scene.catalog("rancher-charts").is_some());
 }

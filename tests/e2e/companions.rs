@@ -66,7 +66,7 @@ fn crd_charts_go_only_when_nothing_needs_them() {
     scene
         .kube()
         .create(widgets, json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "precious"}}));
-    scene.tf.destroy().ok().says(&["objects of widgets.example.com remain"]);
+    scene.tf.destroy().ok().says(&["Widget default/precious would be deleted with it"]);
     assert_eq!(scene.statuses("widgets-crd"), ["deployed"]);
 
     scene.kube().delete(&format!("{widgets}/precious"));

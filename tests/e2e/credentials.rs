@@ -77,7 +77,11 @@ fn the_secret_follows_its_catalog_and_no_other_secret_is_touched() {
     let other = scene.workspace(Cli::Terraform, PROVIDER);
     other.env("TF_VAR_secret", "marker-other").write(oci("copy")).apply().fails_with(&["settings: the credentials"]);
     other.write(format!("import {{\nto = rancherapps_catalog.found\nid = \"{CLUSTER}.mine\"\n}}\n"));
-    other.run(&["plan", "-generate-config-out=found.tf"]).ok().says(&["1 to import, 0 to add, 0 to change"]);
+    other
+        .run(&["plan", "-generate-config-out=found.tf"])
+        .ok()
+        .says(&["Catalog will be taken over"])
+        .never_says(&["- secret_name"]);
     scene.apply(oci("renamed")).ok();
     assert_eq!(only_secret(&scene), secret);
 

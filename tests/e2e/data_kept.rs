@@ -45,7 +45,7 @@ fn an_app_keeps_its_data_until_it_is_told_to_delete(version: Version, cli: Cli) 
     let password = || scene.kube().get("/api/v1/namespaces/shop/secrets/db").unwrap()["data"].clone();
     let (before, first_password) = (data(&scene), password());
 
-    let command = "kubectl delete --namespace shop secret/db persistentvolumeclaim/db-data";
+    let command = "kubectl delete --namespace shop persistentvolumeclaim/db-data secret/db";
     scene.apply(config(1, "persistence: false", "")).ok().says(&["Data was kept", command]);
     scene.apply(config(1, "", "")).ok().never_says(&["Warning"]);
     scene.apply(config(2, "", "")).ok().says(&["must be replaced", "Data will be kept"]);
@@ -130,7 +130,7 @@ fn a_manifest_keeps_a_claim_with_its_secret_and_its_namespace() {
 
 #[test]
 fn the_claims_of_a_stateful_set_and_of_a_custom_resource_outlive_their_owners() {
-    let chart = Chart::new("widgets-crd", "1.0.0").named("set").file("templates/crd.yaml", STATEFUL_SET);
+    let chart = Chart::new("web", "1.0.0").named("set").file("templates/set.yaml", STATEFUL_SET);
     let scene = scene_with(Version::V2_15, Cli::Tofu, [chart]);
     scene.install_crd("example.org/v1", "Database", true);
     let own = STATEFUL_SET.replace("name: db", "name: own")

@@ -104,7 +104,7 @@ fn it_is_off_by_default_and_says_what_it_cannot_do() {
     scene.kube().patch(DEPLOYMENT, json!({"spec": {"replicas": 3}}));
     let before = scene.requests().len();
     scene.tf.plan().unchanged();
-    assert_eq!(scene.requests().len() - before, 1);
+    assert_eq!(scene.requests().len() - before, 2, "one for the server's identity, and one for the app");
 
     // The refresh goes by the state, so it is the plan's own check that shows what turning it on will do.
     let turning_on = scene.plan(config("first", "repair_drift = true")).changed();

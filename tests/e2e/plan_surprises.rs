@@ -13,7 +13,9 @@ fn versions_secrets_and_adoptions_are_pointed_out() {
     let at = |version: &str, body: &str| {
         app(
             "web",
-            &format!("chart_version = {version:?}; sensitive_values = \"{{user: alice-a, key: hunter2}}\"; {body}"),
+            &format!(
+                "chart_version = {version:?}; sensitive_values = \"{{greeting: alice-a, password: hunter2}}\"; {body}"
+            ),
         )
     };
     scene.converge(at("1.1.0", ""));
@@ -23,13 +25,13 @@ fn versions_secrets_and_adoptions_are_pointed_out() {
     checked_plan(&scene, at(">= 1.5", "")).says(&["Warning: New major version", "1.1.0 to 2.0.0+up0.3.0"]);
 
     assert!(scene.by_hand("found", "1.1.0", &["--set=replicas=6,greeting=hunter3"]));
-    let hcl = app("web", r#"chart_version = "1.1.0"; sensitive_values = "{key: hunter4, pin: hunter5}""#)
+    let hcl = app("web", r#"chart_version = "1.1.0"; sensitive_values = "{password: hunter4, pin: hunter5}""#)
         + &app("old", r#"chart_name = "retired""#)
         + &app("found", r#"chart_version = "1.0.0"; values = "replicas: 2"; adopt_existing = true"#);
     scene
         .plan(strict() + &hcl)
         .changed()
-        .says(&["~ key (changed) + pin (added) - user (dropped)"])
+        .says(&["- greeting (dropped) ~ password (changed) + (hidden key) (added)"])
         .says(&[&format!("Chart is deprecated: {CLUSTER}.shop/old")])
         .says(&["takes over revision 1", "web 1.1.0 -> web 1.0.0 - greeting (dropped) ~ replicas (changed)"])
         .never_says(&["hunter", "alice"]);

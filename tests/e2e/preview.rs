@@ -2,7 +2,7 @@
 
 use sandbox::{CLUSTER, Chart, Cli, Version, tools};
 
-use crate::plan_checks::{checked_plan, scene_with};
+use crate::plan_checks::scene_with;
 use crate::scene::*;
 
 const OBJECTS: &str = r#"
@@ -63,7 +63,7 @@ fn a_template_error_or_a_missing_helm_shows_in_the_plan() {
     let scene = Scene::new();
     let broken = web(r#"fail = "no licence""#, r#"sensitive_values = "password: hunter2""#);
     let said = ["Chart does not render", "no licence (password: (sensitive))"];
-    checked_plan(&scene, previewing(Version::V2_15, "") + &broken).changed().says(&said);
+    scene.plan(previewing(Version::V2_15, r#"refresh_timeout = "5m""#) + &broken).changed().says(&said);
     scene.plan(previewing(Version::V2_15, "strict_plan = true") + &broken).fails_with(&said);
     let absent = scene.tf.dir().join("helm");
     let hcl = provider(&format!("preview = true; strict_plan = true; helm_binary = {absent:?}")) + &web("", "");

@@ -66,7 +66,8 @@ fn twenty_releases_go_from_a_query_to_an_empty_plan_without_helm() {
     found.never_says(&SECRETS);
     assert!(scene.requests()[earlier..].iter().all(|request| request.method == "GET"));
 
-    tf.apply().ok().says(&["21 imported, 0 added, 0 changed, 0 destroyed"]).never_says(&SECRETS);
+    // The three that another state holds are taken over.
+    tf.apply().ok().says(&["21 imported, 0 added, 3 changed, 0 destroyed"]).never_says(&SECRETS);
     tf.plan().unchanged();
     assert_eq!(scene.runs(), runs);
     fs::remove_file(tf.dir().join("generated.tf")).unwrap();
@@ -106,6 +107,6 @@ fn the_identity_follows_the_real_release_and_imports_it() {
         other.write(format!("{app}import {{\nto = {WEB}\nidentity = {identity}\n}}\n")).apply()
     };
     import(&json!({"cluster_id": CLUSTER, "namespace": "shop", "name": "first"})).fails_with(&["Nothing to import"]);
-    import(&real).ok().says(&["1 imported, 0 added, 0 changed"]);
+    import(&real).ok().says(&["Release will be taken over", "1 imported, 0 added, 1 changed"]);
     assert_eq!((identity(&other, "app"), scene.runs()), (real, runs));
 }

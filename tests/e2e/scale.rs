@@ -29,7 +29,7 @@ fn apps_share_lookups_and_keep_to_the_operation_limit() {
     let is_health_check =
         |request: &&sandbox::Request| request.is("GET", "clusterrepos") || request.is("GET", "/v3/clusters/");
     let (checks, reads): (Vec<_>, Vec<_>) = sent.iter().partition(is_health_check);
-    assert_eq!(reads.len(), 8, "one request for each app");
+    assert_eq!(reads.len(), 1 + 8, "one request for the server's identity, and one for each app");
     assert!(checks.len() < reads.len(), "the apps share their checks");
 }
 

@@ -110,7 +110,7 @@ fn a_key_that_the_chart_does_not_define_is_neither_recorded_nor_printed() {
     assert!(scene.by_hand("web", "1.0.0", &["--reuse-values", "--set", &edits]));
     scene.tf.plan().changed().says(&["(hidden key): (changed outside Terraform)"]).never_says(&[SECRET]);
     let sensitive = web("", &format!("sensitive_values = \"image: {{{SECRET}: admin}}\""));
-    scene.plan(sensitive).changed().says(&["+ image.(hidden key) (added)"]).never_says(&[SECRET]);
+    scene.plan(sensitive).changed().says(&["(hidden key) (added)"]).never_says(&[SECRET]);
 
     let other = scene.workspace(Cli::Tofu, PROVIDER);
     let kept = web("image = {\"(hidden key)\" = \"(kept as installed)\"}", "");

@@ -16,6 +16,7 @@ use self::task::Task;
 use super::delete::{self, Remains};
 use super::drift::{Comparison, IgnoreRule};
 use super::jobs::JobWatch;
+use super::ownership::held::Held;
 use super::ownership::{Claimant, Subject};
 use super::wait::{Unhealthy, until_healthy};
 use crate::helm::manifest::{Declared, ObjectRef};
@@ -163,7 +164,13 @@ async fn run_stages(
     tasks: &mut [Task<'_>],
     remains: &mut Remains,
 ) -> Result<(), Error> {
-    request.prerequisites.wait(waiter).await?;
+    if let Err(failure) = request.prerequisites.wait(waiter).await {
+        // The destroy of a tainted resource has left its objects to this create, and no other state has them.
+        let cleanup = waiter.for_cleanup();
+        let are_new = tasks.iter().filter(|task| task.is_new);
+        join_all(are_new.map(|task| task.held.read(&cleanup)).collect::<Vec<_>>()).await;
+        return Err(failure.into());
+    }
     let mut jobs = JobWatch::default();
     if request.wait {
         let objects: Vec<_> = tasks.iter().map(|task| task.held.reference()).collect();

@@ -11,7 +11,7 @@ use crate::readiness::{Failure, Waiter};
 pub struct Task<'a> {
     pub held: &'a HeldObject<'a>,
     work: Work<'a, HeldObject<'a>>,
-    is_new: bool,
+    pub is_new: bool,
     /// It is neither written nor waited for.
     pub is_left_out: bool,
     pub notice: Option<Notice>,

@@ -24,7 +24,8 @@ struct Installed {
 fn install(config: &App) -> Installed {
     let (inputs, mut private) = (inputs(config), Private::default());
     let history = pretend::deployed(&inputs.wanted, &History::default());
-    let planned = App { owner_id: known("owner"), ..plan::create(config) }.without_write_only();
+    let planned =
+        App { owner_id: known("owner"), first_deployed: known("once"), ..plan::create(config) }.without_write_only();
     let state = apply::settled(planned, &inputs, &pretend::facts(), &mut private, &inputs.location, &history).unwrap();
     Installed { state, private, history }
 }

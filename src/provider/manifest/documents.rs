@@ -199,11 +199,12 @@ mod tests {
             ("stringData: hunter2!", "`stringData` must be a map"),
             ("  annotations: [hunter2!]", "`metadata.annotations` must be a map"),
             ("  namespace: 4711", "`metadata.namespace` must be a string"),
-            ("apiVersion: a/b/c", "`apiVersion` must be"),
-            ("metadata: {name: ../a}", "`metadata.name` must not"),
         ];
-        for (line, expected) in cases {
-            let error = read(&format!("{MAP}---\n{SECRET}{line}\n")).unwrap_err().to_string();
+        let edits = [("v1", "a/b/c", "`apiVersion` must be"), ("name: ", "name: ../", "`metadata.name` must not")];
+        let added = cases.map(|(line, expected)| (format!("{SECRET}{line}\n"), expected));
+        let edited = edits.map(|(old, new, expected)| (SECRET.replace(old, new), expected));
+        for (secret, expected) in added.into_iter().chain(edited) {
+            let error = read(&format!("{MAP}---\n{secret}")).unwrap_err().to_string();
             assert!(error.starts_with(&format!("document 2, line 7: {expected}")), "{error}");
             assert!(!error.contains("hunter2") && !error.contains("4711"), "{error}");
         }
