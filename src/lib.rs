@@ -1,16 +1,25 @@
 //! A Terraform and OpenTofu provider for Rancher catalogs and apps. `docs/architecture.md` is the map.
 
+mod app;
+mod catalog;
+mod cluster;
+mod feature;
+mod fleet;
 pub mod helm;
+mod kube;
+mod manifest;
 pub mod mirror;
-pub mod objects;
+mod ownership;
 pub mod plugin;
 pub mod provider;
 mod rancher;
-mod readiness;
 mod redact;
-mod release;
 mod shared;
 mod signatures;
+mod terraform;
+mod wait;
 
-// For the test that holds the classifier to replies of a real server.
+// For the tests that replay recordings of a real server, and for the fuzzer.
+pub use fleet::rollout;
 pub use rancher::{Kind, classify};
+pub use terraform::ids;

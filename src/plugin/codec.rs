@@ -6,8 +6,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
 
-use super::diagnostics::Report;
-use super::{Names, headline};
+use super::{Names, Report, headline};
 
 pub const NULL: [u8; 1] = [0xc0];
 

@@ -4,8 +4,8 @@ use std::fmt;
 
 use tf_provider::{AttributePath, AttributePathStep, Diagnostic, Diagnostics};
 
+use super::wire;
 use super::wire::path_step::Selector;
-use super::wire::{self};
 use crate::redact::scrub;
 
 const MAX_LINE_CHARACTERS: usize = 4000;

@@ -10,9 +10,8 @@ use async_trait::async_trait;
 use tf_provider::schema::Schema;
 use tf_provider::{AttributePath, DataSource, Diagnostics, Provider};
 
-use super::codec::{Change, Stored, pack, unpack};
-use super::function::TextFunction;
-use super::listing::AnyListable;
+use super::codec::{pack, unpack};
+use super::{AnyListable, Change, Stored, TextFunction};
 
 /// Names of attributes.
 pub type Names = BTreeSet<&'static str>;

@@ -7,10 +7,9 @@ use futures::stream::{self, BoxStream, StreamExt};
 use tf_provider::Diagnostics;
 use tf_provider::schema::Schema;
 
-use super::identity::{self, Identity, IdentityAttribute};
 use super::service::{bytes, handle, packed};
 use super::wire::list_resource::{Event, Request};
-use super::{Report, headline};
+use super::{Identity, IdentityAttribute, Report, headline, identity};
 
 /// How many objects are read at the same time.
 const READS_IN_FLIGHT: usize = 8;

@@ -12,15 +12,13 @@ mod schema;
 mod service;
 mod tls;
 pub mod unknowns;
-
-#[allow(dead_code, reason = "a message that only groups a request and its response is never built")]
-mod wire {
-    tonic::include_proto!("tfplugin6");
-    tonic::include_proto!("plugin");
-}
+mod wire;
 
 use std::time::Duration;
 
+use self::service::{Controller, Service};
+use self::wire::grpc_controller_server::GrpcControllerServer;
+use self::wire::provider_server::ProviderServer;
 pub use codec::{Change, Stored};
 pub(crate) use diagnostics::headline;
 pub use diagnostics::{Headline, Report, Reportable, list};
@@ -28,10 +26,7 @@ pub use erased::{AnyResource, Names, Plugin};
 pub use function::{ArgumentError, TextFunction};
 pub use identity::{Identity, IdentityAttribute};
 pub use listing::{AnyListable, Found};
-use service::{Controller, Service};
 use tokio_util::sync::CancellationToken;
-use wire::grpc_controller_server::GrpcControllerServer;
-use wire::provider_server::ProviderServer;
 
 const COOKIE: &str = "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2";
 /// A plan request carries each value up to three times.

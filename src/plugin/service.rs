@@ -7,13 +7,14 @@ use tf_provider::Diagnostics;
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status};
 
-use super::codec::{self, Change, NULL, Stored};
-use super::erased::Plugin;
+use super::codec::{self, NULL};
 use super::wire::{
     self, Packed, get_resource_identity_schemas, list_resource, upgrade_resource_identity,
     validate_list_resource_config,
 };
-use super::{Names, Report, diagnostics, function, headline, identity, listing, schema, unknowns};
+use super::{
+    Change, Names, Plugin, Report, Stored, diagnostics, function, headline, identity, listing, schema, unknowns,
+};
 
 type Reply<T> = Result<Response<T>, Status>;
 

@@ -9,14 +9,14 @@ use tf_provider::{Diagnostics, Provider};
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use super::input::{Check, Flag, Number, Text, is_on, text, unless_errors};
-use super::run::{Context, PlanOptions, Run};
-use super::schema::{self, attributes, optional};
 use crate::helm::duration;
 use crate::plugin::unknowns::is_wholly_known;
 use crate::plugin::{Report, headline};
 use crate::rancher::{Client, Connection, certificates};
-use crate::readiness::{Limits, Server};
+use crate::terraform::configured::{Context, PlanOptions, Run};
+use crate::terraform::input::{Check, Flag, Number, Text, is_on, text, unless_errors};
+use crate::terraform::schema::{self, attributes, optional};
+use crate::wait::{Limits, Server};
 
 /// Where an address copied from a browser or a kubeconfig stops being the server's.
 const PAGES: [&str; 10] = ["v3", "v1", "v3-public", "dashboard", "k8s", "g", "c", "p", "n", "login"];

@@ -16,7 +16,7 @@ use time::format_description::well_known::Rfc2822;
 use url::Url;
 
 use super::objects::ObjectAccess;
-use super::reply::{self, ApiError, Kind};
+use super::{ApiError, Kind, reply};
 use crate::shared::{PerKey, lock};
 
 /// After decompression.

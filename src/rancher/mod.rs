@@ -21,7 +21,6 @@ mod watch;
 
 pub use changes::{Change, Feed};
 pub use client::{Client, ClusterApi, Connection};
-// The crate passes this on to its tests.
-pub use reply::classify;
-pub use reply::{ApiError, Denied, Kind, Optional};
+pub use reply::{ApiError, Denied, Kind, Optional, classify};
 pub use watch::Watch;
+// The crate passes this on to its tests.

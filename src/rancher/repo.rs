@@ -1,6 +1,5 @@
 //! ClusterRepos and their chart links.
 
-use super::objects::{Collection, Location};
 use reqwest::Method;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -8,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::client::Call;
 use super::kube::{Conditions, Edits, Metadata, Object};
+use super::objects::{Collection, Location};
 use super::{ApiError, ClusterApi, Optional, Watch};
 use crate::helm::chart::Chart;
 use crate::helm::index::Index;

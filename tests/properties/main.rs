@@ -3,7 +3,7 @@
 mod laws;
 
 use rancherapps::helm;
-use rancherapps::provider::ids;
+use rancherapps::ids;
 
 const CASES: usize = 20_000;
 

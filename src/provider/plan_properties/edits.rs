@@ -4,8 +4,8 @@ use fastrand::Rng;
 
 use super::{accepted, draw, is_accepted, typed};
 use crate::plugin::Names;
-use crate::provider::managed::Managed;
-use crate::provider::schema::Attributes;
+use crate::terraform::resource::Managed;
+use crate::terraform::schema::Attributes;
 
 const TRIES_FOR_AN_ARGUMENT: u64 = 100;
 

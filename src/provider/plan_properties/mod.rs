@@ -10,9 +10,10 @@ use serde::de::DeserializeOwned;
 use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
-use super::managed::Managed;
-use super::{app, catalog, cluster_sync, feature, fleet, manifest};
+use crate::cluster::sync;
 use crate::plugin::unknowns::Members;
+use crate::terraform::resource::Managed;
+use crate::{app, catalog, feature, fleet, manifest};
 
 const CASES: u64 = 1500;
 
@@ -114,7 +115,7 @@ fn catalogs() {
 
 #[test]
 fn cluster_syncs() {
-    plans_are_consistent::<cluster_sync::ClusterSync>();
+    plans_are_consistent::<sync::ClusterSync>();
 }
 
 #[test]

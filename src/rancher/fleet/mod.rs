@@ -2,16 +2,17 @@
 
 mod types;
 
+pub use types::{
+    Bundle, ClusterGroup, ClusterReport, ClusterState, GitJob, ObjectReport, Parent, ParentId, ParentKind, Selector,
+    Summary,
+};
+
 use std::collections::BTreeSet;
 
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-pub use self::types::{
-    Bundle, ClusterGroup, ClusterReport, ClusterState, GitJob, ObjectReport, Parent, ParentId, ParentKind, Selector,
-    Summary,
-};
 use super::client::Call;
 use super::kube::{Edits, Strings};
 use super::objects::{Collection, Location};

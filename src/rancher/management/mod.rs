@@ -9,12 +9,12 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-pub use self::clusters::ClusterSummary;
-pub use self::features::{Feature, FeatureStatus};
 use super::kube::{Conditions, Object, Strings};
 use super::server_version::ServerVersion;
 use super::{ApiError, Client, Kind, Optional, fleet};
 use crate::helm::or_default;
+pub use clusters::ClusterSummary;
+pub use features::{Feature, FeatureStatus};
 
 const PROVISIONING_TYPE: &str = "provisioning.cattle.io.clusters";
 /// Errors that mean a lookup on the side is not open to this token or this server.

@@ -7,7 +7,7 @@ mod laws;
 use std::sync::LazyLock;
 
 use rancherapps::helm;
-use rancherapps::provider::ids;
+use rancherapps::ids;
 
 static LAW: LazyLock<laws::Law> = LazyLock::new(|| {
     let name = std::env::var("LAW").unwrap_or_default();

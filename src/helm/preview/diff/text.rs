@@ -5,7 +5,8 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::{Change, ChangedObject, Diff, Field, Shown};
+use super::{Change, ChangedObject, Field, Shown};
+use crate::helm::preview::Diff;
 use crate::helm::preview::effects::Effect;
 use crate::redact::scrub;
 

@@ -1,0 +1,222 @@
+//! Creating, updating and destroying an app.
+
+use tf_provider::Diagnostics;
+use tf_provider::value::Value;
+
+use super::read::reflect;
+use super::release::{self, Error, Failed, History, Location, NamespaceKeys, Notice, Session};
+use super::state::{Inputs, Private, parsed_values};
+use super::write_only::{self, Unseen};
+use super::{App, helm_release, namespace, objects};
+use crate::helm::constraint::Requirement;
+use crate::helm::placeholders::is_placeholder;
+use crate::plugin::{Report, Reportable, headline};
+use crate::terraform::configured::Run;
+use crate::terraform::input::{is_on, known, text};
+use crate::terraform::report::{self, Explain};
+use crate::terraform::resource::Call;
+use crate::terraform::schema::Attributes;
+use crate::terraform::timeouts;
+use crate::wait::{Budget, Facts, Waiter};
+
+fn session(run: &Run, at: &Location, budget: Budget) -> Session {
+    Session::new(Waiter::new(&run.server, &at.cluster, format!("app {at}"), budget))
+}
+
+pub async fn create(planned: App, config: &App, Call { run, diags, private }: Call<'_, App>) -> Option<App> {
+    let inputs = planned.arguments(config).inputs(diags)?;
+    let Inputs { location: typed, wanted, budgets, .. } = &inputs;
+    if config.values_wo_version.is_value() && !wanted.secrets.write_only {
+        let detail = format!(
+            "`values_wo_version` is set, but `values_wo` is null, so {typed} is installed without write-only values. To \
+             send them later, change `values_wo_version`."
+        );
+        diags.warn(headline!("No write-only values"), detail);
+    }
+    let session = session(run, typed, budgets.create);
+    let me = planned.hold().for_create();
+    let facts = session.waiter.facts().await.explain(diags)?;
+    let created = release::create(&session, typed, wanted, &me).await;
+    report::warn(diags, session.waiter.take_warnings());
+    report::warn(diags, session.take_notices());
+    let (at, deployed) = created.explain(diags)?;
+    let history = match deployed {
+        Ok(history) => history,
+        Err(failed) => {
+            diags.fail(failed.error.headline(), format!("{}{}", failed.error, what_the_state_holds(&failed)));
+            failed.history.filter(|_| failed.is_tainted)?
+        }
+    };
+    let planned = App { owner_id: known(me.id()), first_deployed: history.live().identity_for(&me).into(), ..planned };
+    settled(planned, &inputs, facts, private, &at, &history)
+}
+
+fn what_the_state_holds(failed: &Failed) -> &'static str {
+    if failed.is_tainted {
+        "\n\nThe release is in the state as tainted, so the next apply uninstalls it and installs again. To keep what \
+         it created, `untaint` it first."
+    } else if failed.is_unfinished {
+        "\n\nNothing was added to the state, so keep the resource in the configuration until the next apply has \
+         taken the release into the state."
+    } else {
+        ""
+    }
+}
+
+pub async fn update(mut planned: App, prior: &App, config: &App, call: Call<'_, App>) -> Option<App> {
+    let Call { run, diags, private } = call;
+    private.refreshed_at = None;
+    let inherits_registry = std::mem::take(&mut private.inherits_registry);
+    if planned.revision.is_unknown() {
+        // Both were planned as they were, but depend on settings that may have changed since.
+        planned.deployment_values = Value::Unknown;
+        if inherits_registry {
+            planned.system_default_registry = Value::Unknown;
+        }
+    }
+    let mut arguments = planned.arguments(config);
+    let at = Location { cluster: planned.typed_location().cluster, ..prior.real_location() };
+    let session = session(run, &at, timeouts::budgets(diags, &planned.timeouts).update);
+    if planned.revision.is_unknown() {
+        match write_only::keep(&session.waiter, &mut arguments, prior, private).await.explain(diags)? {
+            Some(unreadable) if unreadable.loses_them => return Err(unreadable).explain(diags),
+            unreadable => report::warn(diags, unreadable),
+        }
+    }
+    let mut inputs = arguments.inputs(diags)?;
+    let moved;
+    let prior = if helm_release::is_unfinished(prior) {
+        moved = helm_release::finish(&session.waiter, diags, prior, &planned, private).await?;
+        // What was `set_sensitive` stays hidden from later imports and lookups too.
+        inputs.wanted.secrets.paths.extend(private.secret_paths.iter().cloned());
+        &moved
+    } else {
+        prior
+    };
+    if private.has_labelled_namespace {
+        // Applying no keys removes the earlier ones.
+        inputs.wanted.namespace_keys.get_or_insert_with(NamespaceKeys::default);
+    }
+    private.has_labelled_namespace = inputs.wanted.namespace_keys.is_some();
+    if inputs.wanted.project != prior.project() {
+        release::place_in_project(&session, &at, inputs.wanted.project.as_deref()).await.explain(diags)?;
+    }
+    if !planned.revision.is_unknown() {
+        if namespace::has_changed(&planned, prior) {
+            release::label_namespace(&session.waiter, &at, &inputs.wanted).await.explain(diags)?;
+            private.has_labelled_namespace = inputs.labels_namespace();
+        }
+        let mut result = Ok(());
+        if objects::has_work(&planned, prior) {
+            result = release::update_objects(&session, &at, &inputs.wanted, &prior.hold().in_state()).await;
+        }
+        report::warn(diags, session.take_notices());
+        if let Err(failed) = result {
+            return Some(after_failed_update(planned, prior, private, diags, *failed));
+        }
+        private.annotation_keys = inputs.wanted.annotations.into_keys().collect();
+        private.registry_configured = text(&config.system_default_registry).is_some();
+        private.inherited &= planned.labels != config.labels;
+        return Some(planned);
+    }
+
+    let wanted = &mut inputs.wanted;
+    // Recorded first: a failed upgrade may store these too.
+    private.annotation_keys.extend(wanted.annotations.keys().cloned());
+    wanted.drop_annotations_among(&private.annotation_keys);
+    wanted.known_objects.clone_from(&private.known_objects);
+    if let Some(promised) = text(&planned.resolved_version) {
+        wanted.query.version = Requirement::exactly(promised);
+    }
+    redact_stored_secrets(prior);
+    let me = planned.hold().for_update(prior.hold());
+    let result = release::update(&session, &at, wanted, &me).await;
+    report::warn(diags, session.waiter.take_warnings());
+    report::warn(diags, session.take_notices());
+    let history = match result {
+        Ok(history) => history,
+        Err(failed) => return Some(after_failed_update(planned, prior, private, diags, *failed)),
+    };
+    let facts = session.waiter.facts().await.explain(diags)?;
+    let typed = history.newest().map(|newest| inputs.location.for_chart(&newest.chart));
+    if planned.chart_name != prior.chart_name && typed.is_some_and(|typed| typed != at) {
+        report::warn(diags, [Notice::NotMoved(at.clone())]);
+    }
+    private.inherited &= planned.labels != config.labels;
+    private.unfinished = false;
+    planned.first_deployed = history.live().identity_for(&me).into();
+    settled(planned, &inputs, facts, private, &at, &history)
+}
+
+/// The prior state, so that the change stays in the next plan, with what is known to be different now.
+fn after_failed_update(
+    planned: App,
+    prior: &App,
+    private: &mut Private,
+    diags: &mut Diagnostics,
+    failed: Failed,
+) -> App {
+    let owes_wait = matches!(failed.error, Error::Unhealthy(_)) && is_on(&prior.wait_for_objects);
+    report::fail(diags, failed.error);
+    private.unfinished |= failed.is_unfinished;
+    // What a destroy needs is kept, or a release that cannot be upgraded could never be given `force_destroy`.
+    let App { force_destroy, delete_crd_charts, operation_tolerations, timeouts, .. } = planned;
+    let mut app = App { force_destroy, delete_crd_charts, operation_tolerations, timeouts, ..prior.clone() };
+    if owes_wait {
+        // Helm has succeeded, so nothing else would keep the wait in the next plan.
+        app.wait_for_objects = Value::Null;
+    }
+    if let Some(newest) = failed.history.as_ref().and_then(History::installed) {
+        app.revision = Value::Value(newest.number.into());
+        app.status = known(newest.status().as_str());
+    }
+    app
+}
+
+/// The plan with its unknowns filled in from the release.
+pub(super) fn settled(
+    planned: App,
+    inputs: &Inputs,
+    facts: &Facts,
+    private: &mut Private,
+    at: &Location,
+    history: &History,
+) -> Option<App> {
+    let wanted = &inputs.wanted;
+    private.secret_paths = &private.secret_paths - &history.secrets().paths;
+    write_only::record(private, history.newest()?, &inputs.write_only_paths);
+    private.write_only = wanted.secrets.write_only;
+    private.has_labelled_namespace = inputs.labels_namespace();
+    private.annotation_keys = wanted.annotations.keys().cloned().collect();
+    private.registry_configured = wanted.registry.is_some();
+    let basis = App { system_default_registry: known(wanted.registry(history, facts).address), ..planned.clone() };
+    let unseen = Unseen { paths: inputs.write_only_paths.clone(), ..Unseen::default() };
+    let seen = reflect(basis, private, at, history, &unseen)?;
+    let seen = App { cluster_name: known(&facts.cluster.name), ..seen };
+    // The status differs from the planned `deployed` only beside an error, where the truth comes first.
+    Some(App { revision: seen.revision, status: seen.status.clone(), ..planned.with_unknowns_of(&seen) })
+}
+
+fn redact_stored_secrets(app: &App) {
+    let secrets = parsed_values(&app.sensitive_values).unwrap_or_default();
+    secrets
+        .leaves()
+        .into_iter()
+        .filter(|(_, value)| !is_placeholder(value))
+        .for_each(|(_, value)| crate::redact::value(value));
+}
+
+pub async fn destroy(app: &App, Call { run, diags, private }: Call<'_, App>) -> Option<()> {
+    let at = app.real_location();
+    let mut session = session(run, &at, timeouts::budgets(diags, &app.timeouts).delete);
+    session.waiter.expect_no_new_rights();
+    redact_stored_secrets(app);
+    let removal = app.removal(diags, private);
+    let result = release::destroy(&session, &at, &removal, &app.hold().in_state()).await;
+    report::warn(diags, session.take_notices());
+    private.unfinished |= result.as_ref().is_err_and(|failed| failed.is_unfinished);
+    match result.map_err(|failed| failed.error) {
+        Err(Error::Wait(failure)) => report::end_destroy(diags, failure),
+        other => other.explain(diags),
+    }
+}

@@ -1,0 +1,79 @@
+//! Chart archives, downloaded once for a cluster. Memory must not grow with the number of clusters, so
+//! equal archives are kept once, and only one chart is unpacked at a time.
+
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::OnceCell;
+
+use crate::catalog::index::plan::{self, Selected};
+use crate::helm::archive::{Archive, ArchiveError};
+use crate::shared::{PerKey, lock};
+use crate::wait::{Failure, Waiter};
+
+pub type Packed = Arc<[u8]>;
+
+#[derive(PartialEq, Eq, Hash)]
+struct Origin {
+    cluster: String,
+    repo: String,
+    chart: String,
+    version: String,
+}
+
+struct Unpacked {
+    packed: Packed,
+    archive: Arc<Archive>,
+}
+
+#[derive(Default)]
+pub struct Cache {
+    /// A refusal by the repository is kept too: each further try would send the catalog's password again.
+    downloads: PerKey<Origin, OnceCell<Result<Packed, Failure>>>,
+    distinct: Mutex<Vec<Packed>>,
+    latest: tokio::sync::Mutex<Option<Unpacked>>,
+}
+
+impl Cache {
+    pub async fn download(&self, waiter: &Waiter, selected: &Selected) -> Result<Packed, Failure> {
+        let (repo, chart, version) = (&selected.repo.metadata.name, &selected.chart.name, &selected.chart.version);
+        let origin = Origin {
+            cluster: waiter.api().id.to_owned(),
+            repo: repo.clone(),
+            chart: chart.clone(),
+            version: version.clone(),
+        };
+        let slot = self.downloads.get(origin);
+        let fetch = || async {
+            let downloaded = plan::download(waiter, selected).await?;
+            Ok(downloaded.map(|bytes| self.shared_copy(bytes)))
+        };
+        waiter.until(format!("the archive of chart {chart} {version}"), || slot.get_or_try_init(fetch)).await?.clone()
+    }
+
+    fn shared_copy(&self, bytes: Vec<u8>) -> Packed {
+        let mut distinct = lock(&self.distinct);
+        distinct.iter().find(|known| ***known == bytes).cloned().unwrap_or_else(|| {
+            let packed = Packed::from(bytes);
+            distinct.push(packed.clone());
+            packed
+        })
+    }
+
+    /// Runs `work` on the unpacked chart, away from the threads that serve requests.
+    pub async fn examine<T: Send + 'static>(
+        &self,
+        packed: &Packed,
+        work: impl FnOnce(&Archive) -> Result<T, ArchiveError> + Send + 'static,
+    ) -> Result<T, ArchiveError> {
+        let mut latest = self.latest.lock().await;
+        let known = latest.take().filter(|latest| Arc::ptr_eq(&latest.packed, packed)).map(|latest| latest.archive);
+        let bytes = packed.clone();
+        let task = tokio::task::spawn_blocking(move || {
+            let archive = known.map_or_else(|| Archive::unpack(&bytes).map(Arc::new), Ok)?;
+            work(&archive).map(|result| (archive, result))
+        });
+        let (archive, result) = task.await.unwrap_or(Err(ArchiveError::Damaged))?;
+        *latest = Some(Unpacked { packed: packed.clone(), archive });
+        Ok(result)
+    }
+}

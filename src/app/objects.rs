@@ -1,0 +1,79 @@
+//! The arguments about a release's objects: `repair_drift`, `drift_ignore`, `wait_for_objects` and `upgrade_crds`.
+
+use tf_provider::Diagnostics;
+use tf_provider::value::Value;
+
+use super::App;
+use super::release::{self, History, ObjectOptions};
+use crate::helm::record::Status;
+use crate::plugin::unknowns::is_wholly_known;
+use crate::plugin::{Report, headline};
+use crate::rancher::releases::{Revision, Revisions};
+use crate::terraform::configured::Run;
+use crate::terraform::input::{Texts, is_on, texts};
+use crate::terraform::{drift_ignore, report};
+use crate::wait::Waiter;
+
+pub fn options(app: &App, diags: &mut Diagnostics) -> ObjectOptions {
+    ObjectOptions {
+        upgrade_crds: is_on(&app.upgrade_crds),
+        wait_for_objects: is_on(&app.wait_for_objects),
+        repair_drift: is_on(&app.repair_drift),
+        drift_ignore: drift_ignore::rules(diags, &app.drift_ignore),
+    }
+}
+
+/// What `drifted_objects` is after any apply.
+pub fn planned_drift(config: &App) -> Texts {
+    match config.repair_drift {
+        Value::Value(true) => texts([]),
+        Value::Unknown => Value::Unknown,
+        _ => Value::Null,
+    }
+}
+
+/// Whether the plan repairs by other rules than the refresh compared by.
+fn has_new_rules(planned: &App, prior: &App) -> bool {
+    is_on(&planned.repair_drift) && (!is_on(&prior.repair_drift) || planned.drift_ignore != prior.drift_ignore)
+}
+
+/// Whether an update that runs no Helm has objects to restore or to wait for.
+pub fn has_work(planned: &App, prior: &App) -> bool {
+    has_new_rules(planned, prior)
+        || (is_on(&planned.repair_drift) && planned.drifted_objects != prior.drifted_objects)
+        || (is_on(&planned.wait_for_objects) && !is_on(&prior.wait_for_objects))
+}
+
+/// `None` if nothing could be compared. A release that is not deployed has no drift: the plan runs Helm for it anyway.
+pub async fn find_drift(app: &App, run: &Run, diags: &mut Diagnostics, newest: &Revision) -> Option<Vec<String>> {
+    if newest.status() != Status::Deployed {
+        return Some(Vec::new());
+    }
+    let at = app.real_location();
+    // A large release can take longer to compare than a refresh may wait for one reply.
+    let waiter = run.lookup(&at.cluster, format!("app {at}"));
+    let ignore = drift_ignore::rules(&mut Diagnostics::default(), &app.drift_ignore);
+    let check = release::check_drift(&waiter, &at, newest, &ignore).await;
+    report::warn(diags, check.notice);
+    check.lines
+}
+
+/// Names the objects that the apply will restore although `drifted_objects` does not show them.
+pub async fn warn_of_repairs(planned: &App, run: &Run, diags: &mut Diagnostics, prior: &App) {
+    if !has_new_rules(planned, prior) || !is_wholly_known(&planned.drift_ignore) {
+        return;
+    }
+    let at = prior.real_location();
+    let slot = run.server.client.cluster(&at.cluster).request_slot().await;
+    let waiter = Waiter::for_refresh(&run.server, &at.cluster, format!("plan of app {at}"));
+    // The refresh has already warned of a cluster that does not answer.
+    let history = History::wait(&waiter, &at, Revisions::Current).await.unwrap_or_default();
+    drop(slot);
+    let Some(newest) = history.installed() else { return };
+    let mut lines = find_drift(planned, run, diags, newest).await.unwrap_or_default();
+    lines.retain(|line| !prior.drifted_objects.iter().flatten().any(|shown| shown.as_ref_option() == Some(line)));
+    if !lines.is_empty() {
+        let detail = format!("The apply will restore these objects of {at}:\n{}", report::list(lines));
+        diags.warn(headline!("Objects will be restored").on("repair_drift"), detail);
+    }
+}

@@ -1,0 +1,84 @@
+//! The definitions in a chart's `crds/` folder, which Helm installs once and never upgrades.
+
+use serde_json::Value;
+
+use super::objects::FIELD_MANAGER;
+use super::{Error, Location};
+use crate::helm::archive::Archive;
+use crate::helm::manifest::Declared;
+use crate::kube::drift::{Refused, compare};
+use crate::kube::jobs::JobWatch;
+use crate::kube::wait::until_healthy;
+use crate::rancher::action::Content;
+use crate::rancher::objects::Apply;
+use crate::rancher::{ApiError, Kind};
+use crate::wait::{Pending, Probe, Waiter};
+
+/// What `helm install` would take from `crds/` for this chart and these values.
+async fn read(waiter: &Waiter, content: &Content) -> Result<Vec<Declared>, Error> {
+    let Content { repo, chart_name, version, values, .. } = content;
+    let download = || async { Ok(waiter.api().chart_archive(repo, chart_name, version).await?) };
+    let packed = waiter.until(format!("the archive of chart {chart_name}"), download).await?;
+    let crds = Archive::unpack(&packed).and_then(|archive| archive.crds(values));
+    crds.map_err(|error| Error::Archive { chart: format!("{chart_name} {version}"), error })
+}
+
+/// Creates or updates every definition, and waits until each is established. Deletes none.
+pub(super) async fn apply(waiter: &Waiter, at: &Location, content: &Content) -> Result<(), Error> {
+    let crds = read(waiter, content).await?;
+    for crd in &crds {
+        let object = crd.reference.clone();
+        if let Err(error) = waiter.until(object.to_string(), || apply_one(waiter, at, crd)).await? {
+            return Err(Error::CrdRefused { at: at.clone(), refused: Box::new(Refused { object, error }) });
+        }
+    }
+    let objects: Vec<_> = crds.into_iter().map(|crd| crd.reference).collect();
+    Ok(until_healthy(waiter, &objects, &at.namespace, &JobWatch::default()).await?)
+}
+
+/// The inner error is a refusal, which waiting does not mend.
+async fn apply_one(waiter: &Waiter, at: &Location, crd: &Declared) -> Probe<Result<(), ApiError>> {
+    let Some(location) = waiter.api().locate(&crd.reference, &at.namespace).await? else {
+        return Pending::doubtful(format!("the cluster does not serve {}", crd.reference.api_version)).hold();
+    };
+    let body = compare::normalise(crd, &location.collection.namespace);
+    let how = Apply { field_manager: FIELD_MANAGER, force: true, dry_run: false };
+    match waiter.api().apply_object(&location, &body, how).await {
+        Ok(_) => Ok(Ok(())),
+        Err(error) if matches!(error.kind, Kind::Rejected | Kind::Forbidden) => Ok(Err(error)),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// The names of the chart's own definitions that would serve some of `kinds`, which are API versions and kinds.
+/// Empty if the chart cannot be read: the kinds are then waited for like any others.
+pub(super) async fn providing(waiter: &Waiter, content: &Content, kinds: &[(String, String)]) -> Vec<String> {
+    let mut crds = read(waiter, content).await.unwrap_or_default();
+    crds.retain(|crd| kinds.iter().any(|(api_version, kind)| defines(&crd.body, api_version, kind)));
+    crds.into_iter().map(|crd| crd.reference.name).collect()
+}
+
+fn defines(crd: &Value, api_version: &str, kind: &str) -> bool {
+    let spec = &crd["spec"];
+    let Some((group, version)) = api_version.split_once('/') else { return false };
+    let mut versions = spec["versions"].as_array().into_iter().flatten();
+    spec["group"] == group
+        && spec["names"]["kind"] == kind
+        && versions.any(|found| found["name"] == version && found["served"] == true)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_definition_provides_only_the_versions_that_it_serves() {
+        let crd =
+            "spec: {group: a.io, names: {kind: Cog}, versions: [{name: v1, served: false}, {name: v2, served: true}]}";
+        let crd: Value = serde_norway::from_str(crd).unwrap();
+        assert!(defines(&crd, "a.io/v2", "Cog"));
+        for (api_version, kind) in [("a.io/v1", "Cog"), ("a.io/v2", "Gear"), ("b.io/v2", "Cog"), ("v2", "Cog")] {
+            assert!(!defines(&crd, api_version, kind), "{api_version} {kind}");
+        }
+    }
+}

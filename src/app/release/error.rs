@@ -1,0 +1,208 @@
+//! What can go wrong with a release, and what the user should hear of even when nothing did.
+
+use super::Location;
+use crate::helm::archive::ArchiveError;
+use crate::helm::manifest::ObjectRef;
+use crate::helm::placeholders::KEPT;
+use crate::helm::values::KeyPaths;
+use crate::kube::drift::Refused;
+use crate::kube::guard::DataNotice;
+use crate::kube::wait::Unhealthy;
+use crate::ownership;
+use crate::rancher::server_version::IgnoredOption;
+use crate::wait::Failure;
+
+/// In bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Sizes {
+    pub chart: usize,
+    pub values: usize,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Wait(#[from] Failure),
+    #[error(
+        "{failure}\n\nHelm has not been stopped, and may still finish in the cluster. The next apply waits for it, and \
+         then brings the release to the configuration.{waiting_for}"
+    )]
+    Unfinished { failure: Failure, waiting_for: String },
+    #[error(
+        "Waiting has used up nearly all of the time for {at}, so Helm was not started and nothing was changed. Apply \
+         again, or increase {setting}."
+    )]
+    TooLate { at: Location, setting: &'static str },
+    #[error("Helm failed on {at}:\n\n{log}")]
+    Helm { at: Location, log: String },
+    #[error(transparent)]
+    Unhealthy(#[from] Box<Unhealthy>),
+    #[error("The manifest of {at} cannot be read, so its objects cannot be waited for. Remove `wait_for_objects`.")]
+    UnreadableManifest { at: Location },
+    #[error(
+        "The cluster refused to restore these objects of {at}:\n{}\n\nIf a field cannot be changed back, put its new \
+         value in `values`, name it in `drift_ignore`, or delete the object and apply again.",
+        refused.iter().map(|refused| format!("\n  {refused}")).collect::<String>()
+    )]
+    NotRestored { at: Location, refused: Vec<Refused> },
+    #[error("{at} was deployed when the plan was made, and is not now. Nothing was changed. Plan and apply again.")]
+    ChangedSincePlan { at: Location },
+    #[error(
+        "The upgrade of {at} needs {} from the chart's `crds/` folder, which Helm reads only for a first install. Set \
+         `upgrade_crds = true`, and the provider applies that folder before each upgrade.",
+        crds.join(", ")
+    )]
+    MissingOwnCrd { at: Location, crds: Vec<String> },
+    #[error("The cluster refused a file of the chart's `crds/` folder, so {at} was not upgraded.\n\n{refused}")]
+    CrdRefused { at: Location, refused: Box<Refused> },
+    #[error("`upgrade_crds` cannot read the chart {chart}: {error}.")]
+    Archive { chart: String, error: ArchiveError },
+    #[error("{wait}\n\nHelm's last run on {at} said:\n\n{log}")]
+    MissingPrerequisite { at: Location, wait: String, log: String },
+    #[error("Helm was started {attempts} times for {at} and never finished. The last time, {why}.")]
+    NeverRan { at: Location, attempts: u32, why: &'static str },
+    #[error(
+        "Rancher passes the chart and its values to Helm in one Secret, whose limit is 1024 KiB. For {at}, the chart's \
+         archive has {} KiB and the values have {} KiB. Nothing was changed.\n\nLeave out values that only repeat the \
+         chart's defaults, and move large files into a ConfigMap. If the archive alone is too large, publish the chart \
+         without the subcharts, CRDs or files that you do not need.",
+        sizes.chart.div_ceil(1024), sizes.values.div_ceil(1024)
+    )]
+    TooLarge { at: Location, sizes: Sizes },
+    #[error(
+        "The values say `{KEPT}` at these keys, but {at} has no value there, has never worked, is being replaced, or \
+         hides its values from this token: {}.\n\nHelm cannot be started. Give the real values, or remove the keys.",
+        paths.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+    )]
+    NothingToKeep { at: Location, paths: KeyPaths },
+    #[error("The provider cannot read an earlier revision that worked.")]
+    NoGoodRevision,
+    #[error(
+        "Rancher has no App for {at}, but the release's objects are still there. This happens after someone deletes \
+         Helm's newest record. The token may not read Secrets, so it sees the release only through the App.\n\nAsk an \
+         administrator to run this, which makes Rancher publish the App again:\n\n    kubectl annotate secret \
+         --namespace {} --selector owner=helm,name={},status=deployed --overwrite republish=1",
+        at.namespace, at.name
+    )]
+    AppMissing { at: Location },
+    #[error(
+        "{at} is stuck in `uninstalling`, because a pre-delete hook failed. Such hooks often protect data. Correct what \
+         makes the hook fail, and destroy again. Or set `force_destroy = true`: an apply then restores the release, and a \
+         destroy skips the hook."
+    )]
+    Uninstalling { at: Location },
+    /// `hook` is the one that failed, if that was the cause.
+    #[error("Helm could not uninstall {at}:\n\n{log}{}", hook.as_deref().map(hook_advice).unwrap_or_default())]
+    Uninstall { at: Location, log: String, hook: Option<String> },
+    #[error(
+        "{at} is stuck in `{status}`. To repair it, apply with a token that may read and write Secrets in its \
+         namespace."
+    )]
+    CannotRepair { at: Location, status: &'static str },
+    #[error(
+        "The chart {chart:?} must be installed as {fixed}, but this release is {at}. To reinstall it there, apply with \
+         `-replace` for this resource."
+    )]
+    FixedElsewhere { at: Location, chart: String, fixed: Box<Location> },
+    #[error("Helm 4, which Rancher {0} runs, cannot combine `force_upgrade` with `take_ownership`. Set only one.")]
+    ForceAndOwnership(String),
+    #[error("A step did not fit the state of the release. This is a bug in the rancherapps provider.")]
+    Internal,
+}
+
+fn hook_advice(hook: &str) -> String {
+    format!(
+        "\n\nThe hook {hook} failed. Hooks that run on deletion often protect data. To skip them, apply \
+         `force_destroy = true` (after `untaint`, if the resource is tainted) and destroy again."
+    )
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Notice {
+    #[error(transparent)]
+    Ownership(#[from] ownership::Notice),
+    #[error("{0}")]
+    Data(DataNotice),
+    #[error(
+        "The earlier chart forced its own names on the release, and Helm cannot move a release. So the new chart was \
+         installed at {0} too. To install it at the configured `name` and `namespace`, use `-replace`."
+    )]
+    NotMoved(Location),
+    #[error(
+        "An earlier apply started work on {0} and did not see it end, so the release may not be as the state shows \
+         it. The next apply waits for that work, and then brings the release to the configuration."
+    )]
+    Unfinished(Location),
+    #[error(
+        "The values of {0} set `global` to null, and the chart's schema refuses the values that Rancher adds there. So \
+         the chart was not told of the registry {1}. Set the chart's own value for the registry, and use \
+         `inject_globals = false` in place of the null."
+    )]
+    RegistryNotSent(Location, String),
+    #[error(
+        "Helm's record of {0} had kinds that this cluster no longer serves, so Helm could neither upgrade nor uninstall \
+         it. The record was corrected: {1}. No object was changed by this."
+    )]
+    RemovedKinds(Location, String),
+    #[error("Objects of {0} could not be compared with the release, so their drift is neither shown nor repaired. {1}")]
+    DriftNotChecked(Location, String),
+    #[error("An operation on {0} was cancelled before Helm ran, because {1}.")]
+    Cancelled(Location, String),
+    #[error(
+        "The provider could not write the Secret that records which resources manage {0}. The token, a quota or an \
+         admission policy does not allow it. Until it can, the release cannot be shared, and an interrupted operation may be \
+         missing from the next plan."
+    )]
+    MarksRefused(Location),
+    #[error(
+        "The chart {1} needs a newer version of {0}, so that release was upgraded although a resource of its own holds \
+         it. Raise `chart_version` in that resource too, or its next apply will downgrade the CRDs."
+    )]
+    CompanionUpgraded(Location, String),
+    #[error("This chart of Rancher's forces its own name or namespace, so the release is {0}.")]
+    FixedNames(Location),
+    #[error(
+        "An earlier install of {0} never completed. Helm's records of it were deleted, so that it could be installed \
+         again."
+    )]
+    Reinstalled(Location),
+    #[error(
+        "Helm may have no record of the objects of {0} now. They keep running, and the next install takes them over."
+    )]
+    MayBeUntracked(Location),
+    #[error(
+        "The newest revision of {0} was stuck in `{1}` with no Helm running. It was marked failed, so that Helm can upgrade it."
+    )]
+    Unlocked(Location, &'static str),
+    #[error(
+        "The token may not read Secrets in the namespace of {0}, where Helm keeps its records. So a plan may not show \
+         changes to its values, a stuck release cannot be repaired, and `atomic` may be unable to roll back."
+    )]
+    NoSecrets(Location),
+    #[error(transparent)]
+    Ignored(#[from] IgnoredOption),
+    #[error(
+        "The token may not read Rancher's settings, so charts get no default registry. If the cluster needs one, set \
+         `system_default_registry`."
+    )]
+    NoRegistry,
+    #[error("The namespace {namespace} already exists in {found}. It is not moved to {wanted}.")]
+    OtherProject { namespace: String, found: String, wanted: String },
+    #[error("Because of `atomic`, {0} was rolled back to the chart and values of its last good revision.")]
+    RolledBack(Location),
+    #[error("Because of `atomic`, the failed install of {0} was removed.")]
+    Removed(Location),
+    #[error("`atomic` could not undo the failure of {0}: {1}")]
+    NotUndone(Location, String),
+    #[error(
+        "{0} removed itself before this apply, so the provider cannot tell whether it succeeded. Helm runs it again at \
+         the next upgrade."
+    )]
+    JobGone(ObjectRef),
+    #[error("{0} was uninstalled without its hooks, because they failed.")]
+    HooksSkipped(Location),
+    #[error("{0} is uninstalled, but Helm reported:\n\n{1}")]
+    UninstalledWithErrors(Location, String),
+    #[error("`delete_crd_charts` left {0} installed: {1}.")]
+    CompanionKept(Location, String),
+}

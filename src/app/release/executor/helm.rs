@@ -1,0 +1,144 @@
+//! The step that runs Helm: what to ask for, and what its ending means for the journal.
+
+use super::{Execution, Task};
+use crate::app::release::engine::{Ending, Helm, HelmRun, Hooks, Phase, Role};
+use crate::app::release::observe::Snapshot;
+use crate::app::release::operation::{self, HelmRequest};
+use crate::app::release::timeout::{self, Share};
+use crate::app::release::{Error, History, Notice, advice, crds};
+use crate::helm::log::MissingPrerequisite;
+use crate::ownership::Holders;
+use crate::rancher::action::{Flags, Verb};
+use crate::wait::{Failure, Waiter};
+
+impl Execution<'_, '_> {
+    fn request(&self, helm: Helm, holders: &Holders, history: &History) -> Option<(Verb, Flags)> {
+        let (wanted, facts) = match (self.task, helm) {
+            (task, Helm::Uninstall(hooks)) => {
+                let tolerations = match task {
+                    Task::Deploy { wanted, .. } => wanted.flags.tolerations.clone(),
+                    Task::Remove(removal) => removal.tolerations.clone(),
+                };
+                let flags = Flags { no_hooks: hooks == Hooks::Skipped, tolerations, ..Flags::default() };
+                return Some((Verb::Uninstall, flags));
+            }
+            (Task::Deploy { wanted, facts, .. }, _) => (wanted, facts),
+            (Task::Remove(_), _) => return None,
+        };
+        let stamp = if self.goal.role == Role::Companion || helm == Helm::Rollback {
+            holders.oldest_resource()
+        } else {
+            Some(self.goal.me.id().to_owned())
+        };
+        let content = if helm == Helm::Rollback {
+            wanted.last_good_content(history, stamp)?
+        } else {
+            wanted.content(self.memory.source.as_ref()?, history, facts, stamp)
+        };
+        let verb = match helm {
+            Helm::Install => Verb::Install { content, project: wanted.project.clone() },
+            _ => Verb::Upgrade { content },
+        };
+        let description = wanted.flags.description.clone().filter(|_| helm != Helm::Rollback);
+        Some((verb, Flags { description, ..wanted.flags.clone() }))
+    }
+
+    pub(super) async fn run_helm(
+        &mut self,
+        waiter: &Waiter,
+        helm: Helm,
+        holders: Holders,
+        seen: Snapshot,
+    ) -> Result<Option<Snapshot>, Error> {
+        let (at, history) = (self.at, seen.history);
+        if self.memory.requests.markers.is_empty() && timeout::is_too_late(waiter) {
+            return Err(Error::TooLate { at: at.clone(), setting: waiter.budget.setting });
+        }
+        let (verb, flags) = self.request(helm, &holders, &history).ok_or(Error::Internal)?;
+        if let Task::Deploy { wanted, .. } = self.task
+            && history.newest().is_none()
+            && !history.has_marks()
+        {
+            wanted.create_namespace(waiter, at).await?;
+        }
+        let is_uninstall = matches!(helm, Helm::Uninstall(_));
+        if is_uninstall {
+            self.memory.removed = history.newest().cloned();
+        }
+        let needs_second_run =
+            helm == Helm::Uninstall(Hooks::Tried) || (self.goal.atomic && self.memory.journal.phase == Phase::Pursuing);
+        // With `upgrade_crds` the chart's own kinds have been applied, so a missing one is only late.
+        let upgrade = match &verb {
+            Verb::Upgrade { content } if history.installed().is_some() && !self.goal.objects.upgrade_crds => {
+                Some(content.clone())
+            }
+            _ => None,
+        };
+        self.memory.journal.objects.note_helm_run();
+        self.memory.journal.is_data_protected = false;
+        if self.goal.objects.wait_for_objects {
+            self.memory.jobs.get_or_insert_default().add(waiter, &at.namespace).await?;
+        }
+        let request = HelmRequest {
+            waiter,
+            at,
+            verb,
+            flags: &flags,
+            share: if needs_second_run { Share::Half } else { Share::All },
+            marks: (!history.is_app_only()).then(|| history.marks_for(holders, self.task.secrets(), None)),
+            before: history,
+            holder: self.goal.me.id(),
+        };
+        let mut after = None;
+        let ending = match request.perform(&mut self.memory.requests).await? {
+            operation::Outcome::Outdated => return Ok(None),
+            operation::Outcome::Succeeded(history) => {
+                after = Some(Snapshot::of(*history));
+                Ending::Succeeded
+            }
+            operation::Outcome::TooLarge(sizes) => return Err(Error::TooLarge { at: at.clone(), sizes }),
+            operation::Outcome::Failed(mut failure) => {
+                if let Task::Deploy { wanted, .. } = self.task {
+                    failure.log += &advice::for_failure(wanted, &failure.log, failure.missing.as_ref());
+                }
+                failure.missing.take_if(|missing| !advice::missing_built_in_kinds(Some(missing)).is_empty());
+                if let (Some(MissingPrerequisite::Kinds(kinds)), Some(content)) = (&failure.missing, &upgrade) {
+                    self.memory.own_crds = crds::providing(waiter, content, kinds).await;
+                }
+                let ending = match failure.missing {
+                    None => Ending::Failed,
+                    Some(_) if self.memory.own_crds.is_empty() => Ending::MissingPrerequisite,
+                    Some(_) => Ending::MissingOwnCrd,
+                };
+                self.memory.failure = failure;
+                ending
+            }
+            operation::Outcome::NoVerdict(why) => self.count_restart(why, Ending::NoVerdict),
+            operation::Outcome::AppMissing => self.count_restart("Rancher had no App for it", Ending::AppMissing),
+        };
+        self.memory.journal.last_run = Some(HelmRun { helm, ending });
+        match ending {
+            Ending::Succeeded if flags.no_hooks && is_uninstall => {
+                self.session.notice(Notice::HooksSkipped(at.clone()))
+            }
+            Ending::Failed if is_uninstall => after = self.note_failed_uninstall(waiter).await?,
+            _ => {}
+        }
+        Ok(after)
+    }
+
+    fn count_restart(&mut self, why: &'static str, ending: Ending) -> Ending {
+        self.memory.no_verdict = why;
+        self.memory.journal.restarts += 1;
+        ending
+    }
+
+    /// Helm purges the release even when a post-delete hook fails.
+    async fn note_failed_uninstall(&mut self, waiter: &Waiter) -> Result<Option<Snapshot>, Failure> {
+        let snapshot = self.current(waiter).await?;
+        if snapshot.history.installed().is_none() {
+            self.session.notice(Notice::UninstalledWithErrors(self.at.clone(), self.memory.failure.log.clone()));
+        }
+        Ok(Some(snapshot))
+    }
+}

@@ -1,0 +1,251 @@
+//! A release in the one loop: observe, ask the engine, perform its step, and note in the journal how that went.
+//!
+//! Its larger futures are boxed: the loop runs inside itself for a CRD chart, which would overflow the stack.
+
+mod clean_up;
+mod helm;
+mod overtaken;
+mod steps;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tokio::sync::{OwnedMutexGuard, SemaphorePermit};
+
+use super::engine::{self, Goal, Journal, Obstacle, Outcome, Phase, Step, Undone};
+use super::marks::Secrets;
+use super::missing::Missing;
+use super::observe::{Comparison, Observer, Requests, Snapshot};
+use super::operation::HelmFailure;
+use super::wanted::Source;
+use super::{Error, History, Location, Notice, Removal, Session, Wanted, guard};
+use crate::kube::guard::{DataNotice, DeletionPolicy, Kept};
+use crate::kube::jobs::JobWatch;
+use crate::ownership::Match;
+use crate::rancher::releases::{RecordCopy, Revision};
+use crate::wait::{Facts, Failure, Next, Pending, Performed, Probe, Reconcile, Waiter, reconcile};
+
+/// An observation is made again if preparing, or waiting for a turn, took longer than this.
+const STILL_FRESH: Duration = Duration::from_millis(500);
+
+/// Resolves the chart for a release with this history, and waits for all that the chart needs.
+pub type Prepare<'a> = &'a (dyn Fn(History) -> BoxFuture<'a, Result<Source, Error>> + Sync);
+
+#[derive(Clone, Copy)]
+pub enum Task<'a> {
+    Deploy { wanted: &'a Wanted, facts: &'a Facts, prepare: Prepare<'a> },
+    Remove(&'a Removal),
+}
+
+impl<'a> Task<'a> {
+    fn secrets(self) -> &'a Secrets {
+        match self {
+            Self::Deploy { wanted, .. } => &wanted.secrets,
+            Self::Remove(removal) => &removal.secrets,
+        }
+    }
+
+    fn policy(self) -> DeletionPolicy {
+        match self {
+            Self::Deploy { wanted, .. } => wanted.deletion_policy,
+            Self::Remove(removal) => removal.policy,
+        }
+    }
+}
+
+pub struct Finished {
+    pub outcome: Outcome,
+    pub history: History,
+    pub has_run_helm: bool,
+    /// The newest revision as it was before an uninstall.
+    pub removed: Option<Revision>,
+}
+
+pub struct Failed {
+    pub error: Error,
+    /// The release as it was last seen, if this run may have changed it.
+    pub history: Option<History>,
+    /// Whether it is a first install of this create that has never worked, which the next apply may replace.
+    pub is_tainted: bool,
+    /// Whether Helm may still change the release.
+    pub is_unfinished: bool,
+}
+
+impl From<Error> for Box<Failed> {
+    fn from(error: Error) -> Self {
+        Box::new(Failed { error, history: None, is_tainted: false, is_unfinished: false })
+    }
+}
+
+impl From<Failure> for Box<Failed> {
+    fn from(failure: Failure) -> Self {
+        Error::from(failure).into()
+    }
+}
+
+pub async fn execute(session: &Session, at: &Location, goal: Goal, task: Task<'_>) -> Result<Finished, Box<Failed>> {
+    let mut execution = Execution { session, at, goal, task, turn: None, snapshot: None, memory: Memory::default() };
+    match execution.run(&session.waiter).boxed().await {
+        Ok((End::Finished(outcome), Snapshot { history, .. })) => {
+            execution.report_kept(&history);
+            let Memory { requests, removed, .. } = execution.memory;
+            Ok(Finished { outcome, history, has_run_helm: !requests.markers.is_empty(), removed })
+        }
+        Ok((End::Undone(_), _)) => Err(Error::Internal.into()),
+        Err(error) => Err(Box::new(execution.wind_up(error).boxed().await)),
+    }
+}
+
+pub enum End {
+    Finished(Outcome),
+    Undone(Undone),
+}
+
+/// The right to work on the release.
+struct Turn<'a> {
+    _release: OwnedMutexGuard<()>,
+    /// Taken before the observation that leads to a Helm run, so that nothing is repaired and then left waiting.
+    _operation: Option<SemaphorePermit<'a>>,
+}
+
+/// The journal, and the details behind it that only the steps need.
+#[derive(Default)]
+struct Memory {
+    journal: Journal,
+    requests: Requests,
+    source: Option<Source>,
+    failure: HelmFailure,
+    no_verdict: &'static str,
+    missing: Missing,
+    /// Opened before Helm runs, for `wait_for_objects`.
+    jobs: Option<JobWatch>,
+    /// The definitions in the chart's `crds/` that the last upgrade lacked.
+    own_crds: Vec<String>,
+    purged: Option<RecordCopy>,
+    removed: Option<Revision>,
+    /// What Helm has been told not to delete.
+    kept: Vec<Kept>,
+    marks_refused: bool,
+    /// A write of the marks was sent, whatever came of it.
+    marks_sent: bool,
+}
+
+struct Execution<'a, 'task> {
+    session: &'a Session,
+    at: &'a Location,
+    goal: Goal,
+    task: Task<'task>,
+    turn: Option<Turn<'a>>,
+    /// `None` once a step may have outdated it.
+    snapshot: Option<Snapshot>,
+    memory: Memory,
+}
+
+#[async_trait]
+impl Reconcile for Execution<'_, '_> {
+    type Observed = Snapshot;
+    type Step = Step;
+    type End = End;
+    type Error = Error;
+
+    fn subject(&self) -> String {
+        self.at.subject().to_string()
+    }
+
+    async fn observe(&mut self, waiter: &Waiter) -> Result<Snapshot, Failure> {
+        self.take_turn().await?;
+        self.current(waiter).await
+    }
+
+    fn next(&self, seen: &Snapshot) -> Next<Step, End> {
+        match self.step(seen) {
+            Step::Finish(outcome) => Next::Finish(End::Finished(outcome)),
+            Step::EndUndo(undone) => Next::Finish(End::Undone(undone)),
+            step => Next::Do(step),
+        }
+    }
+
+    async fn perform(&mut self, waiter: &Waiter, step: Step, seen: Snapshot) -> Result<Performed, Error> {
+        self.take_step(waiter, step, seen).await
+    }
+}
+
+impl Execution<'_, '_> {
+    async fn run(&mut self, waiter: &Waiter) -> Result<(End, Snapshot), Error> {
+        reconcile(self, waiter).boxed().await
+    }
+
+    fn report_kept(&mut self, history: &History) {
+        let kept = guard::left_behind(std::mem::take(&mut self.memory.kept), self.at, history);
+        DataNotice::was_kept(&self.at.cluster, kept).into_iter().for_each(|it| self.session.notice(Notice::Data(it)));
+    }
+
+    async fn take_turn(&mut self) -> Result<(), Failure> {
+        let journal = self.memory.journal;
+        if self.turn.is_some() || matches!(journal.phase, Phase::Stopping { .. }) {
+            return Ok(());
+        }
+        let release = self.session.lock_release(self.at).await?;
+        let operation = if journal.prepared { self.session.waiter.operation_slot().await? } else { None };
+        self.turn = Some(Turn { _release: release, _operation: operation });
+        // The marks are written conditionally, which covers the moment without the lock.
+        self.snapshot.take_if(|snapshot| snapshot.taken.elapsed() > STILL_FRESH || snapshot.history.is_app_only());
+        Ok(())
+    }
+
+    fn step(&self, snapshot: &Snapshot) -> Step {
+        let history = &snapshot.history;
+        let comparison = match self.task {
+            Task::Deploy { wanted, facts, .. } => wanted.compare(history, facts),
+            Task::Remove(_) => Comparison { same_chart: true, content: Match::Differs },
+        };
+        let secrets = Some(self.task.secrets()).filter(|_| !self.memory.marks_refused);
+        engine::next(&snapshot.summary(&self.memory.requests, comparison, secrets), &self.goal, &self.memory.journal)
+    }
+
+    /// An observation whose next step is not a wait.
+    async fn current(&mut self, waiter: &Waiter) -> Result<Snapshot, Failure> {
+        if let Some(known) = self.snapshot.take().filter(|known| !matches!(self.step(known), Step::Wait(_))) {
+            return Ok(known);
+        }
+        let this = &*self;
+        let snapshot = waiter.until(self.at.gate(), || this.look(waiter)).await?;
+        let newest = snapshot.history.newest();
+        if self.memory.purged.take_if(|copy| newest.is_some_and(|newest| !copy.is_of(newest))).is_some() {
+            self.memory.journal.owes_record = false;
+        }
+        Ok(snapshot)
+    }
+
+    async fn look(&self, waiter: &Waiter) -> Probe<Snapshot> {
+        let observer = Observer {
+            at: self.at,
+            requests: &self.memory.requests,
+            known_objects: match self.task {
+                Task::Deploy { wanted, .. } => &wanted.known_objects,
+                Task::Remove(removal) => &removal.known_objects,
+            },
+            for_uninstall: matches!(self.task, Task::Remove(_)),
+        };
+        let snapshot = observer.observe(waiter).await?;
+        self.task.secrets().redact(&snapshot.history.revisions);
+        match (self.step(&snapshot), &snapshot.operation) {
+            (Step::Wait(Obstacle::Operation), Some(live)) => {
+                Pending::coming(format!("{}: {}", live.title, live.activity.description)).hold()
+            }
+            (Step::Wait(_), _) => {
+                Pending::coming(format!("it is `{}` in a Helm run that this provider did not start", status(&snapshot)))
+                    .advising("Let that run finish. Once the revision is an hour old, an apply repairs the release.")
+                    .slowly()
+                    .hold()
+            }
+            _ => Ok(snapshot),
+        }
+    }
+}
+
+fn status(seen: &Snapshot) -> &'static str {
+    seen.history.newest().map(Revision::status).unwrap_or_default().as_str()
+}

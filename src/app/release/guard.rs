@@ -1,0 +1,170 @@
+//! Keeping a release's data from Helm, with `helm.sh/resource-policy: keep`.
+//!
+//! An uninstall reads that annotation from Helm's record, and an upgrade reads it from the live object.
+
+use serde_json::json;
+
+use super::operation::deployed_objects;
+use super::{History, Location};
+use crate::helm::manifest::{self, Declared, ObjectRef, RESOURCE_POLICY, is_built_in};
+use crate::kube::guard::{self, CannotKeep, Deletion, DeletionPolicy, Kept, Survey};
+use crate::rancher::objects::AnyObject;
+use crate::rancher::releases::Revision;
+use crate::rancher::{Kind, Optional};
+use crate::wait::{Failure, OUTDATED, Waiter, Written};
+
+/// Tells the provider's annotation from the chart's own, so that `deletion_policy = "delete"` can take it back.
+const KEPT_BY_PROVIDER: &str = "rancherapps/kept";
+
+pub struct Protection {
+    pub kept: Vec<Kept>,
+    /// `None` if there was nothing to write.
+    pub written: Option<Written>,
+}
+
+/// Errs towards yes. It does not read the manifest as YAML, for which a refresh has no time.
+pub fn may_hold_data(revision: &Revision) -> bool {
+    const SIGNS: [&str; 5] =
+        ["ersistentVolume", "StatefulSet", "CustomResourceDefinition", "kind: Namespace", "\"kind\""];
+    let is_sign = |line: &str| {
+        let api_version = line.strip_prefix("apiVersion:").map(|rest| rest.trim_matches([' ', '"', '\'']));
+        SIGNS.iter().any(|sign| line.contains(sign)) || api_version.is_some_and(|version| !is_built_in(version))
+    };
+    match revision.manifest() {
+        Some(text) => text.lines().any(is_sign),
+        None => revision.objects().iter().flatten().any(guard::may_hold_data),
+    }
+}
+
+fn declared(revision: &Revision) -> Vec<Declared> {
+    let names = || revision.objects().into_iter().flatten().map(Declared::named).collect();
+    revision.manifest().map_or_else(names, manifest::readable)
+}
+
+/// What `policy` keeps if the objects of `revision` that `is_leaving` accepts are deleted. Changes nothing.
+pub async fn survey(
+    waiter: &Waiter,
+    at: &Location,
+    revision: &Revision,
+    policy: DeletionPolicy,
+    is_leaving: impl Fn(&ObjectRef) -> bool,
+) -> Result<Survey, Failure> {
+    let own = declared(revision);
+    let objects: Vec<_> = own.iter().map(|own| own.reference.clone()).filter(&is_leaving).collect();
+    let with_hooks: Vec<_> =
+        deployed_objects(revision).iter().filter(|it| is_leaving(it)).map(|it| it.or_in(&at.namespace)).collect();
+    let goes_too = |object: &AnyObject| {
+        let label = |key: &str| object.metadata.labels.get(key).map(String::as_str);
+        let is_record = matches!(label("owner"), Some("helm" | "rancherapps")) && label("name") == Some(&at.name);
+        object.reference().is_among(&with_hooks) || (is_record && objects.len() == own.len())
+    };
+    Deletion { policy, objects: &objects, own: &own, namespace: &at.namespace, goes_too: &goes_too }
+        .survey(waiter)
+        .await
+}
+
+pub async fn before_uninstall(
+    waiter: &Waiter,
+    at: &Location,
+    newest: &Revision,
+    policy: DeletionPolicy,
+) -> Result<Protection, Failure> {
+    let survey = survey(waiter, at, newest, policy, |_| true).await?;
+    let mark = |mut object: Declared| {
+        let is_marked = object.body["metadata"]["annotations"][KEPT_BY_PROVIDER].is_string();
+        let is_kept = survey.keeps(&object.reference.or_in(&at.namespace)).is_some();
+        if is_marked || (is_kept && !object.is_kept()) {
+            object.set_metadata("annotations", RESOURCE_POLICY, is_kept.then_some("keep"));
+            object.set_metadata("annotations", KEPT_BY_PROVIDER, is_kept.then_some("true"));
+        }
+        object
+    };
+    let first_to_mark = declared(newest).into_iter().find(|object| mark(object.clone()) != *object);
+    let mut written = None;
+    if let Some(object) = first_to_mark.map(|object| object.reference.or_in(&at.namespace)) {
+        if newest.manifest().is_none() {
+            let why = "the token may not change Secrets in the release's namespace, where Helm keeps its record";
+            return Err(CannotKeep { object, why: why.to_owned() }.into());
+        }
+        let write = || async {
+            let rewritten =
+                waiter.api().change_manifest(newest, |text| manifest::rewrite(text, |it| Some(mark(it)))).await;
+            rewritten.unless(&OUTDATED).map_err(|error| CannotKeep::hold(&object, error))
+        };
+        written = Some(waiter.until(at.gate(), write).await?.into());
+    }
+    if survey.release_claims(waiter).await? {
+        written.get_or_insert(Written::Done);
+    }
+    Ok(Protection { kept: survey.kept, written })
+}
+
+/// Only Helm knows which objects an upgrade drops, so each is protected as if it alone were dropped.
+pub async fn before_upgrade(
+    waiter: &Waiter,
+    at: &Location,
+    history: &History,
+    policy: DeletionPolicy,
+) -> Result<Protection, Failure> {
+    let mut own: Vec<_> = history.revisions.iter().flat_map(declared).collect();
+    own.sort_by(|one, other| one.reference.cmp(&other.reference));
+    own.dedup_by(|one, other| one.reference == other.reference);
+    let objects: Vec<_> = own.iter().map(|own| own.reference.clone()).collect();
+    // Even `delete` must know what is data, to take back what an earlier upgrade has written.
+    let everything = DeletionPolicy::KeepData;
+    let deletion =
+        Deletion { policy: everything, objects: &objects, own: &own, namespace: &at.namespace, goes_too: &|_| false };
+    let mut survey = deletion.survey(waiter).await?;
+    for Kept { object, reason, .. } in survey.kept.iter().filter(|kept| kept.made_by.is_none()) {
+        let is_kept_by_chart = own.iter().any(|own| {
+            own.reference.is_same_as(object)
+                && own.is_kept()
+                && own.body["metadata"]["annotations"][KEPT_BY_PROVIDER].is_null()
+        });
+        if !is_kept_by_chart {
+            mark_live(waiter, object, reason.holds_under(policy)).await?;
+        }
+    }
+    if policy != DeletionPolicy::Delete {
+        survey.release_claims(waiter).await?;
+    }
+    survey.kept.retain(|kept| kept.reason.holds_under(policy));
+    Ok(Protection { kept: survey.kept, written: None })
+}
+
+async fn mark_live(waiter: &Waiter, object: &ObjectRef, is_kept: bool) -> Result<(), Failure> {
+    let write = || async {
+        let Some(at) = waiter.api().locate_in_any_version(object, "").await? else { return Ok(()) };
+        let annotations = match waiter.api().object(&at).await.unless(&[Kind::Forbidden])? {
+            Some(None) => return Ok(()),
+            found => found.flatten().map(|live| live.metadata.annotations).unwrap_or_default(),
+        };
+        let is_as_wanted = match is_kept {
+            true => annotations.get(RESOURCE_POLICY).is_some_and(|policy| policy == "keep"),
+            false => !annotations.contains_key(KEPT_BY_PROVIDER),
+        };
+        if !is_as_wanted {
+            let edits =
+                json!({RESOURCE_POLICY: is_kept.then_some("keep"), KEPT_BY_PROVIDER: is_kept.then_some("true")});
+            let patched = waiter.api().patch_object(&at, &json!({"metadata": {"annotations": edits}})).await;
+            patched.optional().map_err(|error| CannotKeep::hold(object, error))?;
+        }
+        Ok(())
+    };
+    waiter.until(object.to_string(), write).await
+}
+
+/// Those of `kept` that the release no longer has.
+pub fn left_behind(mut kept: Vec<Kept>, at: &Location, history: &History) -> Vec<Kept> {
+    if !kept.is_empty() {
+        let present: Vec<_> = history
+            .installed()
+            .map(declared)
+            .into_iter()
+            .flatten()
+            .map(|it| it.reference.or_in(&at.namespace))
+            .collect();
+        kept.retain(|kept| !kept.made_by.as_ref().unwrap_or(&kept.object).is_among(&present));
+    }
+    kept
+}

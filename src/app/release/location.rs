@@ -1,0 +1,40 @@
+//! Where a release is.
+
+use std::fmt;
+
+use crate::helm::chart::Chart;
+use crate::ownership::Subject;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Location {
+    pub cluster: String,
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Location {
+    /// Where `chart` goes when asked for here.
+    pub fn for_chart(&self, chart: &Chart) -> Self {
+        Self {
+            cluster: self.cluster.clone(),
+            namespace: chart.fixed_namespace().unwrap_or(&self.namespace).to_owned(),
+            name: chart.fixed_name().unwrap_or(&self.name).to_owned(),
+        }
+    }
+
+    pub fn subject(&self) -> Subject {
+        Subject { kind: "release", id: self.to_string() }
+    }
+
+    /// What a wait on the release is called.
+    pub(super) fn gate(&self) -> String {
+        format!("release {}", self.name)
+    }
+}
+
+/// As an import id.
+impl fmt::Display for Location {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}.{}/{}", self.cluster, self.namespace, self.name)
+    }
+}

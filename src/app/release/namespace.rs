@@ -1,0 +1,56 @@
+//! Labels and annotations on a release's namespace.
+//!
+//! Each release applies its keys server-side under a field manager of its own. So Kubernetes removes a key that the
+//! release no longer wants only if no other release or tool has set it too.
+
+use serde_json::json;
+
+use super::Location;
+use crate::rancher::kube::Strings;
+use crate::rancher::objects::{self, Apply, Collection};
+use crate::rancher::{Kind, Optional};
+use crate::wait::{Failure, Pending, Waiter, advising_on_rights};
+
+const RIGHTS_ADVICE: &str = "`namespace_labels` and `namespace_annotations` need the right to patch the namespace. For \
+     Pod Security labels, Rancher also asks for the verb `updatepsa` on the project. For a new namespace, a project \
+     member must set `project_id`.";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NamespaceKeys {
+    pub labels: Strings,
+    pub annotations: Strings,
+}
+
+fn namespace_of(at: &Location) -> objects::Location {
+    Collection::core("Namespace", "namespaces", "").member(&at.namespace)
+}
+
+impl NamespaceKeys {
+    pub fn is_empty(&self) -> bool {
+        self.labels.is_empty() && self.annotations.is_empty()
+    }
+
+    /// Everyone's keys, of which an absent namespace has none. `None` if the token may not read it.
+    pub async fn read(waiter: &Waiter, at: &Location) -> Result<Option<Self>, Failure> {
+        let read = || async { Ok(waiter.api().object(&namespace_of(at)).await.unless(&[Kind::Forbidden])?) };
+        let namespace = waiter.until(format!("namespace {}", at.namespace), read).await?;
+        let metadata = namespace.map(|found| found.map(|found| found.metadata).unwrap_or_default());
+        Ok(metadata.map(|metadata| Self { labels: metadata.labels, annotations: metadata.annotations }))
+    }
+
+    /// Makes these the release's only keys. It creates the namespace if that is absent.
+    pub async fn apply(&self, waiter: &Waiter, at: &Location) -> Result<(), Failure> {
+        let metadata = json!({"name": at.namespace, "labels": self.labels, "annotations": self.annotations});
+        let body = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
+        let field_manager = &format!("rancherapps-app-{}", at.name);
+        let apply = || async {
+            let how = Apply { field_manager, force: true, dry_run: false };
+            let applied = waiter.api().apply_object(&namespace_of(at), &body, how).await;
+            match advising_on_rights(applied, RIGHTS_ADVICE)?.metadata.deletion_timestamp {
+                Some(_) => Pending::coming("it is being deleted, and will then be created again").hold(),
+                None => Ok(()),
+            }
+        };
+        waiter.until(format!("the labels and annotations of namespace {}", at.namespace), apply).await
+    }
+}

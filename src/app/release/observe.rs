@@ -1,0 +1,293 @@
+//! Looking at a release, and summing up what was seen for the engine. Nothing here changes anything.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::engine::{self, Author, Found, Life, MarksState, Observed};
+use super::history::is_rollback;
+use super::marks::{self, Secrets};
+use super::removed_kinds::{self, RemovedKind};
+use super::{History, Location};
+use crate::app::runner::description;
+use crate::app::runner::liveness::{self, Activity};
+use crate::helm::manifest::ObjectRef;
+use crate::ownership::{Claimant, Match};
+use crate::rancher::action::Operation;
+use crate::rancher::kube::timestamp;
+use crate::rancher::releases::{Revision, Revisions};
+use crate::rancher::{ApiError, ClusterApi, Kind, Optional};
+use crate::wait::{Failure, Waiter};
+
+/// Rancher kills an operation's pod at this age, so a revision pending for longer is dead.
+pub const OPERATION_LIFETIME: Duration = Duration::from_secs(3600);
+/// How long a request that another run announced in the marks can take to show as an operation.
+pub const REQUEST_DELAY: Duration = Duration::from_secs(20);
+
+/// The requests to run Helm that this run has made.
+#[derive(Default)]
+pub struct Requests {
+    pub markers: BTreeSet<String>,
+    /// The one that Rancher may have received, and whose end has not been seen.
+    pub open: Option<String>,
+}
+
+impl Requests {
+    fn author(&self, marker: Option<&str>) -> Author {
+        match marker {
+            Some(marker) if self.markers.contains(marker) => Author::ThisRun,
+            Some(_) => Author::Provider,
+            None => Author::Other,
+        }
+    }
+
+    fn author_of(&self, revision: &Revision) -> Author {
+        self.author(marks::get(revision, marks::REQUEST).filter(|_| !is_rollback(revision)))
+    }
+}
+
+pub struct LiveOperation {
+    /// For messages.
+    pub title: String,
+    pub author: Author,
+    pub activity: Activity,
+}
+
+/// Everything that was read at one time.
+pub struct Snapshot {
+    pub history: History,
+    pub operation: Option<LiveOperation>,
+    pub taken: Instant,
+    /// Empty where the token cannot correct them.
+    pub removed_kinds: Vec<RemovedKind>,
+    /// Proven never to have served, and to have none of its objects.
+    is_empty: bool,
+    maybe_running: bool,
+    objects_remain: bool,
+    names_absent_account: bool,
+}
+
+/// What to look at.
+pub struct Observer<'a> {
+    pub at: &'a Location,
+    pub requests: &'a Requests,
+    /// Objects that the release had when it was last seen through its App.
+    pub known_objects: &'a [ObjectRef],
+    pub for_uninstall: bool,
+}
+
+pub(super) fn marker_of(operation: &Operation) -> Option<&str> {
+    description::marker_in(operation.status.description()?)
+}
+
+/// The first of `operations` that is about the release and has not ended.
+async fn live_operation<'a>(
+    api: ClusterApi<'_>,
+    at: &Location,
+    operations: &'a [Operation],
+) -> Result<Option<(&'a Operation, Activity)>, ApiError> {
+    for operation in operations {
+        if (operation.status.command.is_empty() || operation.status.concerns(&at.name))
+            && let Some(activity) = liveness::activity(api, operation).await?
+        {
+            return Ok(Some((operation, activity)));
+        }
+    }
+    Ok(None)
+}
+
+impl Observer<'_> {
+    pub async fn observe(&self, waiter: &Waiter) -> Result<Snapshot, ApiError> {
+        let (api, at) = (waiter.api(), self.at);
+        // Operations first: once none is alive, the records read next are final.
+        let listed = api.operations(&at.namespace).await.unless(&[Kind::Forbidden])?;
+        let operations = listed.as_deref().unwrap_or_default();
+        let live = live_operation(api, at, operations).await?.map(|(operation, activity)| LiveOperation {
+            title: format!("the earlier operation {}", operation.metadata.name),
+            author: self.requests.author(marker_of(operation)),
+            activity,
+        });
+        let is_running = live.as_ref().is_some_and(|live| live.activity.progress == engine::Progress::Running);
+        let history = History::read(api, at, if is_running { Revisions::Current } else { Revisions::All }).await?;
+        let operation = live.or_else(|| self.request_on_its_way(waiter, &history, operations));
+        let mut snapshot = Snapshot { operation, ..Snapshot::of(history) };
+
+        let history = &snapshot.history;
+        let Some(newest) = history.installed() else {
+            snapshot.objects_remain = history.is_app_only() && all_exist(api, at, self.known_objects).await?;
+            return Ok(snapshot);
+        };
+        let is_accounted_for = listed.is_some() && self.requests.author_of(newest) != Author::Other;
+        let is_young = timestamp(&newest.info.last_deployed).is_some_and(|t| api.client.now() - t < OPERATION_LIFETIME);
+        snapshot.maybe_running = newest.status().is_pending() && is_young && !is_accounted_for;
+        if snapshot.operation.is_none() && !snapshot.maybe_running {
+            snapshot.is_empty = !history.has_served() && has_no_objects(api, at, newest).await?;
+            snapshot.names_absent_account = self.for_uninstall && names_absent_account(api, at, newest).await?;
+            if !history.is_app_only() {
+                snapshot.removed_kinds = removed_kinds::find(api, history).await?;
+            }
+        }
+        Ok(snapshot)
+    }
+
+    /// A request in the marks that has left no trace yet. Rancher may still be working on it.
+    fn request_on_its_way(
+        &self,
+        waiter: &Waiter,
+        history: &History,
+        operations: &[Operation],
+    ) -> Option<LiveOperation> {
+        let request = history.request()?;
+        let marker = Some(request.marker.as_str());
+        let author = self.requests.author(marker);
+        let is_over = (author == Author::ThisRun && self.requests.open.as_deref() != marker)
+            || operations.iter().any(|operation| marker_of(operation) == marker)
+            || history.revisions.iter().any(|revision| marks::get(revision, marks::REQUEST) == marker)
+            || waiter.server.client.now() - request.sent >= REQUEST_DELAY.min(waiter.server.timeout);
+        let activity = Activity::unseen("Rancher may still be about to start it");
+        (!is_over).then(|| LiveOperation { title: "an earlier request to run Helm".to_owned(), author, activity })
+    }
+}
+
+/// How the release compares with what is wanted.
+#[derive(Clone, Copy)]
+pub struct Comparison {
+    pub same_chart: bool,
+    pub content: Match,
+}
+
+impl Snapshot {
+    /// A release on which no operation is alive, and about which nothing else is known.
+    pub fn of(history: History) -> Self {
+        Self {
+            history,
+            operation: None,
+            taken: Instant::now(),
+            removed_kinds: Vec::new(),
+            is_empty: false,
+            maybe_running: false,
+            objects_remain: false,
+            names_absent_account: false,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.is_empty
+    }
+
+    pub fn is_installed_by(&self, requests: &Requests) -> bool {
+        let revisions = &self.history.revisions;
+        revisions.first().is_some_and(|first| first.number == 1)
+            && revisions.iter().all(|revision| requests.author_of(revision) == Author::ThisRun)
+    }
+
+    /// `secrets` are what the marks should have, or `None` if the token cannot write them.
+    pub fn summary(&self, requests: &Requests, comparison: Comparison, secrets: Option<&Secrets>) -> Observed {
+        let history = &self.history;
+        let holders = history.holders();
+        let marks = match (&history.stored, secrets.filter(|_| !history.is_app_only())) {
+            (_, None) => MarksState::Unreachable,
+            (None, _) => MarksState::Absent,
+            (Some(stored), Some(secrets)) if stored.marks == history.marks_for(holders.clone(), secrets, None) => {
+                MarksState::Current
+            }
+            _ => MarksState::Outdated,
+        };
+        let never_served = if self.is_empty { Life::Empty } else { Life::NeverServed };
+        let release = history.newest().map(|newest| Found {
+            status: newest.status(),
+            author: requests.author_of(newest),
+            life: if history.has_served() { Life::Served } else { never_served },
+            installed_by_this_run: self.is_installed_by(requests),
+            maybe_running: self.maybe_running,
+            same_chart: comparison.same_chart,
+            content: comparison.content,
+            can_roll_back: history.last_good().is_some_and(|good| good.values.is_some()),
+            names_absent_account: self.names_absent_account,
+            has_removed_kinds: !self.removed_kinds.is_empty(),
+        });
+        let operation = self
+            .operation
+            .as_ref()
+            .map(|live| engine::Operation { progress: live.activity.progress, author: live.author });
+        Observed {
+            operation,
+            release,
+            holders,
+            identity: history.identity(),
+            marks,
+            view: history.view,
+            objects_remain: self.objects_remain,
+        }
+    }
+}
+
+/// `None` if the token cannot tell.
+async fn exists(api: ClusterApi<'_>, at: &Location, object: &ObjectRef) -> Result<Option<bool>, ApiError> {
+    api.find(object, &at.namespace).await.map(|found| found.is_some()).unless(&[Kind::Forbidden, Kind::Rejected])
+}
+
+/// What cannot be checked counts as present.
+async fn has_no_objects(api: ClusterApi<'_>, at: &Location, revision: &Revision) -> Result<bool, ApiError> {
+    let Some(objects) = revision.objects() else { return Ok(false) };
+    for object in &objects {
+        if exists(api, at, object).await? != Some(false) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// Whether those of `objects` that the token can see all exist, and there is at least one. An uninstall may leave some.
+async fn all_exist(api: ClusterApi<'_>, at: &Location, objects: &[ObjectRef]) -> Result<bool, ApiError> {
+    let mut has_seen_one = false;
+    for object in objects {
+        match exists(api, at, object).await? {
+            Some(false) => return Ok(false),
+            Some(true) => has_seen_one = true,
+            None => {}
+        }
+    }
+    Ok(has_seen_one)
+}
+
+/// Whether a release that has lost its App still has its objects. Rancher does not always publish an App again.
+pub async fn objects_remain(waiter: &Waiter, at: &Location, objects: &[ObjectRef]) -> Result<bool, Failure> {
+    waiter.until(at.gate(), || async { Ok(all_exist(waiter.api(), at, objects).await?) }).await
+}
+
+/// To uninstall, Rancher looks for the catalog's service account in the release's namespace, wherever it really is.
+async fn names_absent_account(api: ClusterApi<'_>, at: &Location, revision: &Revision) -> Result<bool, ApiError> {
+    let Some(repo) = revision.repo().filter(|_| marks::get(revision, marks::SOURCE_TYPE) == Some("cluster")) else {
+        return Ok(false);
+    };
+    let repo = api.repo(repo).await.unless(&[Kind::Forbidden, Kind::Rejected])?.flatten();
+    Ok(repo.is_some_and(|repo| repo.spec.settings.has_account_outside(&at.namespace)))
+}
+
+/// Whether `me` has begun something on the release and not seen it end, so that the records may be about to change.
+///
+/// The marks tell. Without them it costs a request, which is made if the token cannot have marks or work `is_suspected`.
+pub async fn has_unfinished_work(
+    waiter: &Waiter,
+    at: &Location,
+    history: &History,
+    me: &Claimant,
+    is_suspected: bool,
+) -> Result<bool, Failure> {
+    if history.has_marks() {
+        let is_mine = history.request().is_some_and(|request| request.holder == me.id());
+        return Ok(is_mine || history.holders().is_unconfirmed(me.id()));
+    }
+    if !history.is_app_only() && !is_suspected {
+        return Ok(false);
+    }
+    let look = || async {
+        let mut operations =
+            waiter.api().operations(&at.namespace).await.unless(&[Kind::Forbidden])?.unwrap_or_default();
+        operations.retain(|operation| marker_of(operation).is_some());
+        Ok(live_operation(waiter.api(), at, &operations).await?.is_some())
+    };
+    waiter.until(at.gate(), look).await
+}

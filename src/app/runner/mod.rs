@@ -1,0 +1,4 @@
+//! What runs Helm.
+pub mod description;
+pub mod follower;
+pub mod liveness;

@@ -1,0 +1,78 @@
+//! The gate behind `rancherapps_cluster_sync`.
+
+use std::time::Duration;
+
+use crate::catalog::index::repository::{self, Accept};
+use crate::kube::prerequisites::{Prerequisites, Unmet};
+use crate::rancher::{Kind, Optional};
+use crate::wait::{Failure, Hold, Pending, Probe, Waiter};
+
+/// Between the checks that `state_confirm` asks for, as in rancher2.
+const CONFIRM_INTERVAL: Duration = Duration::from_secs(5);
+
+pub struct Goal {
+    pub confirmations: i64,
+    pub catalogs: bool,
+    pub fleet_agent: bool,
+    pub ready_nodes: usize,
+    pub prerequisites: Prerequisites,
+}
+
+impl Goal {
+    /// Waits until everything holds at once, as many times in a row as asked.
+    pub async fn wait(&self, waiter: &Waiter) -> Result<(), Failure> {
+        let mut wait = waiter.wait_for(format!("cluster {}", waiter.api().id));
+        let mut streak = 0;
+        loop {
+            // A closed gate skips the probe, and so ends the streak too.
+            let earlier = std::mem::take(&mut streak);
+            let confirm = async {
+                self.probe(waiter).await?;
+                streak = earlier + 1;
+                if streak >= self.confirmations {
+                    return Ok(());
+                }
+                Pending::coming(format!("ready {streak} of {} times in a row", self.confirmations))
+                    .after(CONFIRM_INTERVAL)
+                    .hold()
+            };
+            if wait.step(confirm).await?.is_some() {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn probe(&self, waiter: &Waiter) -> Probe<()> {
+        let api = waiter.api();
+        // The shared gate remembers an earlier success; a sync must see one of its own.
+        api.ask_agent().await?;
+        let mut unmet = Unmet::default();
+        if self.catalogs {
+            let server = &waiter.settings().await?.version;
+            for repo in api.repos().await? {
+                match repository::probe(waiter, &repo, server, Accept::Served).await {
+                    Err(Hold::Pending(pending)) if !pending.outage => unmet.add(*pending),
+                    other => other?,
+                }
+            }
+        }
+        if self.fleet_agent {
+            let info = waiter.cluster.health.look_up(api.client).await?;
+            let status = match api.client.fleet_status(&info).await.unless(&[Kind::TokenRefused]) {
+                Ok(None) => return Err(Failure::OutOfScope("Fleet's status, which `wait_fleet_agent` needs").into()),
+                found => found.map(Option::flatten),
+            };
+            // Fleet's `Ready` is about bundles, which may themselves wait for apps behind this gate.
+            let seen = status.map(|status| status.is_some_and(|status| status.agent.last_seen.is_some()));
+            unmet
+                .check("Fleet's agent".to_owned(), seen.map(|seen| (!seen).then(|| "has not checked in".to_owned())))?;
+        }
+        if self.ready_nodes > 0 {
+            let shortfall =
+                |ready| (ready < self.ready_nodes).then(|| format!("ready: {ready} of {}", self.ready_nodes));
+            unmet.check("nodes".to_owned(), api.ready_nodes().await.map(shortfall))?;
+        }
+        self.prerequisites.check(waiter, &mut unmet).await?;
+        unmet.verdict()
+    }
+}

@@ -1,0 +1,99 @@
+//! What a plan says about a change of `targets` or `paths`, either of which can uninstall.
+
+use tf_provider::Diagnostics;
+
+use super::rollout::guard::{self, Danger};
+use super::rollout::held::Permissions;
+use super::rollout::targets::Targets;
+use super::rollout::workspace::{TargetChange, Workspace};
+use super::rollout::{listing, spec};
+use super::state::{Fleet, Source};
+use crate::kube::guard::DeletionPolicy;
+use crate::ownership::{Live, Relation};
+use crate::plugin::unknowns::is_wholly_known;
+use crate::plugin::{Report, headline, list};
+use crate::terraform::configured::Run;
+use crate::terraform::resource::Call;
+use crate::terraform::{holding, report};
+use crate::wait::Waiter;
+
+fn waiter<S: Source>(run: &Run, state: &Fleet<S>) -> Waiter {
+    let subject = format!("plan of {}", state.parent_id());
+    if run.plans.strict { run.server_lookup(subject) } else { Waiter::for_server_refresh(&run.server, subject) }
+}
+
+/// Fails if Fleet would delete a claim when `prior` is changed to `planned`, or without that when it is destroyed.
+pub async fn check_claims<S: Source>(prior: &Fleet<S>, planned: Option<&Fleet<S>>, call: Call<'_, Fleet<S>>) {
+    let (Call { run, diags, private }, deciding) = (call, planned.unwrap_or(prior));
+    let policy = holding::policy(&deciding.deletion_policy);
+    let is_known =
+        is_wholly_known(&deciding.targets) && !deciding.source.has_unknown_paths() && !deciding.extra_spec.is_unknown();
+    if !private.has_claims || policy == DeletionPolicy::Abandon || deciding.deletion_policy.is_unknown() || !is_known {
+        return;
+    }
+    let (waiter, id, next) = (waiter(run, prior), prior.parent_id(), planned.map(Fleet::checked_spec));
+    let check = async {
+        let parent = waiter.until(format!("the {id}"), || async { Ok(waiter.api().fleet_parent(&id).await?) }).await?;
+        let is_affected =
+            |parent: &_| planned.is_some() || Live::of(parent).relation(&prior.hold().in_state()) == Relation::Only;
+        let Some(parent) = parent.filter(|parent| is_affected(&parent.metadata)) else { return Ok(()) };
+        Permissions { delete_claims: false, ..deciding.permissions(private) }
+            .check_claims(&waiter, &parent, next.as_ref())
+            .await
+    };
+    let Err(failure) = check.await else { return };
+    match failure.cause() {
+        Some(Danger::DeletesClaims { claims, .. }) if policy == DeletionPolicy::Delete => {
+            let detail = format!(
+                "`deletion_policy` is `delete`, so Fleet will delete these claims of the {id}:\n{}",
+                list(claims)
+            );
+            diags.warn(headline!("Data will be deleted").naming(&id), detail);
+        }
+        Some(_) => report::fail(diags, failure),
+        None => run.could_not_check(diags, headline!("Fleet's objects not checked"), &failure),
+    }
+}
+
+pub async fn warn_of_changes<S: Source>(run: &Run, diags: &mut Diagnostics, prior: &Fleet<S>, planned: &Fleet<S>) {
+    let (before, after, id) = (prior.checked_spec(), planned.checked_spec(), prior.parent_id());
+    // An agent goes by what it has installed, so the planned value comes too late.
+    let effect = if spec::field(&before, "keepResources") == true {
+        "stops managing the objects there, and leaves them because of `keep_resources`"
+    } else {
+        "uninstalls there"
+    };
+
+    if planned.source.has_unknown_paths() {
+        let detail = format!("The `paths` of the {id} are not known until apply. If one is removed, Fleet {effect}.");
+        diags.warn(headline!("Paths may change").on("paths"), detail);
+    } else if let Some(removed) = Some(listing(guard::removed_paths(&before, &after))).filter(|it| !it.is_empty()) {
+        let detail = format!(
+            "The {id} no longer lists {removed}. On every cluster, Fleet {effect}, unless a new path covers the same \
+             folders.\n\nCheck the spelling of the new paths: Fleet removes the old ones before it finds out that a new \
+             one does not exist."
+        );
+        diags.warn(headline!("Paths are removed").on("paths"), detail);
+    }
+
+    if !is_wholly_known(&planned.targets) {
+        let detail =
+            format!("The `targets` of the {id} are not known until apply. If a cluster drops out, Fleet {effect}.");
+        diags.warn(headline!("Targets may change").on("targets"), detail);
+    } else if spec::field(&before, "targets") != spec::field(&after, "targets") {
+        let (change, waiter) =
+            (TargetChange { before: Some(Targets::of(&before)), after: Targets::of(&after) }, waiter(run, prior));
+        let read = || async { Ok(Workspace::read(waiter.api(), &id.workspace, &change).await?) };
+        let outcome = match waiter.until("the workspace's clusters", read).await {
+            Ok(workspace) => workspace.describe_change(&change, effect),
+            Err(failure) => {
+                run.could_not_check(diags, headline!("Fleet's objects not checked"), &failure);
+                format!(
+                    "The plan could not check which clusters this affects. If one drops out, Fleet {effect}.\n\n{failure}"
+                )
+            }
+        };
+        diags
+            .warn(headline!("Targets change").on("targets"), format!("The `targets` of the {id} change.\n\n{outcome}"));
+    }
+}

@@ -1,0 +1,128 @@
+//! Refreshing and importing.
+
+use tf_provider::Diagnostics;
+
+use super::hidden;
+use super::rollout::held::{secret_field, secret_store, subject};
+use super::rollout::installed::with_advice;
+use super::rollout::{Before, Snapshot, spec};
+use super::state::{Fleet, Private, Source};
+use crate::helm::values::{KeyPath, Values};
+use crate::kube::credentials::Found;
+use crate::ownership::Live;
+use crate::plugin::{Report, headline};
+use crate::rancher::fleet::ParentId;
+use crate::terraform::configured::Run;
+use crate::terraform::input::{Check, known};
+use crate::terraform::report::Explain;
+use crate::terraform::resource::Call;
+use crate::terraform::schema::Attributes;
+use crate::terraform::{holding, ids};
+use crate::wait::{Failure, Waiter};
+
+/// A workspace's restrictions write their defaults into these fields, again after every apply.
+const DEFAULTED_BY_FLEET: [&str; 3] = ["serviceAccount", "clientSecretName", "helmSecretName"];
+
+/// A verdict needs more requests than the attributes do.
+#[derive(Clone, Copy, PartialEq)]
+enum Depth {
+    Attributes,
+    Verdict,
+}
+
+async fn look(waiter: &Waiter, id: &ParentId, depth: Depth) -> Result<Option<Snapshot>, Failure> {
+    let api = waiter.api();
+    let read = || async {
+        let Some(parent) = api.fleet_parent(id).await? else { return Ok(None) };
+        Ok(Some(match depth {
+            Depth::Attributes => Snapshot::read_bundles(api, parent).await?,
+            Depth::Verdict => Snapshot::read(api, parent).await?,
+        }))
+    };
+    waiter.until(format!("the {id}"), || async { with_advice(read().await) }).await
+}
+
+/// Shows what is public in the provider's own Secret, and takes its name out of `live`. Tells whether it exists.
+async fn show_credentials<S: Source>(
+    state: &mut Fleet<S>,
+    waiter: &Waiter,
+    live: &mut Values,
+) -> Result<bool, Failure> {
+    let (store, field) = (secret_store(&state.parent_id()), secret_field(S::KIND));
+    let name = spec::text(live, field).to_owned();
+    if store.could_have_named(&name) {
+        live.remove(&KeyPath::dotted(field));
+    }
+    let credentials = match store.read(waiter, &name).await? {
+        Found::Forbidden => return Ok(true),
+        Found::Credentials(credentials) => Some(credentials),
+        Found::Nothing => None,
+    };
+    let mut arguments = state.source.credentials();
+    arguments.show(credentials.as_ref());
+    state.source.set_credentials(arguments);
+    Ok(credentials.is_some())
+}
+
+pub async fn refresh<S: Source>(prior: &Fleet<S>, call: Call<'_, Fleet<S>>) -> Result<Option<Fleet<S>>, Failure> {
+    let Call { run, diags, private } = call;
+    let (id, stored) = (prior.parent_id(), prior.checked_spec());
+    let waiter = Waiter::for_server_refresh(&run.server, id.to_string());
+    let depth = if private.unconfirmed { Depth::Verdict } else { Depth::Attributes };
+    let Some(snapshot) = look(&waiter, &id, depth).await? else { return Ok(None) };
+    if snapshot.parent.metadata.deletion_timestamp.is_some() {
+        return Ok(None);
+    }
+
+    let held = Live::of(&snapshot.parent.metadata);
+    let uid = prior.hold().refresh(diags, subject(&id), &held);
+    private.has_claims = !snapshot.parent.status.claims.is_empty();
+    let min_clusters = prior.min_clusters.unwrap_or_default() as i64;
+    let has_caught_up = Before::of(&snapshot).was_ready()
+        && snapshot.absent_clusters.is_empty()
+        && snapshot.counts().desired >= min_clusters;
+    private.unconfirmed =
+        (private.unconfirmed && !has_caught_up) || held.holders.is_unconfirmed(prior.hold().in_state().id());
+    let (mut state, mut live) = (Fleet { uid, ..prior.clone() }, snapshot.parent.spec.clone());
+    let has_credentials = show_credentials(&mut state, &waiter, &mut live).await?;
+    if private.has_credentials && !has_credentials {
+        let detail = format!(
+            "The {id} no longer has the Secret in which the provider kept its credentials. The next apply sends them \
+             again."
+        );
+        diags.warn(headline!("Fleet object has lost its credentials"), detail);
+    }
+    private.has_credentials = has_credentials;
+    for field in DEFAULTED_BY_FLEET.into_iter().filter(|field| spec::field(&stored, field).is_null()) {
+        live.remove(&KeyPath::dotted(field));
+    }
+    let mut state = state.showing(&hidden::refreshed(&live, &stored));
+    state.show_results(&snapshot);
+    Ok(Some(state))
+}
+
+pub async fn import<S: Source>(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Fleet<S>, Private)> {
+    let (workspace, name) = diags.valid("id", ids::fleet(id))?;
+    let id = ParentId { kind: S::KIND, workspace, name };
+    let waiter = run.server_lookup(format!("import of {id}"));
+    let Some(snapshot) = look(&waiter, &id, Depth::Attributes).await.explain(diags)? else {
+        diags.fail(headline!("Nothing to import"), format!("There is no {id}."));
+        return None;
+    };
+    let owner_id = holding::imported_id(diags, [(subject(&id), Live::of(&snapshot.parent.metadata).holders)]);
+
+    let mut live = snapshot.parent.spec.clone();
+    let mut named = Fleet::<S> { workspace: known(&id.workspace), name: known(&id.name), ..Fleet::default() };
+    let has_credentials = show_credentials(&mut named, &waiter, &mut live).await.explain(diags)?;
+    let mut state = Fleet::<S> {
+        id: known(&subject(&id).id),
+        owner_id,
+        uid: known(&snapshot.parent.metadata.uid),
+        workspace: named.workspace,
+        name: named.name,
+        ..Fleet::from_spec(&hidden::imported(&live))
+    };
+    state.source.set_credentials(named.source.credentials());
+    state.show_results(&snapshot);
+    Some((state.with_defaults(), Private { has_credentials, ..Private::default() }))
+}

@@ -1,0 +1,141 @@
+//! What Fleet's agents would destroy. They uninstall whole releases, and upgrade any release that has the right name.
+
+use std::collections::BTreeSet;
+
+use futures::{StreamExt, stream};
+
+use super::spec::{self, field};
+use super::targets::Targets;
+use super::workspace::{TargetChange, Workspace};
+use crate::helm::manifest::ObjectRef;
+use crate::helm::record::Status;
+use crate::helm::values::Values;
+use crate::plugin::{Headline, Reportable, headline, list};
+use crate::rancher::fleet::{API_VERSION, BUNDLE_ANNOTATION, ID_LABEL, Parent, ParentId, ParentKind};
+use crate::rancher::{Kind, Optional};
+use crate::wait::{Cause, Failure, Waiter};
+
+/// How many clusters are asked for their releases at once.
+const CLUSTERS_AT_ONCE: usize = 32;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Danger {
+    #[error(
+        "With this change, Fleet would uninstall the {id} from clusters where it has these claims, and delete them with \
+         their data:\n{}\n\nNothing was changed. If this is a mistake, check `targets`, `paths` and the names. Otherwise, \
+         first apply one of these alone: `keep_resources = true` leaves the objects on the clusters, and \
+         `deletion_policy = \"delete\"` allows the deletion.",
+        list(claims)
+    )]
+    DeletesClaims { id: ParentId, claims: Vec<String> },
+    #[error(
+        "These clusters already have a Helm release {release} that the {id} did not install:\n{}\n\nFleet would upgrade \
+         it to this chart, and uninstall it later. Nothing was changed.\n\nChoose another `release_name` or `namespace`, \
+         or set `adopt_existing = true` to have Fleet take it over.",
+        list(clusters)
+    )]
+    OverwritesRelease { id: ParentId, release: String, clusters: Vec<String> },
+}
+
+impl Cause for Danger {}
+
+impl Reportable for Danger {
+    fn headline(&self) -> Headline {
+        match self {
+            Self::DeletesClaims { .. } => headline!("Fleet would delete data"),
+            Self::OverwritesRelease { .. } => headline!("Release already exists"),
+        }
+    }
+}
+
+/// The paths that `after` no longer lists, for messages.
+pub fn removed_paths(before: &Values, after: &Values) -> Vec<String> {
+    let paths = |spec: &Values| -> BTreeSet<String> {
+        let listed = field(spec, "paths").as_array().into_iter().flatten().filter_map(|path| path.as_str());
+        let paths: BTreeSet<_> = listed.map(|path| format!("{path:?}")).collect();
+        if paths.is_empty() { BTreeSet::from(["the repository's root".to_owned()]) } else { paths }
+    };
+    paths(before).difference(&paths(after)).cloned().collect()
+}
+
+/// `None` if the token may not list the workspace's clusters.
+async fn workspace(waiter: &Waiter, id: &ParentId, change: &TargetChange) -> Result<Option<Workspace>, Failure> {
+    let read = || async { Ok(Workspace::read(waiter.api(), &id.workspace, change).await.unless(&[Kind::Forbidden])?) };
+    waiter.until("the workspace's clusters", read).await
+}
+
+/// The claims that Fleet would uninstall if `parent` got the spec `next`, or without one if it were deleted.
+pub async fn claims_at_risk(waiter: &Waiter, parent: &Parent, next: Option<&Values>) -> Result<Vec<String>, Failure> {
+    let mut claims: Vec<_> = parent.status.claims.iter().collect();
+    // Fleet's status does not say which path a claim comes from.
+    let moves = |next: &Values| {
+        !removed_paths(&parent.spec, next).is_empty()
+            || spec::text(next, "targetNamespace") != spec::text(&parent.spec, "targetNamespace")
+    };
+    match next.filter(|next| !claims.is_empty() && !moves(next)) {
+        Some(next) if field(next, "targets") == field(&parent.spec, "targets") => claims.clear(),
+        Some(next) => {
+            let change = TargetChange { before: Some(Targets::of(&parent.spec)), after: Targets::of(next) };
+            if let Some(workspace) = workspace(waiter, &parent.id(), &change).await? {
+                let removed = workspace.removed(&change);
+                claims.retain(|claim| removed.iter().any(|cluster| claim.may_be_on(&cluster.name)));
+            }
+        }
+        None => {}
+    }
+    Ok(claims.iter().map(|claim| format!("PersistentVolumeClaim {}/{}", claim.namespace, claim.name)).collect())
+}
+
+/// Fails if a cluster that a HelmOp's `next` spec newly selects has someone else's release under its name. A cluster
+/// that cannot be reached, or that the token may not read, passes. The release of the HelmOp `replaced` is going.
+pub async fn check_releases(
+    waiter: &Waiter,
+    id: &ParentId,
+    before: Option<&Values>,
+    next: &Values,
+    replaced: Option<&ParentId>,
+) -> Result<(), Failure> {
+    if id.kind != ParentKind::HelmOp || before.is_some_and(|before| field(before, "targets") == field(next, "targets"))
+    {
+        return Ok(());
+    }
+    let change = TargetChange { before: before.map(Targets::of), after: Targets::of(next) };
+    let Some(workspace) = workspace(waiter, id, &change).await? else { return Ok(()) };
+    let (namespace, name) = spec::release(next, &id.name);
+    let installer = |cluster: String| async move {
+        let quick = Waiter::for_refresh(&waiter.server, &cluster, waiter.subject().to_owned());
+        let read = || async { Ok(quick.api().newest_revision(namespace, name).await.if_permitted()?.flatten()) };
+        let newest = quick.until(format!("release {name}"), read).await.ok()??;
+        (newest.status() != Status::Uninstalled)
+            .then(|| (cluster, newest.chart.annotations.get(BUNDLE_ANNOTATION).cloned()))
+    };
+    let ids: Vec<_> =
+        workspace.added(&change).into_iter().filter_map(|cluster| cluster.labels.get(ID_LABEL).cloned()).collect();
+    let found: Vec<_> = stream::iter(ids).map(installer).buffered(CLUSTERS_AT_ONCE).collect().await;
+    let mut clusters = Vec::new();
+    for (cluster, bundle) in found.into_iter().flatten() {
+        let is_strangers = match bundle {
+            Some(bundle) if bundle == id.name || replaced.is_some_and(|replaced| bundle == replaced.name) => false,
+            Some(bundle) => has_bundle(waiter, &id.workspace, bundle).await?,
+            None => true,
+        };
+        clusters.extend(is_strangers.then_some(cluster));
+    }
+    let release = format!("{namespace}/{name}");
+    if clusters.is_empty() {
+        Ok(())
+    } else {
+        Err(Danger::OverwritesRelease { id: id.clone(), release, clusters }.into())
+    }
+}
+
+/// Without its Bundle, a release of Fleet's is about to be uninstalled.
+async fn has_bundle(waiter: &Waiter, workspace: &str, name: String) -> Result<bool, Failure> {
+    let bundle = ObjectRef {
+        api_version: API_VERSION.to_owned(),
+        kind: "Bundle".to_owned(),
+        name,
+        namespace: workspace.to_owned(),
+    };
+    waiter.until(bundle.to_string(), || async { Ok(waiter.api().find(&bundle, "").await?.is_some()) }).await
+}

@@ -1,0 +1,29 @@
+//! Fleet's HelmOps and GitRepos: writing them, and knowing when every cluster runs what was written.
+//!
+//! Such an object, the *parent*, makes Bundles, and a Bundle is deployed to each cluster that it targets. The parent's
+//! own `Ready` is true at 0 of 0 clusters and on the previous spec, so the verdict comes from the Bundles.
+
+pub mod guard;
+pub mod held;
+mod history;
+pub mod installed;
+mod lagging;
+mod observed;
+mod problems;
+mod snapshot;
+pub mod spec;
+pub mod targets;
+#[cfg(test)]
+mod tests;
+mod verdict;
+mod wait;
+pub mod workspace;
+
+pub use crate::rancher::fleet::{Bundle, GitJob, Parent, ParentKind};
+pub use history::{Before, History};
+pub use lagging::listing;
+pub use observed::{Rollouts, own_health};
+pub use snapshot::{Counts, JobState, Snapshot};
+pub use verdict::{Verdict, modified_clusters};
+
+// For the test that replays recordings of a real Fleet.

@@ -1,0 +1,372 @@
+//! A test for each row of the verdict's decision table, in its order, and for the choice of the next write.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::installed::FleetFault::{self, *};
+use super::spec::{self, FORCE, WRITE_LABEL, Wanted};
+use super::*;
+use crate::helm::values::Values;
+use crate::rancher::fleet::ID_LABEL;
+
+const TEMPLATE_ERROR: &str = "execution error at (web/templates/a.yaml:1:2): no";
+
+fn yaml(text: &str) -> Values {
+    serde_norway::from_str(&text.replace("WRITE", WRITE_LABEL).replace("ID:", &format!("{ID_LABEL}:"))).unwrap()
+}
+
+/// A rollout that is ready on two clusters, with the given YAML merged over its parent and its Bundle.
+fn snapshot(parent: Values, over_parent: &str, over_bundle: &str) -> Snapshot {
+    let bundle = yaml(
+        "{metadata: {generation: 2, labels: {WRITE: new, fleet.cattle.io/commit: abc}}, spec: {helm: {version: 1.0.0}}, \
+         status: {observedGeneration: 2, summary: {desiredReady: 2, ready: 2}}}",
+    );
+    Snapshot {
+        parent: Parent::deserialize(json!(parent.merged(&yaml(over_parent)))).unwrap(),
+        job: JobState::Ended,
+        bundles: vec![Bundle::deserialize(json!(bundle.merged(&yaml(over_bundle)))).unwrap()],
+        absent_clusters: Vec::new(),
+    }
+}
+
+fn app(over_parent: &str, over_bundle: &str) -> Snapshot {
+    let parent = "{kind: HelmOp, metadata: {namespace: ws}, spec: {labels: {WRITE: new}, helm: {version: 1.0.0}}, \
+         status: {conditions: [{type: Ready, status: 'True'}]}}";
+    snapshot(yaml(parent), over_parent, over_bundle)
+}
+
+fn repo(over_parent: &str, over_bundle: &str) -> Snapshot {
+    let parent = "{kind: GitRepo, metadata: {generation: 3, labels: {WRITE: new}}, status: {observedGeneration: 3, \
+         commit: abc, gitJobStatus: Current, conditions: [{type: Ready, status: 'True'}]}}";
+    snapshot(yaml(parent), over_parent, over_bundle)
+}
+
+fn condition(name: &str, status: &str, message: &str) -> String {
+    json!({"status": {"conditions": [{"type": name, "status": status, "message": message}]}}).to_string()
+}
+
+fn unready(reports: Value) -> String {
+    json!({"status": {"summary": {"ready": 0, "nonReadyResources": reports}}}).to_string()
+}
+
+fn on_cluster(state: &str, message: &str) -> String {
+    unready(json!([{"name": "ws/edge", "bundleState": state, "message": message}]))
+}
+
+fn first_verdict(snapshot: &Snapshot) -> Verdict {
+    History::new(Before::default(), 1).judge(snapshot, Duration::ZERO)
+}
+
+fn fault(snapshot: &Snapshot) -> Option<FleetFault> {
+    match first_verdict(snapshot) {
+        Verdict::Failed(fault, _) => Some(fault),
+        Verdict::Pending(_) => None,
+        Verdict::Ready => panic!("ready: {snapshot:?}"),
+    }
+}
+
+#[track_caller]
+fn pending(snapshot: &Snapshot) -> String {
+    match first_verdict(snapshot) {
+        Verdict::Pending(why) => why,
+        other => panic!("{other:?}"),
+    }
+}
+
+/// The first second at which `after` is no longer pending, if it is shown from the write on.
+fn seconds_to_verdict(before: Before, after: &Snapshot) -> Option<u64> {
+    let mut history = History::new(before, 1);
+    (0..1000).find(|second| !matches!(history.judge(after, Duration::from_secs(*second)), Verdict::Pending(_)))
+}
+
+const OLD_BUNDLE: &str = "metadata: {labels: {WRITE: old}}";
+
+#[test]
+fn a_parent_that_is_not_accepted_fails_only_for_the_named_texts() {
+    let cases = [
+        ("helm options invalid: OCI repository with a non-empty chart field", Some(SpecRefused)),
+        ("disallowed repoURL https://a.example", Some(SpecRefused)),
+        ("a non-helmops bundle already exists with name web", Some(SpecRefused)),
+        ("could not get a chart version: no chart name found", Some(SourceNotFound)),
+        ("could not get a chart version: no chart version found for web-9", Some(SourceNotFound)),
+        ("could not find tag matching constraint \"9\" in registry", Some(SourceNotFound)),
+        ("could not find tag matching constraint \"9\": dial tcp: connection refused", None),
+        ("failed to read helm repo, error code: 401", Some(CredentialsRefused)),
+        ("failed to read helm repo, error code: 403", Some(CredentialsRefused)),
+        ("failed to read helm repo, error code: 404", Some(SourceNotFound)),
+        ("failed to read helm repo, error code: 503", None),
+        ("error creating git job: Secret \"a-cabundle\" not found", None),
+        ("CA bundle secret has not been synced in time", None),
+    ];
+    for (message, expected) in cases {
+        assert_eq!(fault(&app(&condition("Accepted", "False", message), OLD_BUNDLE)), expected, "{message}");
+    }
+}
+
+#[test]
+fn a_failed_poll_fails_only_for_the_named_texts() {
+    let cases = [
+        ("authentication required: <html>", Some(CredentialsRefused)),
+        ("repository not found: ", Some(SourceNotFound)),
+        ("commit not found for branch: nope", Some(SourceNotFound)),
+        ("commit not found for revision: v9", Some(SourceNotFound)),
+        ("dial tcp: i/o timeout", None),
+    ];
+    for (message, expected) in cases {
+        assert_eq!(fault(&repo(&condition("GitPolling", "False", message), OLD_BUNDLE)), expected, "{message}");
+        assert_eq!(fault(&app(&condition("Polled", "False", message), OLD_BUNDLE)), expected, "{message}");
+    }
+}
+
+#[test]
+fn a_failed_job_counts_only_for_the_present_generation() {
+    let failed = |generation: i64| {
+        let stalled = "[{type: Stalled, status: 'True', message: no resource found}]";
+        repo(
+            &format!("status: {{observedGeneration: {generation}, gitJobStatus: Failed, conditions: {stalled}}}"),
+            "{}",
+        )
+    };
+    assert!(matches!(first_verdict(&failed(3)), Verdict::Failed(JobFailed, why) if why.ends_with("no resource found")));
+    assert_eq!(fault(&failed(2)), None);
+    assert_eq!(seconds_to_verdict(Before::of(&failed(3)), &failed(3)), Some(0));
+}
+
+#[test]
+fn a_bundles_own_error_fails_unless_healthy_writes_show_it() {
+    let with = |parent: &str, message: &str| {
+        let mut snapshot = app(parent, &condition("Ready", "False", message));
+        snapshot.bundles[0].status.observed_generation = 1;
+        fault(&snapshot)
+    };
+    assert_eq!(with("{}", "targeting error: failed to parse helm values template"), Some(SpecRefused));
+    assert_eq!(with("{}", "targeting error: hash mismatch between secret and bundledeployment: a"), None);
+    assert_eq!(with("{}", "chart version cannot be deployed; check HelmOp status"), Some(SpecRefused));
+    assert_eq!(with("spec: {pollingInterval: 15s}", "chart version cannot be deployed; check HelmOp status"), None);
+}
+
+#[test]
+fn bundles_of_an_earlier_spec_are_pending_whatever_they_say() {
+    let cases = [
+        app("{}", OLD_BUNDLE),
+        app("{}", "spec: {helm: {version: 0.9.0}}"),
+        app("spec: {helm: {version: 1.x}}", "spec: {helm: {version: 1.x}}"),
+        app("{}", "metadata: {generation: 3}"),
+        app("{}", "metadata: {deletionTimestamp: '2026-01-01T00:00:00Z'}"),
+        Snapshot { bundles: Vec::new(), ..app("{}", "{}") },
+        app("spec: {labels: null, helm: {values: {a: 2}}}", "spec: {helm: {values: {a: 1}}}"),
+        app("spec: {labels: {WRITE: newer}}", &on_cluster("ErrApplied", TEMPLATE_ERROR)),
+        repo("{}", OLD_BUNDLE),
+        repo("metadata: {generation: 4}", "{}"),
+        repo("status: {commit: def}", "{}"),
+        repo("status: {gitJobStatus: InProgress}", "{}"),
+        Snapshot { job: JobState::NotEnded, ..repo("{}", "{}") },
+    ];
+    for snapshot in cases {
+        pending(&snapshot);
+        assert_eq!(snapshot.counts().ready, 0, "{snapshot:?}");
+    }
+    assert!(pending(&app("status: null", OLD_BUNDLE)).contains("may not be running"));
+}
+
+#[test]
+fn a_release_that_was_not_installed_fails_once_the_parent_agrees() {
+    let bundle = on_cluster("NotReady", "not installed: YAML parse error");
+    assert_eq!(fault(&app("status: {summary: {notReady: 1}}", &bundle)), Some(HelmFailed));
+    assert_eq!(fault(&app("{}", &bundle)), None);
+}
+
+#[test]
+fn a_failed_helm_run_fails_only_for_the_named_texts() {
+    let cases = [
+        (TEMPLATE_ERROR, Some(HelmFailed)),
+        ("web/templates/a.yaml:3:4 executing \"web/templates/a.yaml\" at <.Values.a.b>: nil pointer", Some(HelmFailed)),
+        ("values don't meet the specifications of the schema(s)", Some(HelmFailed)),
+        ("exists and cannot be imported: invalid ownership metadata", Some(HelmFailed)),
+        ("invalid cluster scoped object [name=a]", Some(HelmFailed)),
+        ("failed pre-install: Job Failed", Some(HelmFailed)),
+        ("post-upgrade hooks failed: Job Failed", Some(HelmFailed)),
+        ("resource Deployment/a/b not ready. status: InProgress\ncontext deadline exceeded", Some(HelmFailed)),
+        ("Get \"https://a.example\": context deadline exceeded", None),
+        ("dependent bundle(s) are not ready: [a]", None),
+        ("secrets \"a\" not found", None),
+        ("contents.fleet.cattle.io \"s-1\" not found", None),
+    ];
+    for (message, expected) in cases {
+        assert_eq!(fault(&app("{}", &on_cluster("ErrApplied", message))), expected, "{message}");
+    }
+    let refused = app("{}", &on_cluster("ErrApplied", "failed to read helm repo, error code: 401"));
+    assert_eq!(seconds_to_verdict(Before::default(), &refused), Some(60));
+}
+
+#[test]
+fn too_few_clusters_are_pending() {
+    let none = app("{}", "status: {summary: {desiredReady: 0, ready: 0}}");
+    assert!(pending(&none).contains("select 0 clusters in the workspace ws"));
+    let with_minimum = |least, snapshot| History::new(Before::default(), least).judge(snapshot, Duration::ZERO);
+    assert_eq!(with_minimum(0, &none), Verdict::Ready);
+    let two = app("{}", "{}");
+    assert!(matches!(with_minimum(3, &two), Verdict::Pending(_)));
+
+    let by_id = ["c-1", "c-2", "c-3"].map(|id| format!("{{clusterSelector: {{matchLabels: {{ID: {id}}}}}}}"));
+    pending(&app(&format!("spec: {{targets: [{}]}}", by_id.join(",")), "{}"));
+}
+
+#[test]
+fn a_cluster_that_joins_during_the_wait_is_given_time_to_be_counted() {
+    let (mut history, joined) = (History::new(Before::default(), 1), repo("{}", "{}"));
+    let building = Snapshot { absent_clusters: vec!["c-new".to_owned()], ..joined.clone() };
+    assert!(matches!(history.judge(&building, Duration::ZERO), Verdict::Pending(why) if why.ends_with("c-new")));
+    assert_ne!(history.judge(&joined, Duration::from_secs(600)), Verdict::Ready);
+    assert_eq!(history.judge(&joined, Duration::from_secs(605)), Verdict::Ready);
+}
+
+#[test]
+fn a_cluster_that_is_on_its_way_is_pending() {
+    for state in ["Pending", "WaitApplied", "OutOfSync", "NotReady", "AStateOfALaterFleet"] {
+        assert!(pending(&app("{}", &on_cluster(state, ""))).contains("- edge: "), "{state}");
+    }
+    pending(&app("{}", "status: {unavailable: 2}"));
+    pending(&app("{}", "status: {unavailablePartitions: 1}"));
+}
+
+#[test]
+fn ready_and_modified_clusters_are_ready() {
+    assert_eq!(first_verdict(&repo("{}", "{}")), Verdict::Ready);
+    let modified = app("{}", "status: {summary: {ready: 1, modified: 1, pending: 2}}");
+    assert_eq!((first_verdict(&modified), modified.counts()), (Verdict::Ready, Counts { ready: 2, desired: 2 }));
+}
+
+#[test]
+fn an_error_from_before_the_write_must_outlast_its_grace() {
+    let refused = app(&condition("Accepted", "False", "no chart name found"), OLD_BUNDLE);
+    assert_eq!(seconds_to_verdict(Before::of(&refused), &refused), Some(60));
+
+    let failed = app("{}", &on_cluster("ErrApplied", TEMPLATE_ERROR));
+    let repaired = app("spec: {helm: {values: {a: 1}}}", &on_cluster("ErrApplied", TEMPLATE_ERROR));
+    assert_eq!(seconds_to_verdict(Before::of(&failed), &failed), Some(60));
+    assert_eq!(seconds_to_verdict(Before::of(&failed), &repaired), Some(300));
+    assert_eq!(seconds_to_verdict(Before::of(&refused), &repaired), Some(0));
+    let unnamed = app("{}", "status: {summary: {ready: 0, errApplied: 11}}");
+    assert_eq!(seconds_to_verdict(Before::of(&unnamed), &repaired), Some(300));
+}
+
+#[test]
+fn a_poll_of_the_old_source_can_fail_after_the_write() {
+    let failed = |mut snapshot: Snapshot, name: &str, message: &str| {
+        snapshot.parent.status = repo(&condition(name, "False", message), "{}").parent.status;
+        snapshot
+    };
+    let working = Before::of(&repo("spec: {branch: old, clientSecretName: old}", "{}"));
+    let cases = [
+        ("{branch: old, clientSecretName: new}", "authentication required: ", 60),
+        ("{branch: old, clientSecretName: old, repo: new}", "repository not found: ", 60),
+        ("{branch: new, clientSecretName: old}", "commit not found for branch: old", 60),
+        ("{branch: new, clientSecretName: old}", "commit not found for branch: new", 0),
+        ("{branch: old, clientSecretName: old, paths: [a]}", "authentication required: ", 0),
+    ];
+    for (spec, message, expected) in cases {
+        let after = failed(repo(&format!("spec: {spec}"), OLD_BUNDLE), "GitPolling", message);
+        assert_eq!(seconds_to_verdict(working.clone(), &after), Some(expected), "{spec}, {message}");
+    }
+
+    let rotated = failed(app("spec: {helmSecretName: new}", OLD_BUNDLE), "Polled", "error code: 401");
+    assert_eq!(seconds_to_verdict(Before::of(&app("{}", "{}")), &rotated), Some(60));
+    let mistyped = failed(app("{}", "{}"), "Polled", "error code: 404");
+    assert_eq!(seconds_to_verdict(Before::of(&mistyped), &rotated), Some(0));
+}
+
+#[test]
+fn a_helm_run_of_the_old_spec_can_fail_after_the_write() {
+    let failed = |parent| app(parent, &on_cluster("ErrApplied", "post-upgrade hooks failed"));
+    let (repeated, changed) = (failed("{}"), failed("spec: {helm: {values: {a: 1}}}"));
+    let running = app("{}", &on_cluster("WaitApplied", ""));
+    assert_eq!(seconds_to_verdict(Before::of(&running), &changed), Some(300));
+    assert_eq!(seconds_to_verdict(Before::of(&running), &repeated), Some(0));
+    let elsewhere = app("{}", &unready(json!([{"name": "ws/prod", "bundleState": "WaitApplied"}])));
+    assert_eq!(seconds_to_verdict(Before::of(&elsewhere), &changed), Some(0));
+    let unnamed = app("{}", "status: {summary: {ready: 0, waitApplied: 11}}");
+    assert_eq!(seconds_to_verdict(Before::of(&unnamed), &changed), Some(300));
+
+    assert_eq!(seconds_to_verdict(Before::after(&running), &changed), Some(0));
+    let behind = app("spec: {labels: {WRITE: newer}}", &on_cluster("WaitApplied", ""));
+    assert_eq!(seconds_to_verdict(Before::after(&behind), &changed), Some(300));
+}
+
+#[test]
+fn a_new_tag_waits_for_its_commit_and_a_pinned_commit_is_known() {
+    let before = Before::of(&repo("spec: {revision: v1}", "{}"));
+    assert_eq!(seconds_to_verdict(before.clone(), &repo("spec: {revision: v2}", "{}")), Some(35));
+    let polled =
+        repo("{spec: {revision: v2}, status: {commit: def}}", "metadata: {labels: {fleet.cattle.io/commit: def}}");
+    assert_eq!(seconds_to_verdict(before.clone(), &polled), Some(0));
+    let hash = "f".repeat(40);
+    let pinned = repo(&format!("spec: {{revision: {hash}}}"), "{}");
+    assert_eq!((seconds_to_verdict(before, &pinned), pinned.resolved()), (Some(0), Some(hash.as_str())));
+}
+
+#[test]
+fn lagging_clusters_are_grouped_by_cause_and_no_secret_data_is_shown() {
+    let secret = json!({"kind": "Secret", "namespace": "shop", "name": "pw", "patch": r#"{"data":{"a":"hush"}}"#});
+    let web =
+        json!({"kind": "Deployment", "namespace": "shop", "name": "web", "summary": {"message": ["Updated: 0/1"]}});
+    let mut snapshot = app(
+        "{}",
+        &unready(json!([
+            {"name": "ws/a", "bundleState": "WaitApplied", "modifiedStatus": [secret]},
+            {"name": "ws/b", "bundleState": "NotReady", "nonReadyStatus": [web]},
+            {"name": "ws/c", "bundleState": "NotReady", "nonReadyStatus": [web]},
+            {"name": "ws/d", "bundleState": "ErrApplied", "message": r#"cannot patch: "{\"data\":{\"a\":\"hush\"}}""#},
+        ])),
+    );
+    snapshot.bundles[0].status.summary.desired_ready = 6;
+    let why = pending(&snapshot);
+    assert!(
+        why.starts_with(
+            "0 of 6 clusters are ready.\n- b, c: Objects are not ready: Deployment shop/web (Updated: 0/1)."
+        )
+    );
+    assert!(why.contains("Secret shop/pw") && why.contains("cannot patch") && why.contains("- 2 more"), "{why}");
+    assert!(!why.contains("hush"), "{why}");
+}
+
+#[test]
+fn what_fleet_rewrites_in_a_spec_changes_no_meaning() {
+    let same = |a: &str, b: &str| spec::canonical(&yaml(a)) == spec::canonical(&yaml(b));
+    assert!(same(
+        "{paused: false, pollingInterval: 60s, correctDrift: {enabled: false}, helm: {timeoutSeconds: 0, values: {}}}",
+        "{pollingInterval: 1m0s, correctDrift: {}, targetCustomizationMode: FirstMatch, forceSyncGeneration: 4, \
+         labels: {WRITE: a}}",
+    ));
+    assert!(!same("helm: {values: {a: false}}", "{}"));
+    assert!(!same("helm: {values: {a: null}}", "{}"));
+    assert!(!same("targets: [{clusterSelector: {}}]", "targets: [{}]"));
+    assert!(!same("rolloutStrategy: {maxUnavailable: 0}", "{}"));
+}
+
+#[test]
+fn helm_is_forced_only_where_fleet_would_otherwise_not_run_it() {
+    // `None` for no write at all.
+    let force = |found: &Snapshot, changes: &str| {
+        let spec = spec::canonical(&found.parent.spec).merged(&yaml(changes));
+        let wanted = Wanted { kind: found.parent.kind, spec, write_id: Some("next".to_owned()) };
+        let change = wanted.change(Some(&found.parent), &Before::of(found))?;
+        Some(spec::field(&change.spec, FORCE).as_i64().unwrap_or(0))
+    };
+    let (ready, new_value) = (app("spec: {forceSyncGeneration: 4}", "{}"), "helm: {values: {a: 1}}");
+    assert_eq!(force(&ready, "{}"), None);
+    assert_eq!(force(&ready, new_value), Some(4));
+    assert_eq!(force(&ready, "forceSyncGeneration: 9"), Some(9));
+    assert_eq!(force(&ready, "downstreamResources: [{kind: Secret, name: a}]"), Some(5));
+
+    let (failed, running) =
+        (app("{}", &on_cluster("ErrApplied", TEMPLATE_ERROR)), app("{}", &on_cluster("WaitApplied", "")));
+    assert_eq!((force(&failed, new_value), force(&failed, "{}")), (Some(1), Some(1)));
+    assert_eq!((force(&running, new_value), force(&running, "{}")), (Some(1), None));
+    assert_eq!(force(&Snapshot { bundles: Vec::new(), ..app("{}", "{}") }, "{}"), Some(1));
+
+    let after_lost_reply = app("spec: {labels: {WRITE: next}}", &on_cluster("ErrApplied", TEMPLATE_ERROR));
+    assert_eq!(force(&after_lost_reply, "{}"), None);
+}

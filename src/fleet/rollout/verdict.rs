@@ -1,0 +1,98 @@
+//! Whether every targeted cluster runs the parent's present spec. Nothing here does I/O or reads a clock.
+
+use super::installed::FleetFault;
+use super::problems::{Place, Problem, printable, problems};
+use super::spec::field;
+use super::targets::Targets;
+use super::{Counts, Snapshot, lagging, listing};
+use crate::rancher::fleet::{Bundle, ClusterReport, ClusterState, ParentKind};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Ready,
+    Pending(String),
+    Failed(FleetFault, String),
+}
+
+/// No error says which spec it is about, so the caller decides with `is_believed` which of them are about this one.
+pub fn verdict(snapshot: &Snapshot, min_clusters: i64, is_believed: impl Fn(&Problem) -> bool) -> Verdict {
+    let problems = problems(snapshot);
+    let lag = snapshot.lag();
+    // Until the Bundles are current, what the clusters report is about an earlier spec.
+    let relevant: Vec<_> =
+        problems.iter().filter(|problem| lag.is_none() || !matches!(problem.place, Place::Cluster(_))).collect();
+    let first_final =
+        relevant.iter().find_map(|problem| Some((problem, problem.fault.filter(|_| is_believed(problem))?)));
+    if let Some((problem, fault)) = first_final {
+        return Verdict::Failed(fault, describe(problem, &relevant));
+    }
+    if let Some(why) = lag {
+        return Verdict::Pending(with_latest_error(why, snapshot, &relevant));
+    }
+    if !snapshot.absent_clusters.is_empty() {
+        return Verdict::Pending(format!(
+            "these clusters have not joined Fleet, which they do when Rancher has built them: {}",
+            listing(&snapshot.absent_clusters)
+        ));
+    }
+    let Counts { desired, .. } = snapshot.counts();
+    if desired < min_clusters {
+        return Verdict::Pending(format!(
+            "the targets select {desired} clusters in the workspace {}, and `min_clusters` is {min_clusters}",
+            snapshot.parent.metadata.namespace
+        ));
+    }
+    // A repository's `fleet.yaml` can leave out any cluster.
+    if snapshot.parent.kind == ParentKind::HelmOp && desired < Targets::of(&snapshot.parent.spec).certain() as i64 {
+        return Verdict::Pending("the Bundle does not count all clusters of the targets yet".to_owned());
+    }
+    if snapshot.bundles.iter().all(is_rolled_out) {
+        return Verdict::Ready;
+    }
+    Verdict::Pending(progress(snapshot, snapshot.bundles.iter().flat_map(|bundle| &bundle.status.summary.unready)))
+}
+
+/// Before Fleet 0.16, the first status of a new spec counts every cluster as ready. Only `unavailable` shows otherwise.
+pub fn is_rolled_out(bundle: &Bundle) -> bool {
+    let status = &bundle.status;
+    status.summary.healthy() == status.summary.desired_ready
+        && status.unavailable == 0
+        && status.unavailable_partitions == 0
+}
+
+pub fn progress<'a>(snapshot: &Snapshot, reports: impl IntoIterator<Item = &'a ClusterReport>) -> String {
+    let Counts { ready, desired } = snapshot.counts();
+    let paused = if field(&snapshot.parent.spec, "paused") == true { "the spec says `paused`, and " } else { "" };
+    format!("{paused}{}", lagging::summary(ready, desired, reports))
+}
+
+/// The clusters on which a ready rollout differs from its release, one cause to a line.
+pub fn modified_clusters(snapshot: &Snapshot) -> Option<String> {
+    let reports = snapshot.bundles.iter().flat_map(|bundle| &bundle.status.summary.unready);
+    let lines = lagging::by_cause(reports.filter(|report| report.state == ClusterState::Modified));
+    Some(lines).filter(|lines| !lines.is_empty() && snapshot.lag().is_none())
+}
+
+fn describe(problem: &Problem, all: &[&Problem]) -> String {
+    let text = printable(&problem.text);
+    match problem.place {
+        Place::Controller | Place::Poll => format!("Fleet reports: {text}"),
+        Place::Job => format!("Fleet's Job, which reads the repository, failed: {text}"),
+        Place::Cluster(_) => {
+            let clusters = all.iter().filter_map(|other| match &other.place {
+                Place::Cluster(name) if other.text == problem.text => Some(name),
+                _ => None,
+            });
+            format!("It failed on {}: {text}", listing(std::collections::BTreeSet::from_iter(clusters)))
+        }
+    }
+}
+
+fn with_latest_error(why: &str, snapshot: &Snapshot, problems: &[&Problem]) -> String {
+    let has_status = ["Ready", "Accepted"].iter().any(|name| snapshot.parent.status.conditions.get(name).is_some());
+    match problems.first() {
+        Some(problem) => format!("{why}. It reports: {}", printable(&problem.text)),
+        None if has_status => why.to_owned(),
+        None => "it has no status, so Fleet's controller for this kind may not be running".to_owned(),
+    }
+}

@@ -1,0 +1,79 @@
+//! Waiting for the rollout of one write.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::installed::with_advice;
+use super::verdict::progress;
+use super::{Counts, History, Snapshot, Verdict};
+use crate::rancher::fleet::{ClusterReport, ParentId};
+use crate::wait::{Failure, Obstacle, Pending, Probe, Waiter};
+
+/// A rollout that takes longer is looked at less often. Nothing is watched: a status changes with each cluster's.
+const QUICK_ROLLOUT: Duration = Duration::from_secs(20);
+
+/// Returns the snapshot that was ready, or `None` if someone has deleted the parent.
+pub async fn until_rolled_out(waiter: &Waiter, id: &ParentId, history: History) -> Result<Option<Snapshot>, Failure> {
+    let mut rollout = Rollout { waiter, id, history, started: Instant::now(), latest: None };
+    let mut wait = waiter.wait_for(format!("the rollout of the {id}"));
+    loop {
+        match wait.step(async { with_advice(rollout.look().await) }).await {
+            Ok(None) => {}
+            Ok(Some(())) => return Ok(rollout.latest),
+            Err(Failure::TimedOut(mut report)) if report.obstacle == Obstacle::Other => {
+                if let Some(whole) = rollout.report_on_every_cluster().await {
+                    report.seen = whole;
+                }
+                return Err(Failure::TimedOut(report));
+            }
+            Err(failure) => return Err(failure),
+        }
+    }
+}
+
+struct Rollout<'a> {
+    waiter: &'a Waiter,
+    id: &'a ParentId,
+    history: History,
+    started: Instant,
+    latest: Option<Snapshot>,
+}
+
+impl Rollout<'_> {
+    async fn look(&mut self) -> Probe<()> {
+        let api = self.waiter.api();
+        let Some(parent) = api.fleet_parent(self.id).await? else {
+            self.latest = None;
+            return Ok(());
+        };
+        let snapshot = self.latest.insert(Snapshot::read(api, parent).await?);
+        let elapsed = self.started.elapsed();
+        match self.history.judge(snapshot, elapsed) {
+            Verdict::Ready => Ok(()),
+            Verdict::Failed(fault, why) => {
+                Err(fault.with(format!("The {} cannot be rolled out. {why}", self.id)).into())
+            }
+            Verdict::Pending(why) if elapsed < QUICK_ROLLOUT => Pending::coming(why).hold(),
+            Verdict::Pending(why) => Pending::coming(why).slowly().hold(),
+        }
+    }
+
+    /// A Bundle names only ten unready clusters. `None` if that is all of them, or the token may not read the others.
+    async fn report_on_every_cluster(&self) -> Option<String> {
+        let snapshot =
+            self.latest.as_ref().filter(|latest| latest.lag().is_none() && latest.absent_clusters.is_empty())?;
+        let waiter = self.waiter.for_cleanup();
+        let Counts { ready, desired } = snapshot.counts();
+        let mut reports: Vec<ClusterReport> = Vec::new();
+        for bundle in &snapshot.bundles {
+            let summary = &bundle.status.summary;
+            reports.extend(summary.unready.iter().cloned());
+            if summary.desired_ready.saturating_sub(summary.ready) > summary.unready.len() as i64 {
+                let read = || async { Ok(waiter.api().cluster_reports(bundle).await?) };
+                reports.extend(waiter.until("the state of each cluster", read).await.ok()??);
+            }
+        }
+        (ready < desired).then(|| progress(snapshot, &reports))
+    }
+}

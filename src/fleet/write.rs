@@ -1,0 +1,219 @@
+//! Creating, updating and destroying.
+
+use tf_provider::Diagnostics;
+
+use super::hidden;
+use super::rollout::guard::Danger;
+use super::rollout::held::{HeldParent, Request, StoredParent};
+use super::rollout::targets::Targets;
+use super::rollout::{installed, modified_clusters};
+use super::state::{Fleet, Private, Source};
+use crate::kube::guard::DeletionPolicy;
+use crate::ownership::held::{Applied, Held, Work, give_up};
+use crate::ownership::{Claimant, Intent, Refusal};
+use crate::plugin::{Report, headline};
+use crate::terraform::configured::Run;
+use crate::terraform::input::{known, unless_errors};
+use crate::terraform::report::{self, Explain};
+use crate::terraform::resource::Call;
+use crate::terraform::schema::Attributes;
+use crate::terraform::{holding, timeouts};
+use crate::wait::{Budget, Failure, Waiter};
+
+fn waiter<S: Source>(run: &Run, state: &Fleet<S>, budget: Budget) -> Waiter {
+    Waiter::on_server(&run.server, state.parent_id().to_string(), budget)
+}
+
+/// What to write, once Fleet can take it.
+async fn prepare<S: Source>(
+    waiter: &Waiter,
+    diags: &mut Diagnostics,
+    planned: &Fleet<S>,
+    config: &Fleet<S>,
+    private: &Private,
+) -> Option<HeldParent> {
+    let complete = planned.clone().with_write_only_of(config);
+    let (id, mut request) =
+        (planned.parent_id(), Request { permissions: planned.permissions(private), ..complete.request(diags) });
+    unless_errors(diags, ())?;
+    installed::installed(waiter, &id).await.explain(diags)?;
+    if hidden::has_placeholders(&request.spec) {
+        let read = || async { Ok(waiter.api().fleet_parent(&id).await?) };
+        let live = waiter.until(format!("the {id}"), read).await.explain(diags)?.map(|parent| parent.spec);
+        request.spec = hidden::restored(&request.spec, &live.unwrap_or_default()).explain(diags)?;
+    }
+    installed::may_join(waiter, &id.workspace, &Targets::of(&request.spec).ids()).await.explain(diags)?;
+    Some(HeldParent::new(id, request))
+}
+
+/// Fills in the results. The change is made by now, so nothing here fails it.
+async fn finish<S: Source>(
+    planned: &mut Fleet<S>,
+    parent: &HeldParent,
+    waiter: &Waiter,
+    diags: &mut Diagnostics,
+    applied: Applied<StoredParent>,
+) -> Private {
+    report::warn(diags, applied.notice);
+    planned.uid = applied.identity.into();
+    let waiter = waiter.for_cleanup();
+    let snapshot = parent.outcome(&waiter, applied.stored.parent).await;
+    planned.show_results(&snapshot);
+    if let Some(clusters) = modified_clusters(&snapshot) {
+        let detail = format!(
+            "Fleet says that objects of the {} differ from their release, on these clusters:\n{clusters}\n\nThe cause is \
+             often a controller that fills in a field. `diff.comparePatches` makes Fleet ignore such a field.",
+            parent.id
+        );
+        diags.warn(headline!("Objects are modified"), detail);
+    }
+    clean_up_secrets(parent, &waiter, diags).await;
+    Private {
+        has_credentials: parent.has_credentials(),
+        unconfirmed: false,
+        has_claims: !snapshot.parent.status.claims.is_empty(),
+    }
+}
+
+async fn clean_up_secrets(parent: &HeldParent, waiter: &Waiter, diags: &mut Diagnostics) {
+    if let Err(failure) = parent.clean_up_secrets(&waiter.for_cleanup()).await {
+        let id = &parent.id;
+        let detail = format!(
+            "The provider could not check for Secrets with credentials that the {id} no longer uses. To see them, run \
+             this on the cluster `local`:\n\n    kubectl get secrets --namespace {} --selector \
+             rancherapps/credentials-of-kind={}\n\n{failure}",
+            id.workspace,
+            id.kind.name()
+        );
+        diags.warn(headline!("Old credentials may remain"), detail);
+    }
+}
+
+/// Fails if Fleet cannot take `planned`, or someone else has its name or its release.
+pub async fn check_replacement<S: Source>(
+    planned: &Fleet<S>,
+    prior: &Fleet<S>,
+    call: Call<'_, Fleet<S>>,
+) -> Option<()> {
+    let Call { run, diags, private } = call;
+    if planned.id.is_unknown() {
+        return Some(());
+    }
+    let waiter = waiter(run, planned, timeouts::budgets(diags, &planned.timeouts).create);
+    let mut without_login = planned.clone();
+    without_login.source.set_credentials(Default::default());
+    let parent = prepare(&waiter, diags, &without_login, &without_login, private).await?;
+    if planned.id != prior.id {
+        Work::new(&parent, &planned.hold().for_create(), Intent::Create).check(&waiter).await.explain(diags)?;
+    }
+    if planned.source.release_keys(&planned.name).iter().any(|key| key.value.is_unknown()) {
+        return Some(());
+    }
+    parent.check_releases(&waiter, None, Some(&prior.parent_id())).await.explain(diags)
+}
+
+pub async fn create<S: Source>(mut planned: Fleet<S>, config: &Fleet<S>, call: Call<'_, Fleet<S>>) -> Option<Fleet<S>> {
+    let Call { run, diags, private } = call;
+    let waiter = waiter(run, &planned, timeouts::budgets(diags, &planned.timeouts).create);
+    let (parent, me) = (prepare(&waiter, diags, &planned, config, private).await?, planned.hold().for_create());
+    let _turn = run.lock(&waiter, &parent.subject()).await.explain(diags)?;
+    let mut work = Work::new(&parent, &me, Intent::Create);
+    match work.finish(&waiter).await {
+        Ok(applied) => {
+            *private = finish(&mut planned, &parent, &waiter, diags, applied).await;
+            Some(Fleet { owner_id: known(me.id()), ..planned })
+        }
+        // A state would be saved as tainted, and the next apply would uninstall from every cluster.
+        Err(failure) => {
+            let waiter = waiter.for_cleanup();
+            let is_own_work = work.withdraw(&waiter).await;
+            report_failed_create(&parent, &waiter, diags, Some(&me).filter(|_| is_own_work), failure).await;
+            None
+        }
+    }
+}
+
+/// The object is deleted only if `creator` has just made it, and Fleet has refused it before making anything of it.
+async fn report_failed_create(
+    parent: &HeldParent,
+    waiter: &Waiter,
+    diags: &mut Diagnostics,
+    creator: Option<&Claimant>,
+    failure: Failure,
+) {
+    let is_deleted = match creator.filter(|_| matches!(failure, Failure::Fleet { .. })) {
+        Some(me) if matches!(parent.has_bundles(waiter).await, Ok(false)) => {
+            give_up(parent, waiter, me, Intent::Destroy).await.is_ok()
+        }
+        _ => false,
+    };
+    if parent.has_written() && !is_deleted {
+        let id = &parent.id;
+        let detail = format!(
+            "The {id} stays in Fleet, which continues the rollout. It is not in the state, because Terraform would \
+             then replace it, and that uninstalls from every cluster. The next apply continues with it.\n\nUntil then, \
+             `destroy` does not delete it. To delete it, import it with the id \"{}\" first.",
+            parent.subject().id
+        );
+        diags.warn(headline!("Rollout is not in the state yet"), detail);
+    }
+    if failure.cause::<Refusal>().is_none() {
+        clean_up_secrets(parent, waiter, diags).await;
+    }
+    report::fail(diags, failure);
+}
+
+pub async fn update<S: Source>(
+    mut planned: Fleet<S>,
+    prior: &Fleet<S>,
+    config: &Fleet<S>,
+    Call { run, diags, private }: Call<'_, Fleet<S>>,
+) -> Option<Fleet<S>> {
+    if !planned.ready_clusters.is_unknown() {
+        return Some(planned);
+    }
+    let waiter = waiter(run, &planned, timeouts::budgets(diags, &planned.timeouts).update);
+    let mut parent = prepare(&waiter, diags, &planned, config, private).await?;
+    let me = planned.hold().for_update(prior.hold());
+    let _turn = run.lock(&waiter, &parent.subject()).await.explain(diags)?;
+    let mut result = Work::new(&parent, &me, Intent::Update).finish(&waiter).await;
+    let would_delete = matches!(result.as_ref().err().and_then(Failure::cause), Some(Danger::DeletesClaims { .. }));
+    if would_delete && holding::policy(&planned.deletion_policy) == DeletionPolicy::Abandon {
+        // An agent leaves its objects only if it has been told so before its cluster is dropped.
+        let mut keeping = Fleet {
+            keep_resources: true.into(),
+            wait: true.into(),
+            timeouts: planned.timeouts.clone(),
+            ..prior.clone()
+        };
+        keeping.source.set_credentials(planned.source.credentials());
+        let keeping = prepare(&waiter, diags, &keeping, config, private).await?;
+        private.unconfirmed = true;
+        Work::new(&keeping, &me, Intent::Update).finish(&waiter).await.explain(diags)?;
+        parent = prepare(&waiter, diags, &planned, config, &Private::default()).await?;
+        result = Work::new(&parent, &me, Intent::Update).finish(&waiter).await;
+    }
+    private.unconfirmed |= parent.has_written();
+    // After a failure the old Secret stays, because the Bundle may still name it.
+    let applied = result.explain(diags)?;
+    *private = finish(&mut planned, &parent, &waiter, diags, applied).await;
+    Some(planned)
+}
+
+pub async fn destroy<S: Source>(state: &Fleet<S>, Call { run, diags, private }: Call<'_, Fleet<S>>) -> Option<()> {
+    let mut waiter = waiter(run, state, timeouts::budgets(diags, &state.timeouts).delete);
+    waiter.expect_no_new_rights();
+    let parent =
+        HeldParent::new(state.parent_id(), Request { permissions: state.permissions(private), ..Request::default() });
+    let _turn = run.lock(&waiter, &parent.subject()).await.explain(diags)?;
+    let intent = match holding::policy(&state.deletion_policy) {
+        DeletionPolicy::Abandon => Intent::Abandon,
+        DeletionPolicy::KeepData | DeletionPolicy::Delete => Intent::Destroy,
+    };
+    let notice = give_up(&parent, &waiter, &state.hold().in_state(), intent).await.explain(diags)?;
+    if notice.is_none() {
+        clean_up_secrets(&parent, &waiter, diags).await;
+    }
+    report::warn(diags, notice);
+    Some(())
+}

@@ -1,0 +1,359 @@
+//! Whether an object is healthy, by the conventions of kstatus and a rule for each built-in kind that needs one.
+//!
+//! Two rules are stricter than kstatus: a Job must complete, and a load balancer must have an address.
+
+use crate::fleet::rollout::{self, Rollouts};
+use crate::helm::manifest::ObjectRef;
+use crate::rancher::fleet::GROUP as FLEET;
+use crate::rancher::kube::{Condition, Conditions};
+use crate::rancher::objects::AnyObject;
+use crate::rancher::{ApiError, ClusterApi};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Health {
+    Ready,
+    /// Not ready yet, and why.
+    Pending(String),
+    /// Its controller has given up, and why.
+    Failed(String),
+}
+
+impl Health {
+    /// Why the object is not ready, in words that follow its name and a colon.
+    pub fn reason(&self) -> Option<&str> {
+        match self {
+            Self::Ready => None,
+            Self::Pending(why) | Self::Failed(why) => Some(why),
+        }
+    }
+}
+
+/// Whether objects of this kind are ready as soon as they exist, so that reading them says nothing.
+pub fn is_always_ready(object: &ObjectRef) -> bool {
+    match object.group() {
+        "" => matches!(
+            object.kind.as_str(),
+            "ConfigMap" | "Secret" | "ServiceAccount" | "Endpoints" | "LimitRange" | "ResourceQuota"
+        ),
+        "batch" => object.kind == "CronJob",
+        "rbac.authorization.k8s.io"
+        | "admissionregistration.k8s.io"
+        | "networking.k8s.io"
+        | "scheduling.k8s.io"
+        | "storage.k8s.io"
+        | "autoscaling"
+        | "policy" => true,
+        _ => false,
+    }
+}
+
+/// Whether this is a custom resource with no status. That counts as ready, but its controller may be about to write one.
+pub fn may_yet_report(object: &AnyObject) -> bool {
+    let reference = object.reference();
+    let is_custom = reference.group().contains('.') && !is_always_ready(&reference);
+    is_custom && object.json["status"].as_object().is_none_or(|status| status.is_empty())
+}
+
+/// The rule for a wait. It is [`health`], but for Fleet's HelmOps and GitRepos, whose Bundles it also reads.
+#[derive(Default)]
+pub struct HealthCheck(Rollouts);
+
+impl HealthCheck {
+    pub async fn of(&self, api: ClusterApi<'_>, object: &AnyObject) -> Result<Health, ApiError> {
+        let is_fleets = object.reference().group() == FLEET;
+        let rollout = if is_fleets { self.0.health(api, object).await? } else { None };
+        Ok(rollout.unwrap_or_else(|| health(object)))
+    }
+}
+
+/// What the object itself shows.
+pub fn health(object: &AnyObject) -> Health {
+    if object.metadata.deletion_timestamp.is_some() {
+        return pending("it is being deleted");
+    }
+    let reference = object.reference();
+    if is_always_ready(&reference) {
+        return Health::Ready;
+    }
+    let observed = object.number("/status/observedGeneration");
+    let is_workload = reference.group() == "apps";
+    if observed.map_or(is_workload, |observed| observed < object.metadata.generation) {
+        return pending(NOT_OBSERVED);
+    }
+    let conditions = object.conditions();
+    match (reference.group(), reference.kind.as_str()) {
+        ("apps", "Deployment") => deployment(object, &conditions),
+        ("apps", "StatefulSet") => stateful_set(object),
+        ("apps", "DaemonSet") => daemon_set(object),
+        ("apps", "ReplicaSet") | ("", "ReplicationController") => {
+            enough(count(object, "availableReplicas"), replicas(object), "replicas are available")
+        }
+        ("batch", "Job") => job(object, &conditions),
+        ("", "Pod") => pod(object, &conditions),
+        ("", "PersistentVolumeClaim") => claim(object),
+        ("", "Service") => service(object),
+        ("apiextensions.k8s.io", "CustomResourceDefinition") => definition(&conditions),
+        ("apiregistration.k8s.io", "APIService") => required(&conditions, "Available"),
+        (FLEET, _) => rollout::own_health(object),
+        _ => conventional(object, &conditions),
+    }
+}
+
+const NOT_OBSERVED: &str = "its controller has not seen the latest change yet";
+
+fn pending(why: &str) -> Health {
+    Health::Pending(why.to_owned())
+}
+
+fn count(object: &AnyObject, field: &str) -> i64 {
+    object.json["status"][field].as_i64().unwrap_or(0)
+}
+
+fn replicas(object: &AnyObject) -> i64 {
+    object.number("/spec/replicas").unwrap_or(1)
+}
+
+fn enough(found: i64, wanted: i64, what: &str) -> Health {
+    if found < wanted { Health::Pending(format!("{found} of {wanted} {what}")) } else { Health::Ready }
+}
+
+fn first_unready(checks: impl IntoIterator<Item = Health>) -> Health {
+    checks.into_iter().find(|check| *check != Health::Ready).unwrap_or(Health::Ready)
+}
+
+fn with_status<'a>(conditions: &'a Conditions, name: &str, status: &str) -> Option<&'a Condition> {
+    conditions.get(name).filter(|condition| condition.status == status)
+}
+
+fn describe(condition: &Condition) -> String {
+    let Condition { name, status, reason, message, .. } = condition;
+    let mut text = format!("{name} is {status}");
+    if !reason.is_empty() {
+        text += &format!(" ({reason})");
+    }
+    if !message.is_empty() {
+        text += &format!(": {message}");
+    }
+    text
+}
+
+fn required(conditions: &Conditions, name: &str) -> Health {
+    match conditions.get(name) {
+        Some(condition) if condition.status == "True" => Health::Ready,
+        Some(condition) => Health::Pending(describe(condition)),
+        None => Health::Pending(format!("it has no {name} condition yet")),
+    }
+}
+
+fn deployment(object: &AnyObject, conditions: &Conditions) -> Health {
+    if object.json["spec"]["paused"] == true {
+        return Health::Ready;
+    }
+    let wanted = replicas(object);
+    let updated = count(object, "updatedReplicas");
+    let old = count(object, "replicas").saturating_sub(updated);
+    let rollout = first_unready([
+        enough(count(object, "availableReplicas"), wanted, "replicas are available"),
+        enough(updated, wanted, "replicas are updated"),
+        if old > 0 { pending("its old replicas have not been replaced yet") } else { Health::Ready },
+    ]);
+    let gave_up = conditions.get("Progressing").is_some_and(|found| found.reason == "ProgressDeadlineExceeded");
+    match rollout {
+        Health::Pending(why) if gave_up => Health::Failed(format!("{why}, and its progress deadline has passed")),
+        other => other,
+    }
+}
+
+fn stateful_set(object: &AnyObject) -> Health {
+    let wanted = replicas(object);
+    let to_update = match object.text("/spec/updateStrategy/type") {
+        "OnDelete" => 0,
+        _ => wanted.saturating_sub(object.number("/spec/updateStrategy/rollingUpdate/partition").unwrap_or(0)),
+    };
+    first_unready([
+        enough(count(object, "readyReplicas"), wanted, "replicas are ready"),
+        enough(count(object, "updatedReplicas"), to_update, "replicas are updated"),
+        if count(object, "replicas") > wanted { pending("it is scaling down") } else { Health::Ready },
+    ])
+}
+
+fn daemon_set(object: &AnyObject) -> Health {
+    let wanted = count(object, "desiredNumberScheduled");
+    let to_update = if object.text("/spec/updateStrategy/type") == "OnDelete" { 0 } else { wanted };
+    first_unready([
+        enough(count(object, "numberAvailable"), wanted, "pods are available"),
+        enough(count(object, "updatedNumberScheduled"), to_update, "pods are updated"),
+    ])
+}
+
+fn job(object: &AnyObject, conditions: &Conditions) -> Health {
+    if let Some(failed) = with_status(conditions, "Failed", "True") {
+        return Health::Failed(format!("it failed ({})", failed.reason));
+    }
+    if conditions.is("Complete", "True") || object.json["spec"]["suspend"] == true {
+        return Health::Ready;
+    }
+    pending("it has not completed")
+}
+
+fn pod(object: &AnyObject, conditions: &Conditions) -> Health {
+    match object.text("/status/phase") {
+        "Succeeded" => Health::Ready,
+        "Failed" => Health::Failed("it failed".to_owned()),
+        _ if conditions.is("Ready", "True") => Health::Ready,
+        _ => pending("it is not ready"),
+    }
+}
+
+fn claim(object: &AnyObject) -> Health {
+    match object.text("/status/phase") {
+        "Bound" => Health::Ready,
+        "Lost" => Health::Failed("its volume is lost".to_owned()),
+        _ => pending("it is not bound to a volume"),
+    }
+}
+
+fn service(object: &AnyObject) -> Health {
+    let has_address =
+        !object.items("/status/loadBalancer/ingress").is_empty() || !object.items("/spec/externalIPs").is_empty();
+    if object.text("/spec/type") == "LoadBalancer" && !has_address {
+        return pending("its load balancer has no address");
+    }
+    Health::Ready
+}
+
+fn definition(conditions: &Conditions) -> Health {
+    match with_status(conditions, "NamesAccepted", "False") {
+        Some(refused) => Health::Failed(describe(refused)),
+        None => required(conditions, "Established"),
+    }
+}
+
+/// For custom resources. One that reports none of the usual conditions is ready.
+fn conventional(object: &AnyObject, conditions: &Conditions) -> Health {
+    let is_outdated = |name| {
+        let observed = conditions.get(name).and_then(|condition| condition.observed_generation);
+        observed.is_some_and(|observed| observed < object.metadata.generation)
+    };
+    if ["Ready", "Stalled"].into_iter().any(is_outdated) {
+        return pending(NOT_OBSERVED);
+    }
+    if let Some(stalled) = with_status(conditions, "Stalled", "True") {
+        return Health::Failed(describe(stalled));
+    }
+    if let Some(reconciling) = with_status(conditions, "Reconciling", "True") {
+        return Health::Pending(describe(reconciling));
+    }
+    let summary = ["Ready", "Available"].into_iter().find(|name| conditions.get(name).is_some());
+    summary.map_or(Health::Ready, |name| required(conditions, name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The verdict on an object at generation 2, as `ready`, `pending: WHY` or `failed: WHY`.
+    fn verdict(kind: &str, rest: &str) -> String {
+        let (api_version, kind) = kind.split_once(' ').unwrap();
+        let text = format!("{{apiVersion: {api_version}, kind: {kind}, metadata: {{name: a, generation: 2}}, {rest}}}");
+        match health(&serde_norway::from_str(&text).unwrap()) {
+            Health::Ready => "ready".to_owned(),
+            Health::Pending(why) => format!("pending: {why}"),
+            Health::Failed(why) => format!("failed: {why}"),
+        }
+    }
+
+    #[test]
+    fn a_deployment_is_ready_when_its_rollout_has_ended() {
+        let deployment = |status: &str| {
+            verdict(
+                "apps/v1 Deployment",
+                &format!("spec: {{replicas: 2}}, status: {{observedGeneration: 2, {status}}}"),
+            )
+        };
+        assert_eq!(deployment("replicas: 2, updatedReplicas: 2, availableReplicas: 2"), "ready");
+        assert_eq!(deployment("replicas: 2, updatedReplicas: 2"), "pending: 0 of 2 replicas are available");
+        assert_eq!(
+            deployment("replicas: 3, updatedReplicas: 1, availableReplicas: 2"),
+            "pending: 1 of 2 replicas are updated"
+        );
+        assert_eq!(
+            deployment("replicas: 3, updatedReplicas: 2, availableReplicas: 2"),
+            "pending: its old replicas have not been replaced yet"
+        );
+        assert_eq!(
+            deployment("conditions: [{type: Progressing, status: 'False', reason: ProgressDeadlineExceeded}]"),
+            "failed: 0 of 2 replicas are available, and its progress deadline has passed"
+        );
+    }
+
+    #[test]
+    fn a_status_from_before_the_change_proves_nothing() {
+        let expected = format!("pending: {NOT_OBSERVED}");
+        let old = "status: {observedGeneration: 1, replicas: 1, updatedReplicas: 1, availableReplicas: 1}";
+        assert_eq!(verdict("apps/v1 Deployment", old), expected);
+        assert_eq!(verdict("apps/v1 DaemonSet", "status: {desiredNumberScheduled: 0}"), expected);
+        let old = "status: {conditions: [{type: Ready, status: 'True', observedGeneration: 1}]}";
+        assert_eq!(verdict("cert-manager.io/v1 Certificate", old), expected);
+    }
+
+    #[test]
+    fn update_strategies_say_how_many_pods_must_be_new() {
+        let set = |strategy: &str| {
+            let status = "{observedGeneration: 2, replicas: 3, readyReplicas: 3, updatedReplicas: 1}";
+            verdict(
+                "apps/v1 StatefulSet",
+                &format!("spec: {{replicas: 3, updateStrategy: {strategy}}}, status: {status}"),
+            )
+        };
+        assert_eq!(set("{type: RollingUpdate}"), "pending: 1 of 3 replicas are updated");
+        assert_eq!(set("{type: RollingUpdate, rollingUpdate: {partition: 2}}"), "ready");
+        assert_eq!(set("{type: OnDelete}"), "ready");
+        let status = "status: {observedGeneration: 2, desiredNumberScheduled: 3, numberAvailable: 3}";
+        assert_eq!(verdict("apps/v1 DaemonSet", status), "pending: 0 of 3 pods are updated");
+        assert_eq!(
+            verdict("apps/v1 DaemonSet", &format!("spec: {{updateStrategy: {{type: OnDelete}}}}, {status}")),
+            "ready"
+        );
+    }
+
+    #[test]
+    fn other_kinds_follow_their_own_rule_or_the_usual_conditions() {
+        let condition = |fields: &str| format!("status: {{conditions: [{{{fields}}}]}}");
+        let crd = "apiextensions.k8s.io/v1 CustomResourceDefinition";
+        let cases = [
+            ("batch/v1 Job", "status: {active: 1}".into(), "pending: it has not completed"),
+            ("batch/v1 Job", condition("type: Complete, status: 'True'"), "ready"),
+            (
+                "batch/v1 Job",
+                condition("type: Failed, status: 'True', reason: DeadlineExceeded"),
+                "failed: it failed (DeadlineExceeded)",
+            ),
+            ("v1 Pod", "status: {phase: Succeeded}".into(), "ready"),
+            ("v1 Pod", "status: {phase: Running}".into(), "pending: it is not ready"),
+            ("v1 PersistentVolumeClaim", "status: {phase: Pending}".into(), "pending: it is not bound to a volume"),
+            ("v1 Service", "spec: {type: ClusterIP}".into(), "ready"),
+            ("v1 Service", "spec: {type: LoadBalancer}".into(), "pending: its load balancer has no address"),
+            (
+                "v1 Service",
+                "spec: {type: LoadBalancer}, status: {loadBalancer: {ingress: [{ip: 192.0.2.1}]}}".into(),
+                "ready",
+            ),
+            (crd, "status: {conditions: null}".into(), "pending: it has no Established condition yet"),
+            (crd, condition("type: NamesAccepted, status: 'False'"), "failed: NamesAccepted is False"),
+            ("a.io/v1 Widget", "spec: {}".into(), "ready"),
+            ("a.io/v1 Widget", "status: {conditions: unusual}".into(), "ready"),
+            (
+                "a.io/v1 Widget",
+                condition("type: Ready, status: 'False', reason: Busy, message: soon"),
+                "pending: Ready is False (Busy): soon",
+            ),
+            ("a.io/v1 Widget", condition("type: Reconciling, status: 'True'"), "pending: Reconciling is True"),
+            ("a.io/v1 Widget", condition("type: Stalled, status: 'True'"), "failed: Stalled is True"),
+            ("a.io/v1 Deployment", "spec: {replicas: 3}".into(), "ready"),
+        ];
+        for (kind, rest, expected) in cases {
+            assert_eq!(verdict(kind, &rest), expected, "{kind} {rest}");
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! The prerequisites gate: `wait_for`, and what a chart or Helm turns out to need.
+
+use std::collections::BTreeMap;
+
+use crate::feature::flag;
+use crate::helm::record::Status;
+use crate::rancher::kube::Deployment;
+use crate::rancher::{ApiError, Kind, Optional};
+use crate::wait::probe::Clock;
+use crate::wait::{Failure, Pending, Probe, Waiter};
+
+pub const WAIT_FOR_ADVICE: &str = "If something else provides it and needs more time, name it in a `wait_for` block. The resource \
+     then waits for as long as its `timeouts` allow.";
+
+/// An API version, and optionally a kind in it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ApiResource {
+    pub api_version: String,
+    pub kind: Option<String>,
+}
+
+impl From<(String, String)> for ApiResource {
+    fn from((api_version, kind): (String, String)) -> Self {
+        Self { api_version, kind: Some(kind) }
+    }
+}
+
+/// What `wait_for` declares. Apps and deployments are namespace and name.
+#[derive(Clone, Debug, Default)]
+pub struct Prerequisites {
+    pub api_resources: Vec<ApiResource>,
+    pub apps: Vec<(String, String)>,
+    pub deployments: Vec<(String, String)>,
+    pub features: BTreeMap<String, bool>,
+}
+
+/// The unmet conditions that one round of probes found.
+#[derive(Default)]
+pub struct Unmet {
+    reasons: Vec<String>,
+    doubtful: bool,
+    retrying: bool,
+}
+
+impl Unmet {
+    /// Notes why `subject` is unmet, if it is. A check that the token may not make must not hang for long.
+    pub fn check(&mut self, subject: String, found: Result<Option<String>, ApiError>) -> Probe<()> {
+        let reason = match found {
+            Err(error) if error.kind == Kind::Forbidden => {
+                self.doubtful = true;
+                Some("may not be read with this token".to_owned())
+            }
+            other => other?,
+        };
+        self.reasons.extend(reason.map(|reason| format!("{subject} {reason}")));
+        Ok(())
+    }
+
+    pub fn add(&mut self, pending: Pending) {
+        self.doubtful |= matches!(pending.clock, Clock::Provider);
+        self.retrying |= matches!(pending.clock, Clock::Retry);
+        self.reasons.push(pending.why);
+    }
+
+    pub fn verdict(self) -> Probe<()> {
+        match self.reasons.join("; ") {
+            why if why.is_empty() => Ok(()),
+            why if self.doubtful => Pending::doubtful(why).hold(),
+            why if self.retrying => Pending::new(Clock::Retry, why).hold(),
+            why => Pending::coming(why).hold(),
+        }
+    }
+}
+
+impl Prerequisites {
+    pub async fn wait(&self, waiter: &Waiter) -> Result<(), Failure> {
+        let probe = || async {
+            let mut unmet = Unmet::default();
+            self.check(waiter, &mut unmet).await?;
+            unmet.verdict()
+        };
+        waiter.until("what the `wait_for` block names", probe).await
+    }
+
+    pub async fn check(&self, waiter: &Waiter, unmet: &mut Unmet) -> Probe<()> {
+        check_kinds(waiter, &self.api_resources, unmet).await?;
+        for (namespace, name) in &self.apps {
+            unmet.check(format!("app {namespace}/{name}"), why_app_is_unready(waiter, namespace, name).await)?;
+        }
+        for (namespace, name) in &self.deployments {
+            let found = waiter.api().deployment(namespace, name).await;
+            unmet.check(format!("deployment {namespace}/{name}"), found.map(why_deployment_is_unready))?;
+        }
+        if !self.features.is_empty() {
+            let listed = waiter.server.client.effective_features().await.unless(&[Kind::TokenRefused])?;
+            let listed = listed.ok_or(Failure::OutOfScope("features, which `wait_for` names"))?;
+            for (name, wanted) in &self.features {
+                let found = match listed.get(name).copied() {
+                    Some(value) => Some(value),
+                    None => flag::default_without_object(name, &waiter.settings().await?.version),
+                };
+                let reason = found.map_or(Some("does not exist".to_owned()), |value| {
+                    (value != *wanted).then(|| format!("is {value}"))
+                });
+                unmet.check(format!("feature {name}"), Ok(reason))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Without Rancher's admission webhook, a namespace can be put in a project that does not exist.
+pub async fn project(waiter: &Waiter, id: &str) -> Probe<()> {
+    let projects = waiter.server.client.projects(waiter.api().id).await?;
+    if projects.ids.is_empty() || projects.ids.contains(id) {
+        return Ok(());
+    }
+    let known = projects.by_name.iter().map(|(name, id)| format!("{id} ({name})")).collect();
+    let unknown = Failure::UnknownProject { id: id.to_owned(), known };
+    // A token that sees the System project sees them all. Any other may only lack a right that is on its way.
+    match projects.system {
+        Some(_) => Pending::confirming(unknown, "Rancher does not list the project").hold(),
+        None => Pending::doubtful("the token cannot see the project").or_failing_with(unknown).hold(),
+    }
+}
+
+async fn check_kinds(waiter: &Waiter, wanted: &[ApiResource], unmet: &mut Unmet) -> Probe<()> {
+    for ApiResource { api_version, kind } in wanted {
+        // An aggregated API is listed, and answers 503, until its server is up.
+        let served = waiter.api().kinds(api_version).await.unless(&[Kind::ServerError, Kind::NoRoute])?;
+        let fits = |served: &str| kind.as_ref().is_none_or(|kind| kind.eq_ignore_ascii_case(served));
+        let met = served.unwrap_or_default().iter().any(|served| fits(&served.kind));
+        let name = kind.as_ref().map_or_else(|| api_version.clone(), |kind| format!("{api_version}/{kind}"));
+        unmet.check(format!("API {name}"), Ok((!met).then(|| "is not served".to_owned())))?;
+    }
+    Ok(())
+}
+
+/// Waits, on the provider's clock, for kinds that nobody declared.
+pub async fn undeclared_kinds(waiter: &Waiter, gate: &str, kinds: Vec<(String, String)>) -> Result<(), Failure> {
+    let kinds: Vec<_> = kinds.into_iter().map(ApiResource::from).collect();
+    let probe = || async {
+        let mut unmet = Unmet::default();
+        check_kinds(waiter, &kinds, &mut unmet).await?;
+        match unmet.reasons.join("; ") {
+            why if why.is_empty() => Ok(()),
+            why => Pending::doubtful(why).advising(WAIT_FOR_ADVICE).hold(),
+        }
+    };
+    waiter.until(gate, probe).await
+}
+
+/// Waits, on the provider's clock, for a webhook's Service to have an address, if the token may look.
+pub async fn webhook_service(waiter: &Waiter, webhook: &str, namespace: &str, name: &str) -> Result<(), Failure> {
+    let probe = || async {
+        match waiter.api().has_endpoints(namespace, name).await.unless(&[Kind::Forbidden])? {
+            Some(false) => Pending::doubtful(format!("its Service {namespace}/{name} has no ready pod"))
+                .advising(WAIT_FOR_ADVICE)
+                .hold(),
+            _ => Ok(()),
+        }
+    };
+    waiter.until(format!("the admission webhook {webhook}"), probe).await
+}
+
+async fn why_app_is_unready(waiter: &Waiter, namespace: &str, name: &str) -> Result<Option<String>, ApiError> {
+    let newest = waiter.api().newest_revision(namespace, name).await?;
+    Ok(match newest.map(|revision| revision.status()) {
+        Some(Status::Deployed) => None,
+        Some(other) => Some(format!("is {}", other.as_str())),
+        None => Some("is not installed".to_owned()),
+    })
+}
+
+fn why_deployment_is_unready(deployment: Option<Deployment>) -> Option<String> {
+    let Some(Deployment { metadata, spec, status }) = deployment else { return Some("does not exist".to_owned()) };
+    let wanted = spec.replicas.unwrap_or(1);
+    if status.observed_generation < metadata.generation || status.updated_replicas < status.replicas.unwrap_or(0) {
+        return Some("is rolling out".to_owned());
+    }
+    let ready = status.available_replicas.min(status.updated_replicas);
+    (ready < wanted).then(|| format!("has {ready} of {wanted} replicas available"))
+}

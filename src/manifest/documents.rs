@@ -1,0 +1,230 @@
+//! Reading `yaml` and `yaml_wo`. No error quotes a value, and the secret ones are registered for masking.
+
+use std::collections::BTreeMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::Value;
+
+use crate::helm::manifest::{self, Declared, ManifestError, ObjectRef, Place};
+use crate::helm::yaml::{Limits, RepeatedKeys};
+use crate::kube::drift::compare::WRITE_ONLY;
+use crate::ownership::{HOLDERS, OWNER};
+use crate::redact;
+use crate::terraform::ids;
+
+pub const MAX_MEBIBYTES: usize = 8;
+const LIMITS: Limits = Limits { bytes: MAX_MEBIBYTES << 20, depth: 200 };
+/// kubectl keeps a copy of the whole object here, a Secret's data included.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+#[derive(Debug, thiserror::Error, PartialEq)]
+pub enum Error {
+    #[error(transparent)]
+    Manifest(#[from] ManifestError),
+    #[error("document {}, line {}: {problem}", place.document, place.line)]
+    Object { place: Place, problem: String },
+    #[error("with its aliases expanded, it is larger than the limit of {MAX_MEBIBYTES} MiB")]
+    TooLarge,
+}
+
+/// The objects of a text in their order, ready to be applied. An object's namespace is still as it is written.
+pub fn read(text: &str) -> Result<Vec<Declared>, Error> {
+    let mut objects = Vec::new();
+    let mut bytes = 0;
+    manifest::visit(text, LIMITS, RepeatedKeys::Refused, |mut declared, place| {
+        bytes += declared.body.to_string().len();
+        // Quotes make JSON somewhat longer than the same YAML.
+        if bytes > 2 * LIMITS.bytes {
+            return Err(Error::TooLarge);
+        }
+        check(&declared).map_err(|problem| Error::Object { place, problem })?;
+        prepare(&mut declared);
+        objects.push(declared);
+        Ok(())
+    })?;
+    Ok(objects)
+}
+
+/// Whether two texts declare the same objects, in any spelling and order.
+pub fn mean_the_same(one: &str, other: &str) -> bool {
+    let meaning = |text| {
+        let mut by_name: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for Declared { reference, body } in read(text).ok()? {
+            // Which of two objects with one name comes later can matter.
+            by_name.entry((reference.kind, reference.name)).or_default().push(body);
+        }
+        Some(by_name)
+    };
+    one == other || meaning(one).is_some_and(|objects| Some(objects) == meaning(other))
+}
+
+fn check(Declared { reference, body }: &Declared) -> Result<(), String> {
+    check_reference(reference)?;
+    let metadata = &body["metadata"];
+    if !(metadata["namespace"].is_null() || metadata["namespace"].is_string()) {
+        return Err("`metadata.namespace` must be a string; put it in quotes".to_owned());
+    }
+    check_texts(&metadata["labels"], "metadata.labels")?;
+    check_texts(&metadata["annotations"], "metadata.annotations")?;
+    if reference.is("", "Secret") || reference.is("", "ConfigMap") {
+        check_texts(&body["data"], "data")?;
+        check_texts(&body["stringData"], "stringData")?;
+    }
+    let mut data = body["data"].as_object().filter(|_| reference.is("", "Secret")).into_iter().flatten();
+    match data.find(|(_, value)| value.as_str().is_some_and(|text| decode(text).is_none())) {
+        Some((key, _)) => Err(format!("the key {key:?} of `data` is not in base64; put plain text under `stringData`")),
+        None => Ok(()),
+    }
+}
+
+/// The parts of a reference go into the path of a request.
+pub fn check_reference(reference: &ObjectRef) -> Result<(), String> {
+    let ObjectRef { api_version, kind, name, namespace } = reference;
+    if !api_version.splitn(2, '/').all(|part| ids::OBJECT.check(part).is_ok()) {
+        return Err("`apiVersion` must be GROUP/VERSION, such as apps/v1, or v1".to_owned());
+    }
+    if !kind.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
+        return Err("`kind` must be one word, such as ConfigMap".to_owned());
+    }
+    if matches!(name.as_str(), "" | "." | "..") || name.contains(['/', '%']) {
+        return Err("`metadata.name` must not contain `/` or `%`, or be only dots".to_owned());
+    }
+    if namespace.is_empty() {
+        return Ok(());
+    }
+    ids::NAMESPACE.check(namespace).map_err(|error| format!("`metadata.namespace` {error}"))
+}
+
+fn check_texts(map: &Value, field: &str) -> Result<(), String> {
+    match map {
+        Value::Null => Ok(()),
+        Value::Object(members) => match members.iter().find(|(_, value)| !value.is_string() && !value.is_null()) {
+            Some((key, _)) => {
+                Err(format!("the key {key:?} of `{field}` must have a string as its value; put it in quotes"))
+            }
+            None => Ok(()),
+        },
+        _ => Err(format!("`{field}` must be a map of strings")),
+    }
+}
+
+/// Kubernetes allows line breaks in base64.
+fn decode(text: &str) -> Option<Vec<u8>> {
+    BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok()
+}
+
+/// Leaves an empty place for the record of holders, which a comparison then passes over.
+fn prepare(declared: &mut Declared) {
+    remove_bookkeeping(&mut declared.body);
+    declared.body["metadata"]["annotations"][HOLDERS] = "".into();
+    if declared.reference.contains_others() {
+        declared.reference.namespace.clear();
+    }
+}
+
+/// Removes the annotations that come along when an object is copied from a cluster.
+pub fn remove_bookkeeping(body: &mut Value) {
+    if let Some(Value::Object(annotations)) = body.pointer_mut("/metadata/annotations") {
+        annotations.retain(|key, _| ![HOLDERS, OWNER, WRITE_ONLY, LAST_APPLIED].contains(&key.as_str()));
+    }
+}
+
+/// An object of which only the name is known.
+pub fn skeleton(reference: &ObjectRef) -> Declared {
+    let mut declared = Declared::named(reference.clone());
+    prepare(&mut declared);
+    declared
+}
+
+pub fn has_secret_data(Declared { reference, body }: &Declared) -> bool {
+    let values =
+        ["data", "stringData"].into_iter().filter_map(|field| body[field].as_object()).flat_map(|map| map.values());
+    reference.is("", "Secret") && values.into_iter().any(|value| value.as_str().is_some_and(|text| !text.is_empty()))
+}
+
+/// Masks a Secret's data, as it is written and as a pod would print it.
+pub fn mask_secret_data(declared: &Declared) {
+    if !has_secret_data(declared) {
+        return;
+    }
+    redact::data_of(&declared.body).iter().for_each(|secret| redact::text(secret));
+}
+
+/// Masks every value but those that name the object.
+pub fn mask_content(declared: &Declared) {
+    let names = |value: &Value| {
+        let ObjectRef { api_version, kind, name, namespace } = &declared.reference;
+        [api_version, kind, name, namespace].into_iter().any(|part| value == part)
+    };
+    let mut pending = vec![&declared.body];
+    while let Some(value) = pending.pop() {
+        match value {
+            Value::Object(members) => pending.extend(members.values()),
+            Value::Array(items) => pending.extend(items),
+            _ if names(value) => {}
+            _ => redact::value(value),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MAP: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\ndata:\n  key: value\n";
+    const SECRET: &str = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: b\n";
+
+    #[test]
+    fn takes_what_kubectl_takes_and_compares_it_by_meaning() {
+        let json = r#"{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"key": "value"}}"#;
+        let spellings = [
+            format!("---\n# nothing\n---\n{SECRET}--- # next\n{MAP}...\n---\n"),
+            format!("\u{feff}{MAP}---\n\u{feff}{SECRET}").replace('\n', "\r\n"),
+            format!("{json}\n---\n{SECRET}"),
+            format!("apiVersion: v1\nkind: List\nitems:\n- {json}\n- {}", SECRET.replace('\n', "\n  ")),
+        ];
+        let plain = format!("{MAP}---\n{SECRET}");
+        for spelling in spellings {
+            assert!(mean_the_same(&plain, &spelling), "{spelling}: {:?}", read(&spelling));
+        }
+        assert!(!mean_the_same(&plain, &plain.replace("value", "other")) && !mean_the_same(&plain, MAP));
+        assert_eq!(read("# nothing\n"), Ok(vec![]));
+    }
+
+    #[test]
+    fn errors_give_the_place_and_no_value() {
+        let cases = [
+            ("data: {password: hunter2!}", "the key \"password\" of `data` is not in base64"),
+            ("stringData: {pin: 4711}", "the key \"pin\" of `stringData` must have a string"),
+            ("stringData: hunter2!", "`stringData` must be a map"),
+            ("  annotations: [hunter2!]", "`metadata.annotations` must be a map"),
+            ("  namespace: 4711", "`metadata.namespace` must be a string"),
+        ];
+        let edits = [("v1", "a/b/c", "`apiVersion` must be"), ("name: ", "name: ../", "`metadata.name` must not")];
+        let added = cases.map(|(line, expected)| (format!("{SECRET}{line}\n"), expected));
+        let edited = edits.map(|(old, new, expected)| (SECRET.replace(old, new), expected));
+        for (secret, expected) in added.into_iter().chain(edited) {
+            let error = read(&format!("{MAP}---\n{secret}")).unwrap_err().to_string();
+            assert!(error.starts_with(&format!("document 2, line 7: {expected}")), "{error}");
+            assert!(!error.contains("hunter2") && !error.contains("4711"), "{error}");
+        }
+    }
+
+    #[test]
+    fn the_limit_holds_for_the_text_and_for_all_its_aliases_together() {
+        assert_eq!(read(&"#".repeat(LIMITS.bytes + 1)), Err(ManifestError::TooLarge(LIMITS.bytes).into()));
+        let document = format!("{MAP}a: &a {}\nb: [{}]\n---\n", "x".repeat(100_000), "*a, ".repeat(70));
+        assert_eq!(read(&document.repeat(3)), Err(Error::TooLarge));
+    }
+
+    #[tokio::test]
+    async fn secrets_are_masked_and_names_are_not() {
+        let secret = read(&format!("{SECRET}data: {{password: aHVudGVyMiE=}}")).unwrap();
+        let masked = redact::scope(async {
+            mask_secret_data(&secret[0]);
+            mask_content(&read(MAP).unwrap()[0]);
+            redact::scrub("ConfigMap a: value, hunter2!")
+        });
+        assert_eq!(masked.await, "ConfigMap a: (sensitive), (sensitive)");
+    }
+}

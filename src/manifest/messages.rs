@@ -1,0 +1,42 @@
+//! The errors and notices of a manifest as diagnostics.
+
+use tf_provider::Diagnostics;
+
+use super::objects::Error;
+use super::objects::delete::Remains;
+use crate::kube::guard::DataNotice;
+use crate::ownership::Notice;
+use crate::plugin::{Headline, Report, Reportable, headline, list};
+use crate::terraform::report;
+
+impl Reportable for Error {
+    fn headline(&self) -> Headline {
+        match self {
+            Self::Wait(failure) => failure.headline(),
+            Self::NoSuchKind { .. } => headline!("Unknown kind"),
+            Self::Unhealthy(unhealthy) => unhealthy.headline(),
+            Self::Rejected { .. } => headline!("Object not applied"),
+            Self::NotDeleted { .. } => headline!("Object not deleted"),
+        }
+    }
+}
+
+pub fn report_remains(diags: &mut Diagnostics, cluster: &str, Remains { notices, kept }: Remains) {
+    report_notices(diags, notices);
+    report::warn(diags, DataNotice::was_kept(cluster, kept));
+}
+
+/// One warning for all the objects of which the same is said.
+pub fn report_notices(diags: &mut Diagnostics, mut notices: Vec<Notice>) {
+    let wording = |notice: &Notice| notice.to_string().replace(&notice.subject().id, "");
+    while let Some(first) = notices.first().cloned() {
+        let (alike, others): (Vec<_>, _) = notices.into_iter().partition(|notice| wording(notice) == wording(&first));
+        notices = others;
+        let mut detail = first.to_string();
+        if alike.len() > 1 {
+            let more = list(alike[1..].iter().map(|notice| &notice.subject().id));
+            detail += &format!("\n\nThe same holds for these objects:\n{more}");
+        }
+        diags.warn(first.headline(), detail);
+    }
+}

@@ -1,0 +1,107 @@
+//! `rancherapps_manifest`.
+
+mod check;
+mod documents;
+mod history;
+mod import;
+mod messages;
+mod objects;
+mod plan;
+mod read;
+mod state;
+mod write;
+
+use async_trait::async_trait;
+pub use state::Manifest;
+use tf_provider::Diagnostics;
+use tf_provider::schema::Block;
+
+use self::state::Private;
+use crate::kube::guard::DeletionPolicy;
+use crate::terraform::configured::Run;
+use crate::terraform::renames::Target;
+use crate::terraform::resource::{Call, Managed, Planning, Replacement};
+use crate::terraform::{holding, schema};
+use crate::wait::Failure;
+
+#[async_trait]
+impl Managed for Manifest {
+    type Private = Private;
+
+    const TYPE_NAME: &'static str = "rancherapps_manifest";
+
+    fn block() -> Block {
+        schema::block::<Self>(
+            "Plain Kubernetes objects in one cluster, applied through Rancher with server-side apply. You can plan it \
+             before the cluster or the CRDs exist. See [manifests](../guides/manifests.md).",
+        )
+    }
+
+    fn validate(&self, diags: &mut Diagnostics) {
+        self.check(diags);
+    }
+
+    fn plan(&self, prior: Option<(&Self, &Private)>) -> (Self, Vec<&'static str>) {
+        plan::plan(self, prior)
+    }
+
+    fn validate_change(&self, prior: &Self, diags: &mut Diagnostics) {
+        self.refuse_emptied_text(prior, diags);
+    }
+
+    fn cluster(&self) -> &str {
+        self.cluster_id.as_deref_option().unwrap_or_default()
+    }
+
+    fn targets(&self, _: Option<&Private>) -> Option<Vec<Target>> {
+        plan::targets(self)
+    }
+
+    /// An imported object is this resource's to delete only once it has been applied from the text.
+    fn deletion_policy(&self, private: &Private) -> DeletionPolicy {
+        if private.is_imported { DeletionPolicy::Abandon } else { holding::policy(&self.deletion_policy) }
+    }
+
+    async fn check_plan(&mut self, planning: &Planning<'_, Self>, private: &mut Private, diags: &mut Diagnostics) {
+        if planning.phase.is_applying
+            || matches!(planning.replacement, Some(Replacement::Checked | Replacement::Forced))
+        {
+            // An earlier call has said what there is to say.
+            return;
+        }
+        plan::warn_of_secrets(self, planning.prior, diags);
+        if let Some(prior) = planning.prior {
+            read::warn_of_repairs(self, prior, private, planning.run, diags).await;
+        }
+        check::check(self, planning, private, diags).await;
+    }
+
+    async fn check_destroy(&self, successor: Option<&Self>, Call { run, diags, private }: Call<'_, Self>) {
+        let wanted_again = write::wanted_again(self, successor);
+        check::warn_of_data(self, &self.references(), &wanted_again, self.deletion_policy(private), run, diags).await;
+    }
+
+    async fn read(&self, call: Call<'_, Self>) -> Result<Option<Self>, Failure> {
+        read::refresh(self, call).await.map(Some)
+    }
+
+    async fn create(self, config: &Self, call: Call<'_, Self>) -> Option<Self> {
+        write::create(self, config, call).await
+    }
+
+    async fn update(self, prior: &Self, config: &Self, call: Call<'_, Self>) -> Option<Self> {
+        write::update(self, prior, config, call).await
+    }
+
+    async fn check_replacement(&self, prior: &Self, call: Call<'_, Self>) -> Option<()> {
+        check::check_replacement(self, prior, call).await
+    }
+
+    async fn destroy(&self, successor: Option<&Self>, call: Call<'_, Self>) -> Option<()> {
+        write::destroy(self, successor, call).await
+    }
+
+    async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Self, Private)> {
+        import::import(run, diags, id).await
+    }
+}

@@ -1,0 +1,135 @@
+//! Giving up the objects of a manifest: deleting those that nothing else wants, in the reverse of their order.
+
+use futures::future::try_join_all;
+
+use super::object::{Context, HeldObject};
+use super::{DEFAULT_NAMESPACE, Error};
+use crate::helm::manifest::{Declared, ObjectRef};
+use crate::kube::guard::{self, Deletion, DeletionPolicy, Kept};
+use crate::kube::health::{Health, health};
+use crate::ownership::held::{self, Held};
+use crate::ownership::{Claimant, Decision, Holders, Intent, Notice, Relation, decide};
+use crate::rancher::objects::AnyObject;
+use crate::wait::{Failure, Waiter};
+
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    /// In the order in which they were written.
+    pub objects: &'a [ObjectRef],
+    /// All objects of the last apply.
+    pub own: &'a [Declared],
+    /// The objects of the manifest that replaces this one.
+    pub wanted_again: &'a [ObjectRef],
+    pub policy: DeletionPolicy,
+    /// It knows no identity, so that only an object with its id, or with none at all, is deleted.
+    pub me: &'a Claimant,
+}
+
+/// The objects that are still there.
+#[derive(Default)]
+pub struct Remains {
+    pub notices: Vec<Notice>,
+    pub kept: Vec<Kept>,
+}
+
+/// A volume goes only after the pods that use it, and a CRD or a Namespace after what is in it.
+fn rank(object: &ObjectRef) -> u8 {
+    match (object.group(), object.kind.as_str()) {
+        ("", "PersistentVolumeClaim") => 1,
+        ("", "PersistentVolume") => 2,
+        _ if object.is_crd() => 3,
+        _ if object.is_namespace() => 4,
+        _ => 0,
+    }
+}
+
+impl Request<'_> {
+    /// What the default policy would keep. Changes nothing.
+    pub async fn data(self, waiter: &Waiter) -> Result<Vec<Kept>, Failure> {
+        let mut objects = self.objects.to_vec();
+        objects.retain(|object| !(object.contains_others() && object.is_among(self.wanted_again)));
+        let goes_too = |object: &AnyObject| {
+            let holders = Holders::from_annotations(&object.metadata.annotations);
+            holders.relation(self.me) == Relation::Only && object.reference().is_among(&objects)
+        };
+        Ok(self.deletion(DeletionPolicy::KeepData, &objects, &goes_too).survey(waiter).await?.kept)
+    }
+
+    fn deletion<'b>(
+        &'b self,
+        policy: DeletionPolicy,
+        objects: &'b [ObjectRef],
+        goes_too: &'b (dyn Fn(&AnyObject) -> bool + Sync),
+    ) -> Deletion<'b> {
+        Deletion { policy, objects, own: self.own, namespace: DEFAULT_NAMESPACE, goes_too }
+    }
+
+    /// Stops at the first object that does not go.
+    pub async fn delete(self, waiter: &Waiter, remains: &mut Remains) -> Result<(), Error> {
+        let context = Context::new(waiter.api(), &[], &[]);
+        let mut ordered: Vec<_> = self
+            .objects
+            .iter()
+            .rev()
+            .map(|object| HeldObject::given_up(&context, object.clone(), self.me.clone()))
+            .collect();
+        ordered.sort_by_key(|held| rank(&held.reference()));
+        let mut deleted = Vec::new();
+        for group in ordered.chunk_by(|one, next| rank(&one.reference()) == rank(&next.reference())) {
+            let mut doomed = Vec::new();
+            let reads: Vec<_> = group.iter().map(|held| self.would_delete(waiter, held)).collect();
+            for (held, would_delete) in group.iter().zip(try_join_all(reads).await?) {
+                match would_delete {
+                    true => doomed.push(held),
+                    false => self.give_up(waiter, held, Intent::Abandon, remains).await?,
+                }
+            }
+            let objects: Vec<_> = doomed.iter().map(|held| held.reference()).collect();
+            let is_orphaned = |object: &AnyObject| guard::owners(object).any(|owner| owner.is_among(&deleted));
+            let survey = self.deletion(self.policy, &objects, &is_orphaned).survey(waiter).await?;
+            survey.release_claims(waiter).await?;
+            let (kept, doomed): (Vec<_>, _) =
+                doomed.into_iter().partition(|held| survey.keeps(&held.reference()).is_some());
+            remains.kept.extend(survey.kept);
+            for held in kept {
+                self.give_up(waiter, held, Intent::Abandon, &mut Remains::default()).await?;
+            }
+            for held in doomed {
+                self.give_up(waiter, held, Intent::Destroy, remains).await?;
+                deleted.push(held.reference());
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the object is this resource's to delete, unless it is data.
+    async fn would_delete(self, waiter: &Waiter, held: &HeldObject<'_>) -> Result<bool, Error> {
+        let Some(found) = held.read(waiter).await.map_err(|failure| Error::about(held, failure))? else {
+            return Ok(false);
+        };
+        let (object, holders) = (held.reference(), &found.live.holders);
+        // These never run again, and cannot be changed.
+        let has_failed = (object.is("batch", "Job") || object.is("", "Pod"))
+            && matches!(health(&found.stored.live), Health::Failed(_));
+        let is_of_failed_create =
+            (holders.is_unconfirmed(self.me.id()) || *holders == Holders::nobody()) && !has_failed;
+        let is_passed_on = object.is_among(self.wanted_again) && (object.contains_others() || is_of_failed_create);
+        let may_delete = decide(Intent::Destroy, self.me, Some(&found.live)) == Decision::Delete;
+        Ok(may_delete && !is_passed_on && self.policy != DeletionPolicy::Abandon)
+    }
+
+    async fn give_up(
+        self,
+        waiter: &Waiter,
+        held: &HeldObject<'_>,
+        intent: Intent,
+        remains: &mut Remains,
+    ) -> Result<(), Error> {
+        let notice = held::give_up(held, waiter, self.me, intent).await.map_err(|failure| match failure {
+            Failure::Rejected(error) => Error::NotDeleted { object: held.reference(), error },
+            other => Error::about(held, other),
+        })?;
+        remains.notices.extend(notice.filter(|_| !held.reference().is_among(self.wanted_again)));
+        Ok(())
+    }
+}

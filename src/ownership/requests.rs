@@ -1,0 +1,83 @@
+//! The requests that all Kubernetes objects with holders have in common.
+
+use super::Holders;
+use crate::rancher::kube::Metadata;
+use crate::rancher::objects::{AnyObject, Location};
+use crate::rancher::{ApiError, Kind, Optional};
+use crate::wait::{Failure, Hold, OUTDATED, Pending, Probe, Waiter, Written};
+
+pub const FINALIZER_ADVICE: &str = "A finalizer is removed by its controller, so check that the controller is running. \
+    If it no longer exists, remove the finalizer from the object with `kubectl edit`.";
+
+/// One object, as it was read.
+pub struct Stored<'a> {
+    pub at: Location,
+    pub seen: &'a Metadata,
+    /// What an error about it means.
+    pub explain: &'a (dyn Fn(ApiError) -> Hold + Sync),
+}
+
+impl Stored<'_> {
+    /// `None` if the object has changed since it was read.
+    pub async fn write_holders(&self, waiter: &Waiter, holders: &Holders) -> Result<Option<AnyObject>, Failure> {
+        let edits = holders.to_annotations();
+        let write = || async {
+            waiter.api().annotate_object(&self.at, self.seen, &edits).await.unless(&OUTDATED).map_err(self.explain)
+        };
+        waiter.until(self.at.reference().to_string(), write).await
+    }
+
+    /// Deletes the object, and waits until it is gone.
+    pub async fn delete(&self, waiter: &Waiter) -> Result<Written, Failure> {
+        let (api, gate) = (waiter.api(), format!("the deletion of {}", self.at.reference()));
+        let outdated = [Kind::Conflict, Kind::NoRoute];
+        let delete = || async { api.delete_object(&self.at, self.seen).await.unless(&outdated).map_err(self.explain) };
+        if waiter.until(&gate, delete).await?.is_none() {
+            return Ok(Written::Outdated);
+        }
+        let is_gone = || async {
+            match api
+                .find(&self.at.reference(), "")
+                .await
+                .map_err(self.explain)?
+                .filter(|now| now.metadata.uid == self.seen.uid)
+            {
+                Some(now) => Pending::coming(why_it_lingers(&now)).advising(FINALIZER_ADVICE).hold(),
+                None => Ok(()),
+            }
+        };
+        waiter.until(&gate, is_gone).await.map(|()| Written::Done)
+    }
+}
+
+/// Waits while an object is being deleted, because a write to it would be lost.
+pub fn unless_being_deleted<T>(found: Option<T>, metadata: fn(&T) -> &Metadata) -> Probe<Option<T>> {
+    match &found {
+        Some(object) if metadata(object).deletion_timestamp.is_some() => Pending::coming("it is being deleted").hold(),
+        _ => Ok(found),
+    }
+}
+
+/// What an object that is being deleted waits for.
+pub fn why_it_lingers(live: &AnyObject) -> String {
+    let mut why = "it is being deleted".to_owned();
+    let finalizers: Vec<_> = live.items("/metadata/finalizers").iter().filter_map(|name| name.as_str()).collect();
+    match finalizers.as_slice() {
+        [] => {}
+        [one] => why += &format!(", and waits for the finalizer {one}"),
+        several => why += &format!(", and waits for the finalizers {}", several.join(", ")),
+    }
+    let conditions = live.conditions();
+    let about_content = [
+        "NamespaceContentRemaining",
+        "NamespaceFinalizersRemaining",
+        "NamespaceDeletionDiscoveryFailure",
+        "Terminating",
+    ];
+    for condition in about_content.iter().filter_map(|name| conditions.get(name)) {
+        if condition.status == "True" {
+            why += &format!(". {}", condition.message);
+        }
+    }
+    why
+}

@@ -1,0 +1,92 @@
+//! What configuring the provider leaves for its resources.
+
+use std::sync::{Arc, Mutex};
+
+use tf_provider::Diagnostics;
+use tokio::sync::OwnedMutexGuard;
+
+use super::renames::Renames;
+use crate::ownership::Subject;
+use crate::plugin::{Headline, Report, headline};
+use crate::shared::{PerKey, lock};
+use crate::wait::{Budget, Failure, Server, Waiter};
+
+/// The provider's arguments that shape a plan.
+pub struct PlanOptions {
+    pub strict: bool,
+    pub preview: bool,
+    pub helm_binary: String,
+}
+
+/// The configured provider, for one run of the CLI.
+pub struct Run {
+    pub server: Arc<Server>,
+    pub strict_refresh: bool,
+    pub plans: PlanOptions,
+    pub objects: PerKey<String, tokio::sync::Mutex<()>>,
+}
+
+impl Run {
+    /// Keeps the other resources of this run away from an object.
+    pub async fn lock(&self, waiter: &Waiter, object: &Subject) -> Result<OwnedMutexGuard<()>, Failure> {
+        let turn = self.objects.get(object.to_string()).lock_owned();
+        waiter.queue(&object.to_string(), "another resource is working on it", turn).await
+    }
+
+    /// For one step of a plan's checks.
+    pub fn for_plan(&self, cluster: &str, subject: String) -> Waiter {
+        if self.plans.strict { self.lookup(cluster, subject) } else { Waiter::for_plan(&self.server, cluster, subject) }
+    }
+
+    /// Without `strict_plan` nothing was promised, and a plan without the cluster is ordinary.
+    pub fn could_not_check(&self, diags: &mut Diagnostics, headline: Headline, failure: &Failure) {
+        if self.plans.strict && !matches!(failure, Failure::Interrupted(_) | Failure::UnknownCluster(_)) {
+            diags.fail(headline, format!("`strict_plan` is set, and a check could not be made.\n\n{failure}"));
+        }
+    }
+
+    /// For imports and data sources.
+    pub fn lookup(&self, cluster: &str, subject: String) -> Waiter {
+        Waiter::new(&self.server, cluster, subject, Budget::of_provider(&self.server))
+    }
+
+    /// As [`Self::lookup`], for Rancher's own objects.
+    pub fn server_lookup(&self, subject: String) -> Waiter {
+        Waiter::on_server(&self.server, subject, Budget::of_provider(&self.server))
+    }
+}
+
+/// What the CLI has asked of this process so far. The first plans of an apply cannot be told from those of a plan.
+#[derive(Clone, Copy, Default)]
+pub struct Phase {
+    pub has_refreshed: bool,
+    pub is_applying: bool,
+}
+
+#[derive(Default)]
+pub struct Context {
+    /// `None` while the provider's configuration is unknown, as it can be during a plan.
+    run: Mutex<Option<Arc<Run>>>,
+    pub phase: Mutex<Phase>,
+    pub renames: Renames,
+}
+
+impl Context {
+    pub fn set(&self, run: Option<Run>) {
+        *lock(&self.run) = run.map(Arc::new);
+    }
+
+    pub fn get(&self) -> Option<Arc<Run>> {
+        lock(&self.run).clone()
+    }
+
+    pub fn require(&self, diags: &mut Diagnostics) -> Option<Arc<Run>> {
+        let run = self.get();
+        if run.is_none() {
+            let detail = "The provider's configuration depends on values that are not known until apply. Give a data \
+                 source `depends_on` on the resources that those come from; before an import, apply those first.";
+            diags.fail(headline!("Provider configuration is not known yet"), detail);
+        }
+        run
+    }
+}

@@ -1,0 +1,44 @@
+//! The `timeouts` block. The CLI does not enforce it; the waiter does.
+
+use std::time::Duration;
+
+use tf_provider::Diagnostics;
+use tf_provider::value::Value;
+
+use super::input::{Check, Text};
+use super::schema::{Declare, attributes, nested_block, optional};
+use crate::helm::duration;
+use crate::wait::Budget;
+
+attributes! {
+    #[derive(Debug)]
+    pub struct Timeouts {
+        create: Text = optional("The time for a create. The default is `30m`."),
+        update: Text = optional("The time for an update. The default is `20m`."),
+        delete: Text = optional("The time for a destroy. The default is `10m`."),
+    }
+}
+
+#[derive(Debug)]
+pub struct Budgets {
+    pub create: Budget,
+    pub update: Budget,
+    pub delete: Budget,
+}
+
+pub fn block() -> Declare<Timeouts> {
+    nested_block("How long a change may take, with all of its waiting. Write durations such as `90s` or `1h30m`.")
+}
+
+pub fn budgets(diags: &mut Diagnostics, timeouts: &Value<Timeouts>) -> Budgets {
+    let Timeouts { create, update, delete } = timeouts.clone().unwrap_or_default();
+    let mut budget = |setting: &'static str, value: Text, minutes: u64| {
+        let given = diags.parsed(setting.trim_matches('`'), &value, duration::parse);
+        Budget { length: given.unwrap_or(Duration::from_secs(minutes * 60)), setting, explicit: given.is_some() }
+    };
+    Budgets {
+        create: budget("`timeouts.create`", create, 30),
+        update: budget("`timeouts.update`", update, 20),
+        delete: budget("`timeouts.delete`", delete, 10),
+    }
+}
