@@ -17,10 +17,10 @@ use crate::terraform::report::{self, Explain};
 use crate::terraform::resource::Call;
 use crate::terraform::schema::Attributes;
 use crate::terraform::timeouts;
-use crate::wait::{Budget, Facts, Waiter};
+use crate::wait::{Facts, Purpose};
 
-fn session(run: &Run, at: &Location, budget: Budget) -> Session {
-    Session::new(Waiter::new(&run.server, &at.cluster, format!("app {at}"), budget))
+fn session(run: &Run, at: &Location, purpose: Purpose) -> Session {
+    Session::new(run.waiter(&at.cluster, format!("app {at}"), purpose))
 }
 
 pub async fn create(planned: App, config: &App, Call { run, diags, private }: Call<'_, App>) -> Option<App> {
@@ -38,7 +38,6 @@ pub async fn create(planned: App, config: &App, Call { run, diags, private }: Ca
     let facts = session.waiter.facts().await.explain(diags)?;
     let created = release::create(&session, typed, wanted, &me).await;
     report::warn(diags, session.waiter.take_warnings());
-    report::warn(diags, session.take_notices());
     let (at, deployed) = created.explain(diags)?;
     let history = match deployed {
         Ok(history) => history,
@@ -110,7 +109,7 @@ pub async fn update(mut planned: App, prior: &App, config: &App, call: Call<'_, 
         if objects::has_work(&planned, prior) {
             result = release::update_objects(&session, &at, &inputs.wanted, &prior.hold().in_state()).await;
         }
-        report::warn(diags, session.take_notices());
+        report::warn(diags, session.waiter.take_warnings());
         if let Err(failed) = result {
             return Some(after_failed_update(planned, prior, private, diags, *failed));
         }
@@ -132,7 +131,6 @@ pub async fn update(mut planned: App, prior: &App, config: &App, call: Call<'_, 
     let me = planned.hold().for_update(prior.hold());
     let result = release::update(&session, &at, wanted, &me).await;
     report::warn(diags, session.waiter.take_warnings());
-    report::warn(diags, session.take_notices());
     let history = match result {
         Ok(history) => history,
         Err(failed) => return Some(after_failed_update(planned, prior, private, diags, *failed)),
@@ -208,12 +206,11 @@ fn redact_stored_secrets(app: &App) {
 
 pub async fn destroy(app: &App, Call { run, diags, private }: Call<'_, App>) -> Option<()> {
     let at = app.real_location();
-    let mut session = session(run, &at, timeouts::budgets(diags, &app.timeouts).delete);
-    session.waiter.expect_no_new_rights();
+    let session = session(run, &at, timeouts::budgets(diags, &app.timeouts).delete);
     redact_stored_secrets(app);
     let removal = app.removal(diags, private);
     let result = release::destroy(&session, &at, &removal, &app.hold().in_state()).await;
-    report::warn(diags, session.take_notices());
+    report::warn(diags, session.waiter.take_warnings());
     private.unfinished |= result.as_ref().is_err_and(|failed| failed.is_unfinished);
     match result.map_err(|failed| failed.error) {
         Err(Error::Wait(failure)) => report::end_destroy(diags, failure),

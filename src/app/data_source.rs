@@ -13,6 +13,7 @@ use crate::terraform::ids;
 use crate::terraform::input::{Check, Number, Text, known};
 use crate::terraform::report::Explain;
 use crate::terraform::schema::{self, attributes, computed, required};
+use crate::wait::Purpose;
 
 attributes! {
     pub struct AppData {
@@ -63,7 +64,7 @@ impl Lookup for AppData {
 
     async fn read(self, run: &Run, diags: &mut Diagnostics) -> Option<Self> {
         let at = self.location(diags);
-        let waiter = run.lookup(&at.cluster, format!("lookup of app {at}"));
+        let waiter = run.waiter(&at.cluster, format!("lookup of app {at}"), Purpose::Lookup);
         let history = History::wait(&waiter, &at, Revisions::All).await.explain(diags)?;
         let Some(newest) = history.installed() else {
             let detail =

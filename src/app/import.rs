@@ -22,14 +22,14 @@ use crate::terraform::input::{Check, Text, known, text_map};
 use crate::terraform::report::Explain;
 use crate::terraform::schema::Attributes;
 use crate::terraform::{holding, ids};
-use crate::wait::{Failure, Waiter};
+use crate::wait::{Failure, Purpose, Waiter};
 
 /// The `repo_name` of a chart that no catalog has. Generated configuration needs some value for it.
 const UNKNOWN_CATALOG: &str = "unknown";
 
 pub async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(App, Private)> {
     let at = diags.valid("id", ids::app(id))?;
-    let waiter = Waiter::for_import(&run.server, &at.cluster, format!("import of app {at}"));
+    let waiter = run.waiter(&at.cluster, format!("import of app {at}"), Purpose::Import);
     let history = History::wait(&waiter, &at, Revisions::All).await.explain(diags)?;
     let Some(newest) = history.installed() else {
         let detail =

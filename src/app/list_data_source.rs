@@ -81,8 +81,8 @@ impl Lookup for AppsData {
         let waiter = scope.waiter(run);
         let releases = scope.releases(&waiter, diags).await?;
         let offers = overview::offers(&waiter, &releases).await.explain(diags)?;
-        report::warn(diags, offers.unreadable);
-        let with_offers = releases.into_iter().zip(offers.for_releases);
+        report::warn(diags, waiter.take_warnings());
+        let with_offers = releases.into_iter().zip(offers);
         let apps = with_offers.map(|(release, offer)| Listed::new(&scope, release, offer)).collect();
         Some(Self { apps: Value::Value(apps), ..self })
     }

@@ -7,12 +7,12 @@ use super::App;
 use super::release::{self, History, ObjectOptions};
 use crate::helm::record::Status;
 use crate::plugin::unknowns::is_wholly_known;
-use crate::plugin::{Report, headline};
+use crate::plugin::{Report, headline, list};
 use crate::rancher::releases::{Revision, Revisions};
 use crate::terraform::configured::Run;
 use crate::terraform::input::{Texts, is_on, texts};
 use crate::terraform::{drift_ignore, report};
-use crate::wait::Waiter;
+use crate::wait::Purpose;
 
 pub fn options(app: &App, diags: &mut Diagnostics) -> ObjectOptions {
     ObjectOptions {
@@ -51,7 +51,7 @@ pub async fn find_drift(app: &App, run: &Run, diags: &mut Diagnostics, newest: &
     }
     let at = app.real_location();
     // A large release can take longer to compare than a refresh may wait for one reply.
-    let waiter = run.lookup(&at.cluster, format!("app {at}"));
+    let waiter = run.waiter(&at.cluster, format!("app {at}"), Purpose::Lookup);
     let ignore = drift_ignore::rules(&mut Diagnostics::default(), &app.drift_ignore);
     let check = release::check_drift(&waiter, &at, newest, &ignore).await;
     report::warn(diags, check.notice);
@@ -65,7 +65,7 @@ pub async fn warn_of_repairs(planned: &App, run: &Run, diags: &mut Diagnostics, 
     }
     let at = prior.real_location();
     let slot = run.server.client.cluster(&at.cluster).request_slot().await;
-    let waiter = Waiter::for_refresh(&run.server, &at.cluster, format!("plan of app {at}"));
+    let waiter = run.waiter(&at.cluster, format!("plan of app {at}"), Purpose::Refresh);
     // The refresh has already warned of a cluster that does not answer.
     let history = History::wait(&waiter, &at, Revisions::Current).await.unwrap_or_default();
     drop(slot);
@@ -73,7 +73,7 @@ pub async fn warn_of_repairs(planned: &App, run: &Run, diags: &mut Diagnostics, 
     let mut lines = find_drift(planned, run, diags, newest).await.unwrap_or_default();
     lines.retain(|line| !prior.drifted_objects.iter().flatten().any(|shown| shown.as_ref_option() == Some(line)));
     if !lines.is_empty() {
-        let detail = format!("The apply will restore these objects of {at}:\n{}", report::list(lines));
+        let detail = format!("The apply will restore these objects of {at}:\n{}", list(lines));
         diags.warn(headline!("Objects will be restored").on("repair_drift"), detail);
     }
 }

@@ -20,7 +20,7 @@ use crate::terraform::input::{Text, TextMap, is_on, known, non_empty, refresh_ma
 use crate::terraform::resource::Call;
 use crate::terraform::schema::Attributes;
 use crate::terraform::{holding, ids, report};
-use crate::wait::{Failure, Waiter};
+use crate::wait::{Failure, Purpose};
 
 /// How many of a release's objects are remembered, to tell a release that has lost its App from one that is gone.
 const KNOWN_OBJECTS: usize = 5;
@@ -30,7 +30,7 @@ pub async fn refresh(stored: &App, Call { run, diags, private }: Call<'_, App>) 
     // Reading the release then counts against the same limit as reading its objects.
     let api = run.server.client.cluster(&at.cluster);
     let slot = if is_on(&stored.repair_drift) { api.request_slot().await } else { None };
-    let waiter = Waiter::for_refresh(&run.server, &at.cluster, format!("app {at}"));
+    let waiter = run.waiter(&at.cluster, format!("app {at}"), Purpose::Refresh);
     let read = |which| History::wait(&waiter, &at, which);
     let mut history = read(Revisions::Current).await?;
     let mut app = stored.clone();

@@ -2,16 +2,15 @@
 
 use tf_provider::Diagnostics;
 
-use super::release::Location;
-use super::release::overview::{self, ListError, UnreadableIndex};
-use crate::plugin::{Headline, Report, Reportable, headline};
+use super::release::{Location, overview};
+use crate::plugin::{Report, headline};
 use crate::rancher::installed::ReleaseSummary;
 use crate::terraform::configured::Run;
 use crate::terraform::ids;
 use crate::terraform::input::{Check, Text, text};
 use crate::terraform::report::Explain;
 use crate::terraform::schema::{Declare, optional};
-use crate::wait::Waiter;
+use crate::wait::{Purpose, Waiter};
 
 pub struct ReleaseScope {
     cluster: String,
@@ -29,7 +28,7 @@ impl ReleaseScope {
     }
 
     pub fn waiter(&self, run: &Run) -> Waiter {
-        run.lookup(&self.cluster, format!("list of apps in cluster {}", self.cluster))
+        run.waiter(&self.cluster, format!("list of apps in cluster {}", self.cluster), Purpose::Lookup)
     }
 
     pub async fn releases(&self, waiter: &Waiter, diags: &mut Diagnostics) -> Option<Vec<ReleaseSummary>> {
@@ -45,20 +44,5 @@ impl ReleaseScope {
 
     pub fn location_of(&self, release: &ReleaseSummary) -> Location {
         Location { cluster: self.cluster.clone(), namespace: release.namespace.clone(), name: release.name.clone() }
-    }
-}
-
-impl Reportable for ListError {
-    fn headline(&self) -> Headline {
-        match self {
-            Self::Wait(failure) => failure.headline(),
-            Self::NeedsNamespace(_) => headline!("Token may not list all releases"),
-        }
-    }
-}
-
-impl Reportable for UnreadableIndex {
-    fn headline(&self) -> Headline {
-        headline!("Latest versions not known")
     }
 }

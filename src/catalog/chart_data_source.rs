@@ -16,7 +16,7 @@ use crate::terraform::ids;
 use crate::terraform::input::{Check, Flag, Text, TextMap, is_on, known, text_map};
 use crate::terraform::report::{self, Explain};
 use crate::terraform::schema::{self, attributes, computed, optional, required};
-use crate::wait::{Failure, Waiter};
+use crate::wait::{Failure, Purpose, Waiter};
 
 attributes! {
     pub struct ChartData {
@@ -104,7 +104,7 @@ impl Lookup for ChartData {
     async fn read(self, run: &Run, diags: &mut Diagnostics) -> Option<Self> {
         let (cluster, query) = self.query(diags);
         let id = format!("{cluster}.{}/{}", query.repo, query.chart);
-        let waiter = run.lookup(&cluster, format!("lookup of chart {id}"));
+        let waiter = run.waiter(&cluster, format!("lookup of chart {id}"), Purpose::Lookup);
         if is_on(&self.refresh) && !repository::download_again(&waiter, &query.repo).await.explain(diags)? {
             let detail = format!(
                 "The token may not change the catalog {:?}, so the index that Rancher downloaded earlier was used. Use \

@@ -10,6 +10,7 @@ use crate::terraform::data_source::Lookup;
 use crate::terraform::input::{Check, string};
 use crate::terraform::report::Explain;
 use crate::terraform::{ids, schema};
+use crate::wait::Purpose;
 
 #[derive(Serialize, Deserialize)]
 #[serde(transparent)]
@@ -30,7 +31,7 @@ impl Lookup for CatalogData {
 
     async fn read(self, run: &Run, diags: &mut Diagnostics) -> Option<Self> {
         let (cluster, name) = (string(&self.0.cluster_id), string(&self.0.name));
-        let waiter = run.lookup(&cluster, format!("lookup of catalog {cluster}.{name}"));
+        let waiter = run.waiter(&cluster, format!("lookup of catalog {cluster}.{name}"), Purpose::Lookup);
         let settled = repository::settled(&waiter, &name).await.explain(diags)?;
         Some(Self(Fields::of(&cluster, &settled)))
     }

@@ -14,6 +14,7 @@ use crate::terraform::input::{Check, Flag, Text, TextMap, entries, is_on, string
 use crate::terraform::listable::{self, Listable};
 use crate::terraform::report::Explain;
 use crate::terraform::schema::{self, attributes, optional};
+use crate::wait::Purpose;
 
 attributes! {
     pub struct Filter {
@@ -56,7 +57,7 @@ impl Listable for Catalog {
 
     async fn list(run: &Run, diags: &mut Diagnostics, filter: &Filter) -> Option<Vec<Found>> {
         let cluster = string(&filter.cluster_id);
-        let waiter = run.lookup(&cluster, format!("list of catalogs in cluster {cluster}"));
+        let waiter = run.waiter(&cluster, format!("list of catalogs in cluster {cluster}"), Purpose::Lookup);
         let list = || async { Ok(waiter.api().repos().await?) };
         let names =
             waiter.until("the list of catalogs", list).await.explain(diags)?.into_iter().map(|it| it.metadata.name);

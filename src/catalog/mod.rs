@@ -29,7 +29,7 @@ use crate::terraform::report::Explain;
 use crate::terraform::resource::{Call, Managed, Planning};
 use crate::terraform::schema::{self, Attributes};
 use crate::terraform::{holding, ids, timeouts};
-use crate::wait::{Failure, Waiter};
+use crate::wait::{Failure, Purpose};
 
 impl Fields {
     /// All that a ClusterRepo shows, with everyone's labels and annotations, but without a login.
@@ -164,7 +164,7 @@ impl Managed for Catalog {
     async fn read(&self, Call { run, diags, private }: Call<'_, Self>) -> Result<Option<Self>, Failure> {
         let fields = self.fields.clone();
         let (name, stored) = (string(&fields.name), fields.checked_settings());
-        let waiter = Waiter::for_refresh(&run.server, &string(&fields.cluster_id), fields.subject().to_string());
+        let waiter = run.waiter(&string(&fields.cluster_id), fields.subject(), Purpose::Refresh);
         let Some(repo) = waiter.until("the catalog", || async { Ok(waiter.api().repo(&name).await?) }).await? else {
             return Ok(None);
         };
@@ -206,7 +206,7 @@ impl Managed for Catalog {
 
     async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Self, Private)> {
         let (cluster, name) = diags.valid("id", ids::catalog(id))?;
-        let waiter = Waiter::for_import(&run.server, &cluster, format!("import of catalog {id}"));
+        let waiter = run.waiter(&cluster, format!("import of catalog {id}"), Purpose::Import);
         let found =
             waiter.until("the catalog", || async { Ok(waiter.api().repo(&name).await?) }).await.explain(diags)?;
         let Some(repo) = found else {

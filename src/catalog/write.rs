@@ -12,6 +12,7 @@ use super::state::{self, Fields, Private};
 use super::{Catalog, secret};
 use crate::ownership::Intent;
 use crate::ownership::held::{Work, give_up};
+use crate::ownership::lock::lock_object;
 use crate::plugin::{Report, headline};
 use crate::rancher::kube::Edits;
 use crate::rancher::repo::RepoChange;
@@ -24,10 +25,10 @@ use crate::terraform::report::{self, Explain};
 use crate::terraform::resource::Call;
 use crate::terraform::schema::Attributes;
 use crate::terraform::timeouts;
-use crate::wait::{Budget, Failure, Waiter};
+use crate::wait::{Failure, Purpose, Waiter};
 
-fn waiter(run: &Run, fields: &Fields, budget: Budget) -> Waiter {
-    Waiter::new(&run.server, &string(&fields.cluster_id), fields.subject().to_string(), budget)
+fn waiter(run: &Run, fields: &Fields, purpose: Purpose) -> Waiter {
+    run.waiter(&string(&fields.cluster_id), fields.subject(), purpose)
 }
 
 /// Sets the configured keys and removes those that were ours, and adds them all to `managed`.
@@ -102,7 +103,7 @@ pub async fn create(mut planned: Catalog, config: &Catalog, call: Call<'_, Catal
     let waiter = waiter(run, &planned.fields, timeouts::budgets(diags, &planned.timeouts).create);
     let _expected = repository::Expected::announce(&waiter, &string(&planned.fields.name));
     let (me, catalog) = (planned.hold().for_create(), wanted(&waiter, diags, &planned, config, private).await?);
-    let _turn = run.lock(&waiter, &catalog.subject).await.explain(diags)?;
+    let _turn = lock_object(&waiter, &catalog.subject).await.explain(diags)?;
     let mut work = Work::new(&catalog, &me, Intent::Create);
     planned.uid = Value::Null;
     let resource_version = match work.finish(&waiter).await.explain(diags) {
@@ -133,7 +134,7 @@ pub async fn update(
         let _expected = repository::Expected::announce(&waiter, &string(&planned.fields.name));
         let me = planned.hold().for_update(prior.hold());
         let catalog = wanted(&waiter, diags, &planned, config, private).await?;
-        let _turn = run.lock(&waiter, &catalog.subject).await.explain(diags)?;
+        let _turn = lock_object(&waiter, &catalog.subject).await.explain(diags)?;
         private.unconfirmed = true;
         let applied = Work::new(&catalog, &me, Intent::Update).finish(&waiter).await.explain(diags);
         if applied.as_ref().is_some_and(|applied| applied.notice.is_none()) {
@@ -164,7 +165,7 @@ pub async fn destroy(state: &Catalog, Call { run, diags, private }: Call<'_, Cat
         secret_namespaces: Mutex::new(earlier_secret_namespace(state, private).into_iter().collect()),
     };
     let destroy = async {
-        let _turn = run.lock(&waiter, &catalog.subject).await?;
+        let _turn = lock_object(&waiter, &catalog.subject).await?;
         let notice = give_up(&catalog, &waiter, &state.hold().in_state(), Intent::Destroy).await?;
         match notice {
             Some(left_in_place) => report::warn(diags, [left_in_place]),

@@ -3,6 +3,7 @@ use tf_provider::Diagnostics;
 use tf_provider::schema::Block;
 use tf_provider::value::Value;
 
+use super::list_data_source::listing_error;
 use crate::plugin::{Report, headline};
 use crate::rancher::management::FleetStatus;
 use crate::rancher::{Kind, Optional};
@@ -11,7 +12,7 @@ use crate::terraform::data_source::Lookup;
 use crate::terraform::input::{Check, Flag, Number, Text, TextMap, Texts, known, non_empty, text, text_map, texts};
 use crate::terraform::report::Explain;
 use crate::terraform::schema::{self, attributes, computed, optional, optional_computed};
-use crate::wait::Failure;
+use crate::wait::{Purpose, Scope};
 
 attributes! {
     pub struct ClusterData {
@@ -61,10 +62,9 @@ impl From<FleetStatus> for Fleet {
 }
 
 async fn id_of(run: &Run, diags: &mut Diagnostics, name: &str) -> Option<String> {
-    let waiter = run.server_lookup(format!("lookup of cluster {name}"));
+    let waiter = run.waiter(Scope::Rancher, format!("lookup of cluster {name}"), Purpose::Lookup);
     let search = || async { Ok(run.server.client.cluster_ids_named(name).await?) };
-    let ids =
-        waiter.until("the list of clusters", search).await.map_err(Failure::of_listing_clusters).explain(diags)?;
+    let ids = waiter.until("the list of clusters", search).await.map_err(listing_error).explain(diags)?;
     let detail = match ids.as_slice() {
         [id] => return Some(id.clone()),
         [] => format!("The token sees no cluster with the display name or provisioning name {name:?}."),
@@ -92,7 +92,7 @@ impl Lookup for ClusterData {
             Some(id) => id.to_owned(),
             None => id_of(run, diags, text(&self.name)?).await?,
         };
-        let waiter = run.lookup(&id, format!("lookup of cluster {id}"));
+        let waiter = run.waiter(&id, format!("lookup of cluster {id}"), Purpose::Lookup);
         let (api, facts) = (waiter.api(), waiter.facts().await.explain(diags)?);
         let look = || async {
             let nodes = async { api.ready_nodes().await.unless(&[Kind::Forbidden]) };

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::catalog::index::repository::{self, Accept};
-use crate::kube::prerequisites::{Prerequisites, Unmet};
+use crate::kube::prerequisites::{Prerequisites, Unmet, Unreachable};
 use crate::rancher::{Kind, Optional};
 use crate::wait::{Failure, Hold, Pending, Probe, Waiter};
 
@@ -57,9 +57,11 @@ impl Goal {
             }
         }
         if self.fleet_agent {
-            let info = waiter.cluster.health.look_up(api.client).await?;
+            let info = waiter.server.cluster_info(api.id).await?;
             let status = match api.client.fleet_status(&info).await.unless(&[Kind::TokenRefused]) {
-                Ok(None) => return Err(Failure::OutOfScope("Fleet's status, which `wait_fleet_agent` needs").into()),
+                Ok(None) => {
+                    return Err(Unreachable::OutOfScope("Fleet's status, which `wait_fleet_agent` needs").into());
+                }
                 found => found.map(Option::flatten),
             };
             // Fleet's `Ready` is about bundles, which may themselves wait for apps behind this gate.

@@ -5,7 +5,7 @@ use tf_provider::Diagnostics;
 use tf_provider::schema::Block;
 use tf_provider::value::Value;
 
-use crate::plugin::{Report, headline};
+use crate::plugin::{Message, Report, Reportable, headline};
 use crate::rancher::kube::Strings;
 use crate::rancher::management::ClusterSummary;
 use crate::terraform::configured::Run;
@@ -13,7 +13,7 @@ use crate::terraform::data_source::Lookup;
 use crate::terraform::input::{Check, Text, TextMap, entries, non_empty, text_map};
 use crate::terraform::report::Explain;
 use crate::terraform::schema::{self, attributes, computed, optional};
-use crate::wait::Failure;
+use crate::wait::{Failure, Purpose, Scope};
 
 attributes! {
     pub struct ClustersData {
@@ -56,6 +56,17 @@ impl From<ClusterSummary> for Listed {
             kubernetes_version: non_empty(&cluster.version.git_version),
         }
     }
+}
+
+/// Rancher refuses a list of clusters to a token with a scope as it does to a wrong one.
+pub fn listing_error(failure: Failure) -> Message {
+    let Failure::TokenRefused(reply) = &failure else { return Message::new(failure.headline(), failure) };
+    let detail = format!(
+        "Rancher refused to list the clusters for this token ({reply}). A token that is scoped to a cluster can neither \
+         list clusters nor look one up by `name`. Use a token without a scope, or write the cluster's id. If the token \
+         has no scope, it is mistyped or has expired."
+    );
+    Message::new(headline!("Token may not list clusters"), detail)
 }
 
 fn has_labels(cluster: &ClusterSummary, wanted: &Strings) -> bool {
@@ -103,9 +114,9 @@ impl Lookup for ClustersData {
     }
 
     async fn read(self, run: &Run, diags: &mut Diagnostics) -> Option<Self> {
-        let waiter = run.server_lookup("list of clusters".to_owned());
+        let waiter = run.waiter(Scope::Rancher, "list of clusters", Purpose::Lookup);
         let list = || async { Ok(run.server.client.clusters().await?) };
-        let listed = waiter.until("the list of clusters", list).await.map_err(Failure::of_listing_clusters);
+        let listed = waiter.until("the list of clusters", list).await.map_err(listing_error);
         let mut clusters = listed.explain(diags)?;
         let wanted = entries(&self.labels);
         clusters.retain(|cluster| has_labels(cluster, &wanted));

@@ -14,7 +14,7 @@ use crate::terraform::resource::{Call, Managed};
 use crate::terraform::schema::{self, Attributes, attributes, computed, optional};
 use crate::terraform::timeouts::{self, Budgets, Timeouts};
 use crate::terraform::wait_for::{self, WaitFor};
-use crate::wait::{Budget, Failure, Waiter};
+use crate::wait::{Failure, Purpose, Waiter};
 
 attributes! {
     pub struct ClusterSync {
@@ -79,9 +79,9 @@ impl ClusterSync {
         })
     }
 
-    async fn pass(self, run: &Run, diags: &mut Diagnostics, budget: fn(Budgets) -> Budget) -> Option<Self> {
+    async fn pass(self, run: &Run, diags: &mut Diagnostics, purpose: fn(Budgets) -> Purpose) -> Option<Self> {
         let (goal, budgets) = self.goal(diags)?;
-        let waiter = Waiter::new(&run.server, &string(&self.cluster_id), self.subject(), budget(budgets));
+        let waiter = run.waiter(&string(&self.cluster_id), self.subject(), purpose(budgets));
         goal.wait(&waiter).await.explain(diags)?;
         report::warn(diags, waiter.take_warnings());
         let seen = self.observed(&waiter).await.explain(diags)?;
@@ -125,7 +125,7 @@ impl Managed for ClusterSync {
     }
 
     async fn read(&self, Call { run, .. }: Call<'_, Self>) -> Result<Option<Self>, Failure> {
-        self.observed(&Waiter::for_refresh(&run.server, &string(&self.cluster_id), self.subject())).await.map(Some)
+        self.observed(&run.waiter(&string(&self.cluster_id), self.subject(), Purpose::Refresh)).await.map(Some)
     }
 
     async fn create(self, _: &Self, Call { run, diags, .. }: Call<'_, Self>) -> Option<Self> {
@@ -142,6 +142,6 @@ impl Managed for ClusterSync {
 
     async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Self, ())> {
         let (sync, _) = Self { cluster_id: known(id), ..Self::default() }.plan(None);
-        Some((sync.observed(&run.lookup(id, sync.subject())).await.explain(diags)?, ()))
+        Some((sync.observed(&run.waiter(id, sync.subject(), Purpose::Lookup)).await.explain(diags)?, ()))
     }
 }

@@ -4,30 +4,47 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use crate::plugin::{Headline, Reportable, headline};
 use crate::rancher::kube::Edits;
 use crate::rancher::management::{Feature, FeatureStatus};
-use crate::rancher::server_version::{ServerVersion, Since};
+use crate::rancher::server_version::{EMBEDDED_CLUSTER_API, Since, default_without_object};
 use crate::rancher::{Kind, Optional};
-use crate::wait::{Failure, Pending, Waiter};
+use crate::wait::{Cause, Failure, Pending, Waiter};
 
 /// Rancher exits about 3 seconds after the write. If it has not within this time, it is not going to.
 const QUIET: Duration = Duration::from_secs(30);
-const EMBEDDED_CLUSTER_API: &str = "embedded-cluster-api";
 const CLUSTER_API_GROUP: &str = "cluster.x-k8s.io/";
 /// The kinds whose caches Rancher waits for as it starts.
 const CLUSTER_API_KINDS: [&str; 4] = ["Cluster", "Machine", "MachineDeployment", "MachineSet"];
 
-/// The default of a flag for which Rancher creates no object. None of them is dynamic.
-pub fn default_without_object(name: &str, server: &ServerVersion) -> Option<bool> {
-    let between = |first, end| server.has(first) && !server.has(end);
-    match name {
-        EMBEDDED_CLUSTER_API if between(Since(6, 0), Since(14, 0)) => Some(!server.has(Since(13, 0))),
-        "monitoringv1" if between(Since(6, 0), Since(9, 0)) => Some(true),
-        "auth" | "provisioningv2" if server.has(Since(6, 0)) => Some(true),
-        "multi-cluster-management-agent" if server.has(Since(6, 0)) => Some(false),
-        "managed-system-upgrade-controller" if server.has(Since(10, 0)) => Some(true),
-        "turtles" if server.has(Since(13, 0)) => Some(true),
-        _ => None,
+#[derive(Debug, thiserror::Error)]
+enum FlagError {
+    #[error(
+        "Rancher has locked the feature {name:?} at {value}: it cannot be changed once in use. Set `value = {value}`."
+    )]
+    Locked { name: String, value: bool },
+    #[error(
+        "The feature {0:?} is always off on this server, because it needs Rancher Prime. Set `value = false`, or \
+         remove the resource."
+    )]
+    NeedsPrime(String),
+    #[error(
+        "With `embedded-cluster-api` off, Rancher {version} needs the Cluster API CRDs from elsewhere and does not \
+         start again without them. Not found on the local cluster: {missing}. Install them first (Rancher Turtles \
+         does), or set `force = true`."
+    )]
+    WouldBreakRancher { version: String, missing: String },
+}
+
+impl Cause for FlagError {}
+
+impl Reportable for FlagError {
+    fn headline(&self) -> Headline {
+        match self {
+            Self::Locked { .. } => headline!("Feature is locked").on("value"),
+            Self::NeedsPrime(_) => headline!("Feature needs Rancher Prime").on("value"),
+            Self::WouldBreakRancher { .. } => headline!("Rancher would not start again"),
+        }
     }
 }
 
@@ -70,10 +87,10 @@ pub async fn set(
     let before = &flag.feature;
     let after = Feature { value, ..before.clone() };
     if let Some(locked) = before.status.locked_value.filter(|locked| value.is_some_and(|value| value != *locked)) {
-        return Err(Failure::FeatureLocked { name: before.id.clone(), value: locked });
+        return Err(FlagError::Locked { name: before.id.clone(), value: locked }.into());
     }
     if before.status.lacks_prime && value == Some(true) {
-        return Err(Failure::NeedsPrime(before.id.clone()));
+        return Err(FlagError::NeedsPrime(before.id.clone()).into());
     }
     let changes = after.effective() != before.effective();
     if changes && !after.effective() && after.id == EMBEDDED_CLUSTER_API && !force {
@@ -106,7 +123,7 @@ async fn guard_cluster_api(waiter: &Waiter) -> Result<(), Failure> {
     if missing.is_empty() {
         return Ok(());
     }
-    Err(Failure::WouldBreakRancher { version: server.to_string(), missing: missing.join(", ") })
+    Err(FlagError::WouldBreakRancher { version: server.to_string(), missing: missing.join(", ") }.into())
 }
 
 /// The write succeeds and `/ping` still answers before Rancher exits, so the outage itself must be seen.

@@ -1,6 +1,6 @@
 //! `rancherapps_feature`.
 
-pub mod flag;
+mod flag;
 mod held;
 
 use async_trait::async_trait;
@@ -11,6 +11,7 @@ use tf_provider::value::Value;
 use self::held::HeldFlag;
 use crate::helm::index::near_names;
 use crate::ownership::held::{Found, Held, Work, give_up};
+use crate::ownership::lock::lock_object;
 use crate::ownership::{Intent, Notice};
 use crate::plugin::{Report, headline};
 use crate::terraform::configured::Run;
@@ -22,7 +23,7 @@ use crate::terraform::report::{self, Explain};
 use crate::terraform::resource::{Call, Managed};
 use crate::terraform::schema::{self, Attributes, attributes, computed, optional, required};
 use crate::terraform::timeouts::{self, Timeouts};
-use crate::wait::{Budget, Failure, Waiter};
+use crate::wait::{Failure, Purpose, Scope, Waiter};
 
 attributes! {
     pub struct Feature {
@@ -41,8 +42,8 @@ attributes! {
 }
 
 impl Feature {
-    fn waiter(&self, run: &Run, budget: Budget) -> Waiter {
-        Waiter::on_server(&run.server, format!("feature {}", string(&self.name)), budget)
+    fn waiter(&self, run: &Run, purpose: Purpose) -> Waiter {
+        run.waiter(Scope::Rancher, format!("feature {}", string(&self.name)), purpose)
     }
 
     fn hold(&self) -> Hold<'_> {
@@ -84,7 +85,7 @@ impl Managed for Feature {
 
     async fn read(&self, Call { run, diags, .. }: Call<'_, Self>) -> Result<Option<Self>, Failure> {
         let name = string(&self.name);
-        let flag = flag::read(&Waiter::for_server_refresh(&run.server, format!("feature {name}")), &name).await?;
+        let flag = flag::read(&self.waiter(run, Purpose::Refresh), &name).await?;
         let Found { stored: flag, live, .. } = self.held().found(flag);
         self.hold().refresh(diags, self.held().subject(), &live);
         Ok(flag.known_instead.is_none().then(|| Self { value: Value::Value(flag.feature.effective()), ..self.clone() }))
@@ -101,7 +102,7 @@ impl Managed for Feature {
             diags.warn(headline!("Unknown feature").on("name"), detail);
         }
         let (held, me) = (self.held(), self.hold().for_create());
-        let _turn = run.lock(&waiter, &held.subject()).await.explain(diags)?;
+        let _turn = lock_object(&waiter, &held.subject()).await.explain(diags)?;
         // A failed create is never tainted: restoring the flag, only to set it again, could restart Rancher twice.
         let mut work = Work::new(&held, &me, Intent::Create);
         let Some(applied) = work.finish(&waiter).await.explain(diags) else {
@@ -117,7 +118,7 @@ impl Managed for Feature {
         if self.value != prior.value || self.hold().takes_over(prior.hold()) {
             let (held, waiter) = (self.held(), self.waiter(run, timeouts::budgets(diags, &self.timeouts).update));
             let me = self.hold().for_update(prior.hold());
-            let _turn = run.lock(&waiter, &held.subject()).await.explain(diags)?;
+            let _turn = lock_object(&waiter, &held.subject()).await.explain(diags)?;
             let applied = Work::new(&held, &me, Intent::Update).finish(&waiter).await.explain(diags)?;
             report::warn(diags, applied.notice);
         }
@@ -134,7 +135,7 @@ impl Managed for Feature {
 
     async fn destroy(&self, _: Option<&Self>, Call { run, diags, .. }: Call<'_, Self>) -> Option<()> {
         let (held, waiter) = (self.held(), self.waiter(run, timeouts::budgets(diags, &self.timeouts).delete));
-        let _turn = run.lock(&waiter, &held.subject()).await.explain(diags)?;
+        let _turn = lock_object(&waiter, &held.subject()).await.explain(diags)?;
         let notice = give_up(&held, &waiter, &self.hold().in_state(), Intent::Destroy).await.explain(diags)?;
         report::warn(diags, notice);
         Some(())
@@ -143,7 +144,7 @@ impl Managed for Feature {
     async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Self, ())> {
         diags.valid("id", ids::OBJECT.check(id))?;
         let (imported, _) = Self { name: known(id), ..Self::default() }.plan(None);
-        let flag = flag::read(&imported.waiter(run, Budget::of_provider(&run.server)), id).await.explain(diags)?;
+        let flag = flag::read(&imported.waiter(run, Purpose::Import), id).await.explain(diags)?;
         if flag.known_instead.is_some() {
             diags.fail(headline!("Nothing to import"), format!("Rancher has no feature {id:?}."));
             return None;

@@ -15,11 +15,11 @@ use crate::plugin::{Report, headline, list};
 use crate::terraform::configured::Run;
 use crate::terraform::resource::Call;
 use crate::terraform::{holding, report};
-use crate::wait::Waiter;
+use crate::wait::{Purpose, Scope, Waiter};
 
 fn waiter<S: Source>(run: &Run, state: &Fleet<S>) -> Waiter {
-    let subject = format!("plan of {}", state.parent_id());
-    if run.plans.strict { run.server_lookup(subject) } else { Waiter::for_server_refresh(&run.server, subject) }
+    let purpose = if run.plans.strict { Purpose::Lookup } else { Purpose::Refresh };
+    run.waiter(Scope::Rancher, format!("plan of {}", state.parent_id()), purpose)
 }
 
 /// Fails if Fleet would delete a claim when `prior` is changed to `planned`, or without that when it is destroyed.

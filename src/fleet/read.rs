@@ -18,7 +18,7 @@ use crate::terraform::report::Explain;
 use crate::terraform::resource::Call;
 use crate::terraform::schema::Attributes;
 use crate::terraform::{holding, ids};
-use crate::wait::{Failure, Waiter};
+use crate::wait::{Failure, Purpose, Scope, Waiter};
 
 /// A workspace's restrictions write their defaults into these fields, again after every apply.
 const DEFAULTED_BY_FLEET: [&str; 3] = ["serviceAccount", "clientSecretName", "helmSecretName"];
@@ -67,7 +67,7 @@ async fn show_credentials<S: Source>(
 pub async fn refresh<S: Source>(prior: &Fleet<S>, call: Call<'_, Fleet<S>>) -> Result<Option<Fleet<S>>, Failure> {
     let Call { run, diags, private } = call;
     let (id, stored) = (prior.parent_id(), prior.checked_spec());
-    let waiter = Waiter::for_server_refresh(&run.server, id.to_string());
+    let waiter = run.waiter(Scope::Rancher, &id, Purpose::Refresh);
     let depth = if private.unconfirmed { Depth::Verdict } else { Depth::Attributes };
     let Some(snapshot) = look(&waiter, &id, depth).await? else { return Ok(None) };
     if snapshot.parent.metadata.deletion_timestamp.is_some() {
@@ -104,7 +104,7 @@ pub async fn refresh<S: Source>(prior: &Fleet<S>, call: Call<'_, Fleet<S>>) -> R
 pub async fn import<S: Source>(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Fleet<S>, Private)> {
     let (workspace, name) = diags.valid("id", ids::fleet(id))?;
     let id = ParentId { kind: S::KIND, workspace, name };
-    let waiter = run.server_lookup(format!("import of {id}"));
+    let waiter = run.waiter(Scope::Rancher, format!("import of {id}"), Purpose::Lookup);
     let Some(snapshot) = look(&waiter, &id, Depth::Attributes).await.explain(diags)? else {
         diags.fail(headline!("Nothing to import"), format!("There is no {id}."));
         return None;

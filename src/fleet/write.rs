@@ -3,6 +3,7 @@
 use tf_provider::Diagnostics;
 
 use super::hidden;
+use super::rollout::fault::FleetError;
 use super::rollout::guard::Danger;
 use super::rollout::held::{HeldParent, Request, StoredParent};
 use super::rollout::targets::Targets;
@@ -10,6 +11,7 @@ use super::rollout::{installed, modified_clusters};
 use super::state::{Fleet, Private, Source};
 use crate::kube::guard::DeletionPolicy;
 use crate::ownership::held::{Applied, Held, Work, give_up};
+use crate::ownership::lock::lock_object;
 use crate::ownership::{Claimant, Intent, Refusal};
 use crate::plugin::{Report, headline};
 use crate::terraform::configured::Run;
@@ -18,10 +20,10 @@ use crate::terraform::report::{self, Explain};
 use crate::terraform::resource::Call;
 use crate::terraform::schema::Attributes;
 use crate::terraform::{holding, timeouts};
-use crate::wait::{Budget, Failure, Waiter};
+use crate::wait::{Failure, Purpose, Scope, Waiter};
 
-fn waiter<S: Source>(run: &Run, state: &Fleet<S>, budget: Budget) -> Waiter {
-    Waiter::on_server(&run.server, state.parent_id().to_string(), budget)
+fn waiter<S: Source>(run: &Run, state: &Fleet<S>, purpose: Purpose) -> Waiter {
+    run.waiter(Scope::Rancher, state.parent_id(), purpose)
 }
 
 /// What to write, once Fleet can take it.
@@ -116,7 +118,7 @@ pub async fn create<S: Source>(mut planned: Fleet<S>, config: &Fleet<S>, call: C
     let Call { run, diags, private } = call;
     let waiter = waiter(run, &planned, timeouts::budgets(diags, &planned.timeouts).create);
     let (parent, me) = (prepare(&waiter, diags, &planned, config, private).await?, planned.hold().for_create());
-    let _turn = run.lock(&waiter, &parent.subject()).await.explain(diags)?;
+    let _turn = lock_object(&waiter, &parent.subject()).await.explain(diags)?;
     let mut work = Work::new(&parent, &me, Intent::Create);
     match work.finish(&waiter).await {
         Ok(applied) => {
@@ -141,7 +143,7 @@ async fn report_failed_create(
     creator: Option<&Claimant>,
     failure: Failure,
 ) {
-    let is_deleted = match creator.filter(|_| matches!(failure, Failure::Fleet { .. })) {
+    let is_deleted = match creator.filter(|_| failure.cause::<FleetError>().is_some()) {
         Some(me) if matches!(parent.has_bundles(waiter).await, Ok(false)) => {
             give_up(parent, waiter, me, Intent::Destroy).await.is_ok()
         }
@@ -175,7 +177,7 @@ pub async fn update<S: Source>(
     let waiter = waiter(run, &planned, timeouts::budgets(diags, &planned.timeouts).update);
     let mut parent = prepare(&waiter, diags, &planned, config, private).await?;
     let me = planned.hold().for_update(prior.hold());
-    let _turn = run.lock(&waiter, &parent.subject()).await.explain(diags)?;
+    let _turn = lock_object(&waiter, &parent.subject()).await.explain(diags)?;
     let mut result = Work::new(&parent, &me, Intent::Update).finish(&waiter).await;
     let would_delete = matches!(result.as_ref().err().and_then(Failure::cause), Some(Danger::DeletesClaims { .. }));
     if would_delete && holding::policy(&planned.deletion_policy) == DeletionPolicy::Abandon {
@@ -201,11 +203,10 @@ pub async fn update<S: Source>(
 }
 
 pub async fn destroy<S: Source>(state: &Fleet<S>, Call { run, diags, private }: Call<'_, Fleet<S>>) -> Option<()> {
-    let mut waiter = waiter(run, state, timeouts::budgets(diags, &state.timeouts).delete);
-    waiter.expect_no_new_rights();
+    let waiter = waiter(run, state, timeouts::budgets(diags, &state.timeouts).delete);
     let parent =
         HeldParent::new(state.parent_id(), Request { permissions: state.permissions(private), ..Request::default() });
-    let _turn = run.lock(&waiter, &parent.subject()).await.explain(diags)?;
+    let _turn = lock_object(&waiter, &parent.subject()).await.explain(diags)?;
     let intent = match holding::policy(&state.deletion_policy) {
         DeletionPolicy::Abandon => Intent::Abandon,
         DeletionPolicy::KeepData | DeletionPolicy::Delete => Intent::Destroy,

@@ -2,12 +2,16 @@
 //!
 //! Two rules are stricter than kstatus: a Job must complete, and a load balancer must have an address.
 
-use crate::fleet::rollout::{self, Rollouts};
+use std::sync::Mutex;
+
+use async_trait::async_trait;
+
 use crate::helm::manifest::ObjectRef;
 use crate::rancher::fleet::GROUP as FLEET;
 use crate::rancher::kube::{Condition, Conditions};
 use crate::rancher::objects::AnyObject;
 use crate::rancher::{ApiError, ClusterApi};
+use crate::shared::lock;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Health {
@@ -54,15 +58,39 @@ pub fn may_yet_report(object: &AnyObject) -> bool {
     is_custom && object.json["status"].as_object().is_none_or(|status| status.is_empty())
 }
 
-/// The rule for a wait. It is [`health`], but for Fleet's HelmOps and GitRepos, whose Bundles it also reads.
+/// The rule of a higher layer for kinds whose health shows only in other objects. One instance serves one wait.
+#[async_trait]
+pub trait HealthRule: Send + Sync {
+    /// `None` for an object that the rule is not about.
+    async fn health(&self, api: ClusterApi<'_>, object: &AnyObject) -> Result<Option<Health>, ApiError>;
+}
+
+/// The rules that the provider has registered for this run.
 #[derive(Default)]
-pub struct HealthCheck(Rollouts);
+pub struct HealthRules(Mutex<Vec<NewRule>>);
+
+type NewRule = fn() -> Box<dyn HealthRule>;
+
+impl HealthRules {
+    pub fn register<Rule: HealthRule + Default + 'static>(&self) {
+        lock(&self.0).push(|| Box::new(Rule::default()));
+    }
+
+    pub fn for_one_wait(&self) -> HealthCheck {
+        HealthCheck(lock(&self.0).iter().map(|new| new()).collect())
+    }
+}
+
+pub struct HealthCheck(Vec<Box<dyn HealthRule>>);
 
 impl HealthCheck {
     pub async fn of(&self, api: ClusterApi<'_>, object: &AnyObject) -> Result<Health, ApiError> {
-        let is_fleets = object.reference().group() == FLEET;
-        let rollout = if is_fleets { self.0.health(api, object).await? } else { None };
-        Ok(rollout.unwrap_or_else(|| health(object)))
+        for rule in &self.0 {
+            if let Some(health) = rule.health(api, object).await? {
+                return Ok(health);
+            }
+        }
+        Ok(health(object))
     }
 }
 
@@ -94,7 +122,9 @@ pub fn health(object: &AnyObject) -> Health {
         ("", "Service") => service(object),
         ("apiextensions.k8s.io", "CustomResourceDefinition") => definition(&conditions),
         ("apiregistration.k8s.io", "APIService") => required(&conditions, "Available"),
-        (FLEET, _) => rollout::own_health(object),
+        // The message of that condition can hold a Secret's data.
+        (FLEET, _) if conditions.is("Ready", "False") => pending("Fleet says that it is not ready"),
+        (FLEET, _) => Health::Ready,
         _ => conventional(object, &conditions),
     }
 }

@@ -1,7 +1,7 @@
 //! Any Kubernetes object: applying it, comparing it, its health, and why it is unhealthy.
 
 pub mod credentials;
-mod diagnosis;
+pub mod diagnosis;
 pub mod drift;
 pub mod fetch;
 pub mod guard;
@@ -10,5 +10,3 @@ pub mod jobs;
 mod pod_spec;
 pub mod prerequisites;
 pub mod wait;
-
-pub use diagnosis::{Monitor, diagnose};

@@ -2,15 +2,35 @@
 
 use std::collections::BTreeMap;
 
-use crate::feature::flag;
+use super::health::health;
 use crate::helm::record::Status;
-use crate::rancher::kube::Deployment;
+use crate::plugin::{Headline, Reportable, headline};
+use crate::rancher::objects::{AnyObject, Collection};
+use crate::rancher::server_version::default_without_object;
 use crate::rancher::{ApiError, Kind, Optional};
-use crate::wait::probe::Clock;
-use crate::wait::{Failure, Pending, Probe, Waiter};
+use crate::wait::{Cause, Clock, Failure, Pending, Probe, Waiter};
 
 pub const WAIT_FOR_ADVICE: &str = "If something else provides it and needs more time, name it in a `wait_for` block. The resource \
      then waits for as long as its `timeouts` allow.";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Unreachable {
+    #[error("The token sees no project with the id {id:?}. Set `project_id` to one of these: {}.", known.join(", "))]
+    UnknownProject { id: String, known: Vec<String> },
+    #[error("The token may not read {0}. Use one that is not scoped to a cluster, or leave this check out.")]
+    OutOfScope(&'static str),
+}
+
+impl Cause for Unreachable {}
+
+impl Reportable for Unreachable {
+    fn headline(&self) -> Headline {
+        match self {
+            Self::UnknownProject { .. } => headline!("Unknown project").on("project_id"),
+            Self::OutOfScope(_) => headline!("Token is scoped to a cluster"),
+        }
+    }
+}
 
 /// An API version, and optionally a kind in it.
 #[derive(Clone, Debug, PartialEq)]
@@ -88,16 +108,19 @@ impl Prerequisites {
             unmet.check(format!("app {namespace}/{name}"), why_app_is_unready(waiter, namespace, name).await)?;
         }
         for (namespace, name) in &self.deployments {
-            let found = waiter.api().deployment(namespace, name).await;
+            let found = waiter
+                .api()
+                .object(&Collection::new("apps/v1", "Deployment", "deployments", namespace).member(name))
+                .await;
             unmet.check(format!("deployment {namespace}/{name}"), found.map(why_deployment_is_unready))?;
         }
         if !self.features.is_empty() {
             let listed = waiter.server.client.effective_features().await.unless(&[Kind::TokenRefused])?;
-            let listed = listed.ok_or(Failure::OutOfScope("features, which `wait_for` names"))?;
+            let listed = listed.ok_or(Unreachable::OutOfScope("features, which `wait_for` names"))?;
             for (name, wanted) in &self.features {
                 let found = match listed.get(name).copied() {
                     Some(value) => Some(value),
-                    None => flag::default_without_object(name, &waiter.settings().await?.version),
+                    None => default_without_object(name, &waiter.settings().await?.version),
                 };
                 let reason = found.map_or(Some("does not exist".to_owned()), |value| {
                     (value != *wanted).then(|| format!("is {value}"))
@@ -116,7 +139,7 @@ pub async fn project(waiter: &Waiter, id: &str) -> Probe<()> {
         return Ok(());
     }
     let known = projects.by_name.iter().map(|(name, id)| format!("{id} ({name})")).collect();
-    let unknown = Failure::UnknownProject { id: id.to_owned(), known };
+    let unknown = Unreachable::UnknownProject { id: id.to_owned(), known };
     // A token that sees the System project sees them all. Any other may only lack a right that is on its way.
     match projects.system {
         Some(_) => Pending::confirming(unknown, "Rancher does not list the project").hold(),
@@ -172,12 +195,7 @@ async fn why_app_is_unready(waiter: &Waiter, namespace: &str, name: &str) -> Res
     })
 }
 
-fn why_deployment_is_unready(deployment: Option<Deployment>) -> Option<String> {
-    let Some(Deployment { metadata, spec, status }) = deployment else { return Some("does not exist".to_owned()) };
-    let wanted = spec.replicas.unwrap_or(1);
-    if status.observed_generation < metadata.generation || status.updated_replicas < status.replicas.unwrap_or(0) {
-        return Some("is rolling out".to_owned());
-    }
-    let ready = status.available_replicas.min(status.updated_replicas);
-    (ready < wanted).then(|| format!("has {ready} of {wanted} replicas available"))
+fn why_deployment_is_unready(deployment: Option<AnyObject>) -> Option<String> {
+    let Some(deployment) = deployment else { return Some("does not exist".to_owned()) };
+    health(&deployment).reason().map(|why| format!("is not ready: {why}"))
 }

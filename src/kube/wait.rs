@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 
-use super::Monitor;
-use super::diagnosis::Diagnosis;
-use super::health::{Health, HealthCheck, is_always_ready, may_yet_report};
+use super::diagnosis::{Diagnosis, Monitor};
+use super::health::{Health, HealthCheck, HealthRules, is_always_ready, may_yet_report};
 use super::jobs::{JobWatch, is_job};
 use crate::helm::manifest::ObjectRef;
+use crate::plugin::{Headline, Reportable, headline};
 use crate::rancher::kube::timestamp;
 use crate::rancher::{ApiError, ClusterApi};
 use crate::shared::lock;
@@ -26,6 +26,15 @@ pub enum Unhealthy {
     Wait { failure: Failure, diagnosis: Diagnosis },
 }
 
+impl Reportable for Unhealthy {
+    fn headline(&self) -> Headline {
+        match self {
+            Self::Failed { .. } => headline!("Objects are not ready"),
+            Self::Wait { failure, .. } => failure.headline(),
+        }
+    }
+}
+
 /// Returns when each of `objects` has been seen ready, and fails as soon as the controller of one gives up.
 pub async fn until_healthy(
     waiter: &Waiter,
@@ -35,7 +44,7 @@ pub async fn until_healthy(
 ) -> Result<(), Box<Unhealthy>> {
     let unready = Mutex::new(objects.iter().filter(|object| !is_always_ready(object)).cloned().collect());
     let monitor = Monitor::new(default_namespace);
-    let check = HealthCheck::default();
+    let check = waiter.server.shared::<HealthRules>().for_one_wait();
     let wait =
         waiter.until("its objects to be ready", || look(waiter.api(), &check, jobs, &unready, default_namespace));
     let result = monitor.during(waiter, wait, None, || std::future::ready(objects.to_vec())).await;

@@ -8,7 +8,7 @@ use super::objects::dry_run::{self, Finding};
 use super::objects::{self, Change, Error, Member, delete};
 use super::state::Private;
 use super::write::{self, new_member};
-use crate::catalog::index::{plan, repository};
+use crate::catalog::index::repository;
 use crate::helm::manifest::ObjectRef;
 use crate::kube::guard::{DataNotice, DeletionPolicy};
 use crate::ownership::{Adoption, Claimant};
@@ -29,7 +29,7 @@ async fn try_out(planned: &Manifest, members: &[Member<'_>], waiter: &Waiter) ->
         true => Claimant::new(Adoption::Now),
         false => planned.hold().for_create(),
     };
-    plan::cluster(waiter).await?;
+    waiter.facts_for_plan().await?;
     let tries = || async { Ok(dry_run::findings(objects::comparison(waiter.api(), &ignore), members, &me).await?) };
     waiter.until("a dry run of its objects", tries).await
 }

@@ -19,7 +19,7 @@ use crate::terraform::configured::Run;
 use crate::terraform::holding;
 use crate::terraform::input::{Check, known, texts};
 use crate::terraform::report::Explain;
-use crate::wait::Waiter;
+use crate::wait::Purpose;
 
 #[derive(Debug, PartialEq)]
 struct Id {
@@ -94,7 +94,7 @@ fn document(live: &AnyObject) -> String {
 
 pub async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Manifest, Private)> {
     let Id { cluster, objects } = diags.valid("id", parse_id(id))?;
-    let waiter = Waiter::for_import(&run.server, &cluster, format!("import of manifest {id}"));
+    let waiter = run.waiter(&cluster, format!("import of manifest {id}"), Purpose::Import);
     let mut found = Vec::new();
     for object in &objects {
         let read = || async { Ok(waiter.api().find(object, DEFAULT_NAMESPACE).await?) };

@@ -20,7 +20,7 @@ use crate::terraform::configured::Run;
 use crate::terraform::drift_ignore;
 use crate::terraform::input::{string, texts};
 use crate::terraform::resource::Call;
-use crate::wait::{Failure, Waiter};
+use crate::wait::{Failure, Purpose};
 
 #[derive(Default)]
 struct Inspection {
@@ -85,13 +85,13 @@ pub async fn warn_of_repairs(
 async fn inspect(state: &Manifest, private: &Private, run: &Run) -> Result<Inspection, Failure> {
     let cluster = string(&state.cluster_id);
     let Some(first) = state.entries().first().map(Entry::reference) else { return Ok(Inspection::default()) };
-    let quick = Waiter::for_refresh(&run.server, &cluster, state.label());
+    let quick = run.waiter(&cluster, state.label(), Purpose::Refresh);
     // Discovery may be remembered from another resource, and then this asks nothing.
     let answers = || async { Ok(quick.api().locate(&first, DEFAULT_NAMESPACE).await.unless(&[Kind::ServerError])?) };
     quick.until("its objects", answers).await?;
 
     // Many objects can take longer to compare than a refresh may wait for one reply.
-    let patient = run.lookup(&cluster, state.label());
+    let patient = run.waiter(&cluster, state.label(), Purpose::Lookup);
     let ignore = drift_ignore::rules(&mut Diagnostics::default(), &state.drift_ignore);
     let comparison = objects::comparison(patient.api(), &ignore);
     let inspector = Inspector { state, private, comparison };

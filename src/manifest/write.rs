@@ -18,13 +18,13 @@ use crate::terraform::report::{self, Explain};
 use crate::terraform::resource::{Call, Managed};
 use crate::terraform::schema::Attributes;
 use crate::terraform::{drift_ignore, timeouts, wait_for};
-use crate::wait::{Budget, Waiter};
+use crate::wait::{Purpose, Waiter};
 
 const AFTER_FAILED_CREATE: &str = "The objects that were applied are in the state, which marks the resource as \
      tainted. The next plan shows it as replaced, but the apply keeps those objects that are still in the manifest.";
 
-pub fn waiter(run: &Run, manifest: &Manifest, budget: Budget) -> Waiter {
-    Waiter::new(&run.server, &string(&manifest.cluster_id), manifest.label(), budget)
+pub fn waiter(run: &Run, manifest: &Manifest, purpose: Purpose) -> Waiter {
+    run.waiter(&string(&manifest.cluster_id), manifest.label(), purpose)
 }
 
 /// The plan's objects with those of `yaml_wo`, which only the configuration has.
@@ -59,15 +59,15 @@ struct Work<'a> {
     dropped: Option<delete::Request<'a>>,
     me: &'a Claimant,
     is_imported: bool,
-    budget: Budget,
+    purpose: Purpose,
 }
 
 /// `None` if an argument is invalid.
 async fn perform(planned: &Manifest, run: &Run, diags: &mut Diagnostics, work: Work<'_>) -> Option<Outcome> {
-    let Work { members, dropped, me, is_imported, budget } = work;
+    let Work { members, dropped, me, is_imported, purpose } = work;
     let ignore = drift_ignore::rules(diags, &planned.drift_ignore);
     let prerequisites = wait_for::prerequisites(diags, &planned.wait_for);
-    let waiter = unless_errors(diags, waiter(run, planned, budget))?;
+    let waiter = unless_errors(diags, waiter(run, planned, purpose))?;
     let request = objects::Request {
         members,
         dropped,
@@ -137,7 +137,7 @@ pub async fn create(mut planned: Manifest, config: &Manifest, call: Call<'_, Man
         dropped: None,
         me: &me,
         is_imported: false,
-        budget: timeouts::budgets(diags, &planned.timeouts).create,
+        purpose: timeouts::budgets(diags, &planned.timeouts).create,
     };
     let Outcome { members, result, .. } = perform(&planned, run, diags, work).await?;
     let Err(error) = result else { return Some(complete(planned, private, &items, members)) };
@@ -201,7 +201,7 @@ pub async fn update(
         dropped: Some(delete::Request { objects: &leaving, own: &own, wanted_again: &[], policy, me: &me }),
         me: &me,
         is_imported: private.is_imported,
-        budget: timeouts::budgets(diags, &planned.timeouts).update,
+        purpose: timeouts::budgets(diags, &planned.timeouts).update,
     };
     let Outcome { members, result, .. } = perform(&planned, run, diags, work).await?;
     if result.explain(diags).is_none() {
@@ -231,8 +231,7 @@ pub fn wanted_again(state: &Manifest, successor: Option<&Manifest>) -> Vec<Objec
 
 pub async fn destroy(state: &Manifest, successor: Option<&Manifest>, call: Call<'_, Manifest>) -> Option<()> {
     let Call { run, diags, private } = call;
-    let mut waiter = waiter(run, state, timeouts::budgets(diags, &state.timeouts).delete);
-    waiter.expect_no_new_rights();
+    let waiter = waiter(run, state, timeouts::budgets(diags, &state.timeouts).delete);
     let policy = state.deletion_policy(private);
     let request = delete::Request {
         objects: &state.references(),

@@ -4,6 +4,7 @@ mod claim;
 mod decision;
 pub mod held;
 mod holders;
+pub mod lock;
 mod messages;
 pub mod requests;
 

@@ -59,6 +59,26 @@ pub trait Reportable: fmt::Display {
     fn headline(&self) -> Headline;
 }
 
+/// An error or a warning that nothing has to tell from others.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{detail}")]
+pub struct Message {
+    headline: Headline,
+    detail: String,
+}
+
+impl Message {
+    pub fn new(headline: Headline, detail: impl ToString) -> Self {
+        Self { headline, detail: detail.to_string() }
+    }
+}
+
+impl Reportable for Message {
+    fn headline(&self) -> Headline {
+        self.headline.clone()
+    }
+}
+
 /// One indented line for each item, which the CLIs do not wrap.
 pub fn list(items: impl IntoIterator<Item = impl fmt::Display>) -> String {
     let mut lines: Vec<_> = items.into_iter().map(|item| format!("\n  {item}")).collect();

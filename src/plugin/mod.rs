@@ -21,7 +21,7 @@ use self::wire::grpc_controller_server::GrpcControllerServer;
 use self::wire::provider_server::ProviderServer;
 pub use codec::{Change, Stored};
 pub(crate) use diagnostics::headline;
-pub use diagnostics::{Headline, Report, Reportable, list};
+pub use diagnostics::{Headline, Message, Report, Reportable, list};
 pub use erased::{AnyResource, Names, Plugin};
 pub use function::{ArgumentError, TextFunction};
 pub use identity::{Identity, IdentityAttribute};

@@ -9,7 +9,9 @@ use tf_provider::{Diagnostics, Provider};
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
+use crate::fleet::rollout::Rollouts;
 use crate::helm::duration;
+use crate::kube::health::HealthRules;
 use crate::plugin::unknowns::is_wholly_known;
 use crate::plugin::{Report, headline};
 use crate::rancher::{Client, Connection, certificates};
@@ -224,8 +226,9 @@ impl Provider for RancherApps {
         let client =
             Client::new(connection).map_err(|error| diags.fail(headline!("Cannot set up the provider"), error)).ok()?;
         let server = Arc::new(Server::new(client, limits, self.stop.clone()));
+        server.shared::<HealthRules>().register::<Rollouts>();
         let (strict_refresh, plans) = (is_on(&config.strict_refresh), config.plan_options());
-        self.context.set(Some(Run { server, strict_refresh, plans, objects: Default::default() }));
+        self.context.set(Some(Run { server, strict_refresh, plans }));
         Some(())
     }
 }

@@ -15,9 +15,8 @@ use time::OffsetDateTime;
 use time::format_description::well_known::Rfc2822;
 use url::Url;
 
-use super::objects::ObjectAccess;
 use super::{ApiError, Kind, reply};
-use crate::shared::{PerKey, lock};
+use crate::shared::{PerType, lock};
 
 /// After decompression.
 const MAX_REPLY_BYTES: usize = 32 << 20;
@@ -53,8 +52,7 @@ pub struct Client {
     timeout: Duration,
     /// The server's clock at Rancher's latest reply.
     last_answer: Mutex<Option<(OffsetDateTime, Instant)>>,
-    /// By cluster id.
-    pub(super) objects: PerKey<String, ObjectAccess>,
+    pub(super) shared: PerType,
 }
 
 impl Client {
@@ -88,7 +86,7 @@ impl Client {
             unpooled,
             timeout: connection.timeout,
             last_answer: Mutex::default(),
-            objects: PerKey::default(),
+            shared: PerType::default(),
         })
     }
 

@@ -122,10 +122,12 @@ impl Call<'_> {
         Ok(self.query("limit", &limit.to_string()).json::<Page<T>>().await?.items)
     }
 
-    /// Deletes the object only if it is still the one that `seen` describes.
+    /// Deletes the object, and what it owns, only if it is still the one that `seen` describes. It may linger.
     pub(super) async fn delete(self, seen: &Metadata) -> Result<(), ApiError> {
-        let preconditions = json!({"uid": seen.uid, "resourceVersion": seen.resource_version});
-        let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": preconditions});
+        let options = json!({
+            "apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": "Background",
+            "preconditions": {"uid": seen.uid, "resourceVersion": seen.resource_version},
+        });
         self.write(Method::DELETE, &options).done().await.optional().map(drop)
     }
 }
@@ -156,17 +158,6 @@ pub struct Toleration {
     pub effect: Option<String>,
     pub toleration_seconds: Option<i64>,
 }
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Replicas {
-    pub replicas: Option<i64>,
-    pub observed_generation: i64,
-    pub updated_replicas: i64,
-    pub available_replicas: i64,
-}
-
-pub type Deployment = Object<Replicas, Replicas>;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -252,10 +243,6 @@ impl ClusterApi<'_> {
         let body =
             json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "annotations": annotations}});
         self.kube("v1", &["namespaces"]).write(Method::POST, &body).done().await.unless(&[Kind::Conflict]).map(drop)
-    }
-
-    pub async fn deployment(self, namespace: &str, name: &str) -> Result<Option<Deployment>, ApiError> {
-        self.kube("apps/v1", &["namespaces", namespace, "deployments", name]).json().await.optional()
     }
 
     /// Whether a Service has a ready address.

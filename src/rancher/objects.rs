@@ -17,7 +17,7 @@ use crate::shared::PerKey;
 pub const MAX_IN_FLIGHT: usize = 8;
 
 /// What the resources of one run share about a cluster's objects.
-pub(super) struct ObjectAccess {
+struct ObjectAccess {
     /// By API version.
     discovery: PerKey<String, Mutex<Vec<ServedKind>>>,
     in_flight: Arc<Semaphore>,
@@ -138,7 +138,7 @@ pub struct Apply<'a> {
 
 impl<'a> ClusterApi<'a> {
     fn access(self) -> Arc<ObjectAccess> {
-        self.client.objects.get(self.id.to_owned())
+        self.client.shared.get::<PerKey<String, ObjectAccess>>().get(self.id.to_owned())
     }
 
     /// One of the cluster's [`MAX_IN_FLIGHT`] places. The methods of this module take their own.
@@ -293,12 +293,7 @@ impl<'a> ClusterApi<'a> {
 
     /// Deletes the object, and what it owns, only if it is still the one that `seen` describes. It may linger.
     pub async fn delete_object(self, at: &Location, seen: &Metadata) -> Result<(), ApiError> {
-        let options = json!({
-            "apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": "Background",
-            "preconditions": {"uid": seen.uid, "resourceVersion": seen.resource_version},
-        });
-        let call = self.call(&at.collection, Some(&at.name)).write(Method::DELETE, &options);
-        self.in_turn(&at.collection, call.done()).await.optional().map(drop)
+        self.in_turn(&at.collection, self.call(&at.collection, Some(&at.name)).delete(seen)).await
     }
 
     /// The changes of a namespace's Jobs after the resource version `after`, or from now on if that is empty.

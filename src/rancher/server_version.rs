@@ -1,6 +1,7 @@
 //! What differs between Rancher versions.
 
 use crate::helm::version::Version;
+use crate::plugin::{Headline, Reportable, headline};
 
 /// The first release with a feature: minor and patch of 2.x.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -70,8 +71,30 @@ pub struct IgnoredOption {
     server: String,
 }
 
+impl Reportable for IgnoredOption {
+    fn headline(&self) -> Headline {
+        headline!("Option is ignored").on(self.argument)
+    }
+}
+
 impl std::fmt::Display for ServerVersion {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         out.write_str(if self.text.is_empty() { "2.6 or earlier" } else { &self.text })
+    }
+}
+
+pub const EMBEDDED_CLUSTER_API: &str = "embedded-cluster-api";
+
+/// The default of a feature flag for which Rancher creates no object. None of them is dynamic.
+pub fn default_without_object(name: &str, server: &ServerVersion) -> Option<bool> {
+    let between = |first, end| server.has(first) && !server.has(end);
+    match name {
+        EMBEDDED_CLUSTER_API if between(Since(6, 0), Since(14, 0)) => Some(!server.has(Since(13, 0))),
+        "monitoringv1" if between(Since(6, 0), Since(9, 0)) => Some(true),
+        "auth" | "provisioningv2" if server.has(Since(6, 0)) => Some(true),
+        "multi-cluster-management-agent" if server.has(Since(6, 0)) => Some(false),
+        "managed-system-upgrade-controller" if server.has(Since(10, 0)) => Some(true),
+        "turtles" if server.has(Since(13, 0)) => Some(true),
+        _ => None,
     }
 }

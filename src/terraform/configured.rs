@@ -3,13 +3,11 @@
 use std::sync::{Arc, Mutex};
 
 use tf_provider::Diagnostics;
-use tokio::sync::OwnedMutexGuard;
 
 use super::renames::Renames;
-use crate::ownership::Subject;
 use crate::plugin::{Headline, Report, headline};
-use crate::shared::{PerKey, lock};
-use crate::wait::{Budget, Failure, Server, Waiter};
+use crate::shared::lock;
+use crate::wait::{Failure, Purpose, Scope, Server, Waiter};
 
 /// The provider's arguments that shape a plan.
 pub struct PlanOptions {
@@ -23,19 +21,16 @@ pub struct Run {
     pub server: Arc<Server>,
     pub strict_refresh: bool,
     pub plans: PlanOptions,
-    pub objects: PerKey<String, tokio::sync::Mutex<()>>,
 }
 
 impl Run {
-    /// Keeps the other resources of this run away from an object.
-    pub async fn lock(&self, waiter: &Waiter, object: &Subject) -> Result<OwnedMutexGuard<()>, Failure> {
-        let turn = self.objects.get(object.to_string()).lock_owned();
-        waiter.queue(&object.to_string(), "another resource is working on it", turn).await
+    pub fn waiter<'a>(&self, scope: impl Into<Scope<'a>>, subject: impl ToString, purpose: Purpose) -> Waiter {
+        Waiter::new(&self.server, scope.into(), subject, purpose)
     }
 
     /// For one step of a plan's checks.
     pub fn for_plan(&self, cluster: &str, subject: String) -> Waiter {
-        if self.plans.strict { self.lookup(cluster, subject) } else { Waiter::for_plan(&self.server, cluster, subject) }
+        self.waiter(cluster, subject, if self.plans.strict { Purpose::Lookup } else { Purpose::Plan })
     }
 
     /// Without `strict_plan` nothing was promised, and a plan without the cluster is ordinary.
@@ -43,16 +38,6 @@ impl Run {
         if self.plans.strict && !matches!(failure, Failure::Interrupted(_) | Failure::UnknownCluster(_)) {
             diags.fail(headline, format!("`strict_plan` is set, and a check could not be made.\n\n{failure}"));
         }
-    }
-
-    /// For imports and data sources.
-    pub fn lookup(&self, cluster: &str, subject: String) -> Waiter {
-        Waiter::new(&self.server, cluster, subject, Budget::of_provider(&self.server))
-    }
-
-    /// As [`Self::lookup`], for Rancher's own objects.
-    pub fn server_lookup(&self, subject: String) -> Waiter {
-        Waiter::on_server(&self.server, subject, Budget::of_provider(&self.server))
     }
 }
 

@@ -6,7 +6,7 @@ use tokio::sync::OnceCell;
 use super::configured::Run;
 use crate::plugin::{Headline, Reportable, headline};
 use crate::shared::PerKey;
-use crate::wait::{Cause, Failure, Waiter};
+use crate::wait::{Cause, Failure, Purpose, Scope, Waiter};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -65,7 +65,7 @@ async fn cluster_id(run: &Run, waiter: &Waiter, cluster: &str) -> Result<Option<
 }
 
 fn waiter(run: &Run) -> Waiter {
-    Waiter::for_server_refresh(&run.server, "the identity of the server".to_owned())
+    run.waiter(Scope::Rancher, "the identity of the server", Purpose::Refresh)
 }
 
 impl ServerRecord {

@@ -8,7 +8,7 @@ use tf_provider::value::Value;
 use super::input::{Check, Text};
 use super::schema::{Declare, attributes, nested_block, optional};
 use crate::helm::duration;
-use crate::wait::Budget;
+use crate::wait::{Budget, Purpose};
 
 attributes! {
     #[derive(Debug)]
@@ -21,9 +21,9 @@ attributes! {
 
 #[derive(Debug)]
 pub struct Budgets {
-    pub create: Budget,
-    pub update: Budget,
-    pub delete: Budget,
+    pub create: Purpose,
+    pub update: Purpose,
+    pub delete: Purpose,
 }
 
 pub fn block() -> Declare<Timeouts> {
@@ -37,8 +37,8 @@ pub fn budgets(diags: &mut Diagnostics, timeouts: &Value<Timeouts>) -> Budgets {
         Budget { length: given.unwrap_or(Duration::from_secs(minutes * 60)), setting, explicit: given.is_some() }
     };
     Budgets {
-        create: budget("`timeouts.create`", create, 30),
-        update: budget("`timeouts.update`", update, 20),
-        delete: budget("`timeouts.delete`", delete, 10),
+        create: Purpose::Change(budget("`timeouts.create`", create, 30)),
+        update: Purpose::Change(budget("`timeouts.update`", update, 20)),
+        delete: Purpose::Destroy(budget("`timeouts.delete`", delete, 10)),
     }
 }

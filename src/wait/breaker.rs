@@ -8,8 +8,8 @@ use tokio::sync::futures::Notified;
 use tokio::time::Instant;
 
 use super::pace::Pace;
-use super::probe::{CONFIRMATION, Clock};
-use super::{Failure, Hold, Pending, Probe};
+use super::probe::CONFIRMATION;
+use super::{Clock, Failure, Hold, Pending, Probe};
 use crate::shared::lock;
 
 /// For this long after an outage was confirmed, a resource that has no time left for it does not ask again.

@@ -2,12 +2,10 @@
 
 use std::sync::atomic::AtomicBool;
 
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::OnceCell;
 
 use super::health::ClusterHealth;
-use crate::catalog::index::cache::CatalogCache;
 use crate::rancher::management::{ClusterInfo, Projects, Settings};
-use crate::shared::PerKey;
 
 /// What an install needs to know about its cluster.
 #[derive(Clone, Debug)]
@@ -25,23 +23,17 @@ pub struct Cluster {
     pub facts: OnceCell<Facts>,
     /// Stands in for `facts` while Rancher refuses its settings to the token.
     pub facts_without_settings: OnceCell<Facts>,
-    pub kubernetes_version: OnceCell<String>,
-    pub catalogs: PerKey<String, CatalogCache>,
-    pub operations: Semaphore,
     /// A plan's check got no prompt answer, so the later ones are skipped.
     pub too_slow_for_plans: AtomicBool,
 }
 
 impl Cluster {
-    pub fn new(id: &str, health: ClusterHealth, operations: usize) -> Self {
+    pub fn new(id: &str, health: ClusterHealth) -> Self {
         Self {
             id: id.to_owned(),
             health,
             facts: OnceCell::new(),
             facts_without_settings: OnceCell::new(),
-            kubernetes_version: OnceCell::new(),
-            catalogs: PerKey::default(),
-            operations: Semaphore::new(operations.min(Semaphore::MAX_PERMITS)),
             too_slow_for_plans: AtomicBool::new(false),
         }
     }

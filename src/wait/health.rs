@@ -9,8 +9,7 @@ use futures::future::BoxFuture;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::breaker::CircuitBreaker;
-use super::probe::Clock;
-use super::{Failure, Hold, Pending, Probe};
+use super::{Clock, Failure, Hold, Pending, Probe};
 use crate::rancher::management::ClusterInfo;
 use crate::rancher::{ApiError, Client, Kind, Optional};
 use crate::shared::lock;

@@ -1,4 +1,4 @@
-//! The gates that work passes through, and the one waiter that waits at them.
+//! Deadlines, pauses and outages: the one waiter, and the one loop that brings something to what is wanted.
 
 mod breaker;
 mod cluster;
@@ -6,7 +6,8 @@ mod facts;
 mod failure;
 mod health;
 mod pace;
-pub mod probe;
+mod policy;
+mod probe;
 pub mod reconcile;
 mod retry;
 mod server;
@@ -14,8 +15,9 @@ mod timers;
 mod waiter;
 
 pub use cluster::Facts;
-pub use failure::{Cause, Failure, Obstacle, Warning};
-pub use probe::{Hold, Pending, Probe, advising_on_rights};
+pub use failure::{Cause, Failure, Obstacle};
+pub use policy::{Budget, CLEANUP_TIME, Purpose, Scope};
+pub use probe::{Clock, Hold, Pending, Probe, advising_on_rights};
 pub use reconcile::{Next, OUTDATED, Performed, Reconcile, Written, reconcile};
 pub use server::{Limits, Server};
-pub use waiter::{Budget, CLEANUP_TIME, Waiter};
+pub use waiter::Waiter;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Failure;
+use super::{Cause, Failure};
 use crate::rancher::{ApiError, Denied, Kind};
 
 /// How long an answer must last before it counts as final.
@@ -66,13 +66,13 @@ impl Pending {
     }
 
     /// Ends with `failure` if the same is seen for a few seconds.
-    pub fn confirming(failure: Failure, why: impl Into<String>) -> Self {
-        Self::new(Clock::Confirming(failure), why)
+    pub fn confirming(failure: impl Into<Failure>, why: impl Into<String>) -> Self {
+        Self::new(Clock::Confirming(failure.into()), why)
     }
 
     /// Ends with `failure` instead of a time-out.
-    pub fn or_failing_with(self, failure: Failure) -> Self {
-        Self { final_failure: Some(failure), ..self }
+    pub fn or_failing_with(self, failure: impl Into<Failure>) -> Self {
+        Self { final_failure: Some(failure.into()), ..self }
     }
 
     /// Puts the hold-up down to the server, the cluster or its agent.
@@ -157,6 +157,12 @@ impl From<Pending> for Hold {
 impl From<Failure> for Hold {
     fn from(failure: Failure) -> Self {
         Self::Failed(failure)
+    }
+}
+
+impl<C: Cause> From<C> for Hold {
+    fn from(cause: C) -> Self {
+        Self::Failed(cause.into())
     }
 }
 

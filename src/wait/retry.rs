@@ -7,16 +7,14 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use tokio::sync::SemaphorePermit;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::failure::WaitReport;
 use super::pace::Pace;
-use super::probe::Clock;
+use super::policy::{OnSilence, PROVIDER_TIMEOUT};
 use super::timers::Timers;
-use super::waiter::{Mode, OnSilence, PROVIDER_TIMEOUT};
-use super::{Failure, Hold, Obstacle, Pending, Probe, Waiter};
-use crate::rancher::Watch;
+use super::{Clock, Failure, Hold, Obstacle, Pending, Probe, Purpose, Waiter};
+use crate::rancher::{ApiError, Watch};
 
 impl Waiter {
     /// Starts a wait whose probes keep state; see [`Wait::step`].
@@ -42,6 +40,15 @@ impl Waiter {
         self.wait_for(gate).until(probe)
     }
 
+    /// Repeats a request until it gets an answer that is final.
+    pub fn ask<'a, T: Send + 'a, F: Future<Output = Result<T, ApiError>> + Send + 'a>(
+        &'a self,
+        gate: impl Into<String>,
+        mut request: impl FnMut() -> F + Send + 'a,
+    ) -> BoxFuture<'a, Result<T, Failure>> {
+        self.until(gate, move || request().map(|reply| Ok(reply?)))
+    }
+
     /// Waits for something inside this process, such as a lock.
     pub async fn queue<T>(&self, gate: &str, why: &str, turn: impl Future<Output = T>) -> Result<T, Failure> {
         let mut turn = std::pin::pin!(turn);
@@ -56,12 +63,6 @@ impl Waiter {
     /// Lets time pass for a reason that no probe can watch.
     pub async fn pause(&self, gate: &str, why: &str, length: Duration) -> Result<(), Failure> {
         self.queue(gate, why, sleep(length)).await
-    }
-
-    /// One of the cluster's `max_operations_per_cluster` places.
-    pub async fn operation_slot(&self) -> Result<Option<SemaphorePermit<'_>>, Failure> {
-        let why = "as many operations are running as `max_operations_per_cluster` allows";
-        self.queue("its turn to run Helm", why, async { self.cluster.operations.acquire().await.ok() }).await
     }
 }
 
@@ -101,7 +102,7 @@ impl<'a> Wait<'a> {
                 tokio::select! {
                     biased;
                     result = &mut first => return result,
-                    () = waiter.time_to_repeat(), if waiter.on_silence == OnSilence::AskAgain => {}
+                    () = waiter.time_to_repeat(), if waiter.policy.on_silence == OnSilence::AskAgain => {}
                 }
                 tokio::select! {
                     biased;
@@ -126,7 +127,7 @@ impl<'a> Wait<'a> {
     /// Starts over only once, so that a cluster that is merely slow gets the rest of the time.
     async fn attempt_unless_silent<T: Send>(&mut self, probe: BoxFuture<'_, Probe<T>>) -> Result<Option<T>, Failure> {
         let waiter = self.waiter;
-        let may_start_over = waiter.on_silence == OnSilence::StartOver && !self.has_started_over;
+        let may_start_over = waiter.policy.on_silence == OnSilence::StartOver && !self.has_started_over;
         tokio::select! {
             biased;
             result = self.attempt(probe) => return result,
@@ -137,7 +138,7 @@ impl<'a> Wait<'a> {
     }
 
     async fn attempt<T: Send>(&mut self, probe: BoxFuture<'_, Probe<T>>) -> Result<Option<T>, Failure> {
-        if self.waiter.mode == Mode::Plan {
+        if matches!(self.waiter.policy.purpose, Purpose::Plan) {
             return self.try_once(probe).await.map(Some);
         }
         let started = Instant::now();
@@ -218,7 +219,7 @@ impl<'a> Wait<'a> {
         let waiter = self.waiter;
         tokio::select! {
             biased;
-            () = waiter.server.stop.cancelled(), if !waiter.is_cleanup => Err(Failure::Interrupted(self.report(""))),
+            () = waiter.server.stop.cancelled(), if !waiter.policy.is_cleanup() => Err(Failure::Interrupted(self.report(""))),
             () = waiter.deadline_passed() => Err(self.out_of_time()),
             value = work => Ok(value),
         }
@@ -233,13 +234,13 @@ impl<'a> Wait<'a> {
             _ => pending.final_failure,
         });
         let settled = || self.waiter.breaker()?.failure();
-        clear_answer.or_else(settled).unwrap_or_else(|| self.timed_out(self.waiter.budget.setting))
+        clear_answer.or_else(settled).unwrap_or_else(|| self.timed_out(self.waiter.policy.budget.setting))
     }
 
     fn note(&mut self, pending: Pending) {
         if self.seen.as_ref().is_none_or(|seen| (&seen.gate, &seen.why) != (&pending.gate, &pending.why)) {
             let gate = pending.gate.as_ref().unwrap_or(&self.gate);
-            log::info!("{}: waiting for {gate}: {}", self.waiter.subject, pending.why);
+            log::info!("{}: waiting for {gate}: {}", self.waiter.subject(), pending.why);
         }
         self.seen = Some(pending);
     }
@@ -281,9 +282,9 @@ mod tests {
     use tokio_util::sync::CancellationToken;
 
     use super::*;
-    use crate::rancher::{ApiError, Client, Connection, Kind};
-    use crate::wait::Budget;
+    use crate::rancher::{Client, Connection, Kind};
     use crate::wait::server::{Limits, Server};
+    use crate::wait::{Budget, Scope};
 
     const MINUTE: Duration = Duration::from_secs(60);
 
@@ -301,7 +302,8 @@ mod tests {
         let limits = Limits { timeout: MINUTE, refresh_timeout: MINUTE, operations_per_cluster: 1 };
         let server = Arc::new(Server::new(Client::new(connection).unwrap(), limits, CancellationToken::new()));
         let budget = Budget { length: 10 * MINUTE, setting: "`timeouts.create`", explicit: false };
-        let (waiter, started, mut probes) = (Waiter::on_server(&server, "test".into(), budget), Instant::now(), 0);
+        let (waiter, started, mut probes) =
+            (Waiter::new(&server, Scope::Rancher, "test", Purpose::Change(budget)), Instant::now(), 0);
         let counted = || {
             probes += 1;
             std::future::ready(Err::<(), _>(probe(started.elapsed())))

@@ -7,10 +7,11 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::Probe;
 use super::cluster::Cluster;
 use super::health::{ClusterHealth, ServerHealth};
 use crate::rancher::Client;
-use crate::rancher::management::Settings;
+use crate::rancher::management::{ClusterInfo, Settings};
 use crate::shared::{PerKey, PerType};
 
 /// The provider's arguments that bound waiting and concurrency.
@@ -39,13 +40,10 @@ pub struct SettingsCache {
 
 pub struct Server {
     pub client: Client,
-    /// The provider's `timeout`.
-    pub timeout: Duration,
-    pub refresh_timeout: Duration,
+    pub limits: Limits,
     pub stop: CancellationToken,
     pub settings: SettingsCache,
     health: Arc<ServerHealth>,
-    operations_per_cluster: usize,
     clusters: PerKey<String, Cluster>,
     shared: PerType,
 }
@@ -54,12 +52,10 @@ impl Server {
     pub fn new(client: Client, limits: Limits, stop: CancellationToken) -> Self {
         Self {
             client,
-            timeout: limits.timeout,
-            refresh_timeout: limits.refresh_timeout,
+            limits,
             stop,
             settings: SettingsCache::default(),
             health: Arc::default(),
-            operations_per_cluster: limits.operations_per_cluster,
             clusters: PerKey::default(),
             shared: PerType::default(),
         }
@@ -75,8 +71,12 @@ impl Server {
         self.stop.run_until_cancelled(work).await
     }
 
-    pub fn cluster(&self, id: &str) -> Arc<Cluster> {
-        let new = || Cluster::new(id, ClusterHealth::new(id, self.health.clone()), self.operations_per_cluster);
-        self.clusters.get_or(id.to_owned(), new)
+    /// Rancher's object for a cluster, at most a few seconds old.
+    pub async fn cluster_info(&self, id: &str) -> Probe<ClusterInfo> {
+        self.cluster(id).health.look_up(&self.client).await
+    }
+
+    pub(super) fn cluster(&self, id: &str) -> Arc<Cluster> {
+        self.clusters.get_or(id.to_owned(), || Cluster::new(id, ClusterHealth::new(id, self.health.clone())))
     }
 }

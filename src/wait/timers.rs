@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::Pending;
-use super::probe::{CONFIRMATION, Clock};
+use super::probe::CONFIRMATION;
+use super::{Clock, Pending};
 
 #[derive(Default)]
 pub struct Timers {

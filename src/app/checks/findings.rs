@@ -8,6 +8,7 @@ use std::sync::Mutex;
 use tf_provider::Diagnostics;
 
 use crate::app::release::Location;
+use crate::catalog::index::error::CatalogError;
 use crate::plugin::{Headline, Report, Reportable, headline};
 use crate::shared::lock;
 use crate::terraform::configured::Run;
@@ -93,23 +94,25 @@ impl<'a> Findings<'a> {
 
 /// What `failure` means for the apply, or `None` if it proves nothing.
 pub fn outcome_of(failure: &Failure) -> Option<&'static str> {
-    Some(match failure {
-        Failure::ChartMissing { .. } | Failure::VersionMissing { .. } => {
+    let will_fail = "The apply will fail unless this has changed by then.";
+    let Some(error) = failure.cause::<CatalogError>() else {
+        let is_proof =
+            matches!(failure, Failure::UnknownCluster(_) | Failure::ClusterName { .. } | Failure::TokenRefused(_));
+        return is_proof.then_some(will_fail);
+    };
+    Some(match error {
+        CatalogError::ChartMissing { .. } | CatalogError::VersionMissing { .. } => {
             "A plan reads the index that Rancher last downloaded. If the chart was published since then, the data \
              source `rancherapps_chart` with `refresh = true` downloads it again. An apply does that too, and fails if \
              the chart is still missing."
         }
-        Failure::CatalogMissing { .. } => {
+        CatalogError::Missing { .. } => {
             "The apply will wait for the catalog, and fail if it does not appear. If this run creates it, refer to it \
              (repo_name = rancherapps_catalog.NAME.name), or apply it first with `-target`."
         }
-        Failure::UnknownCluster(_)
-        | Failure::ClusterName { .. }
-        | Failure::TokenRefused(_)
-        | Failure::RepoDisabled(_)
-        | Failure::Incompatible { .. }
-        | Failure::IndexTooLarge { .. }
-        | Failure::IndexDisagrees { .. } => "The apply will fail unless this has changed by then.",
-        _ => return None,
+        CatalogError::Download { .. } | CatalogError::Archive { .. } | CatalogError::IndexOfOtherKind(_) => {
+            return None;
+        }
+        _ => will_fail,
     })
 }

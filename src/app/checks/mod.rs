@@ -26,7 +26,7 @@ use crate::plugin::{Reportable, headline};
 use crate::rancher::releases::Revision;
 use crate::terraform::input::{is_on, text};
 use crate::terraform::resource::{Planning, Replacement};
-use crate::wait::{Facts, Failure, Waiter};
+use crate::wait::{Facts, Failure, Purpose, Scope, Waiter};
 pub use data::check_destroy;
 pub use replacement::check_replacement;
 use tf_provider::Diagnostics;
@@ -116,7 +116,7 @@ impl Check<'_> {
 
     async fn run(&mut self, planned: &mut App, private: &mut Private) -> Result<(), Failure> {
         let config = self.planning.config;
-        let facts = plan::cluster(&self.waiter()).await?;
+        let facts = self.waiter().facts_for_plan().await?;
         for option in self.inputs.wanted.ignored_by(&facts.settings.version) {
             self.findings.warn(option.headline(), option);
         }
@@ -212,7 +212,7 @@ impl Check<'_> {
 
     async fn near_clusters(&self) -> String {
         let server = &self.planning.run.server;
-        let waiter = Waiter::for_plan(server, "local", "the list of clusters".to_owned());
+        let waiter = Waiter::new(server, Scope::Rancher, "the list of clusters", Purpose::Plan);
         let list = || async { Ok(server.client.clusters().await?) };
         let clusters = waiter.until("the list of clusters", list).await.unwrap_or_default();
         let ids = clusters.iter().map(|cluster| cluster.id.as_str());

@@ -71,8 +71,9 @@ impl Check<'_> {
             return None;
         }
         let shared = run.server.shared::<Shared>();
-        let find =
-            || async { Program::find(&run.plans.helm_binary, run.server.timeout).await.map_err(|e| e.to_string()) };
+        let find = || async {
+            Program::find(&run.plans.helm_binary, run.server.limits.timeout).await.map_err(|e| e.to_string())
+        };
         let helm = shared.helm.get_or_init(find).await.as_ref();
         let helm = helm.inspect_err(|why| self.findings.warn_once(headline!("No preview without Helm"), why)).ok()?;
         let needs_schema = analysis.verdict.unusable.is_some() && !helm.can_skip_schema();

@@ -30,7 +30,7 @@ pub async fn check_replacement(planned: &App, prior: &App, call: Call<'_, App>) 
     }
     let inputs = planned.inputs(diags)?;
     let Inputs { location: typed, wanted, budgets, .. } = &inputs;
-    let waiter = Waiter::new(&run.server, &typed.cluster, format!("replacement with app {typed}"), budgets.create);
+    let waiter = run.waiter(&typed.cluster, format!("replacement with app {typed}"), budgets.create);
     let facts = waiter.facts().await.explain(diags)?;
     let selected = select(planned, prior, &inputs, notes, &waiter, diags).await?;
     let at = selected.as_ref().map_or_else(|| typed.clone(), |selected| typed.for_chart(&selected.chart));

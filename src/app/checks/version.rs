@@ -3,6 +3,7 @@
 use super::{Check, Deployment};
 use crate::app::App;
 use crate::app::state::Private;
+use crate::catalog::index::error::CatalogError;
 use crate::helm::version::Version;
 use crate::plugin::headline;
 use crate::rancher::kube::timestamp;
@@ -55,10 +56,8 @@ impl Check<'_> {
 
     /// During the apply, a version that the first plan may have pinned is not there.
     pub(super) fn pin_is_lost(&mut self, failure: &Failure) {
-        if matches!(
-            failure,
-            Failure::ChartMissing { .. } | Failure::VersionMissing { .. } | Failure::Incompatible { .. }
-        ) {
+        let is_lost = |error: &CatalogError| error.is_miss() || matches!(error, CatalogError::Incompatible { .. });
+        if failure.cause().is_some_and(is_lost) {
             self.findings.warn(
                 headline!("Catalog changed since the plan").on("chart_version"),
                 format!("{failure}\n\n{PLAN_AGAIN}"),

@@ -4,6 +4,7 @@ use super::history::is_companion;
 use super::wanted::is_newer;
 use super::{History, Location, Wanted, guard};
 use crate::catalog::index::chart::{self, Query};
+use crate::catalog::index::error::CatalogError;
 use crate::helm::chart::{Chart, Companion};
 use crate::helm::constraint::Requirement;
 use crate::helm::manifest::ObjectRef;
@@ -23,7 +24,7 @@ pub async fn plan(
 ) -> Result<Option<(Location, Wanted)>, Failure> {
     let query = Query { repo: wanted.query.repo.clone(), chart: companion.chart, version: companion.version };
     let (entry, repo) = match chart::resolve_in_any_catalog(waiter, &query).await {
-        Err(miss @ (Failure::ChartMissing { .. } | Failure::VersionMissing { .. })) => {
+        Err(miss) if miss.cause().is_some_and(CatalogError::is_miss) => {
             let look = || async { Ok(is_installed(waiter.api(), app, &query).await?) };
             return if waiter.until(format!("a release of chart {}", query.chart), look).await? {
                 Ok(None)

@@ -28,7 +28,7 @@ pub async fn create(
     let (chart, _) = chart::resolve(&session.waiter, &wanted.query).await?;
     let at = typed.for_chart(&chart);
     if at != *typed {
-        session.notice(Notice::FixedNames(at.clone()));
+        session.waiter.warn(Notice::FixedNames(at.clone()));
     }
     use_crd_charts(session, &at, &chart);
     place_in_project(session, &at, wanted.project.as_deref()).await?;
@@ -74,12 +74,12 @@ async fn deploy(
     let task = Task::Deploy { wanted, facts, prepare: &prepare };
     let Finished { history, has_run_helm, .. } = execute(session, at, goal(role, me, wanted, facts), task).await?;
     if history.is_app_only() {
-        session.notice(Notice::NoSecrets(at.clone()));
+        session.waiter.warn(Notice::NoSecrets(at.clone()));
     }
     match history.live().relation(me) {
-        Relation::First | Relation::Later => session.notice(ownership::Notice::Shared(at.subject())),
+        Relation::First | Relation::Later => session.waiter.warn(ownership::Notice::Shared(at.subject())),
         _ if role == Role::Create && !has_run_helm && me.adoption == Adoption::Never => {
-            session.notice(ownership::Notice::PickedUp(at.subject()));
+            session.waiter.warn(ownership::Notice::PickedUp(at.subject()));
         }
         _ => {}
     }
@@ -134,7 +134,7 @@ pub async fn place_in_project(session: &Session, at: &Location, project: Option<
     let found = session.waiter.until(format!("namespace {}", at.namespace), look).await?;
     if let Some(found) = found.filter(|found| found != wanted) {
         let found = if found.is_empty() { "no project".to_owned() } else { format!("the project {found}") };
-        session.notice(Notice::OtherProject { namespace: at.namespace.clone(), found, wanted: wanted.to_owned() });
+        session.waiter.warn(Notice::OtherProject { namespace: at.namespace.clone(), found, wanted: wanted.to_owned() });
     }
     Ok(())
 }
@@ -155,7 +155,7 @@ async fn resolve(
         null_satisfies_schema(&session.waiter, wanted, &chart, &wanted.injected(history, facts).paths()).await?;
     let registry = wanted.registry(history, facts).address;
     if keeps_nulls && !registry.is_empty() {
-        session.notice(Notice::RegistryNotSent(at.clone(), registry.to_owned()));
+        session.waiter.warn(Notice::RegistryNotSent(at.clone(), registry.to_owned()));
     }
     Ok(Source { chart, foreign_account: repo.spec.settings.has_account_outside(&at.namespace), keeps_nulls })
 }
@@ -198,9 +198,9 @@ async fn prepare_app(
     let chart = &source.chart;
     use_crd_charts(session, at, chart);
     redact_secret_keys(waiter, wanted, chart).await;
-    wanted.ignored_by(server).into_iter().for_each(|notice| session.notice(notice));
+    wanted.ignored_by(server).into_iter().for_each(|notice| session.waiter.warn(notice));
     if wanted.inject_globals && facts.registry.is_none() && wanted.registry(history, facts).address.is_empty() {
-        session.notice(Notice::NoRegistry);
+        session.waiter.warn(Notice::NoRegistry);
     }
     wanted.prerequisites.wait(waiter).await?;
     label_namespace(waiter, at, wanted).await?;
@@ -231,7 +231,7 @@ fn install_companions<'a>(
             let task = Task::Deploy { wanted, facts, prepare: &prepare };
             let finished = execute(session, at, goal, task).await.map_err(|failed| failed.error)?;
             if finished.has_run_helm && finished.history.holders().has_confirmed_resource() {
-                session.notice(Notice::CompanionUpgraded(at.clone(), chart.name.clone()));
+                session.waiter.warn(Notice::CompanionUpgraded(at.clone(), chart.name.clone()));
             }
         }
         Ok(())

@@ -12,7 +12,7 @@ use crate::ownership::{self, Adoption, Claimant};
 pub async fn destroy(session: &Session, at: &Location, removal: &Removal, me: &Claimant) -> Result<(), Box<Failed>> {
     let Finished { outcome, removed, .. } = remove(session, at, removal, me).await?;
     if let Outcome::Left(relation) = outcome {
-        session.notice(ownership::Notice::left(at.subject(), relation));
+        session.waiter.warn(ownership::Notice::left(at.subject(), relation));
     } else if let Some(removed) = removed.filter(|_| removal.companions) {
         remove_companions(session, at, &removed.chart, removal).await?;
     }
@@ -40,9 +40,11 @@ async fn remove_companions(session: &Session, app: &Location, chart: &Chart, rem
         let is_in_use = session.is_crd_chart_in_use(&crds);
         match crd_charts::survey(&session.waiter, app, &crds.chart).await? {
             Survey::NotInstalled => {}
-            Survey::Needed(at, reason) => session.notice(Notice::CompanionKept(at, reason)),
+            Survey::Needed(at, reason) => session.waiter.warn(Notice::CompanionKept(at, reason)),
             Survey::Unused(at) if is_in_use || session.is_crd_chart_in_use(&crds) => {
-                session.notice(Notice::CompanionKept(at, "an app that this run is installing needs it".to_owned()));
+                session
+                    .waiter
+                    .warn(Notice::CompanionKept(at, "an app that this run is installing needs it".to_owned()));
             }
             Survey::Unused(at) => {
                 let removal = Removal { force: false, known_objects: Vec::new(), ..removal.clone() };

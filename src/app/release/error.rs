@@ -6,10 +6,8 @@ use crate::helm::manifest::ObjectRef;
 use crate::helm::placeholders::KEPT;
 use crate::helm::values::KeyPaths;
 use crate::kube::drift::Refused;
-use crate::kube::guard::DataNotice;
 use crate::kube::wait::Unhealthy;
-use crate::ownership;
-use crate::rancher::server_version::IgnoredOption;
+use crate::plugin::{Headline, Reportable, headline};
 use crate::wait::Failure;
 
 /// In bytes.
@@ -110,6 +108,31 @@ pub enum Error {
     Internal,
 }
 
+impl Reportable for Error {
+    fn headline(&self) -> Headline {
+        match self {
+            Self::Wait(failure) | Self::Unfinished { failure, .. } => failure.headline(),
+            Self::Unhealthy(unhealthy) => unhealthy.headline(),
+            Self::UnreadableManifest { .. } => headline!("Manifest cannot be read").on("wait_for_objects"),
+            Self::NotRestored { .. } => headline!("Objects not restored"),
+            Self::ChangedSincePlan { .. } => headline!("Release changed since the plan"),
+            Self::MissingOwnCrd { .. } => headline!("Upgrade needs a new CRD"),
+            Self::CrdRefused { .. } | Self::Archive { .. } => headline!("CRD not applied").on("upgrade_crds"),
+            Self::TooLate { .. } => headline!("Timed out"),
+            Self::TooLarge { .. } => headline!("Chart and values are too large"),
+            Self::NothingToKeep { .. } => headline!("No installed value to keep"),
+            Self::AppMissing { .. } => headline!("Release has no App"),
+            Self::Internal => headline!("Internal error"),
+            Self::Helm { .. } | Self::Uninstall { .. } | Self::NoGoodRevision => headline!("Helm failed"),
+            Self::MissingPrerequisite { .. } => headline!("Helm lacks a prerequisite"),
+            Self::NeverRan { .. } => headline!("Helm did not finish"),
+            Self::Uninstalling { .. } | Self::CannotRepair { .. } => headline!("Release is stuck"),
+            Self::FixedElsewhere { .. } => headline!("Chart forces its own names").on("chart_name"),
+            Self::ForceAndOwnership(_) => headline!("Conflicting options").on("force_upgrade"),
+        }
+    }
+}
+
 fn hook_advice(hook: &str) -> String {
     format!(
         "\n\nThe hook {hook} failed. Hooks that run on deletion often protect data. To skip them, apply \
@@ -119,10 +142,6 @@ fn hook_advice(hook: &str) -> String {
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Notice {
-    #[error(transparent)]
-    Ownership(#[from] ownership::Notice),
-    #[error("{0}")]
-    Data(DataNotice),
     #[error(
         "The earlier chart forced its own names on the release, and Helm cannot move a release. So the new chart was \
          installed at {0} too. To install it at the configured `name` and `namespace`, use `-replace`."
@@ -179,8 +198,6 @@ pub enum Notice {
          changes to its values, a stuck release cannot be repaired, and `atomic` may be unable to roll back."
     )]
     NoSecrets(Location),
-    #[error(transparent)]
-    Ignored(#[from] IgnoredOption),
     #[error(
         "The token may not read Rancher's settings, so charts get no default registry. If the cluster needs one, set \
          `system_default_registry`."
@@ -205,4 +222,31 @@ pub enum Notice {
     UninstalledWithErrors(Location, String),
     #[error("`delete_crd_charts` left {0} installed: {1}.")]
     CompanionKept(Location, String),
+}
+
+impl Reportable for Notice {
+    fn headline(&self) -> Headline {
+        match self {
+            Self::FixedNames(_) => headline!("Chart forces its own names").on("name"),
+            Self::Reinstalled(_) | Self::Unlocked(..) => headline!("Release repaired"),
+            Self::MayBeUntracked(_) => headline!("Repair was interrupted"),
+            Self::RegistryNotSent(..) => headline!("Registry not given to the chart").on("values"),
+            Self::RemovedKinds(..) => headline!("Removed kinds corrected"),
+            Self::NotMoved(_) => headline!("Release keeps its names").on("name"),
+            Self::Unfinished(_) => headline!("Operation not finished"),
+            Self::DriftNotChecked(..) => headline!("Drift not checked").on("repair_drift"),
+            Self::Cancelled(..) => headline!("Operation cancelled"),
+            Self::MarksRefused(_) => headline!("Holders not recorded"),
+            Self::CompanionUpgraded(..) => headline!("CRD chart upgraded"),
+            Self::NoSecrets(_) => headline!("Token may not read Secrets"),
+            Self::NoRegistry => headline!("Default registry unknown"),
+            Self::OtherProject { .. } => headline!("Namespace is not in this project").on("project_id"),
+            Self::RolledBack(..) | Self::Removed(_) => headline!("Failure undone").on("atomic"),
+            Self::NotUndone(..) => headline!("Failure not undone").on("atomic"),
+            Self::JobGone(_) => headline!("Result of a Job is not known").on("wait_for_objects"),
+            Self::HooksSkipped(_) => headline!("Hooks skipped"),
+            Self::UninstalledWithErrors(..) => headline!("Uninstalled with errors"),
+            Self::CompanionKept(..) => headline!("CRD chart kept"),
+        }
+    }
 }

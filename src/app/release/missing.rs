@@ -35,7 +35,7 @@ impl Missing {
             MissingPrerequisite::Webhook { name, .. } => format!("the admission webhook {name}"),
         };
         let (at, missing_for) = (at.clone(), since.elapsed());
-        if missing_for >= waiter.server.timeout {
+        if missing_for >= waiter.server.limits.timeout {
             let (waited, advice) = (duration::format(missing_for), prerequisites::WAIT_FOR_ADVICE);
             let wait = format!("Waited {waited} (the provider's `timeout`) for {gate}.\n\n{advice}");
             return Err(Error::MissingPrerequisite { at, wait, log });

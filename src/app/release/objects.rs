@@ -96,12 +96,12 @@ pub(super) async fn repair(
     let objects = match declared(at, revision) {
         Ok(objects) => objects,
         Err(notice) => {
-            session.notice(notice);
+            session.waiter.warn(notice);
             return Ok(Repair::default());
         }
     };
     let repair = comparison(&session.waiter, at, &options.drift_ignore).repair(&session.waiter, &objects).await?;
-    partly_checked(at, &repair.unchecked).into_iter().for_each(|notice| session.notice(notice));
+    partly_checked(at, &repair.unchecked).into_iter().for_each(|notice| session.waiter.warn(notice));
     Ok(repair)
 }
 
@@ -140,7 +140,7 @@ pub(super) async fn await_all(
             let exists = || async { Ok(waiter.api().find(job, &at.namespace).await?.is_some()) };
             if !lasts(job) && !waiter.until(job.to_string(), exists).await? {
                 objects.retain(|object| object != job);
-                session.notice(Notice::JobGone(job.or_in(&at.namespace)));
+                session.waiter.warn(Notice::JobGone(job.or_in(&at.namespace)));
             }
         }
     }

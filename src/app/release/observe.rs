@@ -144,7 +144,7 @@ impl Observer<'_> {
         let is_over = (author == Author::ThisRun && self.requests.open.as_deref() != marker)
             || operations.iter().any(|operation| marker_of(operation) == marker)
             || history.revisions.iter().any(|revision| marks::get(revision, marks::REQUEST) == marker)
-            || waiter.server.client.now() - request.sent >= REQUEST_DELAY.min(waiter.server.timeout);
+            || waiter.server.client.now() - request.sent >= REQUEST_DELAY.min(waiter.server.limits.timeout);
         let activity = Activity::unseen("Rancher may still be about to start it");
         (!is_over).then(|| LiveOperation { title: "an earlier request to run Helm".to_owned(), author, activity })
     }

@@ -14,7 +14,7 @@ use crate::app::runner::{description, follower, liveness};
 use crate::helm::log::{self, Ending, MissingPrerequisite};
 use crate::helm::manifest::ObjectRef;
 use crate::helm::record::Status;
-use crate::kube::Monitor;
+use crate::kube::diagnosis::Monitor;
 use crate::ownership::fresh_id;
 use crate::rancher::action::{Action, Flags, Operation, Verb};
 use crate::rancher::releases::{Revision, Revisions};
@@ -160,7 +160,7 @@ impl HelmRequest<'_> {
     }
 
     fn timeout(&self) -> Duration {
-        helm_timeout(self.waiter.budget, self.waiter.remaining(), self.share)
+        helm_timeout(self.waiter.policy.budget, self.waiter.remaining(), self.share)
     }
 
     async fn history(&self) -> Result<History, ApiError> {
@@ -216,7 +216,7 @@ impl HelmRequest<'_> {
     async fn search(&self, marker: &str, error: &ApiError) -> Result<Option<Started>, Failure> {
         // After an error reply the request is over, but it may have left a pod without an Operation.
         let window = if error.kind == Kind::ServerError { REQUEST_DELAY } else { REQUEST_LIFETIME };
-        let (api, closes) = (self.waiter.api(), Instant::now() + window.min(self.waiter.server.timeout));
+        let (api, closes) = (self.waiter.api(), Instant::now() + window.min(self.waiter.server.limits.timeout));
         let look = || async {
             let mut open = Instant::now() < closes;
             for operation in api.operations(&self.at.namespace).await.unless(&[Kind::Forbidden])?.unwrap_or_default() {

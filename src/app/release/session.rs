@@ -2,9 +2,10 @@
 
 use std::sync::{Arc, Mutex};
 
-use tokio::sync::OwnedMutexGuard;
+use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
 
-use super::{Location, Notice};
+use crate::ownership::Subject;
+use crate::ownership::lock::lock_object;
 use crate::shared::{PerKey, lock};
 use crate::wait::{Failure, Waiter};
 
@@ -17,8 +18,8 @@ pub(super) struct CrdChart {
 
 #[derive(Default)]
 struct Shared {
-    releases: PerKey<Location, tokio::sync::Mutex<()>>,
-    crd_charts: PerKey<CrdChart, tokio::sync::Mutex<()>>,
+    /// By cluster.
+    operations: PerKey<String, Semaphore>,
     /// For each CRD chart, a token of which every app that is being installed with it holds a clone.
     crd_chart_users: PerKey<CrdChart, Arc<()>>,
 }
@@ -26,35 +27,24 @@ struct Shared {
 pub struct Session {
     pub waiter: Waiter,
     shared: Arc<Shared>,
-    notices: Mutex<Vec<Notice>>,
     crd_charts_in_use: Mutex<Vec<Arc<()>>>,
 }
 
 impl Session {
     pub fn new(waiter: Waiter) -> Self {
-        Self { shared: waiter.server.shared(), waiter, notices: Mutex::default(), crd_charts_in_use: Mutex::default() }
+        Self { shared: waiter.server.shared(), waiter, crd_charts_in_use: Mutex::default() }
     }
 
-    pub fn notice(&self, notice: impl Into<Notice>) {
-        let (mut notices, notice) = (lock(&self.notices), notice.into());
-        if !notices.contains(&notice) {
-            notices.push(notice);
-        }
-    }
-
-    pub fn take_notices(&self) -> Vec<Notice> {
-        std::mem::take(&mut lock(&self.notices))
-    }
-
-    /// Keeps the other resources of this run away from a release.
-    pub(super) async fn lock_release(&self, at: &Location) -> Result<OwnedMutexGuard<()>, Failure> {
-        let turn = self.shared.releases.get(at.clone()).lock_owned();
-        self.waiter.queue(&at.gate(), "another resource is working on it", turn).await
+    /// One of the cluster's `max_operations_per_cluster` places.
+    pub(super) async fn operation_slot(&self) -> Result<Option<OwnedSemaphorePermit>, Failure> {
+        let places = self.waiter.server.limits.operations_per_cluster.min(Semaphore::MAX_PERMITS);
+        let slots = self.shared.operations.get_or(self.waiter.api().id.to_owned(), || Semaphore::new(places));
+        let why = "as many operations are running as `max_operations_per_cluster` allows";
+        self.waiter.queue("its turn to run Helm", why, async { slots.acquire_owned().await.ok() }).await
     }
 
     pub(super) async fn lock_crd_chart(&self, crds: &CrdChart) -> Result<OwnedMutexGuard<()>, Failure> {
-        let turn = self.shared.crd_charts.get(crds.clone()).lock_owned();
-        self.waiter.queue(&format!("chart {}", crds.chart), "another resource is working on it", turn).await
+        lock_object(&self.waiter, &Subject { kind: "chart", id: format!("{}.{}", crds.cluster, crds.chart) }).await
     }
 
     /// Keeps `crds` from being uninstalled until this session ends. By then the app's own release shows the need.

@@ -31,7 +31,7 @@ pub fn helm_timeout(budget: Budget, remaining: Duration, share: Share) -> Durati
 
 /// Whether waiting has used up so much time that the provider would not see a Helm run end.
 pub fn is_too_late(waiter: &Waiter) -> bool {
-    waiter.remaining() < (waiter.budget.length / 4).min(Duration::from_secs(30))
+    waiter.remaining() < (waiter.policy.budget.length / 4).min(Duration::from_secs(30))
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::cache::{ArchiveId, DownloadId, FetchedArchive};
 use super::download::{Fault, Next, Retries};
+use super::error::CatalogError;
 use super::repository;
 use crate::helm::chart::Chart;
 use crate::helm::constraint::Requirement;
@@ -50,9 +51,9 @@ pub async fn contents(waiter: &Waiter, repo: &Repo, entry: &Chart) -> Probe<Arc<
     }
 }
 
-pub fn failure(repo: &Repo, entry: &Chart, fault: Fault) -> Failure {
+pub fn failure(repo: &Repo, entry: &Chart, fault: Fault) -> CatalogError {
     let (chart, version) = (entry.name.clone(), entry.version.clone());
-    Failure::Archive { repo: repo.metadata.name.clone(), chart, version, fault }
+    CatalogError::Archive { repo: repo.metadata.name.clone(), chart, version, fault }
 }
 
 fn not_sent(repo: &Repo, entry: &Chart, retries: &Retries, message: &str) -> Hold {
@@ -85,11 +86,11 @@ fn concerns_only_this_link(hold: &Hold) -> bool {
     }
 }
 
-fn reconcile(repo: &str, listed: &Chart, packed: &Chart) -> Result<Chart, Failure> {
+fn reconcile(repo: &str, listed: &Chart, packed: &Chart) -> Result<Chart, CatalogError> {
     if listed.name != packed.name || !Requirement::exactly(&listed.version).is_met_by(&packed.version) {
         let describe = |chart: &Chart| format!("{} {}", chart.name, chart.version);
         let (listed, packed) = (describe(listed), describe(packed));
-        return Err(Failure::IndexDisagrees { repo: repo.to_owned(), listed, packed });
+        return Err(CatalogError::IndexDisagrees { repo: repo.to_owned(), listed, packed });
     }
     // Rancher finds the archive by the index's spelling of the version.
     Ok(Chart { version: listed.version.clone(), ..packed.clone() })

@@ -8,10 +8,11 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::download::Retries;
+use super::error::CatalogError;
 use crate::helm::index::Index;
 use crate::rancher::repo::{ChartInfo, IndexView, Repo};
 use crate::shared::{PerKey, lock};
-use crate::wait::Failure;
+use crate::wait::Server;
 
 /// How long a change to a catalog from outside this provider can go unseen.
 const LIFETIME: Duration = Duration::from_secs(30);
@@ -40,7 +41,7 @@ impl DownloadId {
 
 pub struct FetchedIndex {
     pub download: DownloadId,
-    pub index: Result<Arc<Index>, Failure>,
+    pub index: Result<Arc<Index>, CatalogError>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -93,7 +94,14 @@ pub struct CatalogCache {
     pub first_miss: OnceLock<Instant>,
 }
 
+/// By cluster, and then by name.
+#[derive(Default)]
+struct Catalogs(PerKey<String, PerKey<String, CatalogCache>>);
+
 impl CatalogCache {
+    pub fn of(server: &Server, cluster: &str, name: &str) -> Arc<Self> {
+        server.shared::<Catalogs>().0.get(cluster.to_owned()).get(name.to_owned())
+    }
     pub fn index(&self, view: IndexView) -> &AsyncMutex<Option<FetchedIndex>> {
         match view {
             IndexView::ForCluster => &self.index_for_cluster,

@@ -2,6 +2,7 @@
 
 use super::archive;
 use super::download::Fault;
+use super::error::CatalogError;
 use super::repository::{self, Accept};
 use crate::helm::chart::{Chart, Platform};
 use crate::helm::constraint::Requirement;
@@ -9,7 +10,8 @@ use crate::helm::index::{self, Index};
 use crate::rancher::repo::{IndexView, Repo};
 use crate::rancher::server_version::{self, ServerVersion};
 use crate::rancher::{Kind, Optional};
-use crate::wait::{Failure, Hold, Pending, Probe, Waiter};
+use crate::shared::PerKey;
+use crate::wait::{Failure, Pending, Probe, Waiter};
 
 const VERSIONS_SHOWN: usize = 8;
 /// How many older OCI tags are fetched in search of one that fits the cluster.
@@ -37,7 +39,7 @@ pub async fn resolve(waiter: &Waiter, query: &Query) -> Result<(Chart, Repo), Fa
         Ok(repo) if was_refreshed => (repo, " in its freshly downloaded index"),
         Ok(repo) => (repo, " in its index, which this token may not refresh"),
         // In an air gap the download never works, and the mistake is more likely in the name.
-        Err(Failure::Download { fault: Fault::Unavailable, .. }) => {
+        Err(failure) if matches!(failure.cause(), Some(CatalogError::Download { fault: Fault::Unavailable, .. })) => {
             (repo, " in its last index, and a newer one cannot be downloaded")
         }
         Err(failure) => return Err(failure),
@@ -51,7 +53,7 @@ pub async fn resolve(waiter: &Waiter, query: &Query) -> Result<(Chart, Repo), Fa
 /// As [`resolve`], but if the query's catalog lacks the chart, takes it from the first other catalog that has it.
 pub async fn resolve_in_any_catalog(waiter: &Waiter, query: &Query) -> Result<(Chart, Repo), Failure> {
     let miss = match resolve(waiter, query).await {
-        Err(miss @ (Failure::ChartMissing { .. } | Failure::VersionMissing { .. })) => miss,
+        Err(miss) if miss.cause().is_some_and(CatalogError::is_miss) => miss,
         result => return result,
     };
     let server = &waiter.settings().await?.version;
@@ -66,7 +68,8 @@ pub async fn resolve_in_any_catalog(waiter: &Waiter, query: &Query) -> Result<(C
                 waiter.until(gate(&query), || repository::probe(waiter, &repo, server, Accept::Served)).await?;
                 return Ok((chart, repo));
             }
-            Ok(None) | Err(Failure::IndexTooLarge { .. }) => {}
+            Ok(None) => {}
+            Err(failure) if matches!(failure.cause(), Some(CatalogError::IndexTooLarge { .. })) => {}
             Err(failure) => return Err(failure),
         }
     }
@@ -77,8 +80,13 @@ fn gate(query: &Query) -> String {
     format!("chart {} in catalog {}", query.chart, query.repo)
 }
 
+/// By cluster.
+#[derive(Default)]
+struct KubernetesVersions(PerKey<String, tokio::sync::OnceCell<String>>);
+
 pub async fn platform(waiter: &Waiter, server: &ServerVersion) -> Probe<Platform> {
-    let kubernetes = waiter.cluster.kubernetes_version.get_or_try_init(|| waiter.api().kubernetes_version()).await?;
+    let known = waiter.server.shared::<KubernetesVersions>().0.get(waiter.api().id.to_owned());
+    let kubernetes = known.get_or_try_init(|| waiter.api().kubernetes_version()).await?;
     Ok(Platform { kubernetes: kubernetes.clone(), rancher: server.text.clone() })
 }
 
@@ -96,9 +104,9 @@ pub async fn choose(waiter: &Waiter, repo: &Repo, query: &Query) -> Result<Optio
         let platform = waiter.until("the cluster's version", || platform(waiter, server)).await?;
         let Some(why) = chart.exclusion(&platform) else { return Ok(Some(chart)) };
         let (chart, version) = (chart.name, chart.version);
-        first_exclusion.get_or_insert(Failure::Incompatible { chart, version, why, offered: Vec::new() });
+        first_exclusion.get_or_insert(CatalogError::Incompatible { chart, version, why, offered: Vec::new() });
     }
-    first_exclusion.map_or(Ok(None), Err)
+    first_exclusion.map_or(Ok(None), |exclusion| Err(exclusion.into()))
 }
 
 /// The entry in the index for this cluster, or the reason why there is none.
@@ -118,16 +126,16 @@ pub async fn listed(
         Unfiltered::Found(hidden) => hidden,
         Unfiltered::NoChart if offered.is_empty() => {
             let near = index::near_names(&chart, filtered.names());
-            return Err(Failure::ChartMissing { repo: query.repo.clone(), chart, near, note }.into());
+            return Err(CatalogError::ChartMissing { repo: query.repo.clone(), chart, near, note }.into());
         }
         Unfiltered::NoChart | Unfiltered::NoVersion => {
-            return Err(Failure::VersionMissing { chart, wanted: query.version.to_string(), offered, note }.into());
+            return Err(CatalogError::VersionMissing { chart, wanted: query.version.to_string(), offered, note }.into());
         }
     };
     let platform = platform(waiter, server).await?;
-    let incompatible = |why| Failure::Incompatible { chart, version: hidden.version.clone(), why, offered };
+    let incompatible = |why| CatalogError::Incompatible { chart, version: hidden.version.clone(), why, offered };
     if let Some(why) = hidden.exclusion(&platform) {
-        return Err(Hold::Failed(incompatible(why)));
+        return Err(incompatible(why).into());
     }
     // Nothing excludes it, so the replica that filtered may have been behind.
     if !waiter.only_reads() {

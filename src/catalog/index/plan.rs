@@ -4,16 +4,17 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
+use super::cache::CatalogCache;
 use super::chart::{self, Query};
 use super::download::{Fault, Indexing};
+use super::error::CatalogError;
 use super::repository;
 use crate::helm::chart::Chart;
 use crate::helm::index::near_names;
 use crate::rancher::repo::{BUILT_IN_CATALOGS, IndexView, Repo};
 use crate::rancher::server_version::ServerVersion;
 use crate::rancher::{Kind, Optional};
-use crate::wait::probe::Clock;
-use crate::wait::{Facts, Failure, Hold, Pending, Probe, Server, Waiter};
+use crate::wait::{Failure, Pending, Probe, Server, Waiter};
 
 const PLANNING_TIME: Duration = Duration::from_secs(2);
 const GZIP_SIGNATURE: [u8; 2] = [0x1f, 0x8b];
@@ -26,26 +27,9 @@ pub struct Selected {
     pub is_deprecated: bool,
 }
 
-/// As [`Waiter::facts`], but takes Rancher's first word that it has no such cluster.
-pub async fn cluster(waiter: &Waiter) -> Result<Facts, Failure> {
-    let look = || async {
-        match waiter.cluster.health.look_up(&waiter.server.client).await {
-            Err(Hold::Pending(pending)) => match pending.clock {
-                Clock::Confirming(failure @ Failure::UnknownCluster(_)) => Err(failure.into()),
-                _ => Err(Hold::Pending(pending)),
-            },
-            other => other,
-        }
-    };
-    if !waiter.cluster.facts.initialized() {
-        waiter.until(format!("cluster {}", waiter.cluster.id), look).await?;
-    }
-    waiter.facts().await.cloned()
-}
-
 /// Whether this run creates or changes the catalog, so that its present index says nothing about the apply.
 pub fn is_changing(server: &Server, cluster: &str, repo: &str) -> bool {
-    let cache = server.cluster(cluster).catalogs.get(repo.to_owned());
+    let cache = CatalogCache::of(server, cluster, repo);
     cache.is_being_written() || cache.change_is_planned.is_cancelled()
 }
 
@@ -80,7 +64,7 @@ pub async fn download(waiter: &Waiter, selected: &Selected) -> Probe<Result<Vec<
         Err(error) if error.is_from_repository() => error.message,
         Err(error) => return Err(error.into()),
     };
-    Ok(Err(super::archive::failure(repo, chart, Fault::of(&message, repo))))
+    Ok(Err(super::archive::failure(repo, chart, Fault::of(&message, repo)).into()))
 }
 
 async fn catalog(waiter: &Waiter, name: &str, server: &ServerVersion) -> Probe<Repo> {
@@ -90,13 +74,13 @@ async fn catalog(waiter: &Waiter, name: &str, server: &ServerVersion) -> Probe<R
         }
         let others = waiter.api().repos().await.unless(&[Kind::Forbidden])?.unwrap_or_default();
         let near = near_names(name, others.iter().map(|other| other.metadata.name.as_str()));
-        return Err(Failure::CatalogMissing { repo: name.to_owned(), near }.into());
+        return Err(CatalogError::Missing { repo: name.to_owned(), near }.into());
     };
     match repository::indexing(&repo, server, waiter.server.client.now()) {
         _ if repository::is_usable(waiter, &repo, server) => Ok(repo),
-        Indexing::Disabled => Err(Failure::RepoDisabled(name.to_owned()).into()),
+        Indexing::Disabled => Err(CatalogError::Disabled(name.to_owned()).into()),
         Indexing::Failed(message) => {
-            Err(Failure::Download { repo: name.to_owned(), fault: Fault::of(&message, &repo), message }.into())
+            Err(CatalogError::Download { repo: name.to_owned(), fault: Fault::of(&message, &repo), message }.into())
         }
         Indexing::Current | Indexing::Running => Pending::coming("Rancher is downloading its index").hold(),
     }

@@ -6,12 +6,13 @@ use std::time::Duration;
 use super::cache::{CatalogCache, DownloadId, DownloadRetries, FetchedIndex};
 use super::download::{self, Fault, Next, Retries, force_time};
 pub use super::download::{Indexing, indexing};
+use super::error::CatalogError;
 use crate::helm::index::Index;
+use crate::plugin::{Message, headline};
 use crate::rancher::repo::{IndexView, Repo};
 use crate::rancher::server_version::ServerVersion;
 use crate::rancher::{Kind, Optional};
-use crate::wait::probe::Clock;
-use crate::wait::{Failure, Hold, Pending, Probe, Server, Waiter, Warning};
+use crate::wait::{Clock, Failure, Hold, Pending, Probe, Server, Waiter};
 
 const ABSENT_ADVICE: &str = "If this run creates the catalog, refer to it (repo_name = rancherapps_catalog.NAME.name) so that \
      Terraform creates it first. Otherwise the waiting apps can use up `-parallelism`, and it is never created.";
@@ -45,12 +46,12 @@ pub enum Accept {
 }
 
 pub fn cache(waiter: &Waiter, name: &str) -> Arc<CatalogCache> {
-    waiter.cluster.catalogs.get(name.to_owned())
+    CatalogCache::of(&waiter.server, waiter.api().id, name)
 }
 
 /// Keeps the plans of apps from judging their charts by an index that the apply replaces.
 pub fn note_planned_change(server: &Server, cluster: &str, name: &str) {
-    server.cluster(cluster).catalogs.get(name.to_owned()).change_is_planned.cancel();
+    CatalogCache::of(server, cluster, name).change_is_planned.cancel();
 }
 
 /// Whether charts can be taken from `repo` without waiting.
@@ -73,7 +74,11 @@ pub async fn probe(waiter: &Waiter, repo: &Repo, server: &ServerVersion, accept:
         }
         Indexing::Running => downloading(name),
         Indexing::Failed(message) if accept == Accept::Served && is_usable(waiter, repo, server) => {
-            waiter.warn(Warning::OldIndex { repo: name.clone(), message });
+            let detail = format!(
+                "The latest download of the catalog {name:?} failed: {message}\n\nRancher still serves the index that \
+                 it downloaded earlier, and that one was used. It may lack newer chart versions."
+            );
+            waiter.warn(Message::new(headline!("Catalog index may be out of date"), detail));
             Ok(())
         }
         Indexing::Failed(message) => retry_download(waiter, repo, server, message).await,
@@ -88,7 +93,7 @@ fn downloading<T>(name: &str) -> Probe<T> {
 async fn retry_download(waiter: &Waiter, repo: &Repo, server: &ServerVersion, message: String) -> Probe<()> {
     let (name, fault) = (&repo.metadata.name, Fault::of(&message, repo));
     let why = format!("the download of {name} fails: {message}");
-    let failure = Failure::Download { repo: name.clone(), fault, message };
+    let failure = CatalogError::Download { repo: name.clone(), fault, message };
     let pending = held_by(fault, why, failure.clone());
     // Any change of the spec would cancel Rancher's back-off.
     if fault == Fault::RateLimited && repo.status.next_retry_at.is_some() {
@@ -123,7 +128,7 @@ async fn retry_download(waiter: &Waiter, repo: &Repo, server: &ServerVersion, me
 }
 
 /// A rate limit ends by itself, so it is waited for on the resource's clock.
-pub fn held_by(fault: Fault, why: String, failure: Failure) -> Pending {
+pub fn held_by(fault: Fault, why: String, failure: CatalogError) -> Pending {
     let pending = if fault == Fault::RateLimited { Pending::coming(why) } else { Pending::doubtful(why) };
     pending.or_failing_with(failure)
 }
@@ -176,7 +181,7 @@ async fn index_git_again(waiter: &Waiter, repo: &Repo) -> Probe<Repo> {
     let name = &repo.metadata.name;
     let Some(time) = force_time(repo, waiter.server.client.now()) else { return downloading(name) };
     if waiter.api().forget_indexed_commit(repo).await.unless(&[Kind::Forbidden])?.is_none() {
-        return Err(Failure::IndexOfOtherKind(name.clone()).into());
+        return Err(CatalogError::IndexOfOtherKind(name.clone()).into());
     }
     waiter.api().force_update(name, &time).await?;
     downloading(name)
@@ -198,7 +203,7 @@ pub async fn usable(waiter: &Waiter, name: &str) -> Result<Repo, Failure> {
 
 pub fn enabled(waiter: &Waiter, repo: Repo, server: &ServerVersion) -> Result<Repo, Failure> {
     match indexing(&repo, server, waiter.server.client.now()) {
-        Indexing::Disabled => Err(Failure::RepoDisabled(repo.metadata.name)),
+        Indexing::Disabled => Err(CatalogError::Disabled(repo.metadata.name).into()),
         _ => Ok(repo),
     }
 }
@@ -248,7 +253,7 @@ pub async fn shared_index(waiter: &Waiter, repo: &Repo, view: IndexView) -> Prob
     let index = match waiter.api().index(name, view).await {
         Ok(index) => Ok(Arc::new(index)),
         Err(error) if error.is_too_large() => {
-            Err(Failure::IndexTooLarge { repo: name.clone(), message: error.message })
+            Err(CatalogError::IndexTooLarge { repo: name.clone(), message: error.message })
         }
         Err(error) => return Err(error.into()),
     };

@@ -13,7 +13,7 @@ use crate::helm::values::Values;
 use crate::plugin::{Headline, Reportable, headline, list};
 use crate::rancher::fleet::{API_VERSION, BUNDLE_ANNOTATION, ID_LABEL, Parent, ParentId, ParentKind};
 use crate::rancher::{Kind, Optional};
-use crate::wait::{Cause, Failure, Waiter};
+use crate::wait::{Cause, Failure, Purpose, Scope, Waiter};
 
 /// How many clusters are asked for their releases at once.
 const CLUSTERS_AT_ONCE: usize = 32;
@@ -103,7 +103,7 @@ pub async fn check_releases(
     let Some(workspace) = workspace(waiter, id, &change).await? else { return Ok(()) };
     let (namespace, name) = spec::release(next, &id.name);
     let installer = |cluster: String| async move {
-        let quick = Waiter::for_refresh(&waiter.server, &cluster, waiter.subject().to_owned());
+        let quick = Waiter::new(&waiter.server, Scope::Cluster(&cluster), waiter.subject(), Purpose::Refresh);
         let read = || async { Ok(quick.api().newest_revision(namespace, name).await.if_permitted()?.flatten()) };
         let newest = quick.until(format!("release {name}"), read).await.ok()??;
         (newest.status() != Status::Uninstalled)

@@ -5,8 +5,9 @@ use std::sync::Mutex;
 
 use async_trait::async_trait;
 
+use super::fault::{FleetError, FleetFault};
 use super::guard::{self, Danger};
-use super::installed::{FleetFault, RIGHTS_ADVICE, passes_labels_on, with_advice};
+use super::installed::{RIGHTS_ADVICE, passes_labels_on, with_advice};
 use super::problems::printable;
 use super::spec::{self, Wanted, canonical};
 use super::wait::until_rolled_out;
@@ -279,7 +280,7 @@ impl Held for HeldParent {
             }
         };
         let written = self.until(waiter, write).await;
-        lock(&self.progress).has_written = !matches!(written, Err(Failure::Fleet { .. }));
+        lock(&self.progress).has_written = written.as_ref().err().and_then(Failure::cause::<FleetError>).is_none();
         written
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::installed::FleetFault;
+use super::fault::FleetFault;
 use super::problems::{Place, Problem, problems};
 use super::spec::{canonical, text};
 use super::verdict::verdict;

@@ -1,7 +1,8 @@
-//! The gates before a Fleet object is written, and the ways in which a rollout fails for good.
+//! What must be there before a Fleet object is written.
 
 use std::collections::BTreeSet;
 
+use super::fault::FleetFault;
 use crate::rancher::Optional;
 use crate::rancher::fleet::{ParentId, ParentKind};
 use crate::rancher::server_version::Since;
@@ -13,41 +14,6 @@ const GIT_REPO_LABELS: Since = Since(7, 2);
 const BUILT_IN_WORKSPACES: [&str; 2] = ["fleet-default", "fleet-local"];
 pub const RIGHTS_ADVICE: &str = "Owning a cluster gives no rights in Fleet. The token's user needs a role in the workspace, \
      and Rancher's own roles for a workspace do not cover `helmops`.";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FleetFault {
-    NoHelmOps,
-    OtherWorkspace,
-    CredentialsRefused,
-    SourceNotFound,
-    SpecRefused,
-    JobFailed,
-    HelmFailed,
-}
-
-impl FleetFault {
-    pub fn advice(self) -> &'static str {
-        match self {
-            Self::NoHelmOps => "Upgrade Rancher, or put the chart into git and use `rancherapps_fleet_repo`.",
-            Self::OtherWorkspace => "Take the cluster out of `targets`, and use a second resource for that workspace.",
-            Self::CredentialsRefused => "Correct the credentials, and change `credentials_wo_version` to send them.",
-            Self::SourceNotFound => {
-                "Check the repository's address, and the names of the chart, version, branch or revision. A private \
-                 repository can give this answer when the credentials are missing."
-            }
-            Self::SpecRefused => "Correct the setting that the message names, and apply again.",
-            Self::JobFailed => "Check `paths`, `git_revision` and the `fleet.yaml` files, and apply again.",
-            Self::HelmFailed => {
-                "Fleet does not roll back. Correct the chart or its values, or go back to the earlier configuration, \
-                 and apply again."
-            }
-        }
-    }
-
-    pub fn with(self, message: impl Into<String>) -> Failure {
-        Failure::Fleet { fault: self, message: message.into() }
-    }
-}
 
 /// Says what a missing right means in Fleet.
 pub fn with_advice<T>(probe: Probe<T>) -> Probe<T> {
@@ -103,9 +69,8 @@ pub async fn may_join(waiter: &Waiter, workspace: &str, ids: &BTreeSet<String>) 
     let read = || async { with_advice(waiter.api().absent_from_fleet(workspace, ids).await.map_err(Hold::from)) };
     let absent = waiter.until(gate, read).await?;
     for id in absent {
-        let cluster = waiter.server.cluster(&id);
         let look = || async {
-            let info = cluster.health.look_up(&waiter.server.client).await?;
+            let info = waiter.server.cluster_info(&id).await?;
             let actual = info.workspace();
             if actual == workspace {
                 return Ok(());

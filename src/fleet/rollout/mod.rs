@@ -3,6 +3,7 @@
 //! Such an object, the *parent*, makes Bundles, and a Bundle is deployed to each cluster that it targets. The parent's
 //! own `Ready` is true at 0 of 0 clusters and on the previous spec, so the verdict comes from the Bundles.
 
+pub mod fault;
 pub mod guard;
 pub mod held;
 mod history;
@@ -22,7 +23,7 @@ pub mod workspace;
 pub use crate::rancher::fleet::{Bundle, GitJob, Parent, ParentKind};
 pub use history::{Before, History};
 pub use lagging::listing;
-pub use observed::{Rollouts, own_health};
+pub use observed::Rollouts;
 pub use snapshot::{Counts, JobState, Snapshot};
 pub use verdict::{Verdict, modified_clusters};
 

@@ -8,8 +8,8 @@ use tokio::time::Instant;
 
 use super::verdict::is_rolled_out;
 use super::{Before, History, Snapshot, Verdict, lagging};
-use crate::kube::health::Health;
-use crate::rancher::fleet::{Bundle, Parent};
+use crate::kube::health::{Health, HealthRule};
+use crate::rancher::fleet::{Bundle, GROUP, Parent};
 use crate::rancher::objects::AnyObject;
 use crate::rancher::{ApiError, ClusterApi};
 use crate::shared::lock;
@@ -23,10 +23,15 @@ struct Rollout {
     history: History,
 }
 
-impl Rollouts {
-    /// `None` if `object` is no HelmOp or GitRepo. Errors at the first look may be about an earlier spec.
-    pub async fn health(&self, api: ClusterApi<'_>, object: &AnyObject) -> Result<Option<Health>, ApiError> {
-        let Ok(parent) = Parent::deserialize(&object.json) else { return Ok(None) };
+#[async_trait::async_trait]
+impl HealthRule for Rollouts {
+    /// Errors at the first look may be about an earlier spec.
+    async fn health(&self, api: ClusterApi<'_>, object: &AnyObject) -> Result<Option<Health>, ApiError> {
+        if object.reference().is(GROUP, "Bundle") && object.metadata.deletion_timestamp.is_none() {
+            return Ok(Some(bundle_health(object)));
+        }
+        let parent = Parent::deserialize(&object.json).ok().filter(|_| object.reference().group() == GROUP);
+        let Some(parent) = parent else { return Ok(None) };
         let snapshot = Snapshot::read(api, parent).await?;
         let mut rollouts = lock(&self.0);
         let first_look = || Rollout { started: Instant::now(), history: History::new(Before::after(&snapshot), 1) };
@@ -39,26 +44,17 @@ impl Rollouts {
     }
 }
 
-/// What an object of Fleet's says about itself, without its `Ready` message, which can hold a Secret's data.
-///
-/// For a parent this is enough to explain a failure, but only [`Rollouts::health`] can prove it ready.
-pub fn own_health(object: &AnyObject) -> Health {
-    if object.text("/kind") == "Bundle" {
-        return match Bundle::deserialize(&object.json) {
-            Ok(bundle) if bundle.status.observed_generation != bundle.metadata.generation => {
-                Health::Pending("Fleet has not started to roll it out".to_owned())
-            }
-            Ok(bundle) if is_rolled_out(&bundle) => Health::Ready,
-            Ok(bundle) => {
-                let summary = &bundle.status.summary;
-                let text = lagging::summary(summary.healthy(), summary.desired_ready, &summary.unready);
-                Health::Pending(text.trim_end_matches('.').to_owned())
-            }
-            Err(_) => Health::Pending("its status cannot be read".to_owned()),
-        };
+fn bundle_health(object: &AnyObject) -> Health {
+    match Bundle::deserialize(&object.json) {
+        Ok(bundle) if bundle.status.observed_generation != bundle.metadata.generation => {
+            Health::Pending("Fleet has not started to roll it out".to_owned())
+        }
+        Ok(bundle) if is_rolled_out(&bundle) => Health::Ready,
+        Ok(bundle) => {
+            let summary = &bundle.status.summary;
+            let text = lagging::summary(summary.healthy(), summary.desired_ready, &summary.unready);
+            Health::Pending(text.trim_end_matches('.').to_owned())
+        }
+        Err(_) => Health::Pending("its status cannot be read".to_owned()),
     }
-    if object.conditions().is("Ready", "False") {
-        return Health::Pending("Fleet says that it is not ready".to_owned());
-    }
-    Health::Ready
 }

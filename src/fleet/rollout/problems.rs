@@ -2,7 +2,7 @@
 //!
 //! Fleet retries nearly everything, and healthy writes show errors too. So only the texts named here are final.
 
-use super::installed::FleetFault;
+use super::fault::FleetFault;
 use super::{Snapshot, spec};
 use crate::rancher::fleet::{Bundle, ClusterReport, ClusterState, Parent, ParentKind};
 use crate::rancher::kube::Conditions;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::installed::FleetFault::{self, *};
+use super::fault::FleetFault::{self, *};
 use super::spec::{self, FORCE, WRITE_LABEL, Wanted};
 use super::*;
 use crate::helm::values::Values;

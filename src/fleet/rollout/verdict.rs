@@ -1,6 +1,6 @@
 //! Whether every targeted cluster runs the parent's present spec. Nothing here does I/O or reads a clock.
 
-use super::installed::FleetFault;
+use super::fault::FleetFault;
 use super::problems::{Place, Problem, printable, problems};
 use super::spec::field;
 use super::targets::Targets;

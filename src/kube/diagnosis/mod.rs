@@ -12,7 +12,8 @@ mod tests;
 
 use std::fmt;
 
-pub use super::{Monitor, diagnose};
+pub use collect::diagnose;
+pub use monitor::Monitor;
 
 use crate::helm::manifest::ObjectRef;
 

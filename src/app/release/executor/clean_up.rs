@@ -4,7 +4,7 @@ use super::{End, Execution};
 use crate::app::release::engine::{Author, Journal, Leftover, Outcome, Phase, Undone};
 use crate::app::release::{Error, Failed, History, Location, Notice};
 use crate::helm::record::Status;
-use crate::kube::diagnose;
+use crate::kube::diagnosis::diagnose;
 use crate::rancher::releases::Revision;
 use crate::wait::{Failure, Waiter};
 
@@ -30,7 +30,7 @@ impl Execution<'_, '_> {
         let waiter = session.waiter.for_cleanup();
         let (end, snapshot) = self.run(&waiter).await.ok().unzip();
         if self.memory.journal.owes_record && snapshot.as_ref().is_none_or(|seen| seen.history.newest().is_none()) {
-            session.notice(Notice::MayBeUntracked(at.clone()));
+            session.waiter.warn(Notice::MayBeUntracked(at.clone()));
         }
         snapshot.iter().for_each(|seen| self.report_kept(&seen.history));
         let is_unfinished = match &snapshot {
@@ -42,7 +42,7 @@ impl Execution<'_, '_> {
         let is_in_order = history.is_some() && newest.is_none_or(|newest| newest.status() == Status::Deployed);
         if self.goal.atomic && !can_undo && (is_unfinished || !is_in_order) {
             let why = "The apply was interrupted, or its time ran out, before Helm could be run again.";
-            session.notice(Notice::NotUndone(at.clone(), why.to_owned()));
+            session.waiter.warn(Notice::NotUndone(at.clone(), why.to_owned()));
         }
         let helm_error = match overtaken {
             Some(run) => run.error(&waiter, at, history.as_ref().filter(|_| !is_unfinished)).await,
@@ -72,7 +72,7 @@ impl Execution<'_, '_> {
             Ok(End::Undone(Undone::NothingToUndo) | End::Finished(_)) => return,
             Err(error) => Notice::NotUndone(at, error.to_string()),
         };
-        self.session.notice(notice);
+        self.session.waiter.warn(notice);
     }
 }
 

@@ -52,7 +52,7 @@ impl Execution<'_, '_> {
     ) -> Result<Option<Snapshot>, Error> {
         let (at, history) = (self.at, seen.history);
         if self.memory.requests.markers.is_empty() && timeout::is_too_late(waiter) {
-            return Err(Error::TooLate { at: at.clone(), setting: waiter.budget.setting });
+            return Err(Error::TooLate { at: at.clone(), setting: waiter.policy.budget.setting });
         }
         let (verb, flags) = self.request(helm, &holders, &history).ok_or(Error::Internal)?;
         if let Task::Deploy { wanted, .. } = self.task
@@ -119,7 +119,7 @@ impl Execution<'_, '_> {
         self.memory.journal.last_run = Some(HelmRun { helm, ending });
         match ending {
             Ending::Succeeded if flags.no_hooks && is_uninstall => {
-                self.session.notice(Notice::HooksSkipped(at.clone()))
+                self.session.waiter.warn(Notice::HooksSkipped(at.clone()))
             }
             Ending::Failed if is_uninstall => after = self.note_failed_uninstall(waiter).await?,
             _ => {}
@@ -137,7 +137,7 @@ impl Execution<'_, '_> {
     async fn note_failed_uninstall(&mut self, waiter: &Waiter) -> Result<Option<Snapshot>, Failure> {
         let snapshot = self.current(waiter).await?;
         if snapshot.history.installed().is_none() {
-            self.session.notice(Notice::UninstalledWithErrors(self.at.clone(), self.memory.failure.log.clone()));
+            self.session.waiter.warn(Notice::UninstalledWithErrors(self.at.clone(), self.memory.failure.log.clone()));
         }
         Ok(Some(snapshot))
     }

@@ -12,7 +12,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use tokio::sync::{OwnedMutexGuard, SemaphorePermit};
+use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit};
 
 use super::engine::{self, Goal, Journal, Obstacle, Outcome, Phase, Step, Undone};
 use super::marks::Secrets;
@@ -20,10 +20,11 @@ use super::missing::Missing;
 use super::observe::{Comparison, Observer, Requests, Snapshot};
 use super::operation::HelmFailure;
 use super::wanted::Source;
-use super::{Error, History, Location, Notice, Removal, Session, Wanted, guard};
+use super::{Error, History, Location, Removal, Session, Wanted, guard};
 use crate::kube::guard::{DataNotice, DeletionPolicy, Kept};
 use crate::kube::jobs::JobWatch;
 use crate::ownership::Match;
+use crate::ownership::lock::lock_object;
 use crate::rancher::releases::{RecordCopy, Revision};
 use crate::wait::{Facts, Failure, Next, Pending, Performed, Probe, Reconcile, Waiter, reconcile};
 
@@ -104,10 +105,10 @@ pub enum End {
 }
 
 /// The right to work on the release.
-struct Turn<'a> {
+struct Turn {
     _release: OwnedMutexGuard<()>,
     /// Taken before the observation that leads to a Helm run, so that nothing is repaired and then left waiting.
-    _operation: Option<SemaphorePermit<'a>>,
+    _operation: Option<OwnedSemaphorePermit>,
 }
 
 /// The journal, and the details behind it that only the steps need.
@@ -137,7 +138,7 @@ struct Execution<'a, 'task> {
     at: &'a Location,
     goal: Goal,
     task: Task<'task>,
-    turn: Option<Turn<'a>>,
+    turn: Option<Turn>,
     /// `None` once a step may have outdated it.
     snapshot: Option<Snapshot>,
     memory: Memory,
@@ -179,7 +180,7 @@ impl Execution<'_, '_> {
 
     fn report_kept(&mut self, history: &History) {
         let kept = guard::left_behind(std::mem::take(&mut self.memory.kept), self.at, history);
-        DataNotice::was_kept(&self.at.cluster, kept).into_iter().for_each(|it| self.session.notice(Notice::Data(it)));
+        DataNotice::was_kept(&self.at.cluster, kept).into_iter().for_each(|it| self.session.waiter.warn(it));
     }
 
     async fn take_turn(&mut self) -> Result<(), Failure> {
@@ -187,8 +188,8 @@ impl Execution<'_, '_> {
         if self.turn.is_some() || matches!(journal.phase, Phase::Stopping { .. }) {
             return Ok(());
         }
-        let release = self.session.lock_release(self.at).await?;
-        let operation = if journal.prepared { self.session.waiter.operation_slot().await? } else { None };
+        let release = lock_object(&self.session.waiter, &self.at.subject()).await?;
+        let operation = if journal.prepared { self.session.operation_slot().await? } else { None };
         self.turn = Some(Turn { _release: release, _operation: operation });
         // The marks are written conditionally, which covers the moment without the lock.
         self.snapshot.take_if(|snapshot| snapshot.taken.elapsed() > STILL_FRESH || snapshot.history.is_app_only());

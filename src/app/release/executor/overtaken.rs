@@ -8,7 +8,7 @@ use crate::app::release::engine::{Ending, Helm, HelmRun, Hooks};
 use crate::app::release::operation::{deployed_objects, marked, masked_tail, uninstall_hooks};
 use crate::app::release::{Error, History, Location};
 use crate::helm::record::Status;
-use crate::kube::diagnose;
+use crate::kube::diagnosis::diagnose;
 use crate::rancher::releases::Revision;
 use crate::wait::Waiter;
 

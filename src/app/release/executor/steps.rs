@@ -73,7 +73,7 @@ impl Execution<'_, '_> {
             (Step::MarkFailed, Some(newest)) => {
                 let written = records::mark_failed(waiter, newest).await?;
                 if written == Written::Done {
-                    self.session.notice(Notice::Unlocked(at.clone(), newest.status().as_str()));
+                    self.session.waiter.warn(Notice::Unlocked(at.clone(), newest.status().as_str()));
                 }
                 return Ok(written.of(RECORD));
             }
@@ -86,7 +86,7 @@ impl Execution<'_, '_> {
             (Step::MapRemovedKinds, _) => {
                 removed_kinds::repair(waiter, &seen.history, &seen.removed_kinds).await?;
                 let kinds: Vec<_> = seen.removed_kinds.iter().map(ToString::to_string).collect();
-                self.session.notice(Notice::RemovedKinds(at.clone(), kinds.join(", ")));
+                self.session.waiter.warn(Notice::RemovedKinds(at.clone(), kinds.join(", ")));
             }
             (Step::RepublishApp, Some(newest)) => {
                 records::republish_app(waiter, at, newest).await?;
@@ -125,7 +125,7 @@ impl Execution<'_, '_> {
                 self.memory.journal.objects.are_unhealthy = result.is_err() && !session.waiter.is_interrupted();
                 if result.is_err() && self.goal.atomic && !self.memory.requests.markers.is_empty() {
                     let why = "Helm itself succeeded, and the wait of `wait_for_objects` comes after it.";
-                    session.notice(Notice::NotUndone(at.clone(), why.to_owned()));
+                    session.waiter.warn(Notice::NotUndone(at.clone(), why.to_owned()));
                 }
                 result
             }
@@ -166,7 +166,7 @@ impl Execution<'_, '_> {
         match waiter.until(format!("the deletion of pod {}", pod.name), delete).await? {
             None => self.memory.journal.cannot_cancel = true,
             Some(Written::Done) if live.activity.progress == Progress::Stuck => {
-                self.session.notice(Notice::Cancelled(self.at.clone(), live.activity.description.clone()));
+                self.session.waiter.warn(Notice::Cancelled(self.at.clone(), live.activity.description.clone()));
             }
             Some(_) => {}
         }
@@ -184,7 +184,7 @@ impl Execution<'_, '_> {
         }
         let written = records::purge(waiter, &seen.history).await?;
         if written == Written::Done && is_installed && !self.memory.missing.has_occurred() {
-            self.session.notice(Notice::Reinstalled(self.at.clone()));
+            self.session.waiter.warn(Notice::Reinstalled(self.at.clone()));
         }
         Ok(written)
     }
@@ -202,7 +202,7 @@ impl Execution<'_, '_> {
         };
         if written == MarksWritten::Refused {
             self.memory.marks_refused = true;
-            self.session.notice(Notice::MarksRefused(self.at.clone()));
+            self.session.waiter.warn(Notice::MarksRefused(self.at.clone()));
         }
         self.snapshot = Some(seen).filter(|_| written != MarksWritten::Outdated);
         Ok(if written == MarksWritten::Done { Written::Done } else { Written::Outdated })

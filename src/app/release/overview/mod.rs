@@ -4,8 +4,9 @@ mod manager;
 mod updates;
 
 pub use manager::Manager;
-pub use updates::{Offer, UnreadableIndex, offers};
+pub use updates::{Offer, offers};
 
+use crate::plugin::{Headline, Reportable, headline};
 use crate::rancher::installed::Installed;
 use crate::rancher::{Kind, Optional};
 use crate::wait::{Failure, Waiter};
@@ -19,6 +20,15 @@ pub enum ListError {
          it can read, or use the token of a cluster owner."
     )]
     NeedsNamespace(String),
+}
+
+impl Reportable for ListError {
+    fn headline(&self) -> Headline {
+        match self {
+            Self::Wait(failure) => failure.headline(),
+            Self::NeedsNamespace(_) => headline!("Token may not list all releases"),
+        }
+    }
 }
 
 /// The releases in `namespace`, or in the whole cluster.

@@ -4,9 +4,10 @@ use super::Manager;
 use crate::app::release::wanted::is_newer;
 use crate::helm::constraint::Requirement;
 use crate::helm::index::Index;
+use crate::plugin::{Message, headline};
 use crate::rancher::installed::ReleaseSummary;
 use crate::rancher::repo::IndexView;
-use crate::rancher::{ApiError, Kind, Optional};
+use crate::rancher::{Kind, Optional};
 use crate::wait::{Failure, Waiter};
 
 #[derive(Debug, PartialEq)]
@@ -14,19 +15,6 @@ pub struct Offer {
     pub repo: String,
     /// Never older than the installed version.
     pub latest_version: String,
-}
-
-pub struct Offers {
-    /// One entry for each release, in the same order.
-    pub for_releases: Vec<Option<Offer>>,
-    pub unreadable: Vec<UnreadableIndex>,
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("The index of the catalog {repo:?} cannot be read, so `latest_version` is null for its charts: {error}")]
-pub struct UnreadableIndex {
-    repo: String,
-    error: ApiError,
 }
 
 /// A release that names no catalog may be from any, unless a controller brought its chart along.
@@ -47,12 +35,12 @@ fn offer(release: &ReleaseSummary, repo: &str, index: &Index) -> Option<Offer> {
     Some(Offer { repo: repo.to_owned(), latest_version: latest.version.clone() })
 }
 
-/// Goes by the indexes that Rancher has now. A release that several catalogs could have served gets no offer.
-pub async fn offers(waiter: &Waiter, releases: &[ReleaseSummary]) -> Result<Offers, Failure> {
+/// One entry for each release, by the indexes that Rancher has now. One that several catalogs could have served gets
+/// no offer.
+pub async fn offers(waiter: &Waiter, releases: &[ReleaseSummary]) -> Result<Vec<Option<Offer>>, Failure> {
     let api = waiter.api();
     let list = || async { Ok(api.repos().await.unless(&[Kind::Forbidden])?) };
     let mut found: Vec<Vec<Offer>> = releases.iter().map(|_| Vec::new()).collect();
-    let mut unreadable = Vec::new();
     for repo in waiter.until("the list of catalogs", list).await?.unwrap_or_default() {
         let name = repo.metadata.name;
         let is_served = repo.spec.settings.enabled && !repo.status.index_config_map_name.is_empty();
@@ -68,12 +56,17 @@ pub async fn offers(waiter: &Waiter, releases: &[ReleaseSummary]) -> Result<Offe
                 }
             }
             Ok(None) => {}
-            Err(Failure::Rejected(error)) => unreadable.push(UnreadableIndex { repo: name, error }),
+            Err(Failure::Rejected(error)) => {
+                let detail = format!(
+                    "The index of the catalog {name:?} cannot be read, so `latest_version` is null for its charts: {error}"
+                );
+                waiter.warn(Message::new(headline!("Latest versions not known"), detail));
+            }
             Err(failure) => return Err(failure),
         }
     }
     let only = |mut offers: Vec<Offer>| offers.pop().filter(|_| offers.is_empty());
-    Ok(Offers { for_releases: found.into_iter().map(only).collect(), unreadable })
+    Ok(found.into_iter().map(only).collect())
 }
 
 #[cfg(test)]
