@@ -5,6 +5,7 @@ use tf_provider::value::Value;
 
 use super::read::reflect;
 use super::release::{self, Error, Failed, History, Location, NamespaceKeys, Notice, Session};
+use super::runner::PodRunner;
 use super::state::{Inputs, Private, parsed_values};
 use super::write_only::{self, Unseen};
 use super::{App, helm_release, namespace, objects};
@@ -20,7 +21,7 @@ use crate::terraform::timeouts;
 use crate::wait::{Facts, Purpose};
 
 fn session(run: &Run, at: &Location, purpose: Purpose) -> Session {
-    Session::new(run.waiter(&at.cluster, format!("app {at}"), purpose))
+    Session::new(run.waiter(&at.cluster, format!("app {at}"), purpose), PodRunner)
 }
 
 pub async fn create(planned: App, config: &App, Call { run, diags, private }: Call<'_, App>) -> Option<App> {

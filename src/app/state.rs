@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
-pub use super::App;
+use super::App;
 use super::release::marks::Secrets;
 use super::release::{Location, Positions, Removal, Wanted};
 use super::schema::TolerationInput;

@@ -3,7 +3,7 @@
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
-use super::engine::{Goal, ObjectGoal, Role};
+use super::engine::Role;
 use super::executor::{Finished, Task, execute};
 use super::session::CrdChart;
 use super::wanted::Source;
@@ -15,7 +15,7 @@ use crate::helm::values::KeyPaths;
 use crate::kube::prerequisites;
 use crate::ownership::{self, Adoption, Claimant, Relation};
 use crate::rancher::releases::Revisions;
-use crate::rancher::{Kind, Optional, server_version};
+use crate::rancher::{Kind, Optional};
 use crate::wait::{Facts, Failure, Waiter};
 
 /// Where the chart of `wanted` goes when it is asked for at `typed`, and how installing it there went.
@@ -48,7 +48,7 @@ pub async fn update_objects(
     me: &Claimant,
 ) -> Result<(), Box<Failed>> {
     let facts = session.waiter.facts().await?;
-    let mut goal = goal(Role::Update, me, wanted, facts);
+    let mut goal = wanted.goal(Role::Update, me, session.capabilities().await?);
     goal.objects.without_helm = true;
     let prepare = |_: History| std::future::ready(Err(Error::Internal)).boxed();
     execute(session, at, goal, Task::Deploy { wanted, facts, prepare: &prepare }).await.map(drop)
@@ -72,7 +72,8 @@ async fn deploy(
     }
     let prepare = |history: History| async move { prepare_app(session, at, wanted, facts, &history).await }.boxed();
     let task = Task::Deploy { wanted, facts, prepare: &prepare };
-    let Finished { history, has_run_helm, .. } = execute(session, at, goal(role, me, wanted, facts), task).await?;
+    let goal = wanted.goal(role, me, session.capabilities().await?);
+    let Finished { history, has_run_helm, .. } = execute(session, at, goal, task).await?;
     if history.is_app_only() {
         session.waiter.warn(Notice::NoSecrets(at.clone()));
     }
@@ -84,23 +85,6 @@ async fn deploy(
         _ => {}
     }
     Ok(history)
-}
-
-pub(super) fn goal(role: Role, me: &Claimant, wanted: &Wanted, facts: &Facts) -> Goal {
-    Goal {
-        role,
-        me: me.clone(),
-        atomic: wanted.atomic,
-        force_destroy: wanted.force_destroy,
-        take_ownership: wanted.flags.take_ownership,
-        upgrades_uninstalled: facts.settings.version.has(server_version::UPGRADE_AFTER_UNINSTALL),
-        objects: ObjectGoal {
-            upgrade_crds: wanted.objects.upgrade_crds,
-            repair_drift: wanted.objects.repair_drift,
-            wait_for_objects: wanted.objects.wait_for_objects,
-            without_helm: false,
-        },
-    }
 }
 
 pub async fn label_namespace(waiter: &Waiter, at: &Location, wanted: &Wanted) -> Result<(), Failure> {
@@ -227,7 +211,7 @@ fn install_companions<'a>(
                 continue;
             };
             let prepare = |history: History| async move { resolve(session, at, wanted, facts, &history).await }.boxed();
-            let goal = goal(Role::Companion, &Claimant::new(Adoption::Never), wanted, facts);
+            let goal = wanted.goal(Role::Companion, &Claimant::new(Adoption::Never), session.capabilities().await?);
             let task = Task::Deploy { wanted, facts, prepare: &prepare };
             let finished = execute(session, at, goal, task).await.map_err(|failed| failed.error)?;
             if finished.has_run_helm && finished.history.holders().has_confirmed_resource() {

@@ -26,7 +26,7 @@ async fn remove(session: &Session, at: &Location, removal: &Removal, me: &Claima
         atomic: false,
         force_destroy: removal.force,
         take_ownership: false,
-        upgrades_uninstalled: false,
+        runner: session.capabilities().await?,
         objects: ObjectGoal::default(),
     };
     execute(session, at, goal, Task::Remove(removal)).await

@@ -1,6 +1,7 @@
 //! What can go wrong with a release, and what the user should hear of even when nothing did.
 
 use super::Location;
+use crate::app::runner::Sizes;
 use crate::helm::archive::ArchiveError;
 use crate::helm::manifest::ObjectRef;
 use crate::helm::placeholders::KEPT;
@@ -9,13 +10,6 @@ use crate::kube::drift::Refused;
 use crate::kube::wait::Unhealthy;
 use crate::plugin::{Headline, Reportable, headline};
 use crate::wait::Failure;
-
-/// In bytes.
-#[derive(Clone, Copy, Debug)]
-pub struct Sizes {
-    pub chart: usize,
-    pub values: usize,
-}
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -1,9 +1,9 @@
 //! What a deploy would do with a release as it is now. For plans: nothing here does I/O.
 
-use super::deploy::goal;
 use super::engine::{self, Journal, Reason, Role, Step};
 use super::observe::{Requests, Snapshot};
 use super::{Error, History, Location, Wanted, globals};
+use crate::app::runner::Capabilities;
 use crate::catalog::index::chart::Query;
 use crate::helm::archive::Archive;
 use crate::helm::record::Status;
@@ -74,7 +74,8 @@ impl Outlook<'_> {
         self.history.installed()?;
         let comparison = self.wanted.compare(self.history, self.facts);
         let observed = Snapshot::of(self.history.clone()).summary(&Requests::default(), comparison, None);
-        match engine::next(&observed, &goal(role, me, self.wanted, self.facts), &Journal::default()) {
+        // No refusal depends on the runner.
+        match engine::next(&observed, &self.wanted.goal(role, me, Capabilities::default()), &Journal::default()) {
             // It may have made no object, and would then be replaced.
             Step::Fail(Reason::Exists(Rival::Tool)) if comparison.same_chart && !self.history.has_served() => None,
             Step::Fail(Reason::Exists(rival)) => Some(self.history.refusal_of_create(at, rival)),

@@ -10,8 +10,8 @@ use super::history::is_rollback;
 use super::marks::{self, Secrets};
 use super::removed_kinds::{self, RemovedKind};
 use super::{History, Location};
-use crate::app::runner::description;
-use crate::app::runner::liveness::{self, Activity};
+use crate::app::runner::description::marker_of;
+use crate::app::runner::liveness::{self, Activity, Progress};
 use crate::helm::manifest::ObjectRef;
 use crate::ownership::{Claimant, Match};
 use crate::rancher::action::Operation;
@@ -74,11 +74,7 @@ pub struct Observer<'a> {
     pub requests: &'a Requests,
     /// Objects that the release had when it was last seen through its App.
     pub known_objects: &'a [ObjectRef],
-    pub for_uninstall: bool,
-}
-
-pub(super) fn marker_of(operation: &Operation) -> Option<&str> {
-    description::marker_in(operation.status.description()?)
+    pub uninstalls_through_app: bool,
 }
 
 /// The first of `operations` that is about the release and has not ended.
@@ -108,7 +104,7 @@ impl Observer<'_> {
             author: self.requests.author(marker_of(operation)),
             activity,
         });
-        let is_running = live.as_ref().is_some_and(|live| live.activity.progress == engine::Progress::Running);
+        let is_running = live.as_ref().is_some_and(|live| live.activity.progress == Progress::Running);
         let history = History::read(api, at, if is_running { Revisions::Current } else { Revisions::All }).await?;
         let operation = live.or_else(|| self.request_on_its_way(waiter, &history, operations));
         let mut snapshot = Snapshot { operation, ..Snapshot::of(history) };
@@ -123,7 +119,8 @@ impl Observer<'_> {
         snapshot.maybe_running = newest.status().is_pending() && is_young && !is_accounted_for;
         if snapshot.operation.is_none() && !snapshot.maybe_running {
             snapshot.is_empty = !history.has_served() && has_no_objects(api, at, newest).await?;
-            snapshot.names_absent_account = self.for_uninstall && names_absent_account(api, at, newest).await?;
+            snapshot.names_absent_account =
+                self.uninstalls_through_app && names_absent_account(api, at, newest).await?;
             if !history.is_app_only() {
                 snapshot.removed_kinds = removed_kinds::find(api, history).await?;
             }

@@ -4,26 +4,24 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::error::Sizes;
 use super::marks::{self, Marks, Request};
-use super::observe::{OPERATION_LIFETIME, REQUEST_DELAY, Requests, marker_of};
+use super::observe::{OPERATION_LIFETIME, REQUEST_DELAY, Requests};
 use super::records::{self, MarksWritten};
 use super::timeout::{Share, helm_timeout};
 use super::{History, Location};
-use crate::app::runner::{description, follower, liveness};
+use crate::app::runner::{HelmProcess, Output, Runner, Search, Sizes, Start, description, liveness};
 use crate::helm::log::{self, Ending, MissingPrerequisite};
 use crate::helm::manifest::ObjectRef;
 use crate::helm::record::Status;
 use crate::kube::diagnosis::Monitor;
 use crate::ownership::fresh_id;
-use crate::rancher::action::{Action, Flags, Operation, Verb};
+use crate::rancher::action::{Action, Flags, Verb};
 use crate::rancher::releases::{Revision, Revisions};
-use crate::rancher::{ApiError, Kind, Optional};
+use crate::rancher::{ApiError, Kind};
 use crate::wait::{Failure, Pending, Probe, Waiter};
 
 /// How long Rancher can work on a request whose reply was lost: 30 s for the chart, 30 s for roles, and the pod.
 const REQUEST_LIFETIME: Duration = Duration::from_secs(90);
-const LOG_ATTEMPTS: u32 = 5;
 
 pub enum Outcome {
     /// Confirmed against the release.
@@ -50,6 +48,7 @@ pub struct HelmFailure {
 /// One request to run Helm.
 pub struct HelmRequest<'a> {
     pub waiter: &'a Waiter,
+    pub runner: &'a dyn Runner,
     pub at: &'a Location,
     pub verb: Verb,
     pub flags: &'a Flags,
@@ -62,18 +61,20 @@ pub struct HelmRequest<'a> {
     pub holder: &'a str,
 }
 
-/// What came of sending a request.
-enum Sent {
-    Started(Started),
-    /// There was no clear answer, so Rancher may have started something.
-    Unclear(ApiError),
-    Ended(Outcome),
+enum Started {
+    Process(HelmProcess),
+    /// Only the release shows it.
+    WithoutOperation,
 }
 
-enum Started {
-    Operation(String),
-    /// Only the release shows it.
-    Stray,
+/// A run that has ended.
+struct Ended {
+    process: Option<HelmProcess>,
+    /// How it ended, if that is known to be with an error.
+    exit_error: Option<String>,
+    ran_for: Duration,
+    /// Read only if the records do not show a success.
+    output: tokio::sync::OnceCell<Output>,
 }
 
 impl HelmRequest<'_> {
@@ -93,9 +94,11 @@ impl HelmRequest<'_> {
         let mut wait = waiter.wait_for(format!("Rancher to start {}", self.title()));
         let started = loop {
             let error = match wait.step(self.send(marker, requests)).await? {
-                Some(Sent::Started(started)) => break started,
-                Some(Sent::Ended(outcome)) => return Ok(outcome),
-                Some(Sent::Unclear(error)) => error,
+                Some(Some(Start::Started(process))) => break Started::Process(process),
+                Some(Some(Start::Unclear(error))) => error,
+                Some(Some(Start::AppMissing)) => return Ok(Outcome::AppMissing),
+                Some(Some(Start::TooLarge(sizes))) => return Ok(Outcome::TooLarge(sizes)),
+                Some(None) => return Ok(Outcome::Outdated),
                 None => continue,
             };
             if let Some(started) = self.search(marker, &error).await? {
@@ -111,20 +114,19 @@ impl HelmRequest<'_> {
         let began = Instant::now();
         let follow = async {
             match started {
-                Started::Operation(name) => follower::follow(waiter, &self.at.namespace, &name, self.title()).await,
-                Started::Stray => self.follow_stray(marker).await.map(|()| None),
+                Started::Process(process) => {
+                    Ok((self.runner.follow(waiter, &process, self.title()).await?, Some(process)))
+                }
+                Started::WithoutOperation => self.follow_records(marker).await.map(|()| (None, None)),
             }
         };
         let monitor = Monitor::new(&self.at.namespace);
-        let operation = monitor.during(waiter, follow, Some(self.timeout()), || self.read_awaited(marker)).await?;
-        let mut wait = waiter.wait_for(format!("the result of {}", self.title()));
-        let (ran_for, mut log_attempts) = (began.elapsed(), 0);
-        let mut outcome = loop {
-            if let Some(outcome) = wait.step(self.judge(marker, operation.as_ref(), ran_for, &mut log_attempts)).await?
-            {
-                break outcome;
-            }
-        };
+        let (exit_error, process) =
+            monitor.during(waiter, follow, Some(self.timeout()), || self.read_awaited(marker)).await?;
+
+        let ended = Ended { process, exit_error, ran_for: began.elapsed(), output: Default::default() };
+        let mut outcome =
+            waiter.until(format!("the result of {}", self.title()), || self.judge(marker, &ended)).await?;
         if let Outcome::Failed(failure) = &mut outcome
             && failure.missing.is_none()
         {
@@ -179,10 +181,10 @@ impl HelmRequest<'_> {
         records::write_marks(self.waiter.api(), self.at, &mut self.before, Marks { request, ..marks }).await
     }
 
-    async fn send(&mut self, marker: &str, requests: &mut Requests) -> Probe<Sent> {
-        let server = &self.waiter.settings().await?.version;
+    /// `None` if another run has written the marks since they were read.
+    async fn send(&mut self, marker: &str, requests: &mut Requests) -> Probe<Option<Start>> {
         if self.announce(marker).await? == MarksWritten::Outdated {
-            return Ok(Sent::Ended(Outcome::Outdated));
+            return Ok(None);
         }
         let action = Action {
             verb: self.verb.clone(),
@@ -193,43 +195,26 @@ impl HelmRequest<'_> {
             flags: self.flags,
         };
         requests.open = Some(marker.to_owned());
-        let error = match self.waiter.api().start(&action, server).await {
-            Ok(name) => return Ok(Sent::Started(Started::Operation(name))),
-            Err(error) if error.may_have_acted() => return Ok(Sent::Unclear(error)),
-            Err(error) => error,
-        };
-        requests.open = None;
-        if let Verb::Install { content, .. } | Verb::Upgrade { content } = &self.verb
-            && error.is_request_too_large()
-        {
-            let archive = self.waiter.api().chart_archive(&content.repo, &content.chart_name, &content.version).await?;
-            return Ok(Sent::Ended(Outcome::TooLarge(Sizes { chart: archive.len(), values: content.values.size() })));
-        }
-        if self.uninstalls() && matches!(error.kind, Kind::NotFound | Kind::NotStarted) {
-            let app = self.waiter.api().app(&self.at.namespace, &self.at.name).await?;
-            return app.map_or(Ok(Sent::Ended(Outcome::AppMissing)), |_| Err(error.into()));
-        }
-        Err(error.into())
+        self.runner.start(self.waiter, &action).await.map(Some).inspect_err(|_| requests.open = None)
     }
 
     /// Looks for what a request without a clear answer started, for as long as it still might start something.
     async fn search(&self, marker: &str, error: &ApiError) -> Result<Option<Started>, Failure> {
         // After an error reply the request is over, but it may have left a pod without an Operation.
         let window = if error.kind == Kind::ServerError { REQUEST_DELAY } else { REQUEST_LIFETIME };
-        let (api, closes) = (self.waiter.api(), Instant::now() + window.min(self.waiter.server.limits.timeout));
+        let closes = Instant::now() + window.min(self.waiter.server.limits.timeout);
         let look = || async {
-            let mut open = Instant::now() < closes;
-            for operation in api.operations(&self.at.namespace).await.unless(&[Kind::Forbidden])?.unwrap_or_default() {
-                if marker_of(&operation) == Some(marker) {
-                    return Ok(Some(Started::Operation(operation.metadata.name)));
-                }
-                open |= operation.status.command.is_empty() && liveness::activity(api, &operation).await?.is_some();
-            }
+            let is_in_time = Instant::now() < closes;
+            let open = match self.runner.search(self.waiter, &self.at.namespace, marker).await? {
+                Search::Found(process) => return Ok(Some(Started::Process(process))),
+                Search::Undecided => true,
+                Search::NoTrace => is_in_time,
+            };
             let history = self.history().await?;
             let shows =
                 if self.uninstalls() { history.installed().is_none() } else { marked(&history, marker).is_some() };
             if shows {
-                Ok(Some(Started::Stray))
+                Ok(Some(Started::WithoutOperation))
             } else if open {
                 Pending::coming(format!("checking whether it began, after: {error}")).hold()
             } else {
@@ -240,7 +225,7 @@ impl HelmRequest<'_> {
     }
 
     /// With no pod to look at, a pending revision is alive until Helm's own timeout must have struck.
-    async fn follow_stray(&self, marker: &str) -> Result<(), Failure> {
+    async fn follow_records(&self, marker: &str) -> Result<(), Failure> {
         let overdue = Instant::now() + self.timeout();
         let look = || async {
             let pending = marked(&self.history().await?, marker).is_some_and(|ours| ours.status().is_pending());
@@ -250,31 +235,23 @@ impl HelmRequest<'_> {
     }
 
     /// The records say whether Helm succeeded. The log only says why it did not.
-    async fn judge(
-        &self,
-        marker: &str,
-        operation: Option<&Operation>,
-        ran_for: Duration,
-        log_attempts: &mut u32,
-    ) -> Probe<Outcome> {
+    async fn judge(&self, marker: &str, ended: &Ended) -> Probe<Outcome> {
         let history = self.history().await?;
         let ours = marked(&history, marker);
-        let stalled = operation.and_then(|operation| operation.status.conditions.get("Stalled"));
-        let stalled = stalled.filter(|condition| condition.status == "True");
         let has_succeeded = if self.uninstalls() {
-            history.installed().is_none() && stalled.is_none()
+            history.installed().is_none() && ended.exit_error.is_none()
         } else {
             ours.is_some_and(|ours| ours.status() == Status::Deployed)
         };
         if has_succeeded {
             return Ok(Outcome::Succeeded(Box::new(history)));
         }
-        let text = match operation {
-            Some(operation) => self.log(operation, log_attempts).await?,
-            None => None,
+        let Output { log: text, has_died } = match &ended.process {
+            Some(process) => ended.output.get_or_try_init(|| self.runner.output(self.waiter, process)).await?,
+            None => &Output::default(),
         };
         let failed = ours.filter(|ours| ours.status() == Status::Failed);
-        let log = match (text.as_deref().map(log::ending), failed, stalled) {
+        let log = match (text.as_deref().map(log::ending), failed, &ended.exit_error) {
             (Some(Ending::NeverRan), ..) => return Ok(Outcome::NoVerdict("its pod could not reach Kubernetes")),
             (Some(Ending::Succeeded), ..) if history.is_app_only() => {
                 return Pending::doubtful("Helm succeeded, but Rancher's App does not show it yet").hold();
@@ -282,19 +259,14 @@ impl HelmRequest<'_> {
             (Some(Ending::Succeeded), ..) => {
                 return Ok(Outcome::NoVerdict("someone else changed the release right afterwards"));
             }
-            (Some(Ending::Failed), ..) => text.unwrap_or_default(),
+            (Some(Ending::Failed), ..) => text.clone().unwrap_or_default(),
             (_, Some(failed), _) => failed.info.description.clone(),
-            (_, _, Some(stalled)) => {
-                let text = text.as_deref().unwrap_or("(no log is available)");
-                format!("{text}\nThe pod ended with {}", stalled.message.trim())
-            }
+            (_, _, Some(exit)) => format!("{}\n{exit}", text.as_deref().unwrap_or("(no log is available)")),
             // Another run would repeat the hooks, and be killed in the same way.
-            _ if ran_for + Duration::from_secs(120) >= OPERATION_LIFETIME => {
+            _ if ended.ran_for + Duration::from_secs(120) >= OPERATION_LIFETIME => {
                 "Helm ran for an hour, after which Rancher deletes its pod. Make the chart's hooks shorter.".to_owned()
             }
-            _ if self.has_pod(operation).await? => {
-                return Ok(Outcome::NoVerdict("its pod failed before Helm could start"));
-            }
+            _ if *has_died => return Ok(Outcome::NoVerdict("its pod failed before Helm could start")),
             _ => return Ok(Outcome::NoVerdict("its pod was deleted")),
         };
         let number = |history: &History| history.newest().map(|newest| newest.number);
@@ -305,21 +277,6 @@ impl HelmRequest<'_> {
         let may_hold_pod_logs = ours.or(self.before.newest()).is_some_and(Revision::may_print_hook_logs);
         let log = if may_hold_pod_logs { log::without_hook_output(&log) } else { log };
         Ok(Outcome::Failed(HelmFailure { log: masked_tail(&log), objects: self.awaited(ours), missing }))
-    }
-
-    async fn has_pod(&self, operation: Option<&Operation>) -> Result<bool, ApiError> {
-        let Some(operation) = operation else { return Ok(false) };
-        Ok(self.waiter.api().operation_pod(&operation.status).await.unless(&[Kind::Forbidden])?.flatten().is_some())
-    }
-
-    async fn log(&self, operation: &Operation, attempts: &mut u32) -> Result<Option<String>, ApiError> {
-        match self.waiter.api().operation_log(&self.at.namespace, &operation.metadata.name).await {
-            Err(error) if matches!(error.kind, Kind::Rejected | Kind::Forbidden | Kind::ServerError) => {
-                *attempts += 1;
-                if *attempts >= LOG_ATTEMPTS || error.kind == Kind::Rejected { Ok(None) } else { Err(error) }
-            }
-            other => other,
-        }
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
 
+use crate::app::runner::{Capabilities, Runner};
 use crate::ownership::Subject;
 use crate::ownership::lock::lock_object;
 use crate::shared::{PerKey, lock};
@@ -26,13 +27,18 @@ struct Shared {
 
 pub struct Session {
     pub waiter: Waiter,
+    pub(super) runner: Box<dyn Runner>,
     shared: Arc<Shared>,
     crd_charts_in_use: Mutex<Vec<Arc<()>>>,
 }
 
 impl Session {
-    pub fn new(waiter: Waiter) -> Self {
-        Self { shared: waiter.server.shared(), waiter, crd_charts_in_use: Mutex::default() }
+    pub fn new(waiter: Waiter, runner: impl Runner + 'static) -> Self {
+        Self { runner: Box::new(runner), shared: waiter.server.shared(), waiter, crd_charts_in_use: Mutex::default() }
+    }
+
+    pub(super) async fn capabilities(&self) -> Result<Capabilities, Failure> {
+        Ok(self.runner.capabilities(&self.waiter.settings().await?.version))
     }
 
     /// One of the cluster's `max_operations_per_cluster` places.

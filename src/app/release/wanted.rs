@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use super::engine::{Goal, ObjectGoal, Role};
 use super::history::is_companion;
 use super::marks::{self, Secrets};
 use super::observe::Comparison;
 use super::registry::Registry;
 use super::{Error, History, Location, NamespaceKeys, ObjectOptions, globals};
+use crate::app::runner::Capabilities;
 use crate::catalog::index::chart::Query;
 use crate::helm::chart::{Annotations, Chart};
 use crate::helm::constraint::Requirement;
@@ -16,7 +18,7 @@ use crate::helm::values::{KeyPath, KeyPaths, Values};
 use crate::helm::version::Version;
 use crate::kube::guard::DeletionPolicy;
 use crate::kube::prerequisites::Prerequisites;
-use crate::ownership::{Match, OWNER};
+use crate::ownership::{Claimant, Match, OWNER};
 use crate::rancher::action::{Content, Flags};
 use crate::rancher::kube::Toleration;
 use crate::rancher::releases::Revision;
@@ -81,6 +83,19 @@ pub(super) fn is_newer(a: &str, b: &str) -> bool {
 impl Wanted {
     pub fn registry<'a>(&'a self, history: &'a History, facts: &'a Facts) -> Registry<'a> {
         Registry::choose(self.registry.as_deref(), history.installed(), facts.registry.as_deref())
+    }
+
+    pub(super) fn goal(&self, role: Role, me: &Claimant, runner: Capabilities) -> Goal {
+        let ObjectOptions { upgrade_crds, repair_drift, wait_for_objects, .. } = self.objects;
+        Goal {
+            role,
+            me: me.clone(),
+            atomic: self.atomic,
+            force_destroy: self.force_destroy,
+            take_ownership: self.flags.take_ownership,
+            runner,
+            objects: ObjectGoal { upgrade_crds, repair_drift, wait_for_objects, without_helm: false },
+        }
     }
 
     /// Has the annotations that were `sent` earlier removed, unless they are still wanted.

@@ -2,6 +2,8 @@
 //!
 //! Helm keeps a description only on success, but the Operation's command always shows it.
 
+use crate::rancher::action::Operation;
+
 const MARKER_PREFIX: &str = "rancherapps-";
 
 pub fn with_marker(text: Option<&str>, marker: &str) -> String {
@@ -9,6 +11,10 @@ pub fn with_marker(text: Option<&str>, marker: &str) -> String {
         Some(text) => format!("{text} ({MARKER_PREFIX}{marker})"),
         None => format!("{MARKER_PREFIX}{marker}"),
     }
+}
+
+pub fn marker_of(operation: &Operation) -> Option<&str> {
+    marker_in(operation.status.description()?)
 }
 
 /// `None` for a description that is not the provider's.

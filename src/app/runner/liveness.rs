@@ -1,6 +1,5 @@
 //! Whether an Operation's Helm may still be running. Its status alone cannot say.
 
-use crate::app::release::engine::Progress;
 use crate::helm::log::{self, Ending};
 use crate::rancher::action::{Operation, OperationPod, OperationStatus};
 use crate::rancher::kube::{Metadata, timestamp};
@@ -11,6 +10,16 @@ const STATUS_DUE: time::Duration = time::Duration::seconds(30);
 
 pub const RUNNING: &str = "Helm is running";
 pub const STARTING: &str = "its pod is starting";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// Its pod exists, and no container of it has run.
+    Starting,
+    /// As `Starting`, and Kubernetes says that the pod cannot be scheduled or started.
+    Stuck,
+    /// Helm is running, or may be.
+    Running,
+}
 
 /// What an operation that has not ended is doing.
 #[derive(Clone, Debug)]

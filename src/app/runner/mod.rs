@@ -1,4 +1,10 @@
-//! What runs Helm.
+//! What runs Helm. The marker, the marks and the verdict from Helm's records are above it, in `release`.
+
+mod contract;
 pub mod description;
-pub mod follower;
+mod follower;
 pub mod liveness;
+mod pod;
+
+pub use contract::{Capabilities, HelmProcess, Output, Runner, Search, Sizes, Start};
+pub use pod::PodRunner;

@@ -1,6 +1,8 @@
 //! The inputs and the output of the decision.
 
 use crate::app::release::history::View;
+use crate::app::runner::Capabilities;
+use crate::app::runner::liveness::Progress;
 use crate::helm::record::Status;
 use crate::ownership::{Claimant, Holders, Match, Relation, Rival};
 
@@ -25,8 +27,7 @@ pub struct Goal {
     pub force_destroy: bool,
     /// Helm may take over objects that were there before the release.
     pub take_ownership: bool,
-    /// The server's Helm can upgrade over an `uninstalled` record.
-    pub upgrades_uninstalled: bool,
+    pub runner: Capabilities,
     pub objects: ObjectGoal,
 }
 
@@ -50,16 +51,6 @@ pub struct Observed {
 pub struct Operation {
     pub progress: Progress,
     pub author: Author,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Progress {
-    /// Its pod exists, and no container of it has run.
-    Starting,
-    /// As `Starting`, and Kubernetes says that the pod cannot be scheduled or started.
-    Stuck,
-    /// Helm is running, or may be.
-    Running,
 }
 
 /// Who asked for an operation or a revision.

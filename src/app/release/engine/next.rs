@@ -2,6 +2,7 @@
 
 use super::model::*;
 use crate::app::release::history::View;
+use crate::app::runner::liveness::Progress;
 use crate::helm::record::Status;
 use crate::ownership::{Adoption, Decision, Holders, Intent, Live, Match, Relation, Rival, decide};
 
@@ -209,7 +210,7 @@ impl Case<'_> {
         if !self.journal.prepared {
             return Step::Prepare;
         }
-        if is_uninstalled && can_see_records && !self.goal.upgrades_uninstalled {
+        if is_uninstalled && can_see_records && !self.goal.runner.upgrades_uninstalled {
             return Step::PurgeRecords;
         }
         // Only the upgrade action can take over objects, and it installs too.

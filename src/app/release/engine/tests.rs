@@ -2,6 +2,8 @@
 
 use super::*;
 use crate::app::release::history::View;
+use crate::app::runner::Capabilities;
+use crate::app::runner::liveness::Progress;
 use crate::helm::record::Status;
 use crate::ownership::{Adoption, Claimant, Holders, Match, Relation, Rival};
 
@@ -115,7 +117,7 @@ impl Case {
             atomic: false,
             force_destroy: false,
             take_ownership: false,
-            upgrades_uninstalled: true,
+            runner: Capabilities { upgrades_uninstalled: true, uninstalls_through_app: true },
             objects: ObjectGoal::default(),
         };
         Self {

@@ -81,6 +81,7 @@ impl Execution<'_, '_> {
         }
         let request = HelmRequest {
             waiter,
+            runner: self.session.runner.as_ref(),
             at,
             verb,
             flags: &flags,

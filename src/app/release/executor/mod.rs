@@ -228,7 +228,7 @@ impl Execution<'_, '_> {
                 Task::Deploy { wanted, .. } => &wanted.known_objects,
                 Task::Remove(removal) => &removal.known_objects,
             },
-            for_uninstall: matches!(self.task, Task::Remove(_)),
+            uninstalls_through_app: matches!(self.task, Task::Remove(_)) && self.goal.runner.uninstalls_through_app,
         };
         let snapshot = observer.observe(waiter).await?;
         self.task.secrets().redact(&snapshot.history.revisions);

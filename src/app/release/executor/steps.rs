@@ -6,17 +6,17 @@ use futures::FutureExt;
 use tokio::time::Instant;
 
 use super::{Execution, STILL_FRESH, Task, status};
-use crate::app::release::engine::{self, Helm, ObjectStep, Pause, Phase, Progress, Reason, Step};
+use crate::app::release::engine::{self, Helm, ObjectStep, Pause, Phase, Reason, Step};
 use crate::app::release::guard::{self, Protection};
 use crate::app::release::history::APP_LAG;
 use crate::app::release::observe::Snapshot;
 use crate::app::release::operation::HelmFailure;
 use crate::app::release::records::{self, MarksWritten};
 use crate::app::release::{Error, History, Notice, crds, objects, removed_kinds};
+use crate::app::runner::liveness::Progress;
 use crate::helm::record::Status;
 use crate::ownership::{Holders, Refusal};
 use crate::rancher::releases::Revision;
-use crate::rancher::{Kind, Optional};
 use crate::wait::{Failure, Performed, Waiter, Written};
 
 const MARKS: &str = "the provider's Secret for it";
@@ -153,17 +153,10 @@ impl Execution<'_, '_> {
         waiter.pause(&self.at.gate(), why, length).await
     }
 
-    /// The pod is deleted only if it is still as it was seen, so never once Helm is known to have started.
     async fn cancel_operation(&mut self, waiter: &Waiter, seen: &Snapshot) -> Result<(), Error> {
         let live = seen.operation.as_ref().ok_or(Error::Internal)?;
         let pod = live.activity.pod.as_ref().ok_or(Error::Internal)?;
-        let delete = || async {
-            match waiter.api().delete_operation_pod(pod).await {
-                Err(error) if matches!(error.kind, Kind::Forbidden | Kind::Rejected) => Ok(None),
-                other => Ok(Some(Written::from(other.unless(&[Kind::Conflict])?))),
-            }
-        };
-        match waiter.until(format!("the deletion of pod {}", pod.name), delete).await? {
+        match self.session.runner.cancel(waiter, pod).await? {
             None => self.memory.journal.cannot_cancel = true,
             Some(Written::Done) if live.activity.progress == Progress::Stuck => {
                 self.session.waiter.warn(Notice::Cancelled(self.at.clone(), live.activity.description.clone()));

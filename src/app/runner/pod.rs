@@ -1,0 +1,95 @@
+//! Having Rancher run Helm in the pod of an Operation.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use async_trait::async_trait;
+
+use super::description::marker_of;
+use super::{Capabilities, HelmProcess, Output, Runner, Search, Sizes, Start, follower, liveness};
+use crate::helm::log::{self, Ending};
+use crate::rancher::action::{Action, Verb};
+use crate::rancher::kube::Metadata;
+use crate::rancher::server_version::{self, ServerVersion};
+use crate::rancher::{Kind, Optional};
+use crate::wait::{Failure, Probe, Waiter, Written};
+
+const LOG_ATTEMPTS: u32 = 5;
+
+pub struct PodRunner;
+
+#[async_trait]
+impl Runner for PodRunner {
+    fn capabilities(&self, server: &ServerVersion) -> Capabilities {
+        let upgrades_uninstalled = server.has(server_version::UPGRADE_AFTER_UNINSTALL);
+        Capabilities { upgrades_uninstalled, uninstalls_through_app: true }
+    }
+
+    async fn start(&self, waiter: &Waiter, action: &Action<'_>) -> Probe<Start> {
+        let api = waiter.api();
+        let error = match api.start(action, &waiter.settings().await?.version).await {
+            Ok(id) => return Ok(Start::Started(HelmProcess { namespace: action.namespace.to_owned(), id })),
+            Err(error) if error.may_have_acted() => return Ok(Start::Unclear(error)),
+            Err(error) => error,
+        };
+        match &action.verb {
+            Verb::Install { content, .. } | Verb::Upgrade { content } if error.is_request_too_large() => {
+                let archive = api.chart_archive(&content.repo, &content.chart_name, &content.version).await?;
+                Ok(Start::TooLarge(Sizes { chart: archive.len(), values: content.values.size() }))
+            }
+            Verb::Uninstall if matches!(error.kind, Kind::NotFound | Kind::NotStarted) => {
+                let app = api.app(action.namespace, action.release).await?;
+                app.map_or(Ok(Start::AppMissing), |_| Err(error.into()))
+            }
+            _ => Err(error.into()),
+        }
+    }
+
+    async fn search(&self, waiter: &Waiter, namespace: &str, marker: &str) -> Probe<Search> {
+        let mut search = Search::NoTrace;
+        for operation in waiter.api().operations(namespace).await.unless(&[Kind::Forbidden])?.unwrap_or_default() {
+            if marker_of(&operation) == Some(marker) {
+                return Ok(Search::Found(HelmProcess { namespace: namespace.to_owned(), id: operation.metadata.name }));
+            }
+            if operation.status.command.is_empty() && liveness::activity(waiter.api(), &operation).await?.is_some() {
+                search = Search::Undecided;
+            }
+        }
+        Ok(search)
+    }
+
+    async fn follow(&self, waiter: &Waiter, process: &HelmProcess, gate: String) -> Result<Option<String>, Failure> {
+        let operation = follower::follow(waiter, &process.namespace, &process.id, gate).await?;
+        let stalled = operation.as_ref().and_then(|operation| operation.status.conditions.get("Stalled"));
+        let stalled = stalled.filter(|condition| condition.status == "True");
+        Ok(stalled.map(|stalled| format!("The pod ended with {}", stalled.message.trim())))
+    }
+
+    async fn output(&self, waiter: &Waiter, HelmProcess { namespace, id }: &HelmProcess) -> Result<Output, Failure> {
+        let (api, attempts) = (waiter.api(), AtomicU32::new(1));
+        let read = || async {
+            let is_last = || attempts.fetch_add(1, Ordering::Relaxed) >= LOG_ATTEMPTS;
+            let log = match api.operation_log(namespace, id).await {
+                Err(error) if matches!(error.kind, Kind::Forbidden | Kind::ServerError) && is_last() => None,
+                other => other.unless(&[Kind::Rejected])?.flatten(),
+            };
+            let mut has_died = false;
+            if log.as_deref().is_none_or(|log| log::ending(log) == Ending::Open)
+                && let Some(operation) = api.operation(namespace, id).await?
+            {
+                has_died = api.operation_pod(&operation.status).await.unless(&[Kind::Forbidden])?.flatten().is_some();
+            }
+            Ok(Output { log, has_died })
+        };
+        waiter.until(format!("the log of operation {id}"), read).await
+    }
+
+    async fn cancel(&self, waiter: &Waiter, pod: &Metadata) -> Result<Option<Written>, Failure> {
+        let delete = || async {
+            match waiter.api().delete_operation_pod(pod).await {
+                Err(error) if matches!(error.kind, Kind::Forbidden | Kind::Rejected) => Ok(None),
+                other => Ok(Some(Written::from(other.unless(&[Kind::Conflict])?))),
+            }
+        };
+        waiter.until(format!("the deletion of pod {}", pod.name), delete).await
+    }
+}
