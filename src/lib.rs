@@ -20,6 +20,7 @@ mod terraform;
 mod wait;
 
 // For the tests that replay recordings of a real server, and for the fuzzer.
+pub use app::parse_app_id;
 pub use fleet::rollout;
 pub use rancher::{Kind, classify};
 pub use terraform::ids;

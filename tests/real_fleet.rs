@@ -9,8 +9,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use rancherapps::helm::values::Values;
-use rancherapps::rollout::spec::{self, FORCE, WRITE_LABEL, Wanted};
-use rancherapps::rollout::{Before, History, JobState, Parent, Snapshot, Verdict};
+use rancherapps::rollout::spec::{self, FORCE, WRITE_LABEL};
+use rancherapps::rollout::{Before, History, JobState, Parent, Snapshot, Verdict, Wanted};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;

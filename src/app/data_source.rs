@@ -1,6 +1,5 @@
 use async_trait::async_trait;
 use tf_provider::Diagnostics;
-use tf_provider::schema::Block;
 use tf_provider::value::Value;
 
 use super::release::{History, Location};
@@ -54,9 +53,8 @@ impl AppData {
 
 #[async_trait]
 impl Lookup for AppData {
-    fn block() -> Block {
-        schema::block::<Self>("An installed Helm release. It need not have been installed by this provider.")
-    }
+    const TYPE_NAME: &'static str = "rancherapps_app";
+    const DESCRIPTION: &'static str = "An installed Helm release. It need not have been installed by this provider.";
 
     fn validate(&self, diags: &mut Diagnostics) {
         self.location(diags);

@@ -3,11 +3,11 @@
 use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
-use super::App;
 use super::read::{chart_annotations, reflect};
 use super::release::{self, History, Location, marks};
 use super::state::Private;
 use super::write_only::Unseen;
+use super::{App, parse_app_id};
 use crate::catalog::index::repository;
 use crate::helm::chart::Chart;
 use crate::helm::placeholders::{self, KEPT};
@@ -18,17 +18,17 @@ use crate::rancher::Optional;
 use crate::rancher::releases::Revisions;
 use crate::rancher::repo::IndexView;
 use crate::terraform::configured::Run;
+use crate::terraform::holding;
 use crate::terraform::input::{Check, Text, known, text_map};
 use crate::terraform::report::Explain;
 use crate::terraform::schema::Attributes;
-use crate::terraform::{holding, ids};
 use crate::wait::{Failure, Purpose, Waiter};
 
 /// The `repo_name` of a chart that no catalog has. Generated configuration needs some value for it.
 const UNKNOWN_CATALOG: &str = "unknown";
 
 pub async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(App, Private)> {
-    let at = diags.valid("id", ids::app(id))?;
+    let at = diags.valid("id", parse_app_id(id))?;
     let waiter = run.waiter(&at.cluster, format!("import of app {at}"), Purpose::Import);
     let history = History::wait(&waiter, &at, Revisions::All).await.explain(diags)?;
     let Some(newest) = history.installed() else {

@@ -2,7 +2,6 @@
 
 use async_trait::async_trait;
 use tf_provider::Diagnostics;
-use tf_provider::schema::Block;
 use tf_provider::value::Value;
 
 use super::App;
@@ -41,6 +40,7 @@ fn found(scope: &ReleaseScope, release: &ReleaseSummary) -> Found {
 impl Listable for App {
     type Filter = Filter;
 
+    const LIST_DESCRIPTION: &'static str = "Lists the Helm releases in a cluster, for `terraform query`.";
     const IDENTITY: &'static [IdentityAttribute] = &[
         listable::CLUSTER_ID,
         IdentityAttribute { name: "namespace", description: "The namespace that the release is in." },
@@ -59,10 +59,6 @@ impl Listable for App {
             name: listable::part(diags, identity, "name", ids::RELEASE)?.to_owned(),
         };
         Some(at.to_string())
-    }
-
-    fn filter_block() -> Block {
-        schema::block::<Filter>("Lists the Helm releases in a cluster, for `terraform query`.")
     }
 
     fn validate_filter(diags: &mut Diagnostics, filter: &Filter) {

@@ -1,6 +1,5 @@
 use async_trait::async_trait;
 use tf_provider::Diagnostics;
-use tf_provider::schema::Block;
 use tf_provider::value::Value;
 
 use super::release::overview::{self, Manager, Offer};
@@ -65,12 +64,9 @@ impl Listed {
 
 #[async_trait]
 impl Lookup for AppsData {
-    fn block() -> Block {
-        schema::block::<Self>(
-            "All Helm releases in a cluster, and the newest version of each one's chart. It gives none of their \
-             values.",
-        )
-    }
+    const TYPE_NAME: &'static str = "rancherapps_apps";
+    const DESCRIPTION: &'static str = "All Helm releases in a cluster, and the newest version of each one's chart. It gives none of their \
+         values.";
 
     fn validate(&self, diags: &mut Diagnostics) {
         ReleaseScope::check(diags, &self.cluster_id, &self.namespace);

@@ -2,18 +2,19 @@
 
 mod apply;
 mod checks;
-pub mod data_source;
+mod data_source;
 mod drift;
 mod helm_release;
+mod id;
 mod import;
 mod list;
-pub mod list_data_source;
+mod list_data_source;
 pub mod merge_values;
 mod namespace;
 mod objects;
 mod plan;
 mod read;
-pub mod release;
+mod release;
 mod runner;
 mod schema;
 mod scope;
@@ -23,9 +24,11 @@ mod wiring_tests;
 mod write_only;
 
 use async_trait::async_trait;
+pub use data_source::AppData;
+pub use id::parse_app_id;
+pub use list_data_source::AppsData;
 pub use schema::App;
 use tf_provider::Diagnostics;
-use tf_provider::schema::Block;
 
 use self::state::Private;
 use crate::kube::guard::DeletionPolicy;
@@ -43,13 +46,8 @@ impl Managed for App {
 
     const TYPE_NAME: &'static str = "rancherapps_app";
     const MOVES_FROM: &'static [&'static str] = &["rancher2_app_v2", helm_release::TYPE_NAME];
-
-    fn block() -> Block {
-        crate::terraform::schema::block::<Self>(
-            "A Helm release that is installed through Rancher. The apply waits for the cluster, the catalog and \
-             whatever the chart needs, and repairs a release that is stuck.",
-        )
-    }
+    const DESCRIPTION: &'static str = "A Helm release that is installed through Rancher. The apply waits for the cluster, the catalog and \
+         whatever the chart needs, and repairs a release that is stuck.";
 
     fn validate(&self, diags: &mut Diagnostics) {
         self.inputs(diags);

@@ -7,7 +7,7 @@ use super::release::marks::{self, Secrets};
 use super::release::{self, Error, History, Location, Notice, globals};
 use super::state::{Private, parsed_values};
 use super::write_only::{self, Unseen};
-use super::{App, namespace, objects};
+use super::{App, namespace, objects, parse_app_id};
 use crate::helm::constraint::Requirement;
 use crate::helm::placeholders::{SecretKeys, WITHHELD};
 use crate::helm::record::Status;
@@ -19,7 +19,7 @@ use crate::redact::logins;
 use crate::terraform::input::{Text, TextMap, is_on, known, non_empty, refresh_map, string, text, text_map, texts};
 use crate::terraform::resource::Call;
 use crate::terraform::schema::Attributes;
-use crate::terraform::{holding, ids, report};
+use crate::terraform::{holding, report};
 use crate::wait::{Failure, Purpose};
 
 /// How many of a release's objects are remembered, to tell a release that has lost its App from one that is gone.
@@ -164,7 +164,7 @@ pub fn reflect(mut app: App, private: &mut Private, at: &Location, history: &His
 
 /// rancher2's attributes have our names. A refresh follows, and fills in the rest.
 pub fn moved(mut app: App) -> (App, Private) {
-    let at = ids::app(&string(&app.id)).unwrap_or_else(|_| app.typed_location());
+    let at = parse_app_id(&string(&app.id)).unwrap_or_else(|_| app.typed_location());
     (app.release_namespace, app.release_name) = (known(&at.namespace), known(&at.name));
     app.resolved_version = app.chart_version.clone();
     app.project_id = non_empty(text(&app.project_id).unwrap_or_default());

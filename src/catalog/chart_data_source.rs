@@ -1,6 +1,5 @@
 use async_trait::async_trait;
 use tf_provider::Diagnostics;
-use tf_provider::schema::Block;
 use tf_provider::value::Value;
 
 use super::index::chart::{self, Query};
@@ -90,12 +89,9 @@ async fn versions(waiter: &Waiter, repo: &Repo, resolved: &Chart) -> Result<Vec<
 
 #[async_trait]
 impl Lookup for ChartData {
-    fn block() -> Block {
-        schema::block::<Self>(
-            "A chart in a catalog, with the versions that fit the cluster. To have an app follow new versions, use \
-             `resolved_version` as its `chart_version`.",
-        )
-    }
+    const TYPE_NAME: &'static str = "rancherapps_chart";
+    const DESCRIPTION: &'static str = "A chart in a catalog, with the versions that fit the cluster. To have an app follow new versions, use \
+         `resolved_version` as its `chart_version`.";
 
     fn validate(&self, diags: &mut Diagnostics) {
         self.query(diags);

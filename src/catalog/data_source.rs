@@ -1,10 +1,9 @@
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
 use tf_provider::schema::Block;
 
+use super::Fields;
 use super::index::repository;
-use super::state::Fields;
 use crate::terraform::configured::Run;
 use crate::terraform::data_source::Lookup;
 use crate::terraform::input::{Check, string};
@@ -12,27 +11,25 @@ use crate::terraform::report::Explain;
 use crate::terraform::{ids, schema};
 use crate::wait::Purpose;
 
-#[derive(Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct CatalogData(Fields);
-
 #[async_trait]
-impl Lookup for CatalogData {
+impl Lookup for Fields {
+    const TYPE_NAME: &'static str = "rancherapps_catalog";
+    const DESCRIPTION: &'static str =
+        "An existing catalog. The data source waits until Rancher has downloaded its index.";
+
     fn block() -> Block {
-        schema::read_only_block::<Fields>(
-            "An existing catalog. The data source waits until Rancher has downloaded its index.",
-        )
+        schema::read_only_block::<Self>(Self::DESCRIPTION)
     }
 
     fn validate(&self, diags: &mut Diagnostics) {
-        diags.word("cluster_id", &self.0.cluster_id);
-        diags.name("name", &self.0.name, ids::OBJECT);
+        diags.word("cluster_id", &self.cluster_id);
+        diags.name("name", &self.name, ids::OBJECT);
     }
 
     async fn read(self, run: &Run, diags: &mut Diagnostics) -> Option<Self> {
-        let (cluster, name) = (string(&self.0.cluster_id), string(&self.0.name));
+        let (cluster, name) = (string(&self.cluster_id), string(&self.name));
         let waiter = run.waiter(&cluster, format!("lookup of catalog {cluster}.{name}"), Purpose::Lookup);
         let settled = repository::settled(&waiter, &name).await.explain(diags)?;
-        Some(Self(Fields::of(&cluster, &settled)))
+        Some(Self::of(&cluster, &settled))
     }
 }

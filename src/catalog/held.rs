@@ -7,18 +7,18 @@ use async_trait::async_trait;
 use tf_provider::Diagnostics;
 
 use super::index::repository;
-use super::secret;
-use super::state::{self, Fields};
+use super::{Fields, secret, state};
 use crate::kube::credentials::{Credentials, SecretStore};
 use crate::ownership::held::{Found, Held};
 use crate::ownership::requests::{Stored, unless_being_deleted};
 use crate::ownership::{Holders, Subject};
 use crate::rancher::Optional;
 use crate::rancher::kube::{Edits, Strings};
-use crate::rancher::repo::{BUILT_IN_CATALOGS, Repo, RepoChange, SecretRef};
+use crate::rancher::repo::{self, BUILT_IN_CATALOGS, Repo, RepoChange, SecretRef};
 use crate::rancher::server_version::ServerVersion;
 use crate::shared::lock;
-use crate::wait::{Failure, Hold, OUTDATED, Waiter, Written};
+use crate::terraform::report;
+use crate::wait::{CLEANUP_TIME, Failure, Hold, OUTDATED, Waiter, Written};
 
 pub struct HeldCatalog {
     pub subject: Subject,
@@ -85,14 +85,19 @@ impl HeldCatalog {
         names.into_iter().map(|name| format!("`{name}`")).chain(credentials).collect()
     }
 
+    /// Deletes the Secrets that the catalog does not use. It goes on after a failure or an interrupt.
     pub async fn clean_up_secrets(&self, waiter: &Waiter, diags: &mut Diagnostics) {
+        let (brief, has_failed) = (waiter.for_cleanup(), !diags.errors.is_empty());
+        let waiter = if has_failed || waiter.remaining() < CLEANUP_TIME { &brief } else { waiter };
         let namespaces = lock(&self.secret_namespaces).clone();
-        secret::clean_up(waiter, diags, &self.name, namespaces).await;
+        for namespace in namespaces {
+            report::warn(diags, secret::store_in(&namespace, &self.name).clean_up(waiter).await);
+        }
     }
 }
 
 fn stored(repo: &Repo) -> Stored<'_> {
-    Stored { at: repo.location(), seen: &repo.metadata, explain: &Hold::from }
+    Stored { at: repo::location(&repo.metadata.name), seen: &repo.metadata, explain: &Hold::from }
 }
 
 fn is_applied(edits: &Edits, to: &Strings) -> bool {

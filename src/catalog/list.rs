@@ -2,7 +2,6 @@
 
 use async_trait::async_trait;
 use tf_provider::Diagnostics;
-use tf_provider::schema::Block;
 use tf_provider::value::Value;
 
 use super::Catalog;
@@ -35,6 +34,7 @@ fn set_by_users(map: &TextMap) -> TextMap {
 impl Listable for Catalog {
     type Filter = Filter;
 
+    const LIST_DESCRIPTION: &'static str = "Lists the catalogs in a cluster, for `terraform query`.";
     const IDENTITY: &'static [IdentityAttribute] =
         &[listable::CLUSTER_ID, IdentityAttribute { name: "name", description: "The name of the catalog." }];
 
@@ -47,10 +47,6 @@ impl Listable for Catalog {
         Some(format!("{cluster}.{}", listable::part(diags, identity, "name", ids::OBJECT)?))
     }
 
-    fn filter_block() -> Block {
-        schema::block::<Filter>("Lists the catalogs in a cluster, for `terraform query`.")
-    }
-
     fn validate_filter(diags: &mut Diagnostics, filter: &Filter) {
         diags.word("cluster_id", &filter.cluster_id);
     }
@@ -58,9 +54,12 @@ impl Listable for Catalog {
     async fn list(run: &Run, diags: &mut Diagnostics, filter: &Filter) -> Option<Vec<Found>> {
         let cluster = string(&filter.cluster_id);
         let waiter = run.waiter(&cluster, format!("list of catalogs in cluster {cluster}"), Purpose::Lookup);
-        let list = || async { Ok(waiter.api().repos().await?) };
-        let names =
-            waiter.until("the list of catalogs", list).await.explain(diags)?.into_iter().map(|it| it.metadata.name);
+        let names = waiter
+            .ask("the list of catalogs", || waiter.api().repos())
+            .await
+            .explain(diags)?
+            .into_iter()
+            .map(|it| it.metadata.name);
         let is_wanted = |name: &String| is_on(&filter.include_system) || !BUILT_IN_CATALOGS.contains(&name.as_str());
         let found =
             |name: String| Found { identity: listable::identity::<Self>(&[&cluster, &name]), display_name: name };

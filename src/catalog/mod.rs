@@ -1,7 +1,7 @@
 //! `rancherapps_catalog`.
 
-pub mod chart_data_source;
-pub mod data_source;
+mod chart_data_source;
+mod data_source;
 mod held;
 pub mod index;
 mod list;
@@ -10,14 +10,14 @@ mod state;
 mod write;
 
 use async_trait::async_trait;
-pub use state::Catalog;
+pub use chart_data_source::ChartData;
+pub use state::{Catalog, Fields};
 use tf_provider::Diagnostics;
-use tf_provider::schema::Block;
 use tf_provider::value::Value;
 
 use self::index::download::Indexing;
 use self::index::repository;
-use self::state::{DEFAULT_BRANCH, Fields, Private};
+use self::state::{DEFAULT_BRANCH, Private};
 use crate::ownership::{ANNOTATION_PREFIX, Live, Subject};
 use crate::plugin::{Report, headline};
 use crate::rancher::repo::Repo;
@@ -27,7 +27,7 @@ use crate::terraform::input::{Check, known, non_empty, plan_map, refresh_map, st
 use crate::terraform::renames::{Key, Target};
 use crate::terraform::report::Explain;
 use crate::terraform::resource::{Call, Managed, Planning};
-use crate::terraform::schema::{self, Attributes};
+use crate::terraform::schema::Attributes;
 use crate::terraform::{holding, ids, timeouts};
 use crate::wait::{Failure, Purpose};
 
@@ -76,13 +76,8 @@ impl Managed for Catalog {
 
     const TYPE_NAME: &'static str = "rancherapps_catalog";
     const MOVES_FROM: &'static [&'static str] = &["rancher2_catalog_v2"];
-
-    fn block() -> Block {
-        schema::block::<Self>(
-            "A chart repository in one cluster, which Rancher calls a ClusterRepo. It can be an HTTP repository, a \
-             git repository or an OCI registry. The apply waits until Rancher has downloaded its index.",
-        )
-    }
+    const DESCRIPTION: &'static str = "A chart repository in one cluster, which Rancher calls a ClusterRepo. It can be an HTTP repository, a \
+         git repository or an OCI registry. The apply waits until Rancher has downloaded its index.";
 
     fn validate(&self, diags: &mut Diagnostics) {
         self.fields.validate(diags);
@@ -165,7 +160,7 @@ impl Managed for Catalog {
         let fields = self.fields.clone();
         let (name, stored) = (string(&fields.name), fields.checked_settings());
         let waiter = run.waiter(&string(&fields.cluster_id), fields.subject(), Purpose::Refresh);
-        let Some(repo) = waiter.until("the catalog", || async { Ok(waiter.api().repo(&name).await?) }).await? else {
+        let Some(repo) = waiter.ask("the catalog", || waiter.api().repo(&name)).await? else {
             return Ok(None);
         };
         let (mut state, mut live) = (self.clone(), repo.spec.settings.clone());
@@ -207,8 +202,7 @@ impl Managed for Catalog {
     async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Self, Private)> {
         let (cluster, name) = diags.valid("id", ids::catalog(id))?;
         let waiter = run.waiter(&cluster, format!("import of catalog {id}"), Purpose::Import);
-        let found =
-            waiter.until("the catalog", || async { Ok(waiter.api().repo(&name).await?) }).await.explain(diags)?;
+        let found = waiter.ask("the catalog", || waiter.api().repo(&name)).await.explain(diags)?;
         let Some(repo) = found else {
             diags.fail(headline!("Nothing to import"), format!("Cluster {cluster} has no catalog {name:?}."));
             return None;

@@ -8,8 +8,8 @@ use tf_provider::value::Value;
 
 use super::held::HeldCatalog;
 use super::index::repository;
-use super::state::{self, Fields, Private};
-use super::{Catalog, secret};
+use super::state::{self, Private};
+use super::{Catalog, Fields, secret};
 use crate::ownership::Intent;
 use crate::ownership::held::{Work, give_up};
 use crate::ownership::lock::lock_object;
@@ -59,8 +59,8 @@ async fn wanted(
         return None;
     }
     if logins::has_placeholder(settings.source()) {
-        let read = || async { Ok(waiter.api().repo(&string(&planned.name)).await?) };
-        let live = waiter.until("the catalog", read).await.explain(diags)?;
+        let name = string(&planned.name);
+        let live = waiter.ask("the catalog", || waiter.api().repo(&name)).await.explain(diags)?;
         let present = live.as_ref().map_or("", |repo| repo.spec.settings.source());
         let argument = if settings.git_repo.is_empty() { "url" } else { "git_repo" };
         *settings.source_mut() = diags.valid(argument, logins::restore(settings.source(), present))?;

@@ -1,6 +1,5 @@
 use async_trait::async_trait;
 use tf_provider::Diagnostics;
-use tf_provider::schema::Block;
 use tf_provider::value::Value;
 
 use super::list_data_source::listing_error;
@@ -63,8 +62,11 @@ impl From<FleetStatus> for Fleet {
 
 async fn id_of(run: &Run, diags: &mut Diagnostics, name: &str) -> Option<String> {
     let waiter = run.waiter(Scope::Rancher, format!("lookup of cluster {name}"), Purpose::Lookup);
-    let search = || async { Ok(run.server.client.cluster_ids_named(name).await?) };
-    let ids = waiter.until("the list of clusters", search).await.map_err(listing_error).explain(diags)?;
+    let ids = waiter
+        .ask("the list of clusters", || run.server.client.cluster_ids_named(name))
+        .await
+        .map_err(listing_error)
+        .explain(diags)?;
     let detail = match ids.as_slice() {
         [id] => return Some(id.clone()),
         [] => format!("The token sees no cluster with the display name or provisioning name {name:?}."),
@@ -76,9 +78,8 @@ async fn id_of(run: &Run, diags: &mut Diagnostics, name: &str) -> Option<String>
 
 #[async_trait]
 impl Lookup for ClusterData {
-    fn block() -> Block {
-        schema::block::<Self>("One cluster. The data source waits until the cluster answers through Rancher.")
-    }
+    const TYPE_NAME: &'static str = "rancherapps_cluster";
+    const DESCRIPTION: &'static str = "One cluster. The data source waits until the cluster answers through Rancher.";
 
     fn validate(&self, diags: &mut Diagnostics) {
         let undecided = self.cluster_id.is_unknown() || self.name.is_unknown();

@@ -2,7 +2,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
 use tf_provider::Diagnostics;
-use tf_provider::schema::Block;
 use tf_provider::value::Value;
 
 use crate::plugin::{Message, Report, Reportable, headline};
@@ -12,7 +11,7 @@ use crate::terraform::configured::Run;
 use crate::terraform::data_source::Lookup;
 use crate::terraform::input::{Check, Text, TextMap, entries, non_empty, text_map};
 use crate::terraform::report::Explain;
-use crate::terraform::schema::{self, attributes, computed, optional};
+use crate::terraform::schema::{attributes, computed, optional};
 use crate::wait::{Failure, Purpose, Scope};
 
 attributes! {
@@ -99,12 +98,9 @@ fn by_display_name(diags: &mut Diagnostics, mut clusters: Vec<ClusterSummary>) -
 
 #[async_trait]
 impl Lookup for ClustersData {
-    fn block() -> Block {
-        schema::block::<Self>(
-            "The clusters that the token can see. A cluster that is down or still being built is listed too, so a \
-             `for_each` over the result keeps its apps.",
-        )
-    }
+    const TYPE_NAME: &'static str = "rancherapps_clusters";
+    const DESCRIPTION: &'static str = "The clusters that the token can see. A cluster that is down or still being built is listed too, so a \
+         `for_each` over the result keeps its apps.";
 
     fn validate(&self, diags: &mut Diagnostics) {
         // Ignoring such an entry would select more clusters than were meant.
@@ -115,8 +111,7 @@ impl Lookup for ClustersData {
 
     async fn read(self, run: &Run, diags: &mut Diagnostics) -> Option<Self> {
         let waiter = run.waiter(Scope::Rancher, "list of clusters", Purpose::Lookup);
-        let list = || async { Ok(run.server.client.clusters().await?) };
-        let listed = waiter.until("the list of clusters", list).await.map_err(listing_error);
+        let listed = waiter.ask("the list of clusters", || run.server.client.clusters()).await.map_err(listing_error);
         let mut clusters = listed.explain(diags)?;
         let wanted = entries(&self.labels);
         clusters.retain(|cluster| has_labels(cluster, &wanted));

@@ -1,5 +1,9 @@
 //! Clusters: waiting until one answers, and looking them up.
-pub mod data_source;
+mod data_source;
 mod goal;
-pub mod list_data_source;
+mod list_data_source;
 pub mod sync;
+
+pub use data_source::ClusterData;
+pub use list_data_source::ClustersData;
+pub use sync::ClusterSync;

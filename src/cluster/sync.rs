@@ -2,7 +2,6 @@
 
 use async_trait::async_trait;
 use tf_provider::Diagnostics;
-use tf_provider::schema::Block;
 use tf_provider::value::Value::{self};
 
 use super::goal::Goal;
@@ -98,13 +97,8 @@ impl Managed for ClusterSync {
     fn cluster(&self) -> &str {
         self.cluster_id.as_deref_option().unwrap_or_default()
     }
-
-    fn block() -> Block {
-        schema::block::<Self>(
-            "Waits until a cluster answers through Rancher. Make the resources of other providers depend on it. This \
-             provider's own resources do not need it, because they wait by themselves.",
-        )
-    }
+    const DESCRIPTION: &'static str = "Waits until a cluster answers through Rancher. Make the resources of other providers depend on it. This \
+         provider's own resources do not need it, because they wait by themselves.";
 
     fn validate(&self, diags: &mut Diagnostics) {
         self.goal(diags);

@@ -58,7 +58,7 @@ pub struct Flag {
 
 pub async fn read(waiter: &Waiter, name: &str) -> Result<Flag, Failure> {
     let client = &waiter.server.client;
-    let found = waiter.until(format!("feature {name}"), || async { Ok(client.feature(name).await?) }).await?;
+    let found = waiter.ask(format!("feature {name}"), || client.feature(name)).await?;
     let has_object = found.is_some();
     let mut feature = found.unwrap_or_else(|| Feature { id: name.to_owned(), ..Feature::default() });
     let mut known_instead = None;
@@ -67,8 +67,8 @@ pub async fn read(waiter: &Waiter, name: &str) -> Result<Flag, Failure> {
         match default_without_object(name, &waiter.settings().await?.version) {
             Some(default) => feature.status = FeatureStatus { default, dynamic: false, ..feature.status },
             None if !has_object => {
-                let list = || async { Ok(client.effective_features().await?) };
-                known_instead = Some(waiter.until("Rancher's features", list).await?.into_keys().collect());
+                known_instead =
+                    Some(waiter.ask("Rancher's features", || client.effective_features()).await?.into_keys().collect());
             }
             None => {}
         }

@@ -5,7 +5,6 @@ mod held;
 
 use async_trait::async_trait;
 use tf_provider::Diagnostics;
-use tf_provider::schema::Block;
 use tf_provider::value::Value;
 
 use self::held::HeldFlag;
@@ -21,7 +20,7 @@ use crate::terraform::input::{Check, Flag, Text, is_on, known, string};
 use crate::terraform::renames::{Key, Target};
 use crate::terraform::report::{self, Explain};
 use crate::terraform::resource::{Call, Managed};
-use crate::terraform::schema::{self, Attributes, attributes, computed, optional, required};
+use crate::terraform::schema::{Attributes, attributes, computed, optional, required};
 use crate::terraform::timeouts::{self, Timeouts};
 use crate::wait::{Failure, Purpose, Scope, Waiter};
 
@@ -60,13 +59,8 @@ impl Managed for Feature {
     type Private = ();
 
     const TYPE_NAME: &'static str = "rancherapps_feature";
-
-    fn block() -> Block {
-        schema::block::<Self>(
-            "A Rancher feature flag. If the change makes Rancher restart, the apply waits until Rancher answers \
-             again. A destroy restores the earlier value.",
-        )
-    }
+    const DESCRIPTION: &'static str = "A Rancher feature flag. If the change makes Rancher restart, the apply waits until Rancher answers \
+         again. A destroy restores the earlier value.";
 
     fn validate(&self, diags: &mut Diagnostics) {
         diags.name("name", &self.name, ids::OBJECT);

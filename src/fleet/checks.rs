@@ -33,7 +33,7 @@ pub async fn check_claims<S: Source>(prior: &Fleet<S>, planned: Option<&Fleet<S>
     }
     let (waiter, id, next) = (waiter(run, prior), prior.parent_id(), planned.map(Fleet::checked_spec));
     let check = async {
-        let parent = waiter.until(format!("the {id}"), || async { Ok(waiter.api().fleet_parent(&id).await?) }).await?;
+        let parent = waiter.ask(format!("the {id}"), || waiter.api().fleet_parent(&id)).await?;
         let is_affected =
             |parent: &_| planned.is_some() || Live::of(parent).relation(&prior.hold().in_state()) == Relation::Only;
         let Some(parent) = parent.filter(|parent| is_affected(&parent.metadata)) else { return Ok(()) };
@@ -83,8 +83,10 @@ pub async fn warn_of_changes<S: Source>(run: &Run, diags: &mut Diagnostics, prio
     } else if spec::field(&before, "targets") != spec::field(&after, "targets") {
         let (change, waiter) =
             (TargetChange { before: Some(Targets::of(&before)), after: Targets::of(&after) }, waiter(run, prior));
-        let read = || async { Ok(Workspace::read(waiter.api(), &id.workspace, &change).await?) };
-        let outcome = match waiter.until("the workspace's clusters", read).await {
+        let outcome = match waiter
+            .ask("the workspace's clusters", || Workspace::read(waiter.api(), &id.workspace, &change))
+            .await
+        {
             Ok(workspace) => workspace.describe_change(&change, effect),
             Err(failure) => {
                 run.could_not_check(diags, headline!("Fleet's objects not checked"), &failure);

@@ -14,7 +14,6 @@ mod write;
 
 use async_trait::async_trait;
 use tf_provider::Diagnostics;
-use tf_provider::schema::Block;
 use tf_provider::value::Value;
 
 use self::rollout::{held, spec};
@@ -27,7 +26,7 @@ use crate::terraform::input::{known, text};
 use crate::terraform::renames::{Key, Target};
 use crate::terraform::report::Explain;
 use crate::terraform::resource::{Call, Managed, Planning};
-use crate::terraform::schema::{self, Attributes};
+use crate::terraform::schema::Attributes;
 use crate::terraform::{holding, timeouts};
 use crate::wait::Failure;
 
@@ -77,10 +76,7 @@ impl<S: Source> Managed for Fleet<S> {
         ParentKind::HelmOp => "rancherapps_fleet_app",
         ParentKind::GitRepo => "rancherapps_fleet_repo",
     };
-
-    fn block() -> Block {
-        schema::block::<Self>(S::DESCRIPTION)
-    }
+    const DESCRIPTION: &'static str = S::DESCRIPTION;
 
     fn validate(&self, diags: &mut Diagnostics) {
         self.request(diags);

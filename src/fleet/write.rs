@@ -40,8 +40,11 @@ async fn prepare<S: Source>(
     unless_errors(diags, ())?;
     installed::installed(waiter, &id).await.explain(diags)?;
     if hidden::has_placeholders(&request.spec) {
-        let read = || async { Ok(waiter.api().fleet_parent(&id).await?) };
-        let live = waiter.until(format!("the {id}"), read).await.explain(diags)?.map(|parent| parent.spec);
+        let live = waiter
+            .ask(format!("the {id}"), || waiter.api().fleet_parent(&id))
+            .await
+            .explain(diags)?
+            .map(|parent| parent.spec);
         request.spec = hidden::restored(&request.spec, &live.unwrap_or_default()).explain(diags)?;
     }
     installed::may_join(waiter, &id.workspace, &Targets::of(&request.spec).ids()).await.explain(diags)?;
@@ -69,25 +72,11 @@ async fn finish<S: Source>(
         );
         diags.warn(headline!("Objects are modified"), detail);
     }
-    clean_up_secrets(parent, &waiter, diags).await;
+    report::warn(diags, parent.clean_up_secrets(&waiter).await);
     Private {
         has_credentials: parent.has_credentials(),
         unconfirmed: false,
         has_claims: !snapshot.parent.status.claims.is_empty(),
-    }
-}
-
-async fn clean_up_secrets(parent: &HeldParent, waiter: &Waiter, diags: &mut Diagnostics) {
-    if let Err(failure) = parent.clean_up_secrets(&waiter.for_cleanup()).await {
-        let id = &parent.id;
-        let detail = format!(
-            "The provider could not check for Secrets with credentials that the {id} no longer uses. To see them, run \
-             this on the cluster `local`:\n\n    kubectl get secrets --namespace {} --selector \
-             rancherapps/credentials-of-kind={}\n\n{failure}",
-            id.workspace,
-            id.kind.name()
-        );
-        diags.warn(headline!("Old credentials may remain"), detail);
     }
 }
 
@@ -160,7 +149,7 @@ async fn report_failed_create(
         diags.warn(headline!("Rollout is not in the state yet"), detail);
     }
     if failure.cause::<Refusal>().is_none() {
-        clean_up_secrets(parent, waiter, diags).await;
+        report::warn(diags, parent.clean_up_secrets(waiter).await);
     }
     report::fail(diags, failure);
 }
@@ -213,7 +202,7 @@ pub async fn destroy<S: Source>(state: &Fleet<S>, Call { run, diags, private }: 
     };
     let notice = give_up(&parent, &waiter, &state.hold().in_state(), intent).await.explain(diags)?;
     if notice.is_none() {
-        clean_up_secrets(&parent, &waiter, diags).await;
+        report::warn(diags, parent.clean_up_secrets(&waiter).await);
     }
     report::warn(diags, notice);
     Some(())

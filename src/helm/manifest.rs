@@ -8,8 +8,8 @@ use serde_json::{Map, Value};
 
 use super::yaml::{self, Limits, RepeatedKeys, YamlError};
 
-/// For manifests that Helm rendered, which are bounded by the size of a release record.
-pub const RELEASE_LIMITS: Limits = Limits { bytes: super::record::MAX_UNPACKED_BYTES as usize, depth: 200 };
+/// For a release record, and so for the manifest in it. One is at most 1 MiB packed, and about ten times that unpacked.
+pub const RELEASE_LIMITS: Limits = Limits { bytes: 32 << 20, depth: 200 };
 
 /// The API groups that are part of Kubernetes itself, apart from those without a dot in their name.
 const BUILT_IN: [&str; 15] = [
@@ -47,6 +47,11 @@ pub struct ObjectRef {
 }
 
 impl ObjectRef {
+    pub fn new(api_version: &str, kind: &str, namespace: &str, name: &str) -> Self {
+        let [api_version, kind, namespace, name] = [api_version, kind, namespace, name].map(str::to_owned);
+        Self { api_version, kind, name, namespace }
+    }
+
     /// The API group, which is empty for the core kinds.
     pub fn group(&self) -> &str {
         self.api_version.split_once('/').map_or("", |(group, _)| group)

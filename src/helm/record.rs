@@ -12,8 +12,7 @@ use super::chart::Chart;
 use super::manifest::{self, ObjectRef};
 use super::values::Values;
 
-/// A record is at most 1 MiB packed; real ones unpack to about ten times that.
-pub const MAX_UNPACKED_BYTES: u64 = 32 << 20;
+pub const MAX_UNPACKED_BYTES: u64 = manifest::RELEASE_LIMITS.bytes as u64;
 
 /// Rancher takes a request of 1 MiB at most, in which the Secret's name and labels must fit too.
 const MAX_WRITABLE_BYTES: usize = (1 << 20) - 2048;

@@ -8,8 +8,10 @@ use std::collections::BTreeMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
+use crate::helm::manifest::ObjectRef;
 use crate::ownership::fresh_id;
-use crate::rancher::objects::{AnyObject, Apply, Collection};
+use crate::plugin::{Message, headline};
+use crate::rancher::objects::{AnyObject, Apply, Collection, Location};
 use crate::rancher::{ApiError, Kind, Optional};
 use crate::wait::{Failure, Waiter, advising_on_rights};
 
@@ -66,22 +68,6 @@ impl Credentials {
     }
 }
 
-/// The object that uses the credentials.
-#[derive(Clone, Debug)]
-pub struct Owner {
-    pub api_version: &'static str,
-    pub kind: &'static str,
-    pub name: String,
-}
-
-/// An owner that exists, as it was just read.
-#[derive(Clone, Copy)]
-pub struct InUse<'a> {
-    pub owner_uid: &'a str,
-    /// The Secret of this namespace that its spec names; empty for none.
-    pub secret_name: &'a str,
-}
-
 /// What a refresh finds under a Secret's name.
 pub enum Found {
     Credentials(Credentials),
@@ -94,11 +80,14 @@ pub enum Found {
 /// One owner's Secrets in one namespace of the waiter's cluster. No other Secret is ever changed or deleted.
 ///
 /// To write the owner, keep the Secret that it names if that [`holds`](Self::holds) the wanted credentials, and else name
-/// the one from [`create`](Self::create). After a create, an update or a destroy, even a failed one, read the owner
-/// again and [`clean_up`](Self::clean_up).
+/// the one from [`create`](Self::create). After a create, an update or a destroy, even a failed one,
+/// [`clean_up`](Self::clean_up).
 #[derive(Clone, Debug)]
 pub struct SecretStore {
-    pub owner: Owner,
+    /// The object that uses the credentials.
+    pub owner: Location,
+    /// A JSON pointer to where the owner names its Secret.
+    pub name_field: String,
     pub namespace: String,
 }
 
@@ -124,7 +113,7 @@ impl SecretStore {
     fn has_made(&self, secret: &AnyObject) -> bool {
         let metadata = &secret.metadata;
         self.could_have_named(&metadata.name)
-            && metadata.labels.get(OWNER_KIND).is_some_and(|kind| kind == self.owner.kind)
+            && metadata.labels.get(OWNER_KIND).is_some_and(|kind| *kind == self.owner.collection.kind)
             && metadata.annotations.get(OWNER_NAME) == Some(&self.owner.name)
     }
 
@@ -159,7 +148,7 @@ impl SecretStore {
         json!({
             "apiVersion": "v1", "kind": "Secret", "type": credentials.secret_type(), "immutable": true,
             "metadata": {
-                "name": name, "labels": {OWNER_KIND: self.owner.kind}, "annotations": {OWNER_NAME: self.owner.name},
+                "name": name, "labels": {OWNER_KIND: self.owner.collection.kind}, "annotations": {OWNER_NAME: self.owner.name},
             },
             "data": credentials.secret_data(),
         })
@@ -178,22 +167,30 @@ impl SecretStore {
         Ok(name)
     }
 
-    /// Deletes the owner's Secrets, apart from the one in use. `None` means that the owner does not exist.
+    /// Deletes the owner's Secrets, apart from the one in use. Returns a warning if it cannot.
     ///
     /// The one in use gets a reference to its owner, so that Kubernetes deletes it if someone else deletes the owner.
-    pub async fn clean_up(&self, waiter: &Waiter, in_use: Option<InUse<'_>>) -> Result<(), Failure> {
-        waiter
-            .until(self.gate(), || async { advising_on_rights(self.try_clean_up(waiter, in_use).await, RIGHTS_ADVICE) })
-            .await
+    pub async fn clean_up(&self, waiter: &Waiter) -> Option<Message> {
+        let clean = || async { advising_on_rights(self.try_clean_up(waiter).await, RIGHTS_ADVICE) };
+        let failure = waiter.until(self.gate(), clean).await.err()?;
+        let (owner, cluster, namespace) = (self.owner.reference(), waiter.api().id, &self.namespace);
+        let detail = format!(
+            "The provider could not check for Secrets with credentials that the {owner} no longer uses. To see them, run \
+             this on the cluster {cluster}:\n\n    kubectl get secrets --namespace {namespace} --selector \
+             {OWNER_KIND}={}\n\n{failure}",
+            owner.kind
+        );
+        Some(Message::new(headline!("Old credentials may remain"), detail))
     }
 
-    async fn try_clean_up(&self, waiter: &Waiter, in_use: Option<InUse<'_>>) -> Result<(), ApiError> {
-        let (secrets, selector) = (self.secrets(), format!("{OWNER_KIND}={}", self.owner.kind));
+    async fn try_clean_up(&self, waiter: &Waiter) -> Result<(), ApiError> {
+        let owner = waiter.api().object(&self.owner).await?;
+        let (secrets, selector) = (self.secrets(), format!("{OWNER_KIND}={}", self.owner.collection.kind));
         let listed =
             waiter.api().objects(&secrets, &selector, |secret| self.has_made(&secret).then_some(secret)).await?;
         for secret in listed.into_iter().flatten() {
-            match in_use.filter(|in_use| in_use.secret_name == secret.metadata.name) {
-                Some(in_use) => self.refer_to_owner(waiter, &secret, in_use.owner_uid).await?,
+            match owner.as_ref().filter(|owner| owner.text(&self.name_field) == secret.metadata.name) {
+                Some(owner) => self.refer_to_owner(waiter, &secret, &owner.metadata.uid).await?,
                 None => waiter.api().delete_object(&secrets.member(&secret.metadata.name), &secret.metadata).await?,
             }
         }
@@ -204,7 +201,7 @@ impl SecretStore {
         if secret.text("/metadata/ownerReferences/0/uid") == owner_uid {
             return Ok(());
         }
-        let Owner { api_version, kind, name } = &self.owner;
+        let ObjectRef { api_version, kind, name, .. } = self.owner.reference();
         let reference = json!({"apiVersion": api_version, "kind": kind, "name": name, "uid": owner_uid});
         // With the uid, this cannot create a Secret that was deleted meanwhile.
         let metadata =
@@ -220,8 +217,8 @@ mod tests {
     use super::*;
 
     fn store(kind: &'static str, name: &str) -> SecretStore {
-        let owner = Owner { api_version: "example.com/v1", kind, name: name.to_owned() };
-        SecretStore { owner, namespace: "default".to_owned() }
+        let owner = Collection::new("example.com/v1", kind, "owners", "").member(name);
+        SecretStore { owner, name_field: String::new(), namespace: "default".to_owned() }
     }
 
     fn made_by(store: &SecretStore, credentials: &Credentials) -> AnyObject {

@@ -60,12 +60,7 @@ fn parse_object(path: &str) -> Option<ObjectRef> {
         [namespace, name] => (namespace, name),
         _ => return None,
     };
-    Some(ObjectRef {
-        api_version: parts[..kind].join("/"),
-        kind: parts[kind].to_owned(),
-        namespace: namespace.to_owned(),
-        name: name.to_owned(),
-    })
+    Some(ObjectRef::new(&parts[..kind].join("/"), parts[kind], namespace, name))
 }
 
 /// The object as a manifest would have it. A plan prints this text, so it has no login and no data of a Secret.
@@ -97,8 +92,9 @@ pub async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Man
     let waiter = run.waiter(&cluster, format!("import of manifest {id}"), Purpose::Import);
     let mut found = Vec::new();
     for object in &objects {
-        let read = || async { Ok(waiter.api().find(object, DEFAULT_NAMESPACE).await?) };
-        let Some(live) = waiter.until(object.to_string(), read).await.explain(diags)? else {
+        let Some(live) =
+            waiter.ask(object.to_string(), || waiter.api().find(object, DEFAULT_NAMESPACE)).await.explain(diags)?
+        else {
             let detail = format!("Cluster {cluster} has no {object} in {}.", object.api_version);
             diags.fail(headline!("Nothing to import"), detail);
             return None;

@@ -2,24 +2,11 @@
 
 use tf_provider::Diagnostics;
 
-use super::objects::Error;
 use super::objects::delete::Remains;
 use crate::kube::guard::DataNotice;
 use crate::ownership::Notice;
-use crate::plugin::{Headline, Report, Reportable, headline, list};
+use crate::plugin::{Report, Reportable, list};
 use crate::terraform::report;
-
-impl Reportable for Error {
-    fn headline(&self) -> Headline {
-        match self {
-            Self::Wait(failure) => failure.headline(),
-            Self::NoSuchKind { .. } => headline!("Unknown kind"),
-            Self::Unhealthy(unhealthy) => unhealthy.headline(),
-            Self::Rejected { .. } => headline!("Object not applied"),
-            Self::NotDeleted { .. } => headline!("Object not deleted"),
-        }
-    }
-}
 
 pub fn report_remains(diags: &mut Diagnostics, cluster: &str, Remains { notices, kept }: Remains) {
     report_notices(diags, notices);

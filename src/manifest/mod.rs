@@ -14,14 +14,13 @@ mod write;
 use async_trait::async_trait;
 pub use state::Manifest;
 use tf_provider::Diagnostics;
-use tf_provider::schema::Block;
 
 use self::state::Private;
 use crate::kube::guard::DeletionPolicy;
 use crate::terraform::configured::Run;
+use crate::terraform::holding;
 use crate::terraform::renames::Target;
 use crate::terraform::resource::{Call, Managed, Planning, Replacement};
-use crate::terraform::{holding, schema};
 use crate::wait::Failure;
 
 #[async_trait]
@@ -29,13 +28,8 @@ impl Managed for Manifest {
     type Private = Private;
 
     const TYPE_NAME: &'static str = "rancherapps_manifest";
-
-    fn block() -> Block {
-        schema::block::<Self>(
-            "Plain Kubernetes objects in one cluster, applied through Rancher with server-side apply. You can plan it \
-             before the cluster or the CRDs exist. See [manifests](../guides/manifests.md).",
-        )
-    }
+    const DESCRIPTION: &'static str = "Plain Kubernetes objects in one cluster, applied through Rancher with server-side apply. You can plan it \
+         before the cluster or the CRDs exist. See [manifests](../guides/manifests.md).";
 
     fn validate(&self, diags: &mut Diagnostics) {
         self.check(diags);

@@ -6,8 +6,9 @@ use tf_provider::value::Value;
 use super::Manifest;
 use super::history::History;
 use super::messages::report_remains;
+use super::objects::apply::{Outcome, Request, apply};
 use super::objects::delete::{self, Remains};
-use super::objects::{self, Change, Error, Member, MemberOutcome, Outcome};
+use super::objects::{Change, Error, Member, MemberOutcome};
 use super::state::{Entry, Item, Private};
 use crate::helm::manifest::ObjectRef;
 use crate::ownership::{Claimant, Gain, Notice};
@@ -68,7 +69,7 @@ async fn perform(planned: &Manifest, run: &Run, diags: &mut Diagnostics, work: W
     let ignore = drift_ignore::rules(diags, &planned.drift_ignore);
     let prerequisites = wait_for::prerequisites(diags, &planned.wait_for);
     let waiter = unless_errors(diags, waiter(run, planned, purpose))?;
-    let request = objects::Request {
+    let request = Request {
         members,
         dropped,
         me,
@@ -77,7 +78,7 @@ async fn perform(planned: &Manifest, run: &Run, diags: &mut Diagnostics, work: W
         prerequisites: &prerequisites,
         wait: is_on(&planned.wait),
     };
-    let mut outcome = objects::apply(&waiter, request).await;
+    let mut outcome = apply(&waiter, request).await;
     report_remains(diags, planned.cluster(), explaining_import(std::mem::take(&mut outcome.remains), is_imported));
     Some(outcome)
 }

@@ -1,12 +1,15 @@
 //! States and configurations as the CLI sends and takes them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
 
-use super::{Names, Report, headline};
+use super::{Report, headline};
+
+/// Names of attributes.
+pub type Names = BTreeSet<&'static str>;
 
 pub const NULL: [u8; 1] = [0xc0];
 

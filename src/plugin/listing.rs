@@ -5,9 +5,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt};
 use tf_provider::Diagnostics;
-use tf_provider::schema::Schema;
+use tf_provider::schema::Block;
 
-use super::service::{bytes, handle, packed};
+use super::handler::{bytes, handle, packed};
 use super::wire::list_resource::{Event, Request};
 use super::{Identity, IdentityAttribute, Report, headline, identity};
 
@@ -28,7 +28,7 @@ pub trait AnyListable: Send + Sync {
     fn import_id(&self, diags: &mut Diagnostics, identity: &Identity) -> Option<String>;
 
     /// Of the `config` block in a `list` block.
-    fn schema(&self) -> Schema;
+    fn schema(&self) -> Block;
     fn validate(&self, diags: &mut Diagnostics, config: &[u8]) -> Option<()>;
     async fn list(&self, diags: &mut Diagnostics, config: &[u8]) -> Option<Vec<Found>>;
     /// The state to print for a result, and to generate its configuration from.

@@ -1,9 +1,10 @@
-//! The plugin protocol: handshake, TLS, signals, and a gRPC service over tf-provider's traits.
+//! The plugin protocol: handshake, TLS, signals, and the gRPC service.
 
 pub mod codec;
 mod diagnostics;
 mod erased;
 mod function;
+mod handler;
 mod identity;
 mod listener;
 mod listing;
@@ -19,10 +20,10 @@ use std::time::Duration;
 use self::service::{Controller, Service};
 use self::wire::grpc_controller_server::GrpcControllerServer;
 use self::wire::provider_server::ProviderServer;
-pub use codec::{Change, Stored};
+pub use codec::{Change, Names, Stored};
 pub(crate) use diagnostics::headline;
 pub use diagnostics::{Headline, Message, Report, Reportable, list};
-pub use erased::{AnyResource, Names, Plugin};
+pub use erased::{AnyDataSource, AnyProvider, AnyResource, Plugin};
 pub use function::{ArgumentError, TextFunction};
 pub use identity::{Identity, IdentityAttribute};
 pub use listing::{AnyListable, Found};
@@ -57,7 +58,8 @@ pub async fn serve(plugin: Plugin, stop: CancellationToken) -> Result<(), ServeE
         return Err(ServeError::Protocol);
     }
     let client = std::env::var("PLUGIN_CLIENT_CERT").ok().filter(|pem| !pem.is_empty());
-    let tls = client.map(|pem| tls::Identity::pinned_to(&pem)).transpose()?;
+    let tls = client.map(|pem| tls::Identity::pinned_to(&pem)).transpose();
+    let tls = tls.map_err(|error| ServeError::Tls(error.to_string()))?;
     let shutdown = CancellationToken::new();
     watch_signals(stop.clone(), shutdown.clone())?;
 

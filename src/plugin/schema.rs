@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use tf_provider::schema::{Attribute, AttributeConstraint, AttributeType, Block, NestedBlock, Schema, StringKind};
+use tf_provider::schema::{Attribute, AttributeConstraint, AttributeType, Block, NestedBlock, StringKind};
 
 use super::Names;
 use super::wire::{self, Nesting};
 
-pub fn encode(schema: &Schema, write_only: &Names) -> wire::Schema {
-    wire::Schema { version: schema.version, block: Some(block(&schema.block, write_only)) }
+pub fn encode(schema: &Block, write_only: &Names) -> wire::Schema {
+    wire::Schema { version: schema.version, block: Some(block(schema, write_only)) }
 }
 
 fn block(block: &Block, write_only: &Names) -> wire::Block {

@@ -7,13 +7,12 @@ use tf_provider::Diagnostics;
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status};
 
-use super::codec::{self, NULL};
+use super::handler::{bytes, handle, packed};
 use super::wire::{
-    self, Packed, get_resource_identity_schemas, list_resource, upgrade_resource_identity,
-    validate_list_resource_config,
+    self, get_resource_identity_schemas, list_resource, upgrade_resource_identity, validate_list_resource_config,
 };
 use super::{
-    Change, Names, Plugin, Report, Stored, diagnostics, function, headline, identity, listing, schema, unknowns,
+    Change, Names, Plugin, Report, Stored, codec, diagnostics, function, headline, identity, listing, schema, unknowns,
 };
 
 type Reply<T> = Result<Response<T>, Status>;
@@ -45,33 +44,6 @@ fn named<'a, T>(types: &'a BTreeMap<&str, T>, name: &str, diags: &mut Diagnostic
     found
 }
 
-/// Runs a handler's body with secrets of its own, turning a panic or a silent failure into an error.
-macro_rules! handle {
-    (|$diags:ident| $body:expr) => {
-        crate::redact::scope(async {
-            let mut collected = Diagnostics::default();
-            let $diags = &mut collected;
-            let work = std::panic::AssertUnwindSafe(async { $body });
-            let outcome = futures::FutureExt::catch_unwind(work).await.ok().flatten();
-            if outcome.is_none() && collected.errors.is_empty() {
-                let detail = "This is a bug in the rancherapps provider. The state is unchanged.";
-                collected.fail(super::headline!("Internal error"), detail);
-            }
-            (outcome, super::diagnostics::encode(collected))
-        })
-        .await
-    };
-}
-pub(super) use handle;
-
-pub(super) fn bytes(packed: Option<Packed>) -> Vec<u8> {
-    packed.map_or(NULL.to_vec(), |packed| packed.msgpack)
-}
-
-pub(super) fn packed(msgpack: Vec<u8>) -> Option<Packed> {
-    (!msgpack.is_empty()).then_some(Packed { msgpack })
-}
-
 fn change(request: Request<wire::ChangeRequest>) -> (String, Change) {
     let wire::ChangeRequest { type_name, prior, next, config, private } = request.into_inner();
     (type_name, Change { prior: bytes(prior), next: bytes(next), config: bytes(config), private })
@@ -84,30 +56,21 @@ fn state_reply(stored: Stored, diagnostics: Vec<wire::Diagnostic>) -> wire::Stat
 #[tonic::async_trait]
 impl wire::provider_server::Provider for Service {
     async fn get_provider_schema(&self, _: Request<wire::Nothing>) -> Reply<wire::SchemaReply> {
-        let (reply, diagnostics) = handle!(|diags| {
-            let mut reply = wire::SchemaReply {
-                provider: Some(schema::encode(&self.plugin.provider.schema(diags)?, &Names::new())),
-                functions: self.functions(),
-                capabilities: Some(wire::ServerCapabilities {
-                    plan_destroy: true,
-                    schema_call_optional: true,
-                    move_state: true,
-                }),
-                ..Default::default()
-            };
-            for (name, resource) in &self.plugin.resources {
-                let schema = schema::encode(&resource.schema(diags)?, &resource.write_only());
-                reply.resources.insert(name.to_string(), schema);
-            }
-            for (name, listable) in &self.plugin.listables {
-                reply.list_resource_schemas.insert(name.to_string(), schema::encode(&listable.schema(), &Names::new()));
-            }
-            for (name, source) in &self.plugin.data_sources {
-                reply.data_sources.insert(name.to_string(), schema::encode(&source.schema(diags)?, &Names::new()));
-            }
-            Some(reply)
-        });
-        Ok(Response::new(wire::SchemaReply { diagnostics, ..reply.unwrap_or_default() }))
+        let Plugin { provider, resources, listables, data_sources, .. } = &self.plugin;
+        let plain = |name: &str, block| (name.to_owned(), schema::encode(&block, &Names::new()));
+        let resources =
+            resources.iter().map(|(name, it)| (name.to_string(), schema::encode(&it.schema(), &it.write_only())));
+        let capabilities =
+            wire::ServerCapabilities { plan_destroy: true, schema_call_optional: true, move_state: true };
+        Ok(Response::new(wire::SchemaReply {
+            provider: Some(schema::encode(&provider.schema(), &Names::new())),
+            resources: resources.collect(),
+            list_resource_schemas: listables.iter().map(|(name, listable)| plain(name, listable.schema())).collect(),
+            data_sources: data_sources.iter().map(|(name, source)| plain(name, source.schema())).collect(),
+            functions: self.functions(),
+            capabilities: Some(capabilities),
+            diagnostics: Vec::new(),
+        }))
     }
 
     async fn get_functions(&self, _: Request<wire::Nothing>) -> Reply<wire::FunctionsReply> {
@@ -126,14 +89,13 @@ impl wire::provider_server::Provider for Service {
         request: Request<wire::ProviderConfigRequest>,
     ) -> Reply<wire::ProviderConfigReply> {
         let config = bytes(request.into_inner().config);
-        let (_, diagnostics) = handle!(|diags| self.plugin.provider.validate(diags, &config).await);
+        let (_, diagnostics) = handle!(|diags| self.plugin.provider.validate(diags, &config));
         Ok(Response::new(wire::ProviderConfigReply { diagnostics }))
     }
 
     async fn configure_provider(&self, request: Request<wire::ConfigureRequest>) -> Reply<wire::DiagnosticsReply> {
         let wire::ConfigureRequest { cli_version, config } = request.into_inner();
-        let (_, diagnostics) =
-            handle!(|diags| self.plugin.provider.configure(diags, cli_version, &bytes(config)).await);
+        let (_, diagnostics) = handle!(|diags| self.plugin.provider.configure(diags, &cli_version, &bytes(config)));
         Ok(Response::new(wire::DiagnosticsReply { diagnostics }))
     }
 
@@ -146,7 +108,7 @@ impl wire::provider_server::Provider for Service {
         let wire::ConfigRequest { type_name, config, capabilities } = request.into_inner();
         let write_only = capabilities.is_some_and(|capabilities| capabilities.write_only_allowed);
         let (_, diagnostics) = handle!(|diags| {
-            named(&self.plugin.resources, &type_name, diags)?.validate(diags, &bytes(config), write_only).await
+            named(&self.plugin.resources, &type_name, diags)?.validate(diags, &bytes(config), write_only)
         });
         Ok(Response::new(wire::DiagnosticsReply { diagnostics }))
     }
@@ -283,7 +245,7 @@ impl wire::provider_server::Provider for Service {
     ) -> Reply<wire::DiagnosticsReply> {
         let wire::ConfigRequest { type_name, config, .. } = request.into_inner();
         let (_, diagnostics) =
-            handle!(|diags| named(&self.plugin.data_sources, &type_name, diags)?.validate(diags, &bytes(config)).await);
+            handle!(|diags| named(&self.plugin.data_sources, &type_name, diags)?.validate(diags, &bytes(config)));
         Ok(Response::new(wire::DiagnosticsReply { diagnostics }))
     }
 

@@ -10,8 +10,6 @@ use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::{CertificateError, DistinguishedName, Error};
 use tokio_rustls::TlsAcceptor;
 
-use super::ServeError;
-
 pub struct Identity {
     pub acceptor: TlsAcceptor,
     /// Ours, as the handshake line wants it.
@@ -19,11 +17,7 @@ pub struct Identity {
 }
 
 impl Identity {
-    pub fn pinned_to(client_pem: &str) -> Result<Self, ServeError> {
-        Self::build(client_pem).map_err(|error| ServeError::Tls(error.to_string()))
-    }
-
-    fn build(client_pem: &str) -> Result<Self, Box<dyn std::error::Error>> {
+    pub fn pinned_to(client_pem: &str) -> Result<Self, Box<dyn std::error::Error>> {
         let provider = local_provider();
         let client = CertificateDer::from_pem_slice(client_pem.as_bytes())?;
         let verifier = Pinned { client, algorithms: provider.signature_verification_algorithms };

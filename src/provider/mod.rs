@@ -1,4 +1,4 @@
-//! Schemas, state, plans and diagnostics: everything that knows Terraform, and nothing that knows gRPC or HTTP.
+//! The provider's settings, and the list of all that it offers.
 
 #[cfg(test)]
 pub mod plan_properties;
@@ -8,38 +8,38 @@ use std::sync::Arc;
 
 use crate::app::{self, merge_values};
 use crate::plugin::Plugin;
-use crate::terraform::data_source::AsDataSource;
-use crate::terraform::listable::AsListable;
-use crate::terraform::{configured, lifecycle};
-use crate::{catalog, feature, fleet, manifest};
+use crate::terraform::configured;
+use crate::terraform::data_source::serve_data_source;
+use crate::terraform::lifecycle::serve_resource;
+use crate::terraform::listable::serve_list;
+use crate::{catalog, cluster, feature, fleet, manifest};
 use tokio_util::sync::CancellationToken;
 
 /// The provider. Cancelling `stop` ends every wait.
 pub fn plugin(stop: CancellationToken) -> Plugin {
     let context = Arc::new(configured::Context::default());
-    let plugin = Plugin::new(settings::RancherApps { context: context.clone(), stop });
-    let resources = [
-        lifecycle::add::<app::App>,
-        lifecycle::add::<catalog::Catalog>,
-        lifecycle::add::<crate::cluster::sync::ClusterSync>,
-        lifecycle::add::<feature::Feature>,
-        lifecycle::add::<fleet::FleetApp>,
-        lifecycle::add::<fleet::FleetRepo>,
-        lifecycle::add::<manifest::Manifest>,
-    ];
-    resources
-        .into_iter()
-        .fold(plugin, |plugin, add| add(plugin, &context))
-        .function("merge_values", merge_values::FUNCTION)
-        .listable("rancherapps_app", AsListable::<app::App>::new(&context))
-        .listable("rancherapps_catalog", AsListable::<catalog::Catalog>::new(&context))
-        .data_source("rancherapps_app", AsDataSource::<crate::app::data_source::AppData>::new(&context))
-        .data_source("rancherapps_apps", AsDataSource::<crate::app::list_data_source::AppsData>::new(&context))
-        .data_source("rancherapps_catalog", AsDataSource::<crate::catalog::data_source::CatalogData>::new(&context))
-        .data_source("rancherapps_chart", AsDataSource::<crate::catalog::chart_data_source::ChartData>::new(&context))
-        .data_source("rancherapps_cluster", AsDataSource::<crate::cluster::data_source::ClusterData>::new(&context))
-        .data_source(
-            "rancherapps_clusters",
-            AsDataSource::<crate::cluster::list_data_source::ClustersData>::new(&context),
-        )
+    Plugin {
+        resources: [
+            serve_resource::<app::App>(&context),
+            serve_resource::<catalog::Catalog>(&context),
+            serve_resource::<cluster::ClusterSync>(&context),
+            serve_resource::<feature::Feature>(&context),
+            serve_resource::<fleet::FleetApp>(&context),
+            serve_resource::<fleet::FleetRepo>(&context),
+            serve_resource::<manifest::Manifest>(&context),
+        ]
+        .into(),
+        listables: [serve_list::<app::App>(&context), serve_list::<catalog::Catalog>(&context)].into(),
+        data_sources: [
+            serve_data_source::<app::AppData>(&context),
+            serve_data_source::<app::AppsData>(&context),
+            serve_data_source::<catalog::Fields>(&context),
+            serve_data_source::<catalog::ChartData>(&context),
+            serve_data_source::<cluster::ClusterData>(&context),
+            serve_data_source::<cluster::ClustersData>(&context),
+        ]
+        .into(),
+        functions: [("merge_values", merge_values::FUNCTION)].into(),
+        provider: Box::new(settings::RancherApps { context, stop }),
+    }
 }

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
-use tf_provider::schema::Schema;
-use tf_provider::{Diagnostics, Provider};
+use tf_provider::Diagnostics;
+use tf_provider::schema::Block;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
@@ -13,7 +12,7 @@ use crate::fleet::rollout::Rollouts;
 use crate::helm::duration;
 use crate::kube::health::HealthRules;
 use crate::plugin::unknowns::is_wholly_known;
-use crate::plugin::{Report, headline};
+use crate::plugin::{AnyProvider, Report, codec, headline};
 use crate::rancher::{Client, Connection, certificates};
 use crate::terraform::configured::{Context, PlanOptions, Run};
 use crate::terraform::input::{Check, Flag, Number, Text, is_on, text, unless_errors};
@@ -178,31 +177,29 @@ impl Config {
     }
 }
 
-#[async_trait]
-impl Provider for RancherApps {
-    type Config<'a> = Config;
-    type MetaState<'a> = ();
-
-    fn schema(&self, _: &mut Diagnostics) -> Option<Schema> {
+impl AnyProvider for RancherApps {
+    fn schema(&self) -> Block {
         let text = "Manages Rancher catalogs, apps and Kubernetes objects. It waits for whatever is not ready yet, so \
                     one apply is enough.";
-        Some(Schema { version: 0, block: schema::block::<Config>(text) })
+        schema::block::<Config>(text)
     }
 
-    async fn validate<'a>(&self, diags: &mut Diagnostics, config: Config) -> Option<()> {
+    fn validate(&self, diags: &mut Diagnostics, config: &[u8]) -> Option<()> {
+        let config: Config = codec::unpack(diags, config)?;
         let limits = config.limits(diags);
         config.connection(diags, "", limits.timeout);
         Some(())
     }
 
-    async fn configure<'a>(&self, diags: &mut Diagnostics, cli_version: String, config: Config) -> Option<()> {
+    fn configure(&self, diags: &mut Diagnostics, cli_version: &str, config: &[u8]) -> Option<()> {
+        let config: Config = codec::unpack(diags, config)?;
         self.context.set(None);
         if !is_wholly_known(&config) {
             return Some(());
         }
         let config = config.with_environment(diags);
         let limits = config.limits(diags);
-        let connection = config.connection(diags, &cli_version, limits.timeout);
+        let connection = config.connection(diags, cli_version, limits.timeout);
         unless_errors(diags, ())?;
         let Some(connection) = connection else {
             match text(&config.api_url) {

@@ -48,12 +48,7 @@ impl TryFrom<Value> for AnyObject {
 
 impl AnyObject {
     pub fn reference(&self) -> ObjectRef {
-        ObjectRef {
-            api_version: self.text("/apiVersion").to_owned(),
-            kind: self.text("/kind").to_owned(),
-            name: self.metadata.name.clone(),
-            namespace: self.metadata.namespace.clone(),
-        }
+        ObjectRef::new(self.text("/apiVersion"), self.text("/kind"), &self.metadata.namespace, &self.metadata.name)
     }
 
     /// The text at a JSON pointer, or an empty one.

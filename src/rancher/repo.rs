@@ -147,11 +147,11 @@ pub struct Status {
 
 pub type Repo = Object<Spec, Status>;
 
-impl Repo {
-    pub fn location(&self) -> Location {
-        Collection::new(CATALOG_API, "ClusterRepo", "clusterrepos", "").member(&self.metadata.name)
-    }
+pub fn location(name: &str) -> Location {
+    Collection::new(CATALOG_API, "ClusterRepo", "clusterrepos", "").member(name)
+}
 
+impl Repo {
     /// Whether this is a git catalog that was an OCI catalog earlier. The OCI condition stays when the kind changes.
     pub fn may_serve_oci_index_for_git(&self) -> bool {
         let settings = &self.spec.settings;

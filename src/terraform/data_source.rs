@@ -6,43 +6,45 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tf_provider::schema::{Block, Schema};
-use tf_provider::{DataSource, Diagnostics};
+use tf_provider::Diagnostics;
+use tf_provider::schema::Block;
 
 use super::configured::{Context, Run};
+use super::schema::{self, Attributes};
+use crate::plugin::{AnyDataSource, codec};
 
 /// A data source, implemented on its state.
 #[async_trait]
-pub trait Lookup: Serialize + DeserializeOwned + Send + Sync + 'static {
-    fn block() -> Block;
+pub trait Lookup: Attributes + Serialize + DeserializeOwned + Send + Sync {
+    const TYPE_NAME: &'static str;
+    const DESCRIPTION: &'static str;
+
+    fn block() -> Block {
+        schema::block::<Self>(Self::DESCRIPTION)
+    }
     fn validate(&self, diags: &mut Diagnostics);
     async fn read(self, run: &Run, diags: &mut Diagnostics) -> Option<Self>;
 }
 
-pub struct AsDataSource<L>(Arc<Context>, PhantomData<L>);
+struct AsDataSource<L>(Arc<Context>, PhantomData<L>);
 
-impl<L> AsDataSource<L> {
-    pub fn new(context: &Arc<Context>) -> Self {
-        Self(context.clone(), PhantomData)
-    }
+pub fn serve_data_source<L: Lookup>(context: &Arc<Context>) -> (&'static str, Box<dyn AnyDataSource>) {
+    (L::TYPE_NAME, Box::new(AsDataSource::<L>(context.clone(), PhantomData)))
 }
 
 #[async_trait]
-impl<L: Lookup> DataSource for AsDataSource<L> {
-    type State<'a> = L;
-    type ProviderMetaState<'a> = ();
-
-    fn schema(&self, _: &mut Diagnostics) -> Option<Schema> {
-        Some(Schema { version: 0, block: L::block() })
+impl<L: Lookup> AnyDataSource for AsDataSource<L> {
+    fn schema(&self) -> Block {
+        L::block()
     }
 
-    async fn validate<'a>(&self, diags: &mut Diagnostics, config: L) -> Option<()> {
-        config.validate(diags);
-        Some(())
+    fn validate(&self, diags: &mut Diagnostics, config: &[u8]) -> Option<()> {
+        codec::unpack::<L>(diags, config).map(|config| config.validate(diags))
     }
 
-    async fn read<'a>(&self, diags: &mut Diagnostics, config: L, (): ()) -> Option<L> {
-        let run = self.0.require(diags)?;
-        config.read(&run, diags).await
+    async fn read(&self, diags: &mut Diagnostics, config: &[u8]) -> Option<Vec<u8>> {
+        let (run, config) = (self.0.require(diags)?, codec::unpack::<L>(diags, config)?);
+        let state = config.read(&run, diags).await?;
+        codec::pack(diags, &state)
     }
 }

@@ -1,7 +1,5 @@
 //! Resource ids, spelled as rancher2 spells them, and the names inside them.
 
-use crate::app::release::Location;
-
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
 pub enum IdError {
     #[error("{given:?} is not an id of the form {form}")]
@@ -63,7 +61,7 @@ pub fn is_label_key(key: &str) -> bool {
     prefix.is_none_or(|prefix| OBJECT.check(prefix).is_ok()) && !name.is_empty() && is_label_value(name)
 }
 
-fn malformed(given: &str, form: &'static str) -> IdError {
+pub fn malformed(given: &str, form: &'static str) -> IdError {
     IdError::Form { given: given.to_owned(), form }
 }
 
@@ -71,15 +69,6 @@ fn malformed(given: &str, form: &'static str) -> IdError {
 pub fn namespaced(id: &str, rule: NameRule) -> Result<(String, String), IdError> {
     let (namespace, name) = id.split_once('/').ok_or_else(|| malformed(id, "NAMESPACE/NAME"))?;
     NAMESPACE.check(namespace).and(rule.check(name)).map(|()| (namespace.to_owned(), name.to_owned()))
-}
-
-/// `CLUSTER.NAMESPACE/NAME`.
-pub fn app(id: &str) -> Result<Location, IdError> {
-    let parts = id.split_once('/').and_then(|(place, name)| Some((place.rsplit_once('.')?, name)));
-    let ((cluster, namespace), name) =
-        parts.filter(|((cluster, _), _)| !cluster.is_empty()).ok_or_else(|| malformed(id, "CLUSTER.NAMESPACE/NAME"))?;
-    NAMESPACE.check(namespace).and(RELEASE.check(name))?;
-    Ok(Location { cluster: cluster.to_owned(), namespace: namespace.to_owned(), name: name.to_owned() })
 }
 
 /// `CLUSTER.NAME`, as cluster and name.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
-use tf_provider::schema::Schema;
+use tf_provider::schema::Block;
 use tf_provider::{AttributePath, Diagnostics};
 
 use super::configured::{Context, Phase, Run};
@@ -14,8 +14,7 @@ use super::renames::{self, Entry, Target};
 use super::report::Explain;
 use super::resource::{Call, Managed, Planning, Replacement};
 use super::server_record::ServerRecord;
-use super::upgrade;
-use crate::plugin::{AnyResource, Change, Names, Plugin, Report, Stored, codec, headline};
+use crate::plugin::{AnyResource, Change, Names, Report, Stored, codec, headline};
 use crate::shared::lock;
 use crate::wait::{Failure, Obstacle};
 
@@ -86,8 +85,8 @@ fn store<M: Managed>(
 
 struct AsResource<M>(Arc<Context>, PhantomData<M>);
 
-pub fn add<M: Managed>(plugin: Plugin, context: &Arc<Context>) -> Plugin {
-    plugin.resource(M::TYPE_NAME, AsResource::<M>(context.clone(), PhantomData))
+pub fn serve_resource<M: Managed>(context: &Arc<Context>) -> (&'static str, Box<dyn AnyResource>) {
+    (M::TYPE_NAME, Box::new(AsResource::<M>(context.clone(), PhantomData)))
 }
 
 impl<M: Managed> AsResource<M> {
@@ -229,8 +228,8 @@ fn update_entry<M: Managed>(held: Vec<Target>, planned: &M, own: &M::Private) ->
 
 #[async_trait]
 impl<M: Managed> AnyResource for AsResource<M> {
-    fn schema(&self, _: &mut Diagnostics) -> Option<Schema> {
-        Some(Schema { version: upgrade::version(M::UPGRADES), block: M::block() })
+    fn schema(&self) -> Block {
+        M::block()
     }
 
     fn write_only(&self) -> Names {
@@ -242,8 +241,13 @@ impl<M: Managed> AnyResource for AsResource<M> {
     }
 
     fn upgrade(&self, diags: &mut Diagnostics, version: i64, json: &[u8]) -> Option<Stored> {
-        let json = upgrade::apply(diags, M::UPGRADES, version, json)?;
-        let state: Option<M> = codec::from_json(diags, &json)?;
+        // Every release so far has only added attributes, and those read as null.
+        if version != 0 {
+            let detail = "This version of the rancherapps provider cannot read it. Upgrade the provider.";
+            diags.fail(headline!("State is from a newer provider"), detail);
+            return None;
+        }
+        let state: Option<M> = codec::from_json(diags, json)?;
         let targets = state.as_ref().and_then(|state| state.targets(Some(&M::Private::default())));
         self.0.renames.note_in_state(targets.unwrap_or_default());
         store(diags, state, M::Private::default())
@@ -262,7 +266,7 @@ impl<M: Managed> AnyResource for AsResource<M> {
         store(diags, Some(state), private)
     }
 
-    async fn validate(&self, diags: &mut Diagnostics, config: &[u8], write_only_allowed: bool) -> Option<()> {
+    fn validate(&self, diags: &mut Diagnostics, config: &[u8], write_only_allowed: bool) -> Option<()> {
         if !write_only_allowed {
             for name in codec::set_among(diags, config, self.write_only())? {
                 let detail = format!("`{name}` needs Terraform or OpenTofu 1.11 or later.");

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 use tf_provider::Diagnostics;
-use tf_provider::schema::{Block, Schema};
+use tf_provider::schema::Block;
 
 use super::configured::{Context, Run};
 use super::ids::NameRule;
 use super::input::Check;
 use super::resource::Managed;
+use super::schema::{self, Attributes};
 use crate::plugin::{AnyListable, Found, Identity, IdentityAttribute, codec};
 
 pub const CLUSTER_ID: IdentityAttribute =
@@ -20,7 +21,8 @@ pub const CLUSTER_ID: IdentityAttribute =
 #[async_trait]
 pub trait Listable: Managed {
     /// The `config` block of a `list` block.
-    type Filter: DeserializeOwned + Send + Sync;
+    type Filter: Attributes + DeserializeOwned + Send + Sync;
+    const LIST_DESCRIPTION: &'static str;
 
     const IDENTITY: &'static [IdentityAttribute];
 
@@ -28,7 +30,6 @@ pub trait Listable: Managed {
     fn identity(&self) -> Option<Identity>;
     fn import_id(diags: &mut Diagnostics, identity: &Identity) -> Option<String>;
 
-    fn filter_block() -> Block;
     fn validate_filter(diags: &mut Diagnostics, filter: &Self::Filter);
     async fn list(run: &Run, diags: &mut Diagnostics, filter: &Self::Filter) -> Option<Vec<Found>>;
 
@@ -52,12 +53,10 @@ pub fn part<'a>(diags: &mut Diagnostics, identity: &'a Identity, name: &str, rul
     diags.valid("identity", checked)
 }
 
-pub struct AsListable<L>(Arc<Context>, PhantomData<L>);
+struct AsListable<L>(Arc<Context>, PhantomData<L>);
 
-impl<L> AsListable<L> {
-    pub fn new(context: &Arc<Context>) -> Self {
-        Self(context.clone(), PhantomData)
-    }
+pub fn serve_list<L: Listable>(context: &Arc<Context>) -> (&'static str, Arc<dyn AnyListable>) {
+    (L::TYPE_NAME, Arc::new(AsListable::<L>(context.clone(), PhantomData)))
 }
 
 #[async_trait]
@@ -74,8 +73,8 @@ impl<L: Listable> AnyListable for AsListable<L> {
         L::import_id(diags, identity)
     }
 
-    fn schema(&self) -> Schema {
-        Schema { version: 0, block: L::filter_block() }
+    fn schema(&self) -> Block {
+        schema::block::<L::Filter>(L::LIST_DESCRIPTION)
     }
 
     fn validate(&self, diags: &mut Diagnostics, config: &[u8]) -> Option<()> {

@@ -14,5 +14,4 @@ pub mod resource;
 pub mod schema;
 mod server_record;
 pub mod timeouts;
-mod upgrade;
 pub mod wait_for;

@@ -8,8 +8,7 @@ use tf_provider::schema::Block;
 
 use super::configured::{Phase, Run};
 use super::renames::{Renames, Target};
-use super::schema::Attributes;
-use super::upgrade::Upgrade;
+use super::schema::{self, Attributes};
 use crate::kube::guard::DeletionPolicy;
 use crate::plugin::codec;
 use crate::wait::Failure;
@@ -53,12 +52,13 @@ pub trait Managed: Attributes + Serialize + DeserializeOwned + Send + Sync {
 
     const TYPE_NAME: &'static str;
 
-    /// One entry for each version of this resource's state after the first. Adding an attribute needs none.
-    const UPGRADES: &'static [Upgrade] = &[];
+    const DESCRIPTION: &'static str;
     /// Other providers' resource types that `moved` may name as the source.
     const MOVES_FROM: &'static [&'static str] = &[];
 
-    fn block() -> Block;
+    fn block() -> Block {
+        schema::block::<Self>(Self::DESCRIPTION)
+    }
     fn validate(&self, diags: &mut Diagnostics);
 
     /// Takes the state of one of `MOVES_FROM`. There is no network yet.

@@ -75,7 +75,7 @@ fn duration(text: &str) -> bool {
 }
 
 fn id(text: &str) -> bool {
-    let app = ids::app(text).map(|at| {
+    let app = rancherapps::parse_app_id(text).map(|at| {
         let (cluster, namespace, name) = (at.cluster, at.namespace, at.name);
         assert_eq!(format!("{cluster}.{namespace}/{name}"), text);
         assert!(name.len() <= 53 && !format!("{namespace}{name}").contains(['/', ',', '=', '?', '%', ' ']));

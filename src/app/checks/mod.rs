@@ -213,8 +213,7 @@ impl Check<'_> {
     async fn near_clusters(&self) -> String {
         let server = &self.planning.run.server;
         let waiter = Waiter::new(server, Scope::Rancher, "the list of clusters", Purpose::Plan);
-        let list = || async { Ok(server.client.clusters().await?) };
-        let clusters = waiter.until("the list of clusters", list).await.unwrap_or_default();
+        let clusters = waiter.ask("the list of clusters", || server.client.clusters()).await.unwrap_or_default();
         let ids = clusters.iter().map(|cluster| cluster.id.as_str());
         match near_names(&self.inputs.location.cluster, ids).join(", ") {
             none if none.is_empty() => none,

@@ -25,8 +25,10 @@ pub async fn plan(
     let query = Query { repo: wanted.query.repo.clone(), chart: companion.chart, version: companion.version };
     let (entry, repo) = match chart::resolve_in_any_catalog(waiter, &query).await {
         Err(miss) if miss.cause().is_some_and(CatalogError::is_miss) => {
-            let look = || async { Ok(is_installed(waiter.api(), app, &query).await?) };
-            return if waiter.until(format!("a release of chart {}", query.chart), look).await? {
+            return if waiter
+                .ask(format!("a release of chart {}", query.chart), || is_installed(waiter.api(), app, &query))
+                .await?
+            {
                 Ok(None)
             } else {
                 Err(miss)
@@ -36,8 +38,7 @@ pub async fn plan(
     };
     // Rancher's interface uses the companion's `release-name`, and rancher2 its chart's name.
     let names = [entry.catalog_annotation("release-name").unwrap_or(&entry.name), &entry.name];
-    let find = || async { Ok(locate(waiter.api(), app, &entry.name, &names).await?) };
-    let found = waiter.until(format!("release {}", names[0]), find).await?;
+    let found = waiter.ask(format!("release {}", names[0]), || locate(waiter.api(), app, &entry.name, &names)).await?;
     let at = found.unwrap_or_else(|| Location { name: names[0].to_owned(), ..app.clone() });
     let query = Query { repo: repo.metadata.name, version: Requirement::exactly(&entry.version), ..query };
     Ok(Some((at, wanted.for_companion(query, chart))))

@@ -17,8 +17,9 @@ use crate::wait::{Pending, Probe, Waiter};
 /// What `helm install` would take from `crds/` for this chart and these values.
 async fn read(waiter: &Waiter, content: &Content) -> Result<Vec<Declared>, Error> {
     let Content { repo, chart_name, version, values, .. } = content;
-    let download = || async { Ok(waiter.api().chart_archive(repo, chart_name, version).await?) };
-    let packed = waiter.until(format!("the archive of chart {chart_name}"), download).await?;
+    let packed = waiter
+        .ask(format!("the archive of chart {chart_name}"), || waiter.api().chart_archive(repo, chart_name, version))
+        .await?;
     let crds = Archive::unpack(&packed).and_then(|archive| archive.crds(values));
     crds.map_err(|error| Error::Archive { chart: format!("{chart_name} {version}"), error })
 }

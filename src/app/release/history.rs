@@ -71,7 +71,7 @@ impl History {
 
     /// Reads through passing faults. An absent App counts only if it stays absent.
     pub async fn wait(waiter: &Waiter, at: &Location, which: Revisions) -> Result<Self, Failure> {
-        let read = || waiter.until(at.gate(), || async { Ok(Self::read(waiter.api(), at, which).await?) });
+        let read = || waiter.ask(at.gate(), || Self::read(waiter.api(), at, which));
         let history = read().await?;
         if !history.is_app_only() || history.newest().is_some() {
             return Ok(history);

@@ -8,7 +8,7 @@ mod crd_charts;
 mod crds;
 mod deploy;
 mod destroy;
-pub mod engine;
+mod engine;
 mod error;
 mod executor;
 mod forecast;

@@ -251,7 +251,7 @@ async fn all_exist(api: ClusterApi<'_>, at: &Location, objects: &[ObjectRef]) ->
 
 /// Whether a release that has lost its App still has its objects. Rancher does not always publish an App again.
 pub async fn objects_remain(waiter: &Waiter, at: &Location, objects: &[ObjectRef]) -> Result<bool, Failure> {
-    waiter.until(at.gate(), || async { Ok(all_exist(waiter.api(), at, objects).await?) }).await
+    waiter.ask(at.gate(), || all_exist(waiter.api(), at, objects)).await
 }
 
 /// To uninstall, Rancher looks for the catalog's service account in the release's namespace, wherever it really is.

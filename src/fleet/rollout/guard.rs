@@ -116,7 +116,11 @@ pub async fn check_releases(
     for (cluster, bundle) in found.into_iter().flatten() {
         let is_strangers = match bundle {
             Some(bundle) if bundle == id.name || replaced.is_some_and(|replaced| bundle == replaced.name) => false,
-            Some(bundle) => has_bundle(waiter, &id.workspace, bundle).await?,
+            // Without its Bundle, a release of Fleet's is about to be uninstalled.
+            Some(bundle) => {
+                let bundle = ObjectRef::new(API_VERSION, "Bundle", &id.workspace, &bundle);
+                waiter.ask(bundle.to_string(), || waiter.api().find(&bundle, "")).await?.is_some()
+            }
             None => true,
         };
         clusters.extend(is_strangers.then_some(cluster));
@@ -127,15 +131,4 @@ pub async fn check_releases(
     } else {
         Err(Danger::OverwritesRelease { id: id.clone(), release, clusters }.into())
     }
-}
-
-/// Without its Bundle, a release of Fleet's is about to be uninstalled.
-async fn has_bundle(waiter: &Waiter, workspace: &str, name: String) -> Result<bool, Failure> {
-    let bundle = ObjectRef {
-        api_version: API_VERSION.to_owned(),
-        kind: "Bundle".to_owned(),
-        name,
-        namespace: workspace.to_owned(),
-    };
-    waiter.until(bundle.to_string(), || async { Ok(waiter.api().find(&bundle, "").await?.is_some()) }).await
 }

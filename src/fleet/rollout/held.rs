@@ -9,15 +9,16 @@ use super::fault::{FleetError, FleetFault};
 use super::guard::{self, Danger};
 use super::installed::{RIGHTS_ADVICE, passes_labels_on, with_advice};
 use super::problems::printable;
-use super::spec::{self, Wanted, canonical};
+use super::spec::{self, canonical};
 use super::wait::until_rolled_out;
-use super::{Before, History, JobState, Snapshot};
+use super::{Before, History, JobState, Snapshot, Wanted};
 use crate::helm::values::{KeyPath, Values};
-use crate::kube::credentials::{Credentials, InUse, Owner, SecretStore};
+use crate::kube::credentials::{Credentials, SecretStore};
 use crate::ownership::held::{Found, Held};
 use crate::ownership::requests::{Stored, unless_being_deleted};
 use crate::ownership::{Holders, Subject, fresh_id};
-use crate::rancher::fleet::{API_VERSION, Parent, ParentId, ParentKind};
+use crate::plugin::Message;
+use crate::rancher::fleet::{Parent, ParentId, ParentKind};
 use crate::rancher::{ApiError, Kind, Optional};
 use crate::shared::lock;
 use crate::wait::{Failure, Hold, OUTDATED, Pending, Probe, Waiter, Written};
@@ -29,8 +30,8 @@ pub fn subject(id: &ParentId) -> Subject {
 }
 
 pub fn secret_store(id: &ParentId) -> SecretStore {
-    let owner = Owner { api_version: API_VERSION, kind: id.kind.name(), name: id.name.clone() };
-    SecretStore { owner, namespace: id.workspace.clone() }
+    let name_field = format!("/spec/{}", secret_field(id.kind));
+    SecretStore { owner: id.location(), name_field, namespace: id.workspace.clone() }
 }
 
 /// The field of the spec that names the Secret with the credentials.
@@ -122,14 +123,11 @@ impl HeldParent {
     }
 
     /// Deletes the credentials that the parent no longer names. It needs no right to Secrets if there never were any.
-    pub async fn clean_up_secrets(&self, waiter: &Waiter) -> Result<(), Failure> {
+    pub async fn clean_up_secrets(&self, waiter: &Waiter) -> Option<Message> {
         if self.request.credentials.is_none() && !lock(&self.progress).has_seen_own_secret {
-            return Ok(());
+            return None;
         }
-        let parent = self.until(waiter, || async { Ok(waiter.api().fleet_parent(&self.id).await?) }).await?;
-        let in_use =
-            parent.as_ref().map(|parent| InUse { owner_uid: &parent.metadata.uid, secret_name: secret_of(parent) });
-        secret_store(&self.id).clean_up(waiter, in_use).await
+        secret_store(&self.id).clean_up(&waiter.for_cleanup()).await
     }
 
     async fn until<T: Send, F: Future<Output = Probe<T>> + Send>(

@@ -3,6 +3,7 @@
 //! Such an object, the *parent*, makes Bundles, and a Bundle is deployed to each cluster that it targets. The parent's
 //! own `Ready` is true at 0 of 0 clusters and on the previous spec, so the verdict comes from the Bundles.
 
+mod change;
 pub mod fault;
 pub mod guard;
 pub mod held;
@@ -21,6 +22,7 @@ mod wait;
 pub mod workspace;
 
 pub use crate::rancher::fleet::{Bundle, GitJob, Parent, ParentKind};
+pub use change::Wanted;
 pub use history::{Before, History};
 pub use lagging::listing;
 pub use observed::Rollouts;

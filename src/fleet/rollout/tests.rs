@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::fault::FleetFault::{self, *};
-use super::spec::{self, FORCE, WRITE_LABEL, Wanted};
-use super::*;
+use super::spec::{self, FORCE, WRITE_LABEL};
+use super::{Wanted, *};
 use crate::helm::values::Values;
 use crate::rancher::fleet::ID_LABEL;
 

@@ -70,8 +70,9 @@ impl Rollout<'_> {
             let summary = &bundle.status.summary;
             reports.extend(summary.unready.iter().cloned());
             if summary.desired_ready.saturating_sub(summary.ready) > summary.unready.len() as i64 {
-                let read = || async { Ok(waiter.api().cluster_reports(bundle).await?) };
-                reports.extend(waiter.until("the state of each cluster", read).await.ok()??);
+                reports.extend(
+                    waiter.ask("the state of each cluster", || waiter.api().cluster_reports(bundle)).await.ok()??,
+                );
             }
         }
         (ready < desired).then(|| progress(snapshot, &reports))

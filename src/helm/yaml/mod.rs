@@ -1,12 +1,12 @@
 //! YAML as Helm reads it, which is YAML 1.1 by way of JSON.
 
 mod edit;
+mod error;
 mod read;
 mod scalar;
 mod write;
 
 pub use edit::rewrite;
-pub use read::{
-    Limits, MAX_VALUES_BYTES, Problem, RepeatedKeys, YamlError, parse, parse_for_sending, parse_object, parse_within,
-};
+pub use error::{Problem, YamlError};
+pub use read::{Limits, MAX_VALUES_BYTES, RepeatedKeys, parse, parse_for_sending, parse_object, parse_within};
 pub use write::to_text;

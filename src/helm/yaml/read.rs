@@ -1,4 +1,4 @@
-//! Builds values from parser events, within limits. Errors never quote the text, which may be secret.
+//! Builds values from parser events, within limits.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
@@ -7,15 +7,15 @@ use base64::Engine;
 use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, Tag};
 use serde_json::{Map, Value};
 
+use super::error::MAX_JSON_KEY;
 use super::scalar::{self, Plain};
+use super::{Problem, YamlError};
 use crate::helm::values::Values;
 
 /// Rancher passes the values, with the chart's archive, in one Kubernetes Secret of at most this size.
 pub const MAX_VALUES_BYTES: usize = 1 << 20;
 
 const VALUES_LIMITS: Limits = Limits { bytes: MAX_VALUES_BYTES, depth: 64 };
-/// YAML allows no more before the `:` of a key that is not introduced by `?`, and JSON has no `?`.
-const MAX_JSON_KEY: usize = 1024;
 /// Each costs one more pass over the text.
 const MAX_UNSPACED_COMMENTS: usize = 64;
 
@@ -24,49 +24,6 @@ pub struct Limits {
     /// Of the text, and of the data once aliases are expanded.
     pub bytes: usize,
     pub depth: usize,
-}
-
-#[derive(Debug, thiserror::Error, PartialEq, Eq)]
-pub enum Problem {
-    #[error("{0}")]
-    Syntax(String),
-    #[error("a tab is used for indentation; YAML needs spaces")]
-    Tab,
-    #[error("a second YAML document starts here; Helm versions disagree on those, so merge them into one")]
-    SeveralDocuments,
-    #[error("the top level must be a map of `key: value` pairs, not a list or a single string")]
-    NotAMap,
-    #[error("this key stands twice at the top level, so one object would be lost; put `---` between two objects")]
-    RepeatedKey,
-    #[error("a key must be a string, number or boolean; quote it")]
-    BadKey,
-    #[error("Helm cannot take an infinite or not-a-number value; quote it")]
-    NotFinite,
-    #[error("`<<` must name a map or a list of maps")]
-    BadMerge,
-    #[error("the value does not fit its `!!` tag")]
-    BadTag,
-    #[error("an alias refers to the node that contains it")]
-    Cycle,
-    #[error(
-        "a string has a control character that Rancher cannot pass on to Helm (U+007F to U+009F, U+FFFE or U+FFFF); \
-         remove it, or give the text in base64 if the chart allows that"
-    )]
-    UnsendableCharacter,
-    #[error("Rancher cannot pass a key of more than {} characters on to Helm; shorten it", MAX_JSON_KEY - 2)]
-    UnsendableKey,
-    #[error("nested more than {0} levels deep")]
-    TooDeep(usize),
-    #[error("larger than {} KiB with aliases expanded; put large data in a ConfigMap or Secret", .0 / 1024)]
-    TooLarge(usize),
-}
-
-#[derive(Debug, thiserror::Error, PartialEq, Eq)]
-#[error("line {line}, column {column}: {problem}")]
-pub struct YamlError {
-    pub line: usize,
-    pub column: usize,
-    pub problem: Problem,
 }
 
 /// Reads a user's values.

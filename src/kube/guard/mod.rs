@@ -13,6 +13,6 @@ mod survey;
 mod tests;
 
 pub use messages::{CannotKeep, DataNotice};
-pub use rule::{DeletionPolicy, may_hold_data};
+pub use rule::{DeletionPolicy, Kept, may_hold_data};
 pub use storage::owners;
-pub use survey::{Deletion, Kept, Survey};
+pub use survey::{Deletion, Survey};

@@ -75,6 +75,15 @@ impl fmt::Display for KeepReason {
     }
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub struct Kept {
+    /// With its real namespace.
+    pub object: ObjectRef,
+    pub reason: KeepReason,
+    /// For a claim that only a StatefulSet's template declares: that StatefulSet.
+    pub made_by: Option<ObjectRef>,
+}
+
 /// The result of one read.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Seen<T> {

@@ -7,7 +7,7 @@ use futures::future::try_join_all;
 use super::occupants::{self, Leaving};
 use super::rule::{self, Contents, KeepReason, Seen, Storage, guard, is_claim, is_custom};
 use super::storage::{self, Depth, seen, usage};
-use super::{DeletionPolicy, stateful_sets};
+use super::{DeletionPolicy, Kept, stateful_sets};
 use crate::helm::manifest::{Declared, ObjectRef};
 use crate::rancher::objects::AnyObject;
 use crate::rancher::{ApiError, ClusterApi};
@@ -26,15 +26,6 @@ pub struct Deletion<'a> {
     pub namespace: &'a str,
     /// Whether an object in a Namespace or of a CRD is deleted in any case, unless it is data.
     pub goes_too: &'a (dyn Fn(&AnyObject) -> bool + Sync),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Kept {
-    /// With its real namespace.
-    pub object: ObjectRef,
-    pub reason: KeepReason,
-    /// For a claim that only a StatefulSet's template declares: that StatefulSet.
-    pub made_by: Option<ObjectRef>,
 }
 
 #[derive(Default)]
@@ -70,7 +61,7 @@ impl Deletion<'_> {
         if !self.objects.iter().any(|object| self.is_candidate(object)) {
             return Ok(Survey::default());
         }
-        waiter.until("a check of what would be lost", || async { Ok(self.look(waiter.api()).await?) }).await
+        waiter.ask("a check of what would be lost", || self.look(waiter.api())).await
     }
 
     fn is_candidate(&self, object: &ObjectRef) -> bool {

@@ -2,10 +2,11 @@
 
 use std::any::Any;
 
+use tf_provider::schema::AttributeType;
 use tf_provider::value::Value;
 
 use super::types::HasType;
-use super::{Declaration, Declare};
+use super::{AnyValue, Declaration, Declare, declaration};
 use crate::plugin::Names;
 
 /// Defines a struct whose fields are attributes, each written as `name: Type = declaration,`.
@@ -115,40 +116,6 @@ pub trait Attributes: Clone + Default + PartialEq + 'static {
     }
 }
 
-/// The value of an attribute, whatever its type.
-pub trait AnyValue: Any {
-    fn is_null(&self) -> bool;
-    fn is_unknown(&self) -> bool;
-    fn set_unknown(&mut self);
-    fn equals(&self, other: &dyn AnyValue) -> bool;
-    /// `other` must be a value of the same attribute.
-    fn assign(&mut self, other: &dyn AnyValue);
-}
-
-impl<T: HasType> AnyValue for Value<T> {
-    fn is_null(&self) -> bool {
-        matches!(self, Self::Null)
-    }
-
-    fn is_unknown(&self) -> bool {
-        matches!(self, Self::Unknown)
-    }
-
-    fn set_unknown(&mut self) {
-        *self = Self::Unknown;
-    }
-
-    fn equals(&self, other: &dyn AnyValue) -> bool {
-        (other as &dyn Any).downcast_ref() == Some(self)
-    }
-
-    fn assign(&mut self, other: &dyn AnyValue) {
-        if let Some(other) = (other as &dyn Any).downcast_ref() {
-            self.clone_from(other);
-        }
-    }
-}
-
 /// A field of a struct from [`attributes!`]: one attribute, or those of another such struct.
 pub trait Member {
     type Declared;
@@ -193,5 +160,11 @@ impl<A: Attributes> Member for A {
 
     fn add_values_mut<'a>(&'a mut self, all: &mut Vec<&'a mut dyn AnyValue>) {
         all.extend(self.values_mut());
+    }
+}
+
+impl<A: Attributes> HasType for A {
+    fn attribute_type() -> AttributeType {
+        AttributeType::AttributeSingle(declaration::block("", A::declarations()).attributes)
     }
 }

@@ -6,9 +6,10 @@ mod declaration;
 mod types;
 
 pub(crate) use attributes::attributes;
-pub use attributes::{AnyValue, Attributes, Member, flattened};
+pub use attributes::{Attributes, Member, flattened};
 pub use declaration::{Declaration, Declare, computed, nested_block, optional, optional_computed, required};
 use tf_provider::schema::Block;
+pub use types::AnyValue;
 
 /// The schema of a resource, a data source or the provider. `description` is Markdown.
 pub fn block<A: Attributes>(description: &str) -> Block {

@@ -1,11 +1,10 @@
 //! The Terraform type of each Rust type that an attribute can have.
 
+use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
 
 use tf_provider::schema::AttributeType;
 use tf_provider::value::Value;
-
-use super::{Attributes, declaration};
 
 pub trait HasType: Clone + PartialEq + 'static {
     fn attribute_type() -> AttributeType;
@@ -35,12 +34,6 @@ impl<T: HasType> HasType for Value<T> {
     }
 }
 
-impl<A: Attributes> HasType for A {
-    fn attribute_type() -> AttributeType {
-        AttributeType::AttributeSingle(declaration::block("", A::declarations()).attributes)
-    }
-}
-
 impl<T: HasType> HasType for Vec<T> {
     fn attribute_type() -> AttributeType {
         match T::attribute_type() {
@@ -62,5 +55,39 @@ impl<T: HasType> HasType for BTreeMap<String, T> {
 impl HasType for BTreeSet<String> {
     fn attribute_type() -> AttributeType {
         AttributeType::Set(Box::new(AttributeType::String))
+    }
+}
+
+/// The value of an attribute, whatever its type.
+pub trait AnyValue: Any {
+    fn is_null(&self) -> bool;
+    fn is_unknown(&self) -> bool;
+    fn set_unknown(&mut self);
+    fn equals(&self, other: &dyn AnyValue) -> bool;
+    /// `other` must be a value of the same attribute.
+    fn assign(&mut self, other: &dyn AnyValue);
+}
+
+impl<T: HasType> AnyValue for Value<T> {
+    fn is_null(&self) -> bool {
+        matches!(self, Self::Null)
+    }
+
+    fn is_unknown(&self) -> bool {
+        matches!(self, Self::Unknown)
+    }
+
+    fn set_unknown(&mut self) {
+        *self = Self::Unknown;
+    }
+
+    fn equals(&self, other: &dyn AnyValue) -> bool {
+        (other as &dyn Any).downcast_ref() == Some(self)
+    }
+
+    fn assign(&mut self, other: &dyn AnyValue) {
+        if let Some(other) = (other as &dyn Any).downcast_ref() {
+            self.clone_from(other);
+        }
     }
 }

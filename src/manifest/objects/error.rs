@@ -1,0 +1,66 @@
+//! Why an object was not applied or not deleted.
+
+use super::object::HeldObject;
+use crate::helm::manifest::ObjectRef;
+use crate::kube::wait::Unhealthy;
+use crate::plugin::{Headline, Reportable, headline};
+use crate::rancher::ApiError;
+use crate::wait::{Failure, Obstacle};
+
+const RIGHTS_ADVICE: &str = "The token's user needs the rights to get, create, patch and delete this object, and any other right that the \
+     error names. Grant them, or use another token.";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Wait(#[from] Failure),
+    #[error("The cluster refused {object}: {error}{}", advice_on_rejection(error))]
+    Rejected { object: ObjectRef, error: ApiError },
+    #[error(
+        "Kubernetes has no kind {} in {} on this cluster, and no CRD can add one there. Correct the `apiVersion` or \
+         the `kind` of {object}.{}",
+        object.kind,
+        object.api_version,
+        near.first().map(|kind| format!(" Did you mean {kind}?")).unwrap_or_default()
+    )]
+    NoSuchKind { object: ObjectRef, near: Vec<String> },
+    #[error("The cluster refused to delete {object}: {error}")]
+    NotDeleted { object: ObjectRef, error: ApiError },
+    #[error(transparent)]
+    Unhealthy(#[from] Box<Unhealthy>),
+}
+
+fn advice_on_rejection(error: &ApiError) -> &'static str {
+    if error.is_about_immutable_field() {
+        "\n\nThis field cannot be changed in place. Give the object a new name, or delete it by hand and apply again."
+    } else if error.is_request_too_large() {
+        "\n\nRancher passes on at most 1 MiB for one object. Make the object smaller."
+    } else {
+        ""
+    }
+}
+
+impl Error {
+    pub fn about(held: &HeldObject<'_>, failure: Failure) -> Self {
+        match failure {
+            Failure::Rejected(error) => Self::Rejected { object: held.reference(), error },
+            Failure::TimedOut(mut report) if report.obstacle == Obstacle::Rights => {
+                report.advice = RIGHTS_ADVICE;
+                Self::Wait(Failure::TimedOut(report))
+            }
+            other => Self::Wait(other),
+        }
+    }
+}
+
+impl Reportable for Error {
+    fn headline(&self) -> Headline {
+        match self {
+            Self::Wait(failure) => failure.headline(),
+            Self::NoSuchKind { .. } => headline!("Unknown kind"),
+            Self::Unhealthy(unhealthy) => unhealthy.headline(),
+            Self::Rejected { .. } => headline!("Object not applied"),
+            Self::NotDeleted { .. } => headline!("Object not deleted"),
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! The objects of a manifest, as an apply gets them and as it leaves them.
+
+use crate::helm::manifest::{Declared, ObjectRef};
+use crate::kube::drift::{Comparison, IgnoreRule};
+use crate::ownership::Subject;
+use crate::rancher::ClusterApi;
+
+/// The same for every manifest, so that a resource which takes an object over can remove what the last one set.
+pub const FIELD_MANAGER: &str = "rancherapps";
+pub const DEFAULT_NAMESPACE: &str = "default";
+
+pub fn comparison<'a>(api: ClusterApi<'a>, ignore: &'a [IgnoreRule]) -> Comparison<'a> {
+    Comparison { api, field_manager: FIELD_MANAGER, default_namespace: DEFAULT_NAMESPACE, ignore }
+}
+
+/// An object, with the id that imports it.
+pub fn subject(cluster: &str, object: &ObjectRef) -> Subject {
+    let ObjectRef { api_version, kind, namespace, name } = object;
+    let parts: Vec<&str> = [api_version, kind, namespace, name].map(String::as_str).into();
+    let path: Vec<_> = parts.into_iter().filter(|part| !part.is_empty()).collect();
+    Subject { kind: "object", id: format!("{cluster}.{}", path.join("/")) }
+}
+
+/// What has become of an object in the manifest since the last apply.
+#[derive(Clone, Copy)]
+pub enum Change<'a> {
+    New,
+    Edited {
+        before: &'a Declared,
+    },
+    /// It is written only if it has drifted.
+    Unchanged,
+    /// Its text may differ without being meant to. It is written only if it is missing.
+    Unseen,
+}
+
+#[derive(Clone, Copy)]
+pub struct Member<'a> {
+    /// Its `metadata.annotations` must be a map, or absent.
+    pub declared: &'a Declared,
+    pub change: Change<'a>,
+    /// The uid that the object had when the resource last held it.
+    pub identity: Option<&'a str>,
+}
+
+/// Where one member stands after an apply, successful or not.
+pub struct MemberOutcome {
+    /// Without a namespace, if its kind was found to have none.
+    pub object: ObjectRef,
+    /// Whether it was new, and may now be the resource's to delete.
+    pub is_gained: bool,
+    pub may_be_written: bool,
+    pub identity: Option<String>,
+    /// See [`crate::kube::drift::compare::fields_applied_by`].
+    pub applied_fields: Vec<String>,
+}
