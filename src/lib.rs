@@ -22,5 +22,5 @@ mod wait;
 // For the tests that replay recordings of a real server, and for the fuzzer.
 pub use app::parse_app_id;
 pub use fleet::rollout;
-pub use rancher::{Kind, classify};
+pub use rancher::{ErrorKind, classify};
 pub use terraform::ids;

@@ -10,7 +10,9 @@ use std::time::Duration;
 
 use rancherapps::helm::values::Values;
 use rancherapps::rollout::spec::{self, FORCE, WRITE_LABEL};
-use rancherapps::rollout::{Before, History, JobState, Parent, Snapshot, Verdict, Wanted};
+use rancherapps::rollout::{
+    FleetObject, FleetSnapshot, JobState, RolloutHistory, RolloutVerdict, StatusBeforeWrite, WantedSpec,
+};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -57,14 +59,14 @@ impl Objects {
         of_kind.map(|(_, object)| T::deserialize(object).unwrap()).collect()
     }
 
-    fn snapshot(&self, jobs: Jobs) -> Option<Snapshot> {
-        let parent: Parent = self.all(&["HelmOp", "GitRepo"]).pop()?;
+    fn snapshot(&self, jobs: Jobs) -> Option<FleetSnapshot> {
+        let fleet_object: FleetObject = self.all(&["HelmOp", "GitRepo"]).pop()?;
         let job = match jobs {
-            Jobs::Read => JobState::among(&self.all(&["Job"]), &parent),
+            Jobs::Read => JobState::among(&self.all(&["Job"]), &fleet_object),
             Jobs::Forbidden => JobState::Unknown,
             Jobs::Ignored => JobState::Ended,
         };
-        Some(Snapshot { parent, job, bundles: self.all(&["Bundle"]), absent_clusters: Vec::new() })
+        Some(FleetSnapshot { fleet_object, job, bundles: self.all(&["Bundle"]), absent_clusters: Vec::new() })
     }
 }
 
@@ -86,7 +88,7 @@ struct Write {
 }
 
 struct Outcome {
-    verdict: Verdict,
+    verdict: RolloutVerdict,
     was_running: bool,
     resolved: Option<String>,
 }
@@ -131,21 +133,23 @@ impl Write {
     }
 
     /// Judges after each line and after each second of silence, and stops at the first verdict.
-    fn replay(&self, jobs: Jobs, as_seen: impl Fn(Snapshot) -> Snapshot) -> Outcome {
-        let before = self.before.snapshot(jobs).map(&as_seen).as_ref().map(Before::of).unwrap_or_default();
-        let (mut history, mut objects) = (History::new(before, 1), self.before.clone());
-        let mut outcome = Outcome { verdict: Verdict::Pending(String::new()), was_running: false, resolved: None };
+    fn replay(&self, jobs: Jobs, as_seen: impl Fn(FleetSnapshot) -> FleetSnapshot) -> Outcome {
+        let before = self.before.snapshot(jobs).map(&as_seen).as_ref().map(StatusBeforeWrite::of).unwrap_or_default();
+        let (mut history, mut objects) = (RolloutHistory::new(before, 1), self.before.clone());
+        let mut outcome =
+            Outcome { verdict: RolloutVerdict::Pending(String::new()), was_running: false, resolved: None };
         for (index, line) in self.lines.iter().enumerate() {
             objects.record(line);
             outcome.was_running |= line.event == "RUNNING";
             // A client reads its own write, where a watch can still be behind.
-            let is_written = |snapshot: &Snapshot| spec::write_id(&snapshot.parent) == Some(&self.sent.token);
+            let is_written =
+                |snapshot: &FleetSnapshot| spec::write_id(&snapshot.fleet_object) == Some(&self.sent.token);
             let Some(snapshot) = objects.snapshot(jobs).filter(is_written).map(&as_seen) else { continue };
             let next = self.lines.get(index + 1).map_or(self.ends, |next| next.t);
             for time in std::iter::successors(Some(line.t), |time| Some(time + 1.0).filter(|time| *time < next)) {
-                outcome.verdict = history.judge(&snapshot, Duration::from_secs_f64((time - self.sent.t).max(0.0)));
+                outcome.verdict = history.classify(&snapshot, Duration::from_secs_f64((time - self.sent.t).max(0.0)));
                 outcome.resolved = snapshot.resolved().map(str::to_owned);
-                if !matches!(outcome.verdict, Verdict::Pending(_)) {
+                if !matches!(outcome.verdict, RolloutVerdict::Pending(_)) {
                     return outcome;
                 }
             }
@@ -155,12 +159,12 @@ impl Write {
 
     fn is_right(&self, outcome: &Outcome) -> bool {
         match (self.sent.verdict.as_str(), &outcome.verdict) {
-            ("ready", Verdict::Ready) => {
+            ("ready", RolloutVerdict::Ready) => {
                 outcome.was_running
                     && (self.sent.version.is_empty() || outcome.resolved == Some(self.sent.version.clone()))
             }
-            ("failed", Verdict::Failed(..)) | ("pending", Verdict::Pending(_)) => true,
-            ("failed", Verdict::Pending(_)) => self.is_among(&NEEDS_MORE_TIME),
+            ("failed", RolloutVerdict::Failed(..)) | ("pending", RolloutVerdict::Pending(_)) => true,
+            ("failed", RolloutVerdict::Pending(_)) => self.is_among(&NEEDS_MORE_TIME),
             _ => false,
         }
     }
@@ -184,22 +188,25 @@ fn every_write_gets_its_verdict() {
 
 #[test]
 fn a_parent_from_a_manifest_gets_the_same_verdict_without_the_write_label() {
-    let without_label = |mut snapshot: Snapshot| {
-        snapshot.parent.metadata.labels.remove(WRITE_LABEL);
-        snapshot.parent.spec.remove(&rancherapps::helm::values::KeyPath(vec!["labels".into(), WRITE_LABEL.into()]));
+    let without_label = |mut snapshot: FleetSnapshot| {
+        snapshot.fleet_object.metadata.labels.remove(WRITE_LABEL);
+        snapshot
+            .fleet_object
+            .spec
+            .remove(&rancherapps::helm::values::KeyPath(vec!["labels".into(), WRITE_LABEL.into()]));
         snapshot
     };
     let changes_the_spec = |write: &&Write| {
         let before = write.before.snapshot(Jobs::Read);
-        before.is_none_or(|before| spec::canonical(&before.parent.spec) != spec::canonical(&write.sent.spec))
+        before.is_none_or(|before| spec::canonical(&before.fleet_object.spec) != spec::canonical(&write.sent.spec))
     };
     let writes = writes();
     let sent = writes.iter().filter(|write| !write.is_among(&NEVER_SENT) && write.file != WITHOUT_JOBS);
     let replay = |write: &Write| {
         let mut outcome = write.replay(Jobs::Read, without_label);
         // For git and for a range of versions, ready must last for longer than some recordings do.
-        if matches!(&outcome.verdict, Verdict::Pending(why) if why.starts_with("every cluster is ready")) {
-            outcome.verdict = Verdict::Ready;
+        if matches!(&outcome.verdict, RolloutVerdict::Pending(why) if why.starts_with("every cluster is ready")) {
+            outcome.verdict = RolloutVerdict::Ready;
         }
         outcome
     };
@@ -213,18 +220,18 @@ fn the_provider_raises_force_sync_generation_where_a_recorded_write_fooled_the_w
     assert_eq!(fooling.len(), NEVER_SENT.len());
     for write in fooling {
         let outcome = write.replay(Jobs::Read, |snapshot| snapshot);
-        assert!(outcome.verdict == Verdict::Ready && !outcome.was_running, "{} fools no one", write.name());
+        assert!(outcome.verdict == RolloutVerdict::Ready && !outcome.was_running, "{} fools no one", write.name());
 
         let snapshot = write.before.snapshot(Jobs::Read).unwrap();
         let mut spec = write.sent.spec.clone();
-        if spec::canonical(&spec) == spec::canonical(&snapshot.parent.spec) {
+        if spec::canonical(&spec) == spec::canonical(&snapshot.fleet_object.spec) {
             // The provider writes only if something has changed, so the user changes a label with the Secret.
             spec = spec.merged(&serde_norway::from_str("labels: {secret-version: '2'}").unwrap());
         }
-        let wanted = Wanted { kind: snapshot.parent.kind, spec, write_id: Some(write.sent.token.clone()) };
-        let change = wanted.change(Some(&snapshot.parent), &Before::of(&snapshot)).unwrap();
+        let wanted = WantedSpec { kind: snapshot.fleet_object.kind, spec, write_id: Some(write.sent.token.clone()) };
+        let change = wanted.change(Some(&snapshot.fleet_object), &StatusBeforeWrite::of(&snapshot)).unwrap();
         let force = |spec| spec::field(spec, FORCE).as_i64().unwrap_or(0);
-        assert!(force(&change.spec) > force(&snapshot.parent.spec), "{}", write.name());
+        assert!(force(&change.spec) > force(&snapshot.fleet_object.spec), "{}", write.name());
     }
 }
 
@@ -233,9 +240,9 @@ fn a_job_that_fails_late_is_seen_with_and_without_the_right_to_read_jobs() {
     let writes = writes();
     let write = writes.iter().find(|write| write.is_among(&[("gitrepo-ready-too-early", "w2")])).unwrap();
     let verdict = |jobs| write.replay(jobs, |snapshot| snapshot).verdict;
-    assert_eq!(verdict(Jobs::Ignored), Verdict::Ready);
-    assert!(matches!(verdict(Jobs::Read), Verdict::Failed(..)));
-    assert!(matches!(verdict(Jobs::Forbidden), Verdict::Failed(..)));
+    assert_eq!(verdict(Jobs::Ignored), RolloutVerdict::Ready);
+    assert!(matches!(verdict(Jobs::Read), RolloutVerdict::Failed(..)));
+    assert!(matches!(verdict(Jobs::Forbidden), RolloutVerdict::Failed(..)));
 }
 
 #[test]
@@ -243,7 +250,7 @@ fn the_spec_that_fleet_stores_is_no_drift() {
     for write in writes() {
         let mut objects = write.before.clone();
         write.lines.iter().for_each(|line| objects.record(line));
-        let stored = objects.snapshot(Jobs::Read).unwrap().parent.spec;
+        let stored = objects.snapshot(Jobs::Read).unwrap().fleet_object.spec;
         assert_eq!(spec::canonical(&stored), spec::canonical(&write.sent.spec), "{}", write.name());
     }
 }
@@ -252,6 +259,8 @@ fn the_spec_that_fleet_stores_is_no_drift() {
 fn an_edited_secret_is_named_and_its_data_is_not() {
     let writes = writes();
     let write = writes.iter().find(|write| write.is_among(&[("helmop-edited-object", "w2")])).unwrap();
-    let Verdict::Pending(why) = write.replay(Jobs::Read, |snapshot| snapshot).verdict else { panic!("not pending") };
+    let RolloutVerdict::Pending(why) = write.replay(Jobs::Read, |snapshot| snapshot).verdict else {
+        panic!("not pending")
+    };
     assert!(why.contains("Secret fl-edit/fl-edit-pw") && !why.contains("c2FtcGxl"), "{why}");
 }

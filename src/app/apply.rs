@@ -4,7 +4,7 @@ use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
 use super::read::reflect;
-use super::release::{self, Error, Failed, History, Location, NamespaceKeys, Notice, Session};
+use super::release::{self, Error, Failed, NamespaceKeys, Notice, ReleaseHistory, ReleaseId, Session};
 use super::runner::PodRunner;
 use super::state::{Inputs, Private, parsed_values};
 use super::write_only::{self, Unseen};
@@ -12,7 +12,7 @@ use super::{App, helm_release, namespace, objects};
 use crate::helm::constraint::Requirement;
 use crate::helm::placeholders::is_placeholder;
 use crate::plugin::{Report, Reportable, headline};
-use crate::terraform::configured::Run;
+use crate::terraform::configured::ConfiguredProvider;
 use crate::terraform::input::{is_on, known, text};
 use crate::terraform::report::{self, Explain};
 use crate::terraform::resource::Call;
@@ -20,11 +20,11 @@ use crate::terraform::schema::Attributes;
 use crate::terraform::timeouts;
 use crate::wait::{Facts, Purpose};
 
-fn session(run: &Run, at: &Location, purpose: Purpose) -> Session {
-    Session::new(run.waiter(&at.cluster, format!("app {at}"), purpose), PodRunner)
+fn session(provider: &ConfiguredProvider, release: &ReleaseId, purpose: Purpose) -> Session {
+    Session::new(provider.waiter(&release.cluster, format!("app {release}"), purpose), PodRunner)
 }
 
-pub async fn create(planned: App, config: &App, Call { run, diags, private }: Call<'_, App>) -> Option<App> {
+pub async fn create(planned: App, config: &App, Call { provider, diags, private }: Call<'_, App>) -> Option<App> {
     let inputs = planned.arguments(config).inputs(diags)?;
     let Inputs { location: typed, wanted, budgets, .. } = &inputs;
     if config.values_wo_version.is_value() && !wanted.secrets.write_only {
@@ -34,12 +34,12 @@ pub async fn create(planned: App, config: &App, Call { run, diags, private }: Ca
         );
         diags.warn(headline!("No write-only values"), detail);
     }
-    let session = session(run, typed, budgets.create);
+    let session = session(provider, typed, budgets.create);
     let me = planned.hold().for_create();
     let facts = session.waiter.facts().await.explain(diags)?;
     let created = release::create(&session, typed, wanted, &me).await;
     report::warn(diags, session.waiter.take_warnings());
-    let (at, deployed) = created.explain(diags)?;
+    let (release, deployed) = created.explain(diags)?;
     let history = match deployed {
         Ok(history) => history,
         Err(failed) => {
@@ -48,7 +48,7 @@ pub async fn create(planned: App, config: &App, Call { run, diags, private }: Ca
         }
     };
     let planned = App { owner_id: known(me.id()), first_deployed: history.live().identity_for(&me).into(), ..planned };
-    settled(planned, &inputs, facts, private, &at, &history)
+    settled(planned, &inputs, facts, private, &release, &history)
 }
 
 fn what_the_state_holds(failed: &Failed) -> &'static str {
@@ -64,7 +64,7 @@ fn what_the_state_holds(failed: &Failed) -> &'static str {
 }
 
 pub async fn update(mut planned: App, prior: &App, config: &App, call: Call<'_, App>) -> Option<App> {
-    let Call { run, diags, private } = call;
+    let Call { provider, diags, private } = call;
     private.refreshed_at = None;
     let inherits_registry = std::mem::take(&mut private.inherits_registry);
     if planned.revision.is_unknown() {
@@ -75,8 +75,8 @@ pub async fn update(mut planned: App, prior: &App, config: &App, call: Call<'_, 
         }
     }
     let mut arguments = planned.arguments(config);
-    let at = Location { cluster: planned.typed_location().cluster, ..prior.real_location() };
-    let session = session(run, &at, timeouts::budgets(diags, &planned.timeouts).update);
+    let release = ReleaseId { cluster: planned.typed_location().cluster, ..prior.real_location() };
+    let session = session(provider, &release, timeouts::budgets(diags, &planned.timeouts).update);
     if planned.revision.is_unknown() {
         match write_only::keep(&session.waiter, &mut arguments, prior, private).await.explain(diags)? {
             Some(unreadable) if unreadable.loses_them => return Err(unreadable).explain(diags),
@@ -99,16 +99,16 @@ pub async fn update(mut planned: App, prior: &App, config: &App, call: Call<'_, 
     }
     private.has_labelled_namespace = inputs.wanted.namespace_keys.is_some();
     if inputs.wanted.project != prior.project() {
-        release::place_in_project(&session, &at, inputs.wanted.project.as_deref()).await.explain(diags)?;
+        release::place_in_project(&session, &release, inputs.wanted.project.as_deref()).await.explain(diags)?;
     }
     if !planned.revision.is_unknown() {
         if namespace::has_changed(&planned, prior) {
-            release::label_namespace(&session.waiter, &at, &inputs.wanted).await.explain(diags)?;
+            release::label_namespace(&session.waiter, &release, &inputs.wanted).await.explain(diags)?;
             private.has_labelled_namespace = inputs.labels_namespace();
         }
         let mut result = Ok(());
         if objects::has_work(&planned, prior) {
-            result = release::update_objects(&session, &at, &inputs.wanted, &prior.hold().in_state()).await;
+            result = release::update_objects(&session, &release, &inputs.wanted, &prior.hold().in_state()).await;
         }
         report::warn(diags, session.waiter.take_warnings());
         if let Err(failed) = result {
@@ -130,7 +130,7 @@ pub async fn update(mut planned: App, prior: &App, config: &App, call: Call<'_, 
     }
     redact_stored_secrets(prior);
     let me = planned.hold().for_update(prior.hold());
-    let result = release::update(&session, &at, wanted, &me).await;
+    let result = release::update(&session, &release, wanted, &me).await;
     report::warn(diags, session.waiter.take_warnings());
     let history = match result {
         Ok(history) => history,
@@ -138,13 +138,13 @@ pub async fn update(mut planned: App, prior: &App, config: &App, call: Call<'_, 
     };
     let facts = session.waiter.facts().await.explain(diags)?;
     let typed = history.newest().map(|newest| inputs.location.for_chart(&newest.chart));
-    if planned.chart_name != prior.chart_name && typed.is_some_and(|typed| typed != at) {
-        report::warn(diags, [Notice::NotMoved(at.clone())]);
+    if planned.chart_name != prior.chart_name && typed.is_some_and(|typed| typed != release) {
+        report::warn(diags, [Notice::NotMoved(release.clone())]);
     }
     private.inherited &= planned.labels != config.labels;
     private.unfinished = false;
     planned.first_deployed = history.live().identity_for(&me).into();
-    settled(planned, &inputs, facts, private, &at, &history)
+    settled(planned, &inputs, facts, private, &release, &history)
 }
 
 /// The prior state, so that the change stays in the next plan, with what is known to be different now.
@@ -165,7 +165,7 @@ fn after_failed_update(
         // Helm has succeeded, so nothing else would keep the wait in the next plan.
         app.wait_for_objects = Value::Null;
     }
-    if let Some(newest) = failed.history.as_ref().and_then(History::installed) {
+    if let Some(newest) = failed.history.as_ref().and_then(ReleaseHistory::installed) {
         app.revision = Value::Value(newest.number.into());
         app.status = known(newest.status().as_str());
     }
@@ -178,8 +178,8 @@ pub(super) fn settled(
     inputs: &Inputs,
     facts: &Facts,
     private: &mut Private,
-    at: &Location,
-    history: &History,
+    release: &ReleaseId,
+    history: &ReleaseHistory,
 ) -> Option<App> {
     let wanted = &inputs.wanted;
     private.secret_paths = &private.secret_paths - &history.secrets().paths;
@@ -190,7 +190,7 @@ pub(super) fn settled(
     private.registry_configured = wanted.registry.is_some();
     let basis = App { system_default_registry: known(wanted.registry(history, facts).address), ..planned.clone() };
     let unseen = Unseen { paths: inputs.write_only_paths.clone(), ..Unseen::default() };
-    let seen = reflect(basis, private, at, history, &unseen)?;
+    let seen = reflect(basis, private, release, history, &unseen)?;
     let seen = App { cluster_name: known(&facts.cluster.name), ..seen };
     // The status differs from the planned `deployed` only beside an error, where the truth comes first.
     Some(App { revision: seen.revision, status: seen.status.clone(), ..planned.with_unknowns_of(&seen) })
@@ -205,12 +205,12 @@ fn redact_stored_secrets(app: &App) {
         .for_each(|(_, value)| crate::redact::value(value));
 }
 
-pub async fn destroy(app: &App, Call { run, diags, private }: Call<'_, App>) -> Option<()> {
-    let at = app.real_location();
-    let session = session(run, &at, timeouts::budgets(diags, &app.timeouts).delete);
+pub async fn destroy(app: &App, Call { provider, diags, private }: Call<'_, App>) -> Option<()> {
+    let release = app.real_location();
+    let session = session(provider, &release, timeouts::budgets(diags, &app.timeouts).delete);
     redact_stored_secrets(app);
     let removal = app.removal(diags, private);
-    let result = release::destroy(&session, &at, &removal, &app.hold().in_state()).await;
+    let result = release::destroy(&session, &release, &removal, &app.hold().in_state()).await;
     report::warn(diags, session.waiter.take_warnings());
     private.unfinished |= result.as_ref().is_err_and(|failed| failed.is_unfinished);
     match result.map_err(|failed| failed.error) {

@@ -2,12 +2,12 @@ use async_trait::async_trait;
 use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
-use super::release::{History, Location};
+use super::release::{ReleaseHistory, ReleaseId};
 use crate::helm::yaml;
 use crate::plugin::{Report, headline};
 use crate::rancher::releases::Revisions;
-use crate::terraform::configured::Run;
-use crate::terraform::data_source::Lookup;
+use crate::terraform::configured::ConfiguredProvider;
+use crate::terraform::data_source::DataSource;
 use crate::terraform::ids;
 use crate::terraform::input::{Check, Number, Text, known};
 use crate::terraform::report::Explain;
@@ -42,8 +42,8 @@ attributes! {
 }
 
 impl AppData {
-    fn location(&self, diags: &mut Diagnostics) -> Location {
-        Location {
+    fn location(&self, diags: &mut Diagnostics) -> ReleaseId {
+        ReleaseId {
             cluster: diags.word("cluster_id", &self.cluster_id),
             namespace: diags.name("namespace", &self.namespace, ids::NAMESPACE),
             name: diags.name("name", &self.name, ids::RELEASE),
@@ -52,7 +52,7 @@ impl AppData {
 }
 
 #[async_trait]
-impl Lookup for AppData {
+impl DataSource for AppData {
     const TYPE_NAME: &'static str = "rancherapps_app";
     const DESCRIPTION: &'static str = "An installed Helm release. It need not have been installed by this provider.";
 
@@ -60,18 +60,19 @@ impl Lookup for AppData {
         self.location(diags);
     }
 
-    async fn read(self, run: &Run, diags: &mut Diagnostics) -> Option<Self> {
-        let at = self.location(diags);
-        let waiter = run.waiter(&at.cluster, format!("lookup of app {at}"), Purpose::Lookup);
-        let history = History::wait(&waiter, &at, Revisions::All).await.explain(diags)?;
+    async fn read(self, provider: &ConfiguredProvider, diags: &mut Diagnostics) -> Option<Self> {
+        let release = self.location(diags);
+        let waiter = provider.waiter(&release.cluster, format!("lookup of app {release}"), Purpose::Lookup);
+        let history = ReleaseHistory::wait(&waiter, &release, Revisions::All).await.explain(diags)?;
         let Some(newest) = history.installed() else {
-            let detail =
-                format!("There is no release {at}. If this run installs it, refer to its resource's `release_name`.");
+            let detail = format!(
+                "There is no release {release}. If this run installs it, refer to its resource's `release_name`."
+            );
             diags.fail(headline!("Release not found").on("name"), detail);
             return None;
         };
         Some(Self {
-            id: known(&at.to_string()),
+            id: known(&release.to_string()),
             repo_name: newest.repo().map(str::to_owned).into(),
             chart_name: known(&newest.chart.name),
             chart_version: known(&newest.chart.version),

@@ -11,12 +11,12 @@ use crate::helm::values::{KeyPath, KeyPaths, Values};
 
 /// The state's two values arguments.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Stored {
+pub struct StoredValues {
     pub plain: Values,
     pub sensitive: Values,
 }
 
-impl Stored {
+impl StoredValues {
     /// What the state should hold given `live`. `secret` are the paths that ever held a secret, and `unseen` those
     /// of them that cannot be compared here.
     pub fn reflecting(&self, live: &Values, secret: &KeyPaths, unseen: &KeyPaths, injected: &KeyPaths) -> Self {
@@ -67,12 +67,12 @@ mod tests {
     use super::*;
     use crate::helm::yaml::parse;
 
-    fn stored(plain: &str, sensitive: &str) -> Stored {
+    fn stored(plain: &str, sensitive: &str) -> StoredValues {
         let read = |text: &str| parse(&text.replace('?', WITHHELD)).unwrap();
-        Stored { plain: read(plain), sensitive: read(sensitive) }
+        StoredValues { plain: read(plain), sensitive: read(sensitive) }
     }
 
-    fn reflect(state: &Stored, live: &str, secret: &[&str], unseen: &[&str]) -> Stored {
+    fn reflect(state: &StoredValues, live: &str, secret: &[&str], unseen: &[&str]) -> StoredValues {
         let paths = |all: &[&str]| all.iter().map(|path| KeyPath::dotted(path)).collect();
         state.reflecting(&parse(live).unwrap(), &paths(secret), &paths(unseen), &paths(&["global.cattle.clusterId"]))
     }

@@ -10,7 +10,7 @@ use tf_provider::value::Value;
 
 use super::App;
 use super::import::values_text;
-use super::release::{History, Location};
+use super::release::{ReleaseHistory, ReleaseId};
 use super::state::Private;
 use crate::helm::values::{KeyPath, KeyPaths, Values};
 use crate::helm::{or_default, placeholders};
@@ -158,9 +158,9 @@ pub enum MoveError {
         "Cluster {} {finding}. Nothing was changed.\n\nSet `cluster_id` to the cluster that the helm provider installed \
          it in. If the release was uninstalled since, take this resource out of the state with `state rm`. Then apply \
          to install it, or import the release that is there now.",
-        at.cluster
+        release.cluster
     )]
-    NotInCluster { at: Location, finding: String },
+    NotInCluster { release: ReleaseId, finding: String },
     #[error(
         "The release {namespace}/{name} was moved from helm_release, whose state names no cluster, so it cannot be \
          destroyed or replaced yet.\n\nApply once with `namespace = {namespace:?}`, `name = {name:?}` and the right \
@@ -197,11 +197,11 @@ pub fn in_cluster_of(moved: &App, config: &App) -> App {
 }
 
 /// A mistaken `cluster_id` must neither install a second copy nor upgrade another cluster's release of the same name.
-pub fn check_identity(moved: &App, private: &Private, history: &History) -> Result<(), MoveError> {
-    let at = moved.real_location();
-    let release = format!("{}/{}", at.namespace, at.name);
+pub fn check_identity(moved: &App, private: &Private, history: &ReleaseHistory) -> Result<(), MoveError> {
+    let release = moved.real_location();
+    let named = format!("{}/{}", release.namespace, release.name);
     let Some(newest) = history.installed() else {
-        return Err(MoveError::NotInCluster { at, finding: format!("has no release {release}") });
+        return Err(MoveError::NotInCluster { release, finding: format!("has no release {named}") });
     };
     let first_deployed = timestamp(&newest.info.first_deployed).map(|time| time.unix_timestamp());
     let is_same = match private.moved_first_deployed.zip(first_deployed) {
@@ -209,8 +209,8 @@ pub fn check_identity(moved: &App, private: &Private, history: &History) -> Resu
         None => newest.chart.name == string(&moved.chart_name),
     };
     if !is_same {
-        let finding = format!("has a release {release}, but it is not the one that the helm_release installed");
-        return Err(MoveError::NotInCluster { at, finding });
+        let finding = format!("has a release {named}, but it is not the one that the helm_release installed");
+        return Err(MoveError::NotInCluster { release, finding });
     }
     Ok(())
 }
@@ -224,11 +224,11 @@ pub async fn finish(
     private: &Private,
 ) -> Option<App> {
     let found = in_cluster_of(moved, planned);
-    let at = found.real_location();
-    let history = History::wait(waiter, &at, Revisions::Current).await.explain(diags)?;
+    let release = found.real_location();
+    let history = ReleaseHistory::wait(waiter, &release, Revisions::Current).await.explain(diags)?;
     check_identity(&found, private, &history).explain(diags)?;
     let cluster_name = known(&waiter.facts().await.explain(diags)?.cluster.name);
-    Some(App { id: known(&at.to_string()), cluster_name, repo_name: planned.repo_name.clone(), ..found })
+    Some(App { id: known(&release.to_string()), cluster_name, repo_name: planned.repo_name.clone(), ..found })
 }
 
 #[cfg(test)]
@@ -287,7 +287,7 @@ mod tests {
     fn a_release_of_the_same_name_is_not_the_same_release() {
         let (app, private) = move_state(json!({"metadata": metadata()})).0.unwrap();
         let is_found = |private: &Private, chart: &str, first_deployed: &str| {
-            let (mut revision, mut history) = (Revision::default(), History::default());
+            let (mut revision, mut history) = (Revision::default(), ReleaseHistory::default());
             revision.chart.name = chart.to_owned();
             revision.info.first_deployed = Some(first_deployed.to_owned());
             history.revisions.push(revision);
@@ -296,6 +296,6 @@ mod tests {
         assert!(is_found(&private, "web", "1970-01-01T01:01:00.75+01:00"));
         assert!(!is_found(&private, "web", "1970-01-01T00:01:01Z"));
         assert!(is_found(&Private::default(), "web", "") && !is_found(&Private::default(), "other", ""));
-        assert!(check_identity(&app, &private, &History::default()).is_err());
+        assert!(check_identity(&app, &private, &ReleaseHistory::default()).is_err());
     }
 }

@@ -4,7 +4,7 @@ use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
 use super::read::{chart_annotations, reflect};
-use super::release::{self, History, Location, marks};
+use super::release::{self, ReleaseHistory, ReleaseId, marks};
 use super::state::Private;
 use super::write_only::Unseen;
 use super::{App, parse_app_id};
@@ -17,7 +17,7 @@ use crate::plugin::{Report, headline, list};
 use crate::rancher::Optional;
 use crate::rancher::releases::Revisions;
 use crate::rancher::repo::IndexView;
-use crate::terraform::configured::Run;
+use crate::terraform::configured::ConfiguredProvider;
 use crate::terraform::holding;
 use crate::terraform::input::{Check, Text, known, text_map};
 use crate::terraform::report::Explain;
@@ -27,26 +27,28 @@ use crate::wait::{Failure, Purpose, Waiter};
 /// The `repo_name` of a chart that no catalog has. Generated configuration needs some value for it.
 const UNKNOWN_CATALOG: &str = "unknown";
 
-pub async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(App, Private)> {
-    let at = diags.valid("id", parse_app_id(id))?;
-    let waiter = run.waiter(&at.cluster, format!("import of app {at}"), Purpose::Import);
-    let history = History::wait(&waiter, &at, Revisions::All).await.explain(diags)?;
+pub async fn import(provider: &ConfiguredProvider, diags: &mut Diagnostics, id: &str) -> Option<(App, Private)> {
+    let release = diags.valid("id", parse_app_id(id))?;
+    let waiter = provider.waiter(&release.cluster, format!("import of app {release}"), Purpose::Import);
+    let history = ReleaseHistory::wait(&waiter, &release, Revisions::All).await.explain(diags)?;
     let Some(newest) = history.installed() else {
-        let detail =
-            format!("Cluster {} has no release {:?} in the namespace {:?}.", at.cluster, at.name, at.namespace);
+        let detail = format!(
+            "Cluster {} has no release {:?} in the namespace {:?}.",
+            release.cluster, release.name, release.namespace
+        );
         diags.fail(headline!("Nothing to import"), detail);
         return None;
     };
-    let values = imported_values(diags, &at, &history);
-    let owner_id = holding::imported_id(diags, [(at.subject(), history.holders())]);
+    let values = imported_values(diags, &release, &history);
+    let owner_id = holding::imported_id(diags, [(release.subject(), history.holders())]);
     let repo = match newest.repo() {
         Some(recorded) => recorded.to_owned(),
-        None => guess_catalog(&waiter, diags, &at, &newest.chart).await?,
+        None => guess_catalog(&waiter, diags, &release, &newest.chart).await?,
     };
     let app = App {
-        cluster_id: known(&at.cluster),
-        name: known(&at.name),
-        namespace: known(&at.namespace),
+        cluster_id: known(&release.cluster),
+        name: known(&release.name),
+        namespace: known(&release.namespace),
         owner_id,
         first_deployed: known(&history.identity()),
         repo_name: known(&repo),
@@ -58,7 +60,7 @@ pub async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(App
         ..App::default().with_defaults()
     };
     let mut private = Private { inherited: true, ..Private::default() };
-    Some((reflect(app, &mut private, &at, &history, &Unseen::default())?, private))
+    Some((reflect(app, &mut private, &release, &history, &Unseen::default())?, private))
 }
 
 /// Null if there are none, as in a configuration without `values`.
@@ -66,7 +68,7 @@ pub fn values_text(values: &Values) -> Text {
     if values.is_empty() { Value::Null } else { Value::Value(yaml::to_text(values)) }
 }
 
-fn imported_values(diags: &mut Diagnostics, at: &Location, history: &History) -> Values {
+fn imported_values(diags: &mut Diagnostics, release: &ReleaseId, history: &ReleaseHistory) -> Values {
     let Some(values) = release::placeholders::imported_values(history) else {
         let detail = "The token may not read Secrets in the release's namespace, so the release's values cannot be \
              read, or cannot be told from secret ones. The next upgrade replaces them with those in the configuration.";
@@ -76,7 +78,7 @@ fn imported_values(diags: &mut Diagnostics, at: &Location, history: &History) ->
     let kept = placeholders::kept_paths(&values);
     if !kept.is_empty() {
         let detail = format!(
-            "These values of {at} may be secret, so they are shown as `{KEPT}`:\n{}\n\nGive their real values in \
+            "These values of {release} may be secret, so they are shown as `{KEPT}`:\n{}\n\nGive their real values in \
              `values`, `sensitive_values` or `values_wo`; `helm get values` prints them. Or keep that text in `values`, \
              and upgrades leave those values as they are.",
             list(kept)
@@ -87,7 +89,7 @@ fn imported_values(diags: &mut Diagnostics, at: &Location, history: &History) ->
 }
 
 /// A release from Helm itself, or from Rancher before 2.9.1, does not say where its chart came from.
-async fn guess_catalog(waiter: &Waiter, diags: &mut Diagnostics, at: &Location, chart: &Chart) -> Option<String> {
+async fn guess_catalog(waiter: &Waiter, diags: &mut Diagnostics, release: &ReleaseId, chart: &Chart) -> Option<String> {
     let catalogs = catalogs_with(waiter, chart).await.explain(diags)?;
     let guess = catalogs.first().map_or(UNKNOWN_CATALOG, String::as_str).to_owned();
     let finding = match catalogs.len() {
@@ -96,7 +98,7 @@ async fn guess_catalog(waiter: &Waiter, diags: &mut Diagnostics, at: &Location, 
         _ => format!("several catalogs have it: {}", catalogs.join(", ")),
     };
     let detail = format!(
-        "The release {at} does not say where its chart {} {} came from, and {finding}. So `repo_name` was imported as \
+        "The release {release} does not say where its chart {} {} came from, and {finding}. So `repo_name` was imported as \
          {guess:?}. Set it to the catalog that upgrades should use; that change runs no Helm.",
         chart.name, chart.version
     );

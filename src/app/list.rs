@@ -5,12 +5,12 @@ use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
 use super::App;
-use super::release::Location;
+use super::release::ReleaseId;
 use super::release::overview::Manager;
 use super::scope::ReleaseScope;
 use crate::plugin::{Found, Identity, IdentityAttribute};
 use crate::rancher::installed::ReleaseSummary;
-use crate::terraform::configured::Run;
+use crate::terraform::configured::ConfiguredProvider;
 use crate::terraform::ids;
 use crate::terraform::input::{Flag, Text, is_on, text};
 use crate::terraform::listable::{self, Listable};
@@ -28,7 +28,7 @@ attributes! {
 }
 
 fn found(scope: &ReleaseScope, release: &ReleaseSummary) -> Found {
-    let Location { cluster, namespace, name } = scope.location_of(release);
+    let ReleaseId { cluster, namespace, name } = scope.location_of(release);
     let (chart, status) = (&release.chart, release.status.as_str());
     Found {
         identity: listable::identity::<App>(&[&cluster, &namespace, &name]),
@@ -53,21 +53,21 @@ impl Listable for App {
     }
 
     fn import_id(diags: &mut Diagnostics, identity: &Identity) -> Option<String> {
-        let at = Location {
+        let release = ReleaseId {
             cluster: listable::part(diags, identity, "cluster_id", ids::CLUSTER)?.to_owned(),
             namespace: listable::part(diags, identity, "namespace", ids::NAMESPACE)?.to_owned(),
             name: listable::part(diags, identity, "name", ids::RELEASE)?.to_owned(),
         };
-        Some(at.to_string())
+        Some(release.to_string())
     }
 
     fn validate_filter(diags: &mut Diagnostics, filter: &Filter) {
         ReleaseScope::check(diags, &filter.cluster_id, &filter.namespace);
     }
 
-    async fn list(run: &Run, diags: &mut Diagnostics, filter: &Filter) -> Option<Vec<Found>> {
+    async fn list(provider: &ConfiguredProvider, diags: &mut Diagnostics, filter: &Filter) -> Option<Vec<Found>> {
         let scope = ReleaseScope::check(diags, &filter.cluster_id, &filter.namespace);
-        let mut releases = scope.releases(&scope.waiter(run), diags).await?;
+        let mut releases = scope.releases(&scope.waiter(provider), diags).await?;
         releases.retain(|release| is_on(&filter.include_system) || Manager::of(release).is_none());
         Some(releases.iter().map(|release| found(&scope, release)).collect())
     }

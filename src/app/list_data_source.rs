@@ -5,8 +5,8 @@ use tf_provider::value::Value;
 use super::release::overview::{self, Manager, Offer};
 use super::scope::ReleaseScope;
 use crate::rancher::installed::ReleaseSummary;
-use crate::terraform::configured::Run;
-use crate::terraform::data_source::Lookup;
+use crate::terraform::configured::ConfiguredProvider;
+use crate::terraform::data_source::DataSource;
 use crate::terraform::input::{Number, Text};
 use crate::terraform::report::{self, Explain};
 use crate::terraform::schema::{self, attributes, computed};
@@ -63,7 +63,7 @@ impl Listed {
 }
 
 #[async_trait]
-impl Lookup for AppsData {
+impl DataSource for AppsData {
     const TYPE_NAME: &'static str = "rancherapps_apps";
     const DESCRIPTION: &'static str = "All Helm releases in a cluster, and the newest version of each one's chart. It gives none of their \
          values.";
@@ -72,9 +72,9 @@ impl Lookup for AppsData {
         ReleaseScope::check(diags, &self.cluster_id, &self.namespace);
     }
 
-    async fn read(self, run: &Run, diags: &mut Diagnostics) -> Option<Self> {
+    async fn read(self, provider: &ConfiguredProvider, diags: &mut Diagnostics) -> Option<Self> {
         let scope = ReleaseScope::check(diags, &self.cluster_id, &self.namespace);
-        let waiter = scope.waiter(run);
+        let waiter = scope.waiter(provider);
         let releases = scope.releases(&waiter, diags).await?;
         let offers = overview::offers(&waiter, &releases).await.explain(diags)?;
         report::warn(diags, waiter.take_warnings());

@@ -33,15 +33,15 @@ use tf_provider::Diagnostics;
 use self::state::Private;
 use crate::kube::guard::DeletionPolicy;
 use crate::plugin::codec;
-use crate::terraform::configured::Run;
+use crate::terraform::configured::ConfiguredProvider;
 use crate::terraform::holding;
 use crate::terraform::renames::Target;
 use crate::terraform::report::Explain;
-use crate::terraform::resource::{Call, Managed, Planning};
+use crate::terraform::resource::{Call, Planning, Resource};
 use crate::wait::Failure;
 
 #[async_trait]
-impl Managed for App {
+impl Resource for App {
     type Private = Private;
 
     const TYPE_NAME: &'static str = "rancherapps_app";
@@ -90,7 +90,7 @@ impl Managed for App {
         let planning = &Planning { prior: moved.as_ref().or(planning.prior), ..*planning };
         checks::check(self, planning, private, diags).await;
         if let Some(prior) = planning.prior.filter(|prior| prior.cluster_id.is_value()) {
-            objects::warn_of_repairs(self, planning.run, diags, prior).await;
+            objects::warn_of_repairs(self, planning.provider, diags, prior).await;
         }
     }
 
@@ -124,7 +124,7 @@ impl Managed for App {
         apply::destroy(self, call).await
     }
 
-    async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Self, Private)> {
-        import::import(run, diags, id).await
+    async fn import(provider: &ConfiguredProvider, diags: &mut Diagnostics, id: &str) -> Option<(Self, Private)> {
+        import::import(provider, diags, id).await
     }
 }

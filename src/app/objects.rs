@@ -4,12 +4,12 @@ use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
 use super::App;
-use super::release::{self, History, ObjectOptions};
+use super::release::{self, ObjectOptions, ReleaseHistory};
 use crate::helm::record::Status;
 use crate::plugin::unknowns::is_wholly_known;
 use crate::plugin::{Report, headline, list};
 use crate::rancher::releases::{Revision, Revisions};
-use crate::terraform::configured::Run;
+use crate::terraform::configured::ConfiguredProvider;
 use crate::terraform::input::{Texts, is_on, texts};
 use crate::terraform::{drift_ignore, report};
 use crate::wait::Purpose;
@@ -45,35 +45,40 @@ pub fn has_work(planned: &App, prior: &App) -> bool {
 }
 
 /// `None` if nothing could be compared. A release that is not deployed has no drift: the plan runs Helm for it anyway.
-pub async fn find_drift(app: &App, run: &Run, diags: &mut Diagnostics, newest: &Revision) -> Option<Vec<String>> {
+pub async fn find_drift(
+    app: &App,
+    provider: &ConfiguredProvider,
+    diags: &mut Diagnostics,
+    newest: &Revision,
+) -> Option<Vec<String>> {
     if newest.status() != Status::Deployed {
         return Some(Vec::new());
     }
-    let at = app.real_location();
+    let release = app.real_location();
     // A large release can take longer to compare than a refresh may wait for one reply.
-    let waiter = run.waiter(&at.cluster, format!("app {at}"), Purpose::Lookup);
+    let waiter = provider.waiter(&release.cluster, format!("app {release}"), Purpose::Lookup);
     let ignore = drift_ignore::rules(&mut Diagnostics::default(), &app.drift_ignore);
-    let check = release::check_drift(&waiter, &at, newest, &ignore).await;
+    let check = release::check_drift(&waiter, &release, newest, &ignore).await;
     report::warn(diags, check.notice);
     check.lines
 }
 
 /// Names the objects that the apply will restore although `drifted_objects` does not show them.
-pub async fn warn_of_repairs(planned: &App, run: &Run, diags: &mut Diagnostics, prior: &App) {
+pub async fn warn_of_repairs(planned: &App, provider: &ConfiguredProvider, diags: &mut Diagnostics, prior: &App) {
     if !has_new_rules(planned, prior) || !is_wholly_known(&planned.drift_ignore) {
         return;
     }
-    let at = prior.real_location();
-    let slot = run.server.client.cluster(&at.cluster).request_slot().await;
-    let waiter = run.waiter(&at.cluster, format!("plan of app {at}"), Purpose::Refresh);
+    let release = prior.real_location();
+    let slot = provider.server.client.cluster(&release.cluster).request_slot().await;
+    let waiter = provider.waiter(&release.cluster, format!("plan of app {release}"), Purpose::Refresh);
     // The refresh has already warned of a cluster that does not answer.
-    let history = History::wait(&waiter, &at, Revisions::Current).await.unwrap_or_default();
+    let history = ReleaseHistory::wait(&waiter, &release, Revisions::Current).await.unwrap_or_default();
     drop(slot);
     let Some(newest) = history.installed() else { return };
-    let mut lines = find_drift(planned, run, diags, newest).await.unwrap_or_default();
+    let mut lines = find_drift(planned, provider, diags, newest).await.unwrap_or_default();
     lines.retain(|line| !prior.drifted_objects.iter().flatten().any(|shown| shown.as_ref_option() == Some(line)));
     if !lines.is_empty() {
-        let detail = format!("The apply will restore these objects of {at}:\n{}", list(lines));
+        let detail = format!("The apply will restore these objects of {release}:\n{}", list(lines));
         diags.warn(headline!("Objects will be restored").on("repair_drift"), detail);
     }
 }

@@ -156,7 +156,7 @@ fn replacements(config: &App, prior: &App, private: &Private) -> Vec<&'static st
 }
 
 pub fn target(app: &App, private: Option<&Private>) -> Target {
-    let (at, namespace, name) = match private {
+    let (release, namespace, name) = match private {
         Some(private) => (
             app.real_location(),
             Key { is_fixed: private.fixed_namespace.is_some(), ..Key::new("namespace", &app.release_namespace) },
@@ -165,7 +165,7 @@ pub fn target(app: &App, private: Option<&Private>) -> Target {
         None => (app.typed_location(), Key::new("namespace", &app.namespace), Key::new("name", &app.name)),
     };
     let mut target =
-        Target::new(at.subject(), vec![Key::new("cluster_id", &app.cluster_id), namespace, name], app.hold());
+        Target::new(release.subject(), vec![Key::new("cluster_id", &app.cluster_id), namespace, name], app.hold());
     target.chart = app.chart_name.clone();
     let meaning =
         |values: &Text| parsed_values(values).map_or(Unknown, |values| known(&serde_json::json!(values).to_string()));

@@ -2,9 +2,9 @@
 
 use tf_provider::value::Value;
 
-use super::drift::Stored;
+use super::drift::StoredValues;
 use super::release::marks::{self, Secrets};
-use super::release::{self, Error, History, Location, Notice, globals};
+use super::release::{self, Error, Notice, ReleaseHistory, ReleaseId, globals};
 use super::state::{Private, parsed_values};
 use super::write_only::{self, Unseen};
 use super::{App, namespace, objects, parse_app_id};
@@ -25,19 +25,19 @@ use crate::wait::{Failure, Purpose};
 /// How many of a release's objects are remembered, to tell a release that has lost its App from one that is gone.
 const KNOWN_OBJECTS: usize = 5;
 
-pub async fn refresh(stored: &App, Call { run, diags, private }: Call<'_, App>) -> Result<Option<App>, Failure> {
-    let at = stored.real_location();
+pub async fn refresh(stored: &App, Call { provider, diags, private }: Call<'_, App>) -> Result<Option<App>, Failure> {
+    let release = stored.real_location();
     // Reading the release then counts against the same limit as reading its objects.
-    let api = run.server.client.cluster(&at.cluster);
+    let api = provider.server.client.cluster(&release.cluster);
     let slot = if is_on(&stored.repair_drift) { api.request_slot().await } else { None };
-    let waiter = run.waiter(&at.cluster, format!("app {at}"), Purpose::Refresh);
-    let read = |which| History::wait(&waiter, &at, which);
+    let waiter = provider.waiter(&release.cluster, format!("app {release}"), Purpose::Refresh);
+    let read = |which| ReleaseHistory::wait(&waiter, &release, which);
     let mut history = read(Revisions::Current).await?;
     let mut app = stored.clone();
-    private.refreshed_at = run.plans.strict.then(|| run.server.client.now().unix_timestamp());
+    private.refreshed_at = provider.plans.strict.then(|| provider.server.client.now().unix_timestamp());
     let is_just_moved = private.inherited && stored.revision.is_null();
     if is_just_moved && history.holders().has_confirmed_resource() {
-        app.owner_id = holding::imported_id(diags, [(at.subject(), history.holders())]);
+        app.owner_id = holding::imported_id(diags, [(release.subject(), history.holders())]);
     }
     let me = app.hold().in_state();
     let is_foreign = history.newest().is_some_and(|newest| marks::get(newest, marks::REQUEST).is_none());
@@ -48,18 +48,18 @@ pub async fn refresh(stored: &App, Call { run, diags, private }: Call<'_, App>) 
         history = read(Revisions::All).await?;
     }
     let Some(newest) = history.installed() else {
-        if !history.is_app_only() || !release::objects_remain(&waiter, &at, &private.known_objects).await? {
+        if !history.is_app_only() || !release::objects_remain(&waiter, &release, &private.known_objects).await? {
             return Ok(None);
         }
-        report::warn(diags, [Error::AppMissing { at }]);
+        report::warn(diags, [Error::AppMissing { release }]);
         return Ok(Some(app));
     };
-    report::warn(diags, history.is_app_only().then(|| Notice::NoSecrets(at.clone())));
-    app.first_deployed = app.hold().refresh(diags, at.subject(), &history.live());
+    report::warn(diags, history.is_app_only().then(|| Notice::NoSecrets(release.clone())));
+    app.first_deployed = app.hold().refresh(diags, release.subject(), &history.live());
     let may_have_begun = private.unfinished;
-    private.unfinished = release::has_unfinished_work(&waiter, &at, &history, &me, may_have_begun).await?;
+    private.unfinished = release::has_unfinished_work(&waiter, &release, &history, &me, may_have_begun).await?;
     let is_deployed = newest.status() == Status::Deployed;
-    report::warn(diags, (private.unfinished && is_deployed).then(|| Notice::Unfinished(at.clone())));
+    report::warn(diags, (private.unfinished && is_deployed).then(|| Notice::Unfinished(release.clone())));
 
     let unseen = write_only::refresh(&waiter, stored, private, &history).await?;
     if is_just_moved {
@@ -68,11 +68,11 @@ pub async fn refresh(stored: &App, Call { run, diags, private }: Call<'_, App>) 
     drop(slot);
     namespace::refresh(&mut app, &waiter).await?;
     if is_on(&app.repair_drift)
-        && let Some(lines) = objects::find_drift(&app, run, diags, newest).await
+        && let Some(lines) = objects::find_drift(&app, provider, diags, newest).await
     {
         app.drifted_objects = texts(lines);
     }
-    Ok(reflect(app, private, &at, &history, &unseen))
+    Ok(reflect(app, private, &release, &history, &unseen))
 }
 
 pub fn chart_annotations(revision: &Revision) -> TextMap {
@@ -81,7 +81,13 @@ pub fn chart_annotations(revision: &Revision) -> TextMap {
 }
 
 /// `app` as the newest revision shows it.
-pub fn reflect(mut app: App, private: &mut Private, at: &Location, history: &History, unseen: &Unseen) -> Option<App> {
+pub fn reflect(
+    mut app: App,
+    private: &mut Private,
+    release: &ReleaseId,
+    history: &ReleaseHistory,
+    unseen: &Unseen,
+) -> Option<App> {
     let newest = history.newest()?;
     let chart = &newest.chart;
     let recorded = Secrets::recorded_in(std::slice::from_ref(newest));
@@ -92,7 +98,7 @@ pub fn reflect(mut app: App, private: &mut Private, at: &Location, history: &His
     private.fixed_name = chart.fixed_name().map(str::to_owned);
     private.fixed_namespace = chart.fixed_namespace().map(str::to_owned);
 
-    let before = Stored {
+    let before = StoredValues {
         plain: parsed_values(&app.values).unwrap_or_default(),
         sensitive: parsed_values(&app.sensitive_values).unwrap_or_default(),
     };
@@ -151,9 +157,9 @@ pub fn reflect(mut app: App, private: &mut Private, at: &Location, history: &His
         repo_name: newest.repo().map_or(app.repo_name, known),
         chart_name: known(&chart.name),
         annotations: refresh_map(&app.annotations, &chart.annotations),
-        id: known(&at.to_string()),
-        release_name: known(&at.name),
-        release_namespace: known(&at.namespace),
+        id: known(&release.to_string()),
+        release_name: known(&release.name),
+        release_namespace: known(&release.namespace),
         resolved_version: known(&chart.version),
         app_version: known(&chart.app_version),
         revision: Value::Value(newest.number.into()),
@@ -164,8 +170,8 @@ pub fn reflect(mut app: App, private: &mut Private, at: &Location, history: &His
 
 /// rancher2's attributes have our names. A refresh follows, and fills in the rest.
 pub fn moved(mut app: App) -> (App, Private) {
-    let at = parse_app_id(&string(&app.id)).unwrap_or_else(|_| app.typed_location());
-    (app.release_namespace, app.release_name) = (known(&at.namespace), known(&at.name));
+    let release = parse_app_id(&string(&app.id)).unwrap_or_else(|_| app.typed_location());
+    (app.release_namespace, app.release_name) = (known(&release.namespace), known(&release.name));
     app.resolved_version = app.chart_version.clone();
     app.project_id = non_empty(text(&app.project_id).unwrap_or_default());
     app.values = app.values.filter(|values| !values.is_empty());

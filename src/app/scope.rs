@@ -2,10 +2,10 @@
 
 use tf_provider::Diagnostics;
 
-use super::release::{Location, overview};
+use super::release::{ReleaseId, overview};
 use crate::plugin::{Report, headline};
 use crate::rancher::installed::ReleaseSummary;
-use crate::terraform::configured::Run;
+use crate::terraform::configured::ConfiguredProvider;
 use crate::terraform::ids;
 use crate::terraform::input::{Check, Text, text};
 use crate::terraform::report::Explain;
@@ -27,8 +27,8 @@ impl ReleaseScope {
         Self { cluster: diags.word("cluster_id", cluster_id), namespace: text(namespace).map(str::to_owned) }
     }
 
-    pub fn waiter(&self, run: &Run) -> Waiter {
-        run.waiter(&self.cluster, format!("list of apps in cluster {}", self.cluster), Purpose::Lookup)
+    pub fn waiter(&self, provider: &ConfiguredProvider) -> Waiter {
+        provider.waiter(&self.cluster, format!("list of apps in cluster {}", self.cluster), Purpose::Lookup)
     }
 
     pub async fn releases(&self, waiter: &Waiter, diags: &mut Diagnostics) -> Option<Vec<ReleaseSummary>> {
@@ -42,7 +42,7 @@ impl ReleaseScope {
         Some(installed.releases)
     }
 
-    pub fn location_of(&self, release: &ReleaseSummary) -> Location {
-        Location { cluster: self.cluster.clone(), namespace: release.namespace.clone(), name: release.name.clone() }
+    pub fn location_of(&self, release: &ReleaseSummary) -> ReleaseId {
+        ReleaseId { cluster: self.cluster.clone(), namespace: release.namespace.clone(), name: release.name.clone() }
     }
 }

@@ -8,7 +8,7 @@ use tf_provider::value::Value;
 
 use super::App;
 use super::release::marks::Secrets;
-use super::release::{Location, Positions, Removal, Wanted};
+use super::release::{Positions, ReleaseId, Removal, WantedRelease};
 use super::schema::TolerationInput;
 use crate::catalog::index::chart::Query;
 use crate::helm::manifest::ObjectRef;
@@ -77,8 +77,8 @@ pub struct PlannedCreate {
 /// Checked arguments.
 pub struct Inputs {
     /// As typed.
-    pub location: Location,
-    pub wanted: Wanted,
+    pub location: ReleaseId,
+    pub wanted: WantedRelease,
     pub write_only_paths: KeyPaths,
     pub budgets: Budgets,
 }
@@ -121,13 +121,13 @@ impl App {
         Hold { owner_id: &self.owner_id, adopt_existing: &self.adopt_existing, identity: &self.first_deployed }
     }
 
-    pub fn typed_location(&self) -> Location {
-        Location { cluster: string(&self.cluster_id), namespace: string(&self.namespace), name: string(&self.name) }
+    pub fn typed_location(&self) -> ReleaseId {
+        ReleaseId { cluster: string(&self.cluster_id), namespace: string(&self.namespace), name: string(&self.name) }
     }
 
-    pub fn real_location(&self) -> Location {
+    pub fn real_location(&self) -> ReleaseId {
         let (namespace, name) = (string(&self.release_namespace), string(&self.release_name));
-        Location { cluster: string(&self.cluster_id), namespace, name }
+        ReleaseId { cluster: string(&self.cluster_id), namespace, name }
     }
 
     /// `CLUSTER:PROJECT`.
@@ -174,7 +174,7 @@ impl App {
         Removal {
             force: is_on(&self.force_destroy),
             policy: holding::policy(&self.deletion_policy),
-            companions: is_on(&self.delete_crd_charts),
+            crd_charts: is_on(&self.delete_crd_charts),
             tolerations: self.tolerations(diags),
             secrets: Secrets { paths: private.secret_paths.clone(), write_only: private.write_only },
             known_objects: private.known_objects.clone(),
@@ -183,7 +183,7 @@ impl App {
 
     /// Checks a configuration, and has its secrets masked in all output from here on.
     pub fn inputs(&self, diags: &mut Diagnostics) -> Option<Inputs> {
-        let location = Location {
+        let location = ReleaseId {
             cluster: diags.word("cluster_id", &self.cluster_id),
             namespace: diags.name("namespace", &self.namespace, ids::NAMESPACE),
             name: diags.name("name", &self.name, ids::RELEASE),
@@ -233,7 +233,7 @@ impl App {
             tolerations: self.tolerations(diags),
             description: diags.parsed("description", &self.description, one_line),
         };
-        let wanted = Wanted {
+        let wanted = WantedRelease {
             query,
             values,
             secrets: Secrets { paths, write_only: self.has_write_only_values() },
@@ -250,7 +250,7 @@ impl App {
             force_destroy: is_on(&self.force_destroy),
             deletion_policy: holding::checked_policy(diags, &self.deletion_policy),
             known_objects: Vec::new(),
-            companion_of: None,
+            crd_chart_of: None,
         };
         let budgets = timeouts::budgets(diags, &self.timeouts);
         unless_errors(diags, Inputs { location, wanted, write_only_paths, budgets })

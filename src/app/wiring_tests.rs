@@ -2,7 +2,7 @@
 
 use tf_provider::Diagnostics;
 
-use super::release::{History, Outlook, test_support};
+use super::release::{Forecast, ReleaseHistory, test_support};
 use super::state::{Inputs, Private};
 use super::{App, apply, plan, read};
 use crate::ownership::ANNOTATION_PREFIX;
@@ -18,12 +18,12 @@ fn inputs(config: &App) -> Inputs {
 struct Installed {
     state: App,
     private: Private,
-    history: History,
+    history: ReleaseHistory,
 }
 
 fn install(config: &App) -> Installed {
     let (inputs, mut private) = (inputs(config), Private::default());
-    let history = test_support::deployed(&inputs.wanted, &History::default());
+    let history = test_support::deployed(&inputs.wanted, &ReleaseHistory::default());
     let planned =
         App { owner_id: known("owner"), first_deployed: known("once"), ..plan::create(config) }.without_write_only();
     let state =
@@ -42,7 +42,7 @@ impl Installed {
 }
 
 /// What Helm was given, without the provider's own marks.
-fn content(history: &History) -> String {
+fn content(history: &ReleaseHistory) -> String {
     let newest = history.newest().unwrap();
     let mut chart = newest.chart.clone();
     chart.annotations.retain(|key, _| !key.starts_with(ANNOTATION_PREFIX));
@@ -75,8 +75,8 @@ fn an_argument_that_changes_the_release_is_planned_and_applied_as_a_run_of_helm(
         if content(&test_support::deployed(&wanted, history)) != content(history) {
             changing += 1;
             assert!(installed.plans_helm(&after), "plan::update must compare `{argument}`");
-            let outlook = Outlook { wanted: &wanted, history, facts: &test_support::facts() };
-            assert!(outlook.needs_helm(), "Wanted::is_met must compare `{argument}`");
+            let forecast = Forecast { wanted: &wanted, history, facts: &test_support::facts() };
+            assert!(forecast.needs_helm(), "Wanted::is_met must compare `{argument}`");
         }
     }
     assert!(changing > 100, "only {changing} edits changed the release");

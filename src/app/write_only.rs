@@ -1,7 +1,8 @@
-//! The installed `values_wo`. The state has neither its keys nor its values, only their place in one of Helm's revisions.
+//! The installed `values_wo`. The state has neither its keys nor its values, only their place in one of Helm's
+//! revisions.
 
 use super::App;
-use super::release::{History, Location, Positions};
+use super::release::{Positions, ReleaseHistory, ReleaseId};
 use super::state::{Private, parsed_values};
 use crate::helm::placeholders::WITHHELD;
 use crate::helm::record::Status;
@@ -22,7 +23,7 @@ pub struct Unseen {
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "`values_wo_version` has not changed, so {at} should keep its write-only values. But the token may not read them, \
+    "`values_wo_version` has not changed, so {release} should keep its write-only values. But the token may not read them, \
      or Helm no longer has the revision that holds them.\n\n{}",
     if self.loses_them {
         "`values_wo` is null, so an upgrade would remove them. Set `values_wo`, or change `values_wo_version` to remove them."
@@ -31,7 +32,7 @@ pub struct Unseen {
     }
 )]
 pub struct Unreadable {
-    at: Location,
+    release: ReleaseId,
     pub loses_them: bool,
 }
 
@@ -49,7 +50,7 @@ pub fn record(private: &mut Private, revision: &Revision, paths: &KeyPaths) {
 }
 
 /// The values that were sent, if `history` has the recorded revision and shows its values.
-fn sent(private: &Private, history: &History) -> Option<Values> {
+fn sent(private: &Private, history: &ReleaseHistory) -> Option<Values> {
     let values = history.revisions.iter().find(|it| it.number == private.checked_revision)?.values.as_ref()?;
     let paths = match &private.write_only_positions {
         Some(positions) => positions.paths_in(values)?,
@@ -58,12 +59,17 @@ fn sent(private: &Private, history: &History) -> Option<Values> {
     Some(values.filtered(|path| path.overlaps(&paths)))
 }
 
-async fn read_sent(waiter: &Waiter, at: &Location, private: &Private) -> Result<Option<Values>, Failure> {
-    Ok(sent(private, &History::wait(waiter, at, Revisions::Number(private.checked_revision)).await?))
+async fn read_sent(waiter: &Waiter, release: &ReleaseId, private: &Private) -> Result<Option<Values>, Failure> {
+    Ok(sent(private, &ReleaseHistory::wait(waiter, release, Revisions::Number(private.checked_revision)).await?))
 }
 
 /// Compares the newest revision with the recorded one, and records it instead if it has the same write-only values.
-pub async fn refresh(waiter: &Waiter, app: &App, private: &mut Private, history: &History) -> Result<Unseen, Failure> {
+pub async fn refresh(
+    waiter: &Waiter,
+    app: &App,
+    private: &mut Private,
+    history: &ReleaseHistory,
+) -> Result<Unseen, Failure> {
     let Some(newest) = history.newest().filter(|_| private.write_only) else { return Ok(Unseen::default()) };
     let Some(live) = &newest.values else { return Ok(Unseen::default()) };
     let sent = match sent(private, history) {
@@ -85,7 +91,7 @@ pub async fn refresh(waiter: &Waiter, app: &App, private: &mut Private, history:
 }
 
 /// The paths that may be write-only, when the recorded revision cannot tell.
-fn suspects(app: &App, history: &History, live: &Values) -> KeyPaths {
+fn suspects(app: &App, history: &ReleaseHistory, live: &Values) -> KeyPaths {
     let [plain, sensitive] = [&app.values, &app.sensitive_values].map(|text| parsed_values(text).unwrap_or_default());
     let mut paths = if history.may_hide_secrets() { live.data_paths() } else { history.secrets().paths };
     paths.retain(|path| sensitive.get(path).is_none() && plain.get(path).is_none_or(|value| *value == WITHHELD));
@@ -111,10 +117,10 @@ pub async fn keep(
         arguments.values_wo.take();
         return Ok(None);
     }
-    let at = prior.real_location();
-    let Some(sent) = read_sent(waiter, &at, private).await? else {
+    let release = prior.real_location();
+    let Some(sent) = read_sent(waiter, &release, private).await? else {
         let loses_them = !arguments.values_wo.is_unknown() && text(&arguments.values_wo).is_none();
-        return Ok(Some(Unreadable { at, loses_them }));
+        return Ok(Some(Unreadable { release, loses_them }));
     };
     arguments.values_wo = known(&yaml::to_text(&sent));
     Ok(None)

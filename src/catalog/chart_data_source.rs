@@ -7,10 +7,10 @@ use super::index::{archive, repository};
 use crate::helm::chart::Chart;
 use crate::helm::yaml;
 use crate::plugin::{Report, headline};
-use crate::rancher::repo::{IndexView, Repo};
+use crate::rancher::repo::{ClusterRepo, IndexView};
 use crate::rancher::server_version;
-use crate::terraform::configured::Run;
-use crate::terraform::data_source::Lookup;
+use crate::terraform::configured::ConfiguredProvider;
+use crate::terraform::data_source::DataSource;
 use crate::terraform::ids;
 use crate::terraform::input::{Check, Flag, Text, TextMap, is_on, known, text_map};
 use crate::terraform::report::{self, Explain};
@@ -64,7 +64,7 @@ impl ChartData {
     }
 }
 
-async fn versions(waiter: &Waiter, repo: &Repo, resolved: &Chart) -> Result<Vec<Listed>, Failure> {
+async fn versions(waiter: &Waiter, repo: &ClusterRepo, resolved: &Chart) -> Result<Vec<Listed>, Failure> {
     let server = &waiter.settings().await?.version;
     let list = || async {
         let widest = if server.has(server_version::UNFILTERED_INDEX) { IndexView::All } else { IndexView::ForCluster };
@@ -88,7 +88,7 @@ async fn versions(waiter: &Waiter, repo: &Repo, resolved: &Chart) -> Result<Vec<
 }
 
 #[async_trait]
-impl Lookup for ChartData {
+impl DataSource for ChartData {
     const TYPE_NAME: &'static str = "rancherapps_chart";
     const DESCRIPTION: &'static str = "A chart in a catalog, with the versions that fit the cluster. To have an app follow new versions, use \
          `resolved_version` as its `chart_version`.";
@@ -97,10 +97,10 @@ impl Lookup for ChartData {
         self.query(diags);
     }
 
-    async fn read(self, run: &Run, diags: &mut Diagnostics) -> Option<Self> {
+    async fn read(self, provider: &ConfiguredProvider, diags: &mut Diagnostics) -> Option<Self> {
         let (cluster, query) = self.query(diags);
         let id = format!("{cluster}.{}/{}", query.repo, query.chart);
-        let waiter = run.waiter(&cluster, format!("lookup of chart {id}"), Purpose::Lookup);
+        let waiter = provider.waiter(&cluster, format!("lookup of chart {id}"), Purpose::Lookup);
         if is_on(&self.refresh) && !repository::download_again(&waiter, &query.repo).await.explain(diags)? {
             let detail = format!(
                 "The token may not change the catalog {:?}, so the index that Rancher downloaded earlier was used. Use \

@@ -10,18 +10,18 @@ use super::index::repository;
 use super::{Fields, secret, state};
 use crate::kube::credentials::{Credentials, SecretStore};
 use crate::ownership::held::{Found, Held};
-use crate::ownership::requests::{Stored, unless_being_deleted};
-use crate::ownership::{Holders, Subject};
+use crate::ownership::requests::{StoredObject, unless_being_deleted};
+use crate::ownership::{Holders, ObjectName};
 use crate::rancher::Optional;
 use crate::rancher::kube::{Edits, Strings};
-use crate::rancher::repo::{self, BUILT_IN_CATALOGS, Repo, RepoChange, SecretRef};
+use crate::rancher::repo::{self, BUILT_IN_CATALOGS, ClusterRepo, RepoChange, SecretRef};
 use crate::rancher::server_version::ServerVersion;
 use crate::shared::lock;
 use crate::terraform::report;
-use crate::wait::{CLEANUP_TIME, Failure, Hold, OUTDATED, Waiter, Written};
+use crate::wait::{CLEANUP_TIME, Failure, NotReady, OUTDATED, Waiter, Written};
 
 pub struct HeldCatalog {
-    pub subject: Subject,
+    pub subject: ObjectName,
     pub name: String,
     pub change: RepoChange,
     pub server: ServerVersion,
@@ -34,21 +34,21 @@ pub struct HeldCatalog {
 }
 
 pub struct StoredCatalog {
-    pub repo: Repo,
+    pub repo: ClusterRepo,
     /// Whether the Secret that it names has the wanted `credentials`.
     has_credentials: bool,
 }
 
 impl HeldCatalog {
-    fn gate(&self) -> String {
+    fn waiting_for(&self) -> String {
         format!("catalog {}", self.name)
     }
 
-    fn names_kept_secret(&self, repo: &Repo) -> bool {
+    fn names_kept_secret(&self, repo: &ClusterRepo) -> bool {
         self.store.could_have_named(&repo.spec.settings.client_secret.name)
     }
 
-    fn note_secret_of(&self, repo: &Repo) {
+    fn note_secret_of(&self, repo: &ClusterRepo) {
         if self.names_kept_secret(repo) {
             lock(&self.secret_namespaces).insert(repo.spec.settings.client_secret.namespace.clone());
         }
@@ -96,8 +96,8 @@ impl HeldCatalog {
     }
 }
 
-fn stored(repo: &Repo) -> Stored<'_> {
-    Stored { at: repo::location(&repo.metadata.name), seen: &repo.metadata, explain: &Hold::from }
+fn stored(repo: &ClusterRepo) -> StoredObject<'_> {
+    StoredObject { at: repo::location(&repo.metadata.name), seen: &repo.metadata, explain: &NotReady::from }
 }
 
 fn is_applied(edits: &Edits, to: &Strings) -> bool {
@@ -108,13 +108,13 @@ fn is_applied(edits: &Edits, to: &Strings) -> bool {
 impl Held for HeldCatalog {
     type Stored = StoredCatalog;
 
-    fn subject(&self) -> Subject {
+    fn subject(&self) -> ObjectName {
         self.subject.clone()
     }
 
     async fn read(&self, waiter: &Waiter) -> Result<Option<Found<StoredCatalog>>, Failure> {
-        let look = || async { unless_being_deleted(waiter.api().repo(&self.name).await?, |repo| &repo.metadata) };
-        let Some(repo) = waiter.until(self.gate(), look).await? else { return Ok(None) };
+        let observe = || async { unless_being_deleted(waiter.api().repo(&self.name).await?, |repo| &repo.metadata) };
+        let Some(repo) = waiter.until(self.waiting_for(), observe).await? else { return Ok(None) };
         let secret = &repo.spec.settings.client_secret;
         let has_credentials = match self.credentials.as_ref().filter(|_| secret.namespace == self.store.namespace) {
             Some(wanted) => self.store.holds(waiter, &secret.name, wanted).await?,
@@ -140,16 +140,16 @@ impl Held for HeldCatalog {
         // Rancher before 2.9.2 would not try the credentials until its next scheduled download.
         if let Some(repo) = over.filter(|repo| self.credentials.is_some() || self.names_kept_secret(repo)) {
             let time = || async { repository::next_download_time(waiter, repo) };
-            change.force_update = Some(waiter.until(self.gate(), time).await?);
+            change.force_update = Some(waiter.until(self.waiting_for(), time).await?);
         }
         let write = || async {
             let written = match over {
                 Some(repo) => waiter.api().update_repo(&repo.metadata, &change).await,
                 None => waiter.api().create_repo(&self.name, &change).await,
             };
-            Ok(written.unless(&OUTDATED)?.into())
+            Ok(written.none_on(&OUTDATED)?.into())
         };
-        waiter.until(self.gate(), write).await
+        waiter.until(self.waiting_for(), write).await
     }
 
     async fn write_holders(&self, waiter: &Waiter, on: &StoredCatalog, holders: &Holders) -> Result<Written, Failure> {

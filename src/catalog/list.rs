@@ -7,7 +7,7 @@ use tf_provider::value::Value;
 use super::Catalog;
 use crate::plugin::{Found, Identity, IdentityAttribute};
 use crate::rancher::repo::BUILT_IN_CATALOGS;
-use crate::terraform::configured::Run;
+use crate::terraform::configured::ConfiguredProvider;
 use crate::terraform::ids;
 use crate::terraform::input::{Check, Flag, Text, TextMap, entries, is_on, string, text, text_map};
 use crate::terraform::listable::{self, Listable};
@@ -51,9 +51,9 @@ impl Listable for Catalog {
         diags.word("cluster_id", &filter.cluster_id);
     }
 
-    async fn list(run: &Run, diags: &mut Diagnostics, filter: &Filter) -> Option<Vec<Found>> {
+    async fn list(provider: &ConfiguredProvider, diags: &mut Diagnostics, filter: &Filter) -> Option<Vec<Found>> {
         let cluster = string(&filter.cluster_id);
-        let waiter = run.waiter(&cluster, format!("list of catalogs in cluster {cluster}"), Purpose::Lookup);
+        let waiter = provider.waiter(&cluster, format!("list of catalogs in cluster {cluster}"), Purpose::Lookup);
         let names = waiter
             .ask("the list of catalogs", || waiter.api().repos())
             .await

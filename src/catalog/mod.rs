@@ -18,22 +18,22 @@ use tf_provider::value::Value;
 use self::index::download::Indexing;
 use self::index::repository;
 use self::state::{DEFAULT_BRANCH, Private};
-use crate::ownership::{ANNOTATION_PREFIX, Live, Subject};
+use crate::ownership::{ANNOTATION_PREFIX, Live, ObjectName};
 use crate::plugin::{Report, headline};
-use crate::rancher::repo::Repo;
+use crate::rancher::repo::ClusterRepo;
 use crate::redact::logins;
-use crate::terraform::configured::Run;
+use crate::terraform::configured::ConfiguredProvider;
 use crate::terraform::input::{Check, known, non_empty, plan_map, refresh_map, string, text, text_map};
 use crate::terraform::renames::{Key, Target};
 use crate::terraform::report::Explain;
-use crate::terraform::resource::{Call, Managed, Planning};
+use crate::terraform::resource::{Call, Planning, Resource};
 use crate::terraform::schema::Attributes;
 use crate::terraform::{holding, ids, timeouts};
 use crate::wait::{Failure, Purpose};
 
 impl Fields {
     /// All that a ClusterRepo shows, with everyone's labels and annotations, but without a login.
-    pub fn of(cluster: &str, repo: &Repo) -> Self {
+    pub fn of(cluster: &str, repo: &ClusterRepo) -> Self {
         let mut annotations = repo.metadata.annotations.clone();
         annotations.retain(|key, text| !key.starts_with(ANNOTATION_PREFIX) && !logins::may_be_in_annotation(key, text));
         let mut settings = repo.spec.settings.clone();
@@ -49,8 +49,8 @@ impl Fields {
         }
     }
 
-    fn subject(&self) -> Subject {
-        Subject { kind: "catalog", id: format!("{}.{}", string(&self.cluster_id), string(&self.name)) }
+    fn subject(&self) -> ObjectName {
+        ObjectName { kind: "catalog", id: format!("{}.{}", string(&self.cluster_id), string(&self.name)) }
     }
 }
 
@@ -71,7 +71,7 @@ impl Catalog {
 }
 
 #[async_trait]
-impl Managed for Catalog {
+impl Resource for Catalog {
     type Private = Private;
 
     const TYPE_NAME: &'static str = "rancherapps_catalog";
@@ -152,14 +152,14 @@ impl Managed for Catalog {
         if let (Some(cluster), Some(name)) = (text(&fields.cluster_id), text(&fields.name))
             && fields.resource_version.is_unknown()
         {
-            repository::note_planned_change(&planning.run.server, cluster, name);
+            repository::note_planned_change(&planning.provider.server, cluster, name);
         }
     }
 
-    async fn read(&self, Call { run, diags, private }: Call<'_, Self>) -> Result<Option<Self>, Failure> {
+    async fn read(&self, Call { provider, diags, private }: Call<'_, Self>) -> Result<Option<Self>, Failure> {
         let fields = self.fields.clone();
         let (name, stored) = (string(&fields.name), fields.checked_settings());
-        let waiter = run.waiter(&string(&fields.cluster_id), fields.subject(), Purpose::Refresh);
+        let waiter = provider.waiter(&string(&fields.cluster_id), fields.subject(), Purpose::Refresh);
         let Some(repo) = waiter.ask("the catalog", || waiter.api().repo(&name)).await? else {
             return Ok(None);
         };
@@ -171,7 +171,8 @@ impl Managed for Catalog {
         if live != stored || private.unconfirmed {
             let server = &waiter.settings().await?.version;
             live = state::overlooking_dropped(live, &stored, server);
-            private.unconfirmed &= repository::indexing(&repo, server, run.server.client.now()) != Indexing::Current;
+            private.unconfirmed &=
+                repository::indexing(&repo, server, provider.server.client.now()) != Indexing::Current;
         }
         let held = Live::of(&repo.metadata);
         state.uid = self.hold().refresh(diags, fields.subject(), &held);
@@ -199,9 +200,9 @@ impl Managed for Catalog {
         write::destroy(self, call).await
     }
 
-    async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Self, Private)> {
+    async fn import(provider: &ConfiguredProvider, diags: &mut Diagnostics, id: &str) -> Option<(Self, Private)> {
         let (cluster, name) = diags.valid("id", ids::catalog(id))?;
-        let waiter = run.waiter(&cluster, format!("import of catalog {id}"), Purpose::Import);
+        let waiter = provider.waiter(&cluster, format!("import of catalog {id}"), Purpose::Import);
         let found = waiter.ask("the catalog", || waiter.api().repo(&name)).await.explain(diags)?;
         let Some(repo) = found else {
             diags.fail(headline!("Nothing to import"), format!("Cluster {cluster} has no catalog {name:?}."));

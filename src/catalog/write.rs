@@ -19,7 +19,7 @@ use crate::rancher::repo::RepoChange;
 use crate::rancher::server_version::{self, ServerVersion};
 use crate::redact::logins;
 use crate::shared::lock;
-use crate::terraform::configured::Run;
+use crate::terraform::configured::ConfiguredProvider;
 use crate::terraform::input::{Check, TextMap, configured_in, entries, known, string, unless_errors};
 use crate::terraform::report::{self, Explain};
 use crate::terraform::resource::Call;
@@ -27,8 +27,8 @@ use crate::terraform::schema::Attributes;
 use crate::terraform::timeouts;
 use crate::wait::{Failure, Purpose, Waiter};
 
-fn waiter(run: &Run, fields: &Fields, purpose: Purpose) -> Waiter {
-    run.waiter(&string(&fields.cluster_id), fields.subject(), purpose)
+fn waiter(provider: &ConfiguredProvider, fields: &Fields, purpose: Purpose) -> Waiter {
+    provider.waiter(&string(&fields.cluster_id), fields.subject(), purpose)
 }
 
 /// Sets the configured keys and removes those that were ours, and adds them all to `managed`.
@@ -88,19 +88,19 @@ fn earlier_secret_namespace(state: &Catalog, private: &Private) -> Option<String
 
 /// Fails if the cluster does not answer, or someone else has the name.
 pub async fn check_replacement(planned: &Catalog, prior: &Catalog, call: Call<'_, Catalog>) -> Option<()> {
-    let (Call { run, diags, .. }, fields) = (call, &planned.fields);
+    let (Call { provider, diags, .. }, fields) = (call, &planned.fields);
     if fields.id.is_unknown() || fields.id == prior.fields.id {
         return Some(());
     }
-    let waiter = waiter(run, fields, timeouts::budgets(diags, &planned.timeouts).create);
+    let waiter = waiter(provider, fields, timeouts::budgets(diags, &planned.timeouts).create);
     let without_login = Catalog { credentials: Default::default(), ..planned.clone() };
     let catalog = wanted(&waiter, diags, &without_login, &without_login, &mut Private::default()).await?;
     Work::new(&catalog, &planned.hold().for_create(), Intent::Create).check(&waiter).await.explain(diags)
 }
 
 pub async fn create(mut planned: Catalog, config: &Catalog, call: Call<'_, Catalog>) -> Option<Catalog> {
-    let Call { run, diags, private } = call;
-    let waiter = waiter(run, &planned.fields, timeouts::budgets(diags, &planned.timeouts).create);
+    let Call { provider, diags, private } = call;
+    let waiter = waiter(provider, &planned.fields, timeouts::budgets(diags, &planned.timeouts).create);
     let _expected = repository::Expected::announce(&waiter, &string(&planned.fields.name));
     let (me, catalog) = (planned.hold().for_create(), wanted(&waiter, diags, &planned, config, private).await?);
     let _turn = lock_object(&waiter, &catalog.subject).await.explain(diags)?;
@@ -128,9 +128,9 @@ pub async fn update(
     config: &Catalog,
     call: Call<'_, Catalog>,
 ) -> Option<Catalog> {
-    let Call { run, diags, private } = call;
+    let Call { provider, diags, private } = call;
     if planned.fields.resource_version.is_unknown() {
-        let waiter = waiter(run, &planned.fields, timeouts::budgets(diags, &planned.timeouts).update);
+        let waiter = waiter(provider, &planned.fields, timeouts::budgets(diags, &planned.timeouts).update);
         let _expected = repository::Expected::announce(&waiter, &string(&planned.fields.name));
         let me = planned.hold().for_update(prior.hold());
         let catalog = wanted(&waiter, diags, &planned, config, private).await?;
@@ -153,8 +153,8 @@ pub async fn update(
     Some(planned)
 }
 
-pub async fn destroy(state: &Catalog, Call { run, diags, private }: Call<'_, Catalog>) -> Option<()> {
-    let waiter = waiter(run, &state.fields, timeouts::budgets(diags, &state.timeouts).delete);
+pub async fn destroy(state: &Catalog, Call { provider, diags, private }: Call<'_, Catalog>) -> Option<()> {
+    let waiter = waiter(provider, &state.fields, timeouts::budgets(diags, &state.timeouts).delete);
     let catalog = HeldCatalog {
         subject: state.fields.subject(),
         name: string(&state.fields.name),

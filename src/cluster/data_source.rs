@@ -5,9 +5,9 @@ use tf_provider::value::Value;
 use super::list_data_source::listing_error;
 use crate::plugin::{Report, headline};
 use crate::rancher::management::FleetStatus;
-use crate::rancher::{Kind, Optional};
-use crate::terraform::configured::Run;
-use crate::terraform::data_source::Lookup;
+use crate::rancher::{ErrorKind, Optional};
+use crate::terraform::configured::ConfiguredProvider;
+use crate::terraform::data_source::DataSource;
 use crate::terraform::input::{Check, Flag, Number, Text, TextMap, Texts, known, non_empty, text, text_map, texts};
 use crate::terraform::report::Explain;
 use crate::terraform::schema::{self, attributes, computed, optional, optional_computed};
@@ -60,10 +60,10 @@ impl From<FleetStatus> for Fleet {
     }
 }
 
-async fn id_of(run: &Run, diags: &mut Diagnostics, name: &str) -> Option<String> {
-    let waiter = run.waiter(Scope::Rancher, format!("lookup of cluster {name}"), Purpose::Lookup);
+async fn id_of(provider: &ConfiguredProvider, diags: &mut Diagnostics, name: &str) -> Option<String> {
+    let waiter = provider.waiter(Scope::Rancher, format!("lookup of cluster {name}"), Purpose::Lookup);
     let ids = waiter
-        .ask("the list of clusters", || run.server.client.cluster_ids_named(name))
+        .ask("the list of clusters", || provider.server.client.cluster_ids_named(name))
         .await
         .map_err(listing_error)
         .explain(diags)?;
@@ -77,7 +77,7 @@ async fn id_of(run: &Run, diags: &mut Diagnostics, name: &str) -> Option<String>
 }
 
 #[async_trait]
-impl Lookup for ClusterData {
+impl DataSource for ClusterData {
     const TYPE_NAME: &'static str = "rancherapps_cluster";
     const DESCRIPTION: &'static str = "One cluster. The data source waits until the cluster answers through Rancher.";
 
@@ -88,19 +88,20 @@ impl Lookup for ClusterData {
         }
     }
 
-    async fn read(self, run: &Run, diags: &mut Diagnostics) -> Option<Self> {
+    async fn read(self, provider: &ConfiguredProvider, diags: &mut Diagnostics) -> Option<Self> {
         let id = match text(&self.cluster_id) {
             Some(id) => id.to_owned(),
-            None => id_of(run, diags, text(&self.name)?).await?,
+            None => id_of(provider, diags, text(&self.name)?).await?,
         };
-        let waiter = run.waiter(&id, format!("lookup of cluster {id}"), Purpose::Lookup);
+        let waiter = provider.waiter(&id, format!("lookup of cluster {id}"), Purpose::Lookup);
         let (api, facts) = (waiter.api(), waiter.facts().await.explain(diags)?);
-        let look = || async {
-            let nodes = async { api.ready_nodes().await.unless(&[Kind::Forbidden]) };
+        let observe = || async {
+            let nodes = async { api.ready_nodes().await.none_on(&[ErrorKind::Forbidden]) };
             let fleet = async { api.client.fleet_status(&facts.cluster).await.if_permitted() };
             Ok(tokio::try_join!(api.kubernetes_version(), api.api_versions(), nodes, fleet)?)
         };
-        let (version, api_versions, nodes, fleet) = waiter.until("the cluster's details", look).await.explain(diags)?;
+        let (version, api_versions, nodes, fleet) =
+            waiter.until("the cluster's details", observe).await.explain(diags)?;
         Some(Self {
             cluster_id: known(&id),
             name: self.name,

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use crate::catalog::index::repository::{self, Accept};
 use crate::kube::prerequisites::{Prerequisites, Unmet, Unreachable};
-use crate::rancher::{Kind, Optional};
-use crate::wait::{Failure, Hold, Pending, Probe, Waiter};
+use crate::rancher::{ErrorKind, Optional};
+use crate::wait::{Failure, NotReady, Pending, Probe, Waiter};
 
 /// Between the checks that `state_confirm` asks for, as in rancher2.
 const CONFIRM_INTERVAL: Duration = Duration::from_secs(5);
@@ -32,9 +32,9 @@ impl Goal {
                 if streak >= self.confirmations {
                     return Ok(());
                 }
-                Pending::coming(format!("ready {streak} of {} times in a row", self.confirmations))
+                Pending::expected(format!("ready {streak} of {} times in a row", self.confirmations))
                     .after(CONFIRM_INTERVAL)
-                    .hold()
+                    .not_ready()
             };
             if wait.step(confirm).await?.is_some() {
                 return Ok(());
@@ -51,14 +51,14 @@ impl Goal {
             let server = &waiter.settings().await?.version;
             for repo in api.repos().await? {
                 match repository::probe(waiter, &repo, server, Accept::Served).await {
-                    Err(Hold::Pending(pending)) if !pending.outage => unmet.add(*pending),
+                    Err(NotReady::Pending(pending)) if !pending.outage => unmet.add(*pending),
                     other => other?,
                 }
             }
         }
         if self.fleet_agent {
             let info = waiter.server.cluster_info(api.id).await?;
-            let status = match api.client.fleet_status(&info).await.unless(&[Kind::TokenRefused]) {
+            let status = match api.client.fleet_status(&info).await.none_on(&[ErrorKind::TokenRefused]) {
                 Ok(None) => {
                     return Err(Unreachable::OutOfScope("Fleet's status, which `wait_fleet_agent` needs").into());
                 }

@@ -7,8 +7,8 @@ use tf_provider::value::Value;
 use crate::plugin::{Message, Report, Reportable, headline};
 use crate::rancher::kube::Strings;
 use crate::rancher::management::ClusterSummary;
-use crate::terraform::configured::Run;
-use crate::terraform::data_source::Lookup;
+use crate::terraform::configured::ConfiguredProvider;
+use crate::terraform::data_source::DataSource;
 use crate::terraform::input::{Check, Text, TextMap, entries, non_empty, text_map};
 use crate::terraform::report::Explain;
 use crate::terraform::schema::{attributes, computed, optional};
@@ -97,7 +97,7 @@ fn by_display_name(diags: &mut Diagnostics, mut clusters: Vec<ClusterSummary>) -
 }
 
 #[async_trait]
-impl Lookup for ClustersData {
+impl DataSource for ClustersData {
     const TYPE_NAME: &'static str = "rancherapps_clusters";
     const DESCRIPTION: &'static str = "The clusters that the token can see. A cluster that is down or still being built is listed too, so a \
          `for_each` over the result keeps its apps.";
@@ -109,9 +109,10 @@ impl Lookup for ClustersData {
         }
     }
 
-    async fn read(self, run: &Run, diags: &mut Diagnostics) -> Option<Self> {
-        let waiter = run.waiter(Scope::Rancher, "list of clusters", Purpose::Lookup);
-        let listed = waiter.ask("the list of clusters", || run.server.client.clusters()).await.map_err(listing_error);
+    async fn read(self, provider: &ConfiguredProvider, diags: &mut Diagnostics) -> Option<Self> {
+        let waiter = provider.waiter(Scope::Rancher, "list of clusters", Purpose::Lookup);
+        let listed =
+            waiter.ask("the list of clusters", || provider.server.client.clusters()).await.map_err(listing_error);
         let mut clusters = listed.explain(diags)?;
         let wanted = entries(&self.labels);
         clusters.retain(|cluster| has_labels(cluster, &wanted));

@@ -5,11 +5,11 @@ use tf_provider::Diagnostics;
 use tf_provider::value::Value::{self};
 
 use super::goal::Goal;
-use crate::rancher::{Kind, Optional};
-use crate::terraform::configured::Run;
+use crate::rancher::{ErrorKind, Optional};
+use crate::terraform::configured::ConfiguredProvider;
 use crate::terraform::input::{Check, Flag, Number, Text, Texts, is_on, known, string, unless_errors};
 use crate::terraform::report::{self, Explain};
-use crate::terraform::resource::{Call, Managed};
+use crate::terraform::resource::{Call, Resource};
 use crate::terraform::schema::{self, Attributes, attributes, computed, optional};
 use crate::terraform::timeouts::{self, Budgets, Timeouts};
 use crate::terraform::wait_for::{self, WaitFor};
@@ -63,11 +63,11 @@ impl ClusterSync {
     /// `self` with its outputs as the cluster shows them.
     async fn observed(&self, waiter: &Waiter) -> Result<Self, Failure> {
         let api = waiter.api();
-        let look = || async {
-            let nodes = async { api.ready_nodes().await.unless(&[Kind::Forbidden]) };
+        let observe = || async {
+            let nodes = async { api.ready_nodes().await.none_on(&[ErrorKind::Forbidden]) };
             Ok(tokio::try_join!(api.kubernetes_version(), nodes, api.client.projects(api.id))?)
         };
-        let (version, nodes, projects) = waiter.until("the cluster's details", look).await?;
+        let (version, nodes, projects) = waiter.until("the cluster's details", observe).await?;
         Ok(Self {
             synced: Value::Value(true),
             default_project_id: projects.default.into(),
@@ -78,9 +78,14 @@ impl ClusterSync {
         })
     }
 
-    async fn pass(self, run: &Run, diags: &mut Diagnostics, purpose: fn(Budgets) -> Purpose) -> Option<Self> {
+    async fn pass(
+        self,
+        provider: &ConfiguredProvider,
+        diags: &mut Diagnostics,
+        purpose: fn(Budgets) -> Purpose,
+    ) -> Option<Self> {
         let (goal, budgets) = self.goal(diags)?;
-        let waiter = run.waiter(&string(&self.cluster_id), self.subject(), purpose(budgets));
+        let waiter = provider.waiter(&string(&self.cluster_id), self.subject(), purpose(budgets));
         goal.wait(&waiter).await.explain(diags)?;
         report::warn(diags, waiter.take_warnings());
         let seen = self.observed(&waiter).await.explain(diags)?;
@@ -89,7 +94,7 @@ impl ClusterSync {
 }
 
 #[async_trait]
-impl Managed for ClusterSync {
+impl Resource for ClusterSync {
     type Private = ();
 
     const TYPE_NAME: &'static str = "rancherapps_cluster_sync";
@@ -118,24 +123,24 @@ impl Managed for ClusterSync {
         )
     }
 
-    async fn read(&self, Call { run, .. }: Call<'_, Self>) -> Result<Option<Self>, Failure> {
-        self.observed(&run.waiter(&string(&self.cluster_id), self.subject(), Purpose::Refresh)).await.map(Some)
+    async fn read(&self, Call { provider, .. }: Call<'_, Self>) -> Result<Option<Self>, Failure> {
+        self.observed(&provider.waiter(&string(&self.cluster_id), self.subject(), Purpose::Refresh)).await.map(Some)
     }
 
-    async fn create(self, _: &Self, Call { run, diags, .. }: Call<'_, Self>) -> Option<Self> {
-        self.pass(run, diags, |budgets| budgets.create).await
+    async fn create(self, _: &Self, Call { provider, diags, .. }: Call<'_, Self>) -> Option<Self> {
+        self.pass(provider, diags, |budgets| budgets.create).await
     }
 
-    async fn update(self, _: &Self, _: &Self, Call { run, diags, .. }: Call<'_, Self>) -> Option<Self> {
-        if self.synced.is_unknown() { self.pass(run, diags, |budgets| budgets.update).await } else { Some(self) }
+    async fn update(self, _: &Self, _: &Self, Call { provider, diags, .. }: Call<'_, Self>) -> Option<Self> {
+        if self.synced.is_unknown() { self.pass(provider, diags, |budgets| budgets.update).await } else { Some(self) }
     }
 
     async fn destroy(&self, _: Option<&Self>, _: Call<'_, Self>) -> Option<()> {
         Some(())
     }
 
-    async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Self, ())> {
+    async fn import(provider: &ConfiguredProvider, diags: &mut Diagnostics, id: &str) -> Option<(Self, ())> {
         let (sync, _) = Self { cluster_id: known(id), ..Self::default() }.plan(None);
-        Some((sync.observed(&run.waiter(id, sync.subject(), Purpose::Lookup)).await.explain(diags)?, ()))
+        Some((sync.observed(&provider.waiter(id, sync.subject(), Purpose::Lookup)).await.explain(diags)?, ()))
     }
 }

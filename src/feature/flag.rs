@@ -8,7 +8,7 @@ use crate::plugin::{Headline, Reportable, headline};
 use crate::rancher::kube::Edits;
 use crate::rancher::management::{Feature, FeatureStatus};
 use crate::rancher::server_version::{EMBEDDED_CLUSTER_API, Since, default_without_object};
-use crate::rancher::{Kind, Optional};
+use crate::rancher::{ErrorKind, Optional};
 use crate::wait::{Cause, Failure, Pending, Waiter};
 
 /// Rancher exits about 3 seconds after the write. If it has not within this time, it is not going to.
@@ -97,7 +97,7 @@ pub async fn set(
         guard_cluster_api(waiter).await?;
     }
     let client = &waiter.server.client;
-    let write = || async { Ok(client.write_feature(&after, marks).await.unless(&[Kind::Conflict])?) };
+    let write = || async { Ok(client.write_feature(&after, marks).await.none_on(&[ErrorKind::Conflict])?) };
     let written = waiter.until(format!("feature {}", after.id), write).await?;
     if written.is_some() && changes && !before.status.dynamic {
         restart(waiter).await?;
@@ -131,15 +131,15 @@ async fn restart(waiter: &Waiter) -> Result<(), Failure> {
     let (client, written) = (&waiter.server.client, Instant::now());
     let gone_down = || async {
         match client.ping().await {
-            Err(error) if error.kind != Kind::Throttled => Ok(()),
+            Err(error) if error.kind != ErrorKind::Throttled => Ok(()),
             _ if written.elapsed() >= QUIET => Ok(()),
-            _ => Pending::coming("it has not stopped yet").hold(),
+            _ => Pending::expected("it has not stopped yet").not_ready(),
         }
     };
     waiter.until("Rancher to restart", gone_down).await?;
     let serving = || async {
         client.effective_features().await?;
-        Ok(waiter.api().ask_agent().await.unless(&[Kind::Forbidden]).map(drop)?)
+        Ok(waiter.api().ask_agent().await.none_on(&[ErrorKind::Forbidden]).map(drop)?)
     };
     waiter.until("Rancher to answer again", serving).await
 }

@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::flag::{self, Flag};
 use crate::ownership::held::{Found, Held};
-use crate::ownership::{Holders, Subject};
+use crate::ownership::{Holders, ObjectName};
 use crate::rancher::kube::Edits;
-use crate::rancher::{Kind, Optional};
+use crate::rancher::{ErrorKind, Optional};
 use crate::wait::{Failure, Waiter, Written};
 
 /// Holds [`Earlier`] on the object, where a create that was cut short and a replacement both find it.
@@ -55,8 +55,8 @@ impl HeldFlag {
 impl Held for HeldFlag {
     type Stored = Flag;
 
-    fn subject(&self) -> Subject {
-        Subject { kind: "feature flag", id: self.name.clone() }
+    fn subject(&self) -> ObjectName {
+        ObjectName { kind: "feature flag", id: self.name.clone() }
     }
 
     async fn read(&self, waiter: &Waiter) -> Result<Option<Found<Flag>>, Failure> {
@@ -90,7 +90,7 @@ impl Held for HeldFlag {
         }
         if earlier.had_no_object {
             let client = &waiter.server.client;
-            let delete = || async { Ok(client.delete_feature(&self.name).await.unless(&[Kind::Forbidden])?) };
+            let delete = || async { Ok(client.delete_feature(&self.name).await.none_on(&[ErrorKind::Forbidden])?) };
             waiter.until(format!("feature {}", self.name), delete).await?;
         }
         Ok(Written::Done)

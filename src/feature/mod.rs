@@ -13,13 +13,13 @@ use crate::ownership::held::{Found, Held, Work, give_up};
 use crate::ownership::lock::lock_object;
 use crate::ownership::{Intent, Notice};
 use crate::plugin::{Report, headline};
-use crate::terraform::configured::Run;
+use crate::terraform::configured::ConfiguredProvider;
 use crate::terraform::holding::{self, Hold};
 use crate::terraform::ids;
 use crate::terraform::input::{Check, Flag, Text, is_on, known, string};
 use crate::terraform::renames::{Key, Target};
 use crate::terraform::report::{self, Explain};
-use crate::terraform::resource::{Call, Managed};
+use crate::terraform::resource::{Call, Resource};
 use crate::terraform::schema::{Attributes, attributes, computed, optional, required};
 use crate::terraform::timeouts::{self, Timeouts};
 use crate::wait::{Failure, Purpose, Scope, Waiter};
@@ -41,8 +41,8 @@ attributes! {
 }
 
 impl Feature {
-    fn waiter(&self, run: &Run, purpose: Purpose) -> Waiter {
-        run.waiter(Scope::Rancher, format!("feature {}", string(&self.name)), purpose)
+    fn waiter(&self, provider: &ConfiguredProvider, purpose: Purpose) -> Waiter {
+        provider.waiter(Scope::Rancher, format!("feature {}", string(&self.name)), purpose)
     }
 
     fn hold(&self) -> Hold<'_> {
@@ -55,7 +55,7 @@ impl Feature {
 }
 
 #[async_trait]
-impl Managed for Feature {
+impl Resource for Feature {
     type Private = ();
 
     const TYPE_NAME: &'static str = "rancherapps_feature";
@@ -77,16 +77,17 @@ impl Managed for Feature {
         (next, Vec::from_iter(prior.filter(|(prior, _)| prior.name != self.name).map(|_| "name")))
     }
 
-    async fn read(&self, Call { run, diags, .. }: Call<'_, Self>) -> Result<Option<Self>, Failure> {
+    async fn read(&self, Call { provider, diags, .. }: Call<'_, Self>) -> Result<Option<Self>, Failure> {
         let name = string(&self.name);
-        let flag = flag::read(&self.waiter(run, Purpose::Refresh), &name).await?;
+        let flag = flag::read(&self.waiter(provider, Purpose::Refresh), &name).await?;
         let Found { stored: flag, live, .. } = self.held().found(flag);
         self.hold().refresh(diags, self.held().subject(), &live);
         Ok(flag.known_instead.is_none().then(|| Self { value: Value::Value(flag.feature.effective()), ..self.clone() }))
     }
 
-    async fn create(self, _: &Self, Call { run, diags, .. }: Call<'_, Self>) -> Option<Self> {
-        let (name, waiter) = (string(&self.name), self.waiter(run, timeouts::budgets(diags, &self.timeouts).create));
+    async fn create(self, _: &Self, Call { provider, diags, .. }: Call<'_, Self>) -> Option<Self> {
+        let (name, waiter) =
+            (string(&self.name), self.waiter(provider, timeouts::budgets(diags, &self.timeouts).create));
         let flag = flag::read(&waiter, &name).await.explain(diags)?;
         if let Some(others) = &flag.known_instead {
             let near = near_names(&name, others.iter().map(String::as_str)).join(", ");
@@ -108,9 +109,9 @@ impl Managed for Feature {
         Some(Self { owner_id: known(me.id()), ..self })
     }
 
-    async fn update(self, prior: &Self, _: &Self, Call { run, diags, .. }: Call<'_, Self>) -> Option<Self> {
+    async fn update(self, prior: &Self, _: &Self, Call { provider, diags, .. }: Call<'_, Self>) -> Option<Self> {
         if self.value != prior.value || self.hold().takes_over(prior.hold()) {
-            let (held, waiter) = (self.held(), self.waiter(run, timeouts::budgets(diags, &self.timeouts).update));
+            let (held, waiter) = (self.held(), self.waiter(provider, timeouts::budgets(diags, &self.timeouts).update));
             let me = self.hold().for_update(prior.hold());
             let _turn = lock_object(&waiter, &held.subject()).await.explain(diags)?;
             let applied = Work::new(&held, &me, Intent::Update).finish(&waiter).await.explain(diags)?;
@@ -119,26 +120,26 @@ impl Managed for Feature {
         Some(self)
     }
 
-    async fn check_replacement(&self, prior: &Self, Call { run, diags, .. }: Call<'_, Self>) -> Option<()> {
+    async fn check_replacement(&self, prior: &Self, Call { provider, diags, .. }: Call<'_, Self>) -> Option<()> {
         if self.name == prior.name || self.name.is_unknown() || self.value.is_unknown() {
             return Some(());
         }
-        let waiter = self.waiter(run, timeouts::budgets(diags, &self.timeouts).create);
+        let waiter = self.waiter(provider, timeouts::budgets(diags, &self.timeouts).create);
         Work::new(&self.held(), &self.hold().for_create(), Intent::Create).check(&waiter).await.explain(diags)
     }
 
-    async fn destroy(&self, _: Option<&Self>, Call { run, diags, .. }: Call<'_, Self>) -> Option<()> {
-        let (held, waiter) = (self.held(), self.waiter(run, timeouts::budgets(diags, &self.timeouts).delete));
+    async fn destroy(&self, _: Option<&Self>, Call { provider, diags, .. }: Call<'_, Self>) -> Option<()> {
+        let (held, waiter) = (self.held(), self.waiter(provider, timeouts::budgets(diags, &self.timeouts).delete));
         let _turn = lock_object(&waiter, &held.subject()).await.explain(diags)?;
         let notice = give_up(&held, &waiter, &self.hold().in_state(), Intent::Destroy).await.explain(diags)?;
         report::warn(diags, notice);
         Some(())
     }
 
-    async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Self, ())> {
+    async fn import(provider: &ConfiguredProvider, diags: &mut Diagnostics, id: &str) -> Option<(Self, ())> {
         diags.valid("id", ids::OBJECT.check(id))?;
         let (imported, _) = Self { name: known(id), ..Self::default() }.plan(None);
-        let flag = flag::read(&imported.waiter(run, Purpose::Import), id).await.explain(diags)?;
+        let flag = flag::read(&imported.waiter(provider, Purpose::Import), id).await.explain(diags)?;
         if flag.known_instead.is_some() {
             diags.fail(headline!("Nothing to import"), format!("Rancher has no feature {id:?}."));
             return None;

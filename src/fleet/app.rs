@@ -8,7 +8,7 @@ use super::state::{Fleet, Source, set_text, yaml_text};
 use crate::helm::constraint::Requirement;
 use crate::helm::values::{KeyPath, Values};
 use crate::helm::yaml;
-use crate::rancher::fleet::ParentKind;
+use crate::rancher::fleet::FleetKind;
 use crate::terraform::credentials::{Arguments, Login};
 use crate::terraform::ids;
 use crate::terraform::input::{Check, Flag, Text, is_on, keep_spelling, known, non_empty, string, text};
@@ -107,7 +107,7 @@ impl Chart {
 }
 
 impl Source for Chart {
-    const KIND: ParentKind = ParentKind::HelmOp;
+    const KIND: FleetKind = FleetKind::HelmOp;
     const DESCRIPTION: &'static str = "One Helm chart on many clusters, through a Fleet HelmOp. The apply waits until every targeted cluster runs \
          this version with these values. It needs Rancher 2.12.";
 

@@ -12,33 +12,36 @@ use crate::kube::guard::DeletionPolicy;
 use crate::ownership::{Live, Relation};
 use crate::plugin::unknowns::is_wholly_known;
 use crate::plugin::{Report, headline, list};
-use crate::terraform::configured::Run;
+use crate::terraform::configured::ConfiguredProvider;
 use crate::terraform::resource::Call;
 use crate::terraform::{holding, report};
 use crate::wait::{Purpose, Scope, Waiter};
 
-fn waiter<S: Source>(run: &Run, state: &Fleet<S>) -> Waiter {
-    let purpose = if run.plans.strict { Purpose::Lookup } else { Purpose::Refresh };
-    run.waiter(Scope::Rancher, format!("plan of {}", state.parent_id()), purpose)
+fn waiter<S: Source>(provider: &ConfiguredProvider, state: &Fleet<S>) -> Waiter {
+    let purpose = if provider.plans.strict { Purpose::Lookup } else { Purpose::Refresh };
+    provider.waiter(Scope::Rancher, format!("plan of {}", state.fleet_id()), purpose)
 }
 
 /// Fails if Fleet would delete a claim when `prior` is changed to `planned`, or without that when it is destroyed.
 pub async fn check_claims<S: Source>(prior: &Fleet<S>, planned: Option<&Fleet<S>>, call: Call<'_, Fleet<S>>) {
-    let (Call { run, diags, private }, deciding) = (call, planned.unwrap_or(prior));
+    let (Call { provider, diags, private }, deciding) = (call, planned.unwrap_or(prior));
     let policy = holding::policy(&deciding.deletion_policy);
     let is_known =
         is_wholly_known(&deciding.targets) && !deciding.source.has_unknown_paths() && !deciding.extra_spec.is_unknown();
     if !private.has_claims || policy == DeletionPolicy::Abandon || deciding.deletion_policy.is_unknown() || !is_known {
         return;
     }
-    let (waiter, id, next) = (waiter(run, prior), prior.parent_id(), planned.map(Fleet::checked_spec));
+    let (waiter, id, next) = (waiter(provider, prior), prior.fleet_id(), planned.map(Fleet::checked_spec));
     let check = async {
-        let parent = waiter.ask(format!("the {id}"), || waiter.api().fleet_parent(&id)).await?;
-        let is_affected =
-            |parent: &_| planned.is_some() || Live::of(parent).relation(&prior.hold().in_state()) == Relation::Only;
-        let Some(parent) = parent.filter(|parent| is_affected(&parent.metadata)) else { return Ok(()) };
+        let fleet_object = waiter.ask(format!("the {id}"), || waiter.api().fleet_object(&id)).await?;
+        let is_affected = |fleet_object: &_| {
+            planned.is_some() || Live::of(fleet_object).relation(&prior.hold().in_state()) == Relation::Only
+        };
+        let Some(fleet_object) = fleet_object.filter(|fleet_object| is_affected(&fleet_object.metadata)) else {
+            return Ok(());
+        };
         Permissions { delete_claims: false, ..deciding.permissions(private) }
-            .check_claims(&waiter, &parent, next.as_ref())
+            .check_claims(&waiter, &fleet_object, next.as_ref())
             .await
     };
     let Err(failure) = check.await else { return };
@@ -51,12 +54,17 @@ pub async fn check_claims<S: Source>(prior: &Fleet<S>, planned: Option<&Fleet<S>
             diags.warn(headline!("Data will be deleted").naming(&id), detail);
         }
         Some(_) => report::fail(diags, failure),
-        None => run.could_not_check(diags, headline!("Fleet's objects not checked"), &failure),
+        None => provider.could_not_check(diags, headline!("Fleet's objects not checked"), &failure),
     }
 }
 
-pub async fn warn_of_changes<S: Source>(run: &Run, diags: &mut Diagnostics, prior: &Fleet<S>, planned: &Fleet<S>) {
-    let (before, after, id) = (prior.checked_spec(), planned.checked_spec(), prior.parent_id());
+pub async fn warn_of_changes<S: Source>(
+    provider: &ConfiguredProvider,
+    diags: &mut Diagnostics,
+    prior: &Fleet<S>,
+    planned: &Fleet<S>,
+) {
+    let (before, after, id) = (prior.checked_spec(), planned.checked_spec(), prior.fleet_id());
     // An agent goes by what it has installed, so the planned value comes too late.
     let effect = if spec::field(&before, "keepResources") == true {
         "stops managing the objects there, and leaves them because of `keep_resources`"
@@ -82,14 +90,14 @@ pub async fn warn_of_changes<S: Source>(run: &Run, diags: &mut Diagnostics, prio
         diags.warn(headline!("Targets may change").on("targets"), detail);
     } else if spec::field(&before, "targets") != spec::field(&after, "targets") {
         let (change, waiter) =
-            (TargetChange { before: Some(Targets::of(&before)), after: Targets::of(&after) }, waiter(run, prior));
+            (TargetChange { before: Some(Targets::of(&before)), after: Targets::of(&after) }, waiter(provider, prior));
         let outcome = match waiter
             .ask("the workspace's clusters", || Workspace::read(waiter.api(), &id.workspace, &change))
             .await
         {
             Ok(workspace) => workspace.describe_change(&change, effect),
             Err(failure) => {
-                run.could_not_check(diags, headline!("Fleet's objects not checked"), &failure);
+                provider.could_not_check(diags, headline!("Fleet's objects not checked"), &failure);
                 format!(
                     "The plan could not check which clusters this affects. If one drops out, Fleet {effect}.\n\n{failure}"
                 )

@@ -20,12 +20,12 @@ use self::rollout::{held, spec};
 use self::state::{Fleet, Private, Source};
 use crate::helm::values::Values;
 use crate::kube::guard::DeletionPolicy;
-use crate::rancher::fleet::ParentKind;
-use crate::terraform::configured::Run;
+use crate::rancher::fleet::FleetKind;
+use crate::terraform::configured::ConfiguredProvider;
 use crate::terraform::input::{known, text};
 use crate::terraform::renames::{Key, Target};
 use crate::terraform::report::Explain;
-use crate::terraform::resource::{Call, Managed, Planning};
+use crate::terraform::resource::{Call, Planning, Resource};
 use crate::terraform::schema::Attributes;
 use crate::terraform::{holding, timeouts};
 use crate::wait::Failure;
@@ -69,12 +69,12 @@ impl<S: Source> Fleet<S> {
 }
 
 #[async_trait]
-impl<S: Source> Managed for Fleet<S> {
+impl<S: Source> Resource for Fleet<S> {
     type Private = Private;
 
     const TYPE_NAME: &'static str = match S::KIND {
-        ParentKind::HelmOp => "rancherapps_fleet_app",
-        ParentKind::GitRepo => "rancherapps_fleet_repo",
+        FleetKind::HelmOp => "rancherapps_fleet_app",
+        FleetKind::GitRepo => "rancherapps_fleet_repo",
     };
     const DESCRIPTION: &'static str = S::DESCRIPTION;
 
@@ -85,7 +85,7 @@ impl<S: Source> Managed for Fleet<S> {
 
     fn targets(&self, _: Option<&Private>) -> Option<Vec<Target>> {
         let keys = vec![Key::new("workspace", &self.workspace), Key::new("name", &self.name)];
-        let mut target = Target::new(held::subject(&self.parent_id()), keys, self.hold());
+        let mut target = Target::new(held::subject(&self.fleet_id()), keys, self.hold());
         target.content = vec![known(&serde_json::json!(spec::canonical(&self.checked_spec())).to_string())];
         Some(vec![target])
     }
@@ -110,8 +110,8 @@ impl<S: Source> Managed for Fleet<S> {
     async fn check_plan(&mut self, planning: &Planning<'_, Self>, private: &mut Private, diags: &mut Diagnostics) {
         if let Some(prior) = planning.prior.filter(|_| self.ready_clusters.is_unknown() && !planning.phase.is_applying)
         {
-            checks::warn_of_changes(planning.run, diags, prior, self).await;
-            checks::check_claims(prior, Some(self), Call { run: planning.run, diags, private }).await;
+            checks::warn_of_changes(planning.provider, diags, prior, self).await;
+            checks::check_claims(prior, Some(self), Call { provider: planning.provider, diags, private }).await;
         }
         // A replacement would delete the object that has the hidden values.
         if planning.replacement.is_some() {
@@ -143,7 +143,7 @@ impl<S: Source> Managed for Fleet<S> {
         write::destroy(self, call).await
     }
 
-    async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Self, Private)> {
-        read::import(run, diags, id).await
+    async fn import(provider: &ConfiguredProvider, diags: &mut Diagnostics, id: &str) -> Option<(Self, Private)> {
+        read::import(provider, diags, id).await
     }
 }

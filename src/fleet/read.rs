@@ -5,14 +5,14 @@ use tf_provider::Diagnostics;
 use super::hidden;
 use super::rollout::held::{secret_field, secret_store, subject};
 use super::rollout::installed::with_advice;
-use super::rollout::{Before, Snapshot, spec};
+use super::rollout::{FleetSnapshot, StatusBeforeWrite, spec};
 use super::state::{Fleet, Private, Source};
 use crate::helm::values::{KeyPath, Values};
 use crate::kube::credentials::Found;
 use crate::ownership::Live;
 use crate::plugin::{Report, headline};
-use crate::rancher::fleet::ParentId;
-use crate::terraform::configured::Run;
+use crate::rancher::fleet::FleetId;
+use crate::terraform::configured::ConfiguredProvider;
 use crate::terraform::input::{Check, known};
 use crate::terraform::report::Explain;
 use crate::terraform::resource::Call;
@@ -30,13 +30,13 @@ enum Depth {
     Verdict,
 }
 
-async fn look(waiter: &Waiter, id: &ParentId, depth: Depth) -> Result<Option<Snapshot>, Failure> {
+async fn observe(waiter: &Waiter, id: &FleetId, depth: Depth) -> Result<Option<FleetSnapshot>, Failure> {
     let api = waiter.api();
     let read = || async {
-        let Some(parent) = api.fleet_parent(id).await? else { return Ok(None) };
+        let Some(fleet_object) = api.fleet_object(id).await? else { return Ok(None) };
         Ok(Some(match depth {
-            Depth::Attributes => Snapshot::read_bundles(api, parent).await?,
-            Depth::Verdict => Snapshot::read(api, parent).await?,
+            Depth::Attributes => FleetSnapshot::read_bundles(api, fleet_object).await?,
+            Depth::Verdict => FleetSnapshot::read(api, fleet_object).await?,
         }))
     };
     waiter.until(format!("the {id}"), || async { with_advice(read().await) }).await
@@ -48,7 +48,7 @@ async fn show_credentials<S: Source>(
     waiter: &Waiter,
     live: &mut Values,
 ) -> Result<bool, Failure> {
-    let (store, field) = (secret_store(&state.parent_id()), secret_field(S::KIND));
+    let (store, field) = (secret_store(&state.fleet_id()), secret_field(S::KIND));
     let name = spec::text(live, field).to_owned();
     if store.could_have_named(&name) {
         live.remove(&KeyPath::dotted(field));
@@ -65,25 +65,25 @@ async fn show_credentials<S: Source>(
 }
 
 pub async fn refresh<S: Source>(prior: &Fleet<S>, call: Call<'_, Fleet<S>>) -> Result<Option<Fleet<S>>, Failure> {
-    let Call { run, diags, private } = call;
-    let (id, stored) = (prior.parent_id(), prior.checked_spec());
-    let waiter = run.waiter(Scope::Rancher, &id, Purpose::Refresh);
+    let Call { provider, diags, private } = call;
+    let (id, stored) = (prior.fleet_id(), prior.checked_spec());
+    let waiter = provider.waiter(Scope::Rancher, &id, Purpose::Refresh);
     let depth = if private.unconfirmed { Depth::Verdict } else { Depth::Attributes };
-    let Some(snapshot) = look(&waiter, &id, depth).await? else { return Ok(None) };
-    if snapshot.parent.metadata.deletion_timestamp.is_some() {
+    let Some(snapshot) = observe(&waiter, &id, depth).await? else { return Ok(None) };
+    if snapshot.fleet_object.metadata.deletion_timestamp.is_some() {
         return Ok(None);
     }
 
-    let held = Live::of(&snapshot.parent.metadata);
+    let held = Live::of(&snapshot.fleet_object.metadata);
     let uid = prior.hold().refresh(diags, subject(&id), &held);
-    private.has_claims = !snapshot.parent.status.claims.is_empty();
+    private.has_claims = !snapshot.fleet_object.status.claims.is_empty();
     let min_clusters = prior.min_clusters.unwrap_or_default() as i64;
-    let has_caught_up = Before::of(&snapshot).was_ready()
+    let has_caught_up = StatusBeforeWrite::of(&snapshot).was_ready()
         && snapshot.absent_clusters.is_empty()
         && snapshot.counts().desired >= min_clusters;
     private.unconfirmed =
         (private.unconfirmed && !has_caught_up) || held.holders.is_unconfirmed(prior.hold().in_state().id());
-    let (mut state, mut live) = (Fleet { uid, ..prior.clone() }, snapshot.parent.spec.clone());
+    let (mut state, mut live) = (Fleet { uid, ..prior.clone() }, snapshot.fleet_object.spec.clone());
     let has_credentials = show_credentials(&mut state, &waiter, &mut live).await?;
     if private.has_credentials && !has_credentials {
         let detail = format!(
@@ -101,23 +101,27 @@ pub async fn refresh<S: Source>(prior: &Fleet<S>, call: Call<'_, Fleet<S>>) -> R
     Ok(Some(state))
 }
 
-pub async fn import<S: Source>(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Fleet<S>, Private)> {
+pub async fn import<S: Source>(
+    provider: &ConfiguredProvider,
+    diags: &mut Diagnostics,
+    id: &str,
+) -> Option<(Fleet<S>, Private)> {
     let (workspace, name) = diags.valid("id", ids::fleet(id))?;
-    let id = ParentId { kind: S::KIND, workspace, name };
-    let waiter = run.waiter(Scope::Rancher, format!("import of {id}"), Purpose::Lookup);
-    let Some(snapshot) = look(&waiter, &id, Depth::Attributes).await.explain(diags)? else {
+    let id = FleetId { kind: S::KIND, workspace, name };
+    let waiter = provider.waiter(Scope::Rancher, format!("import of {id}"), Purpose::Lookup);
+    let Some(snapshot) = observe(&waiter, &id, Depth::Attributes).await.explain(diags)? else {
         diags.fail(headline!("Nothing to import"), format!("There is no {id}."));
         return None;
     };
-    let owner_id = holding::imported_id(diags, [(subject(&id), Live::of(&snapshot.parent.metadata).holders)]);
+    let owner_id = holding::imported_id(diags, [(subject(&id), Live::of(&snapshot.fleet_object.metadata).holders)]);
 
-    let mut live = snapshot.parent.spec.clone();
+    let mut live = snapshot.fleet_object.spec.clone();
     let mut named = Fleet::<S> { workspace: known(&id.workspace), name: known(&id.name), ..Fleet::default() };
     let has_credentials = show_credentials(&mut named, &waiter, &mut live).await.explain(diags)?;
     let mut state = Fleet::<S> {
         id: known(&subject(&id).id),
         owner_id,
-        uid: known(&snapshot.parent.metadata.uid),
+        uid: known(&snapshot.fleet_object.metadata.uid),
         workspace: named.workspace,
         name: named.name,
         ..Fleet::from_spec(&hidden::imported(&live))

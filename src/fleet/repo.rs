@@ -8,7 +8,7 @@ use super::rollout::spec;
 use super::state::{Source, set_text};
 use crate::helm::values::{KeyPath, Values};
 use crate::plugin::unknowns::is_wholly_known;
-use crate::rancher::fleet::ParentKind;
+use crate::rancher::fleet::FleetKind;
 use crate::terraform::credentials::Arguments;
 use crate::terraform::ids;
 use crate::terraform::input::{Check, Text, Texts, non_empty, text, texts};
@@ -36,7 +36,7 @@ attributes! {
 }
 
 impl Source for Repository {
-    const KIND: ParentKind = ParentKind::GitRepo;
+    const KIND: FleetKind = FleetKind::GitRepo;
     const DESCRIPTION: &'static str = "The manifests and charts of a git repository on many clusters, through a Fleet GitRepo. The apply waits \
          until every targeted cluster runs these paths at this commit.";
 

@@ -5,14 +5,14 @@ use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
-use super::rollout::held::{Permissions, Request, secret_field};
+use super::rollout::held::{FleetRequest, Permissions, secret_field};
 use super::rollout::spec::{self, FORCE, canonical};
-use super::rollout::{Counts, Snapshot};
+use super::rollout::{Counts, FleetSnapshot};
 use super::targets::{self, TargetList};
 use crate::helm::values::{KeyPath, Values};
 use crate::helm::yaml;
 use crate::kube::guard::DeletionPolicy;
-use crate::rancher::fleet::{ParentId, ParentKind};
+use crate::rancher::fleet::{FleetId, FleetKind};
 use crate::terraform::credentials::Arguments;
 use crate::terraform::holding::{self, Hold};
 use crate::terraform::ids;
@@ -25,7 +25,7 @@ const DEFAULT_WORKSPACE: &str = "fleet-default";
 
 /// The arguments that say what is deployed.
 pub trait Source: Attributes + Serialize + DeserializeOwned + Send + Sync {
-    const KIND: ParentKind;
+    const KIND: FleetKind;
     const DESCRIPTION: &'static str;
 
     /// Its part of the spec, with what is wrong in the arguments reported.
@@ -116,8 +116,8 @@ pub fn yaml_text(values: &Values) -> Text {
 }
 
 impl<S: Source> Fleet<S> {
-    pub fn parent_id(&self) -> ParentId {
-        ParentId { kind: S::KIND, workspace: string(&self.workspace), name: string(&self.name) }
+    pub fn fleet_id(&self) -> FleetId {
+        FleetId { kind: S::KIND, workspace: string(&self.workspace), name: string(&self.name) }
     }
 
     pub fn hold(&self) -> Hold<'_> {
@@ -138,7 +138,7 @@ impl<S: Source> Fleet<S> {
         self
     }
 
-    pub fn show_results(&mut self, snapshot: &Snapshot) {
+    pub fn show_results(&mut self, snapshot: &FleetSnapshot) {
         let Counts { ready, desired } = snapshot.counts();
         (self.ready_clusters, self.desired_clusters) = (Value::Value(ready as f64), Value::Value(desired as f64));
         self.source.set_resolved(snapshot.resolved().map(str::to_owned).into());
@@ -176,7 +176,7 @@ impl<S: Source> Fleet<S> {
     }
 
     /// What these arguments ask for, with what is wrong in them reported.
-    pub fn request(&self, diags: &mut Diagnostics) -> Request {
+    pub fn request(&self, diags: &mut Diagnostics) -> FleetRequest {
         diags.name("workspace", &self.workspace, ids::NAMESPACE);
         if diags.name("name", &self.name, ids::LABEL_VALUE).starts_with("fleet-agent") {
             diags.refuse("name", "it must not start with `fleet-agent`, because Fleet never uninstalls such a release");
@@ -188,7 +188,7 @@ impl<S: Source> Fleet<S> {
         }
         holding::checked_policy(diags, &self.deletion_policy);
         let min_clusters = diags.whole("min_clusters", &self.min_clusters, 0);
-        Request {
+        FleetRequest {
             spec,
             credentials: arguments.credentials(diags),
             min_clusters: min_clusters.filter(|_| is_on(&self.wait)),

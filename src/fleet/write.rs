@@ -5,16 +5,16 @@ use tf_provider::Diagnostics;
 use super::hidden;
 use super::rollout::fault::FleetError;
 use super::rollout::guard::Danger;
-use super::rollout::held::{HeldParent, Request, StoredParent};
+use super::rollout::held::{FleetRequest, HeldFleetObject, StoredFleetObject};
 use super::rollout::targets::Targets;
 use super::rollout::{installed, modified_clusters};
 use super::state::{Fleet, Private, Source};
 use crate::kube::guard::DeletionPolicy;
 use crate::ownership::held::{Applied, Held, Work, give_up};
 use crate::ownership::lock::lock_object;
-use crate::ownership::{Claimant, Intent, Refusal};
+use crate::ownership::{Claim, Intent, Refusal};
 use crate::plugin::{Report, headline};
-use crate::terraform::configured::Run;
+use crate::terraform::configured::ConfiguredProvider;
 use crate::terraform::input::{known, unless_errors};
 use crate::terraform::report::{self, Explain};
 use crate::terraform::resource::Call;
@@ -22,8 +22,8 @@ use crate::terraform::schema::Attributes;
 use crate::terraform::{holding, timeouts};
 use crate::wait::{Failure, Purpose, Scope, Waiter};
 
-fn waiter<S: Source>(run: &Run, state: &Fleet<S>, purpose: Purpose) -> Waiter {
-    run.waiter(Scope::Rancher, state.parent_id(), purpose)
+fn waiter<S: Source>(provider: &ConfiguredProvider, state: &Fleet<S>, purpose: Purpose) -> Waiter {
+    provider.waiter(Scope::Rancher, state.fleet_id(), purpose)
 }
 
 /// What to write, once Fleet can take it.
@@ -33,50 +33,50 @@ async fn prepare<S: Source>(
     planned: &Fleet<S>,
     config: &Fleet<S>,
     private: &Private,
-) -> Option<HeldParent> {
+) -> Option<HeldFleetObject> {
     let complete = planned.clone().with_write_only_of(config);
     let (id, mut request) =
-        (planned.parent_id(), Request { permissions: planned.permissions(private), ..complete.request(diags) });
+        (planned.fleet_id(), FleetRequest { permissions: planned.permissions(private), ..complete.request(diags) });
     unless_errors(diags, ())?;
     installed::installed(waiter, &id).await.explain(diags)?;
     if hidden::has_placeholders(&request.spec) {
         let live = waiter
-            .ask(format!("the {id}"), || waiter.api().fleet_parent(&id))
+            .ask(format!("the {id}"), || waiter.api().fleet_object(&id))
             .await
             .explain(diags)?
-            .map(|parent| parent.spec);
+            .map(|fleet_object| fleet_object.spec);
         request.spec = hidden::restored(&request.spec, &live.unwrap_or_default()).explain(diags)?;
     }
     installed::may_join(waiter, &id.workspace, &Targets::of(&request.spec).ids()).await.explain(diags)?;
-    Some(HeldParent::new(id, request))
+    Some(HeldFleetObject::new(id, request))
 }
 
 /// Fills in the results. The change is made by now, so nothing here fails it.
 async fn finish<S: Source>(
     planned: &mut Fleet<S>,
-    parent: &HeldParent,
+    fleet_object: &HeldFleetObject,
     waiter: &Waiter,
     diags: &mut Diagnostics,
-    applied: Applied<StoredParent>,
+    applied: Applied<StoredFleetObject>,
 ) -> Private {
     report::warn(diags, applied.notice);
     planned.uid = applied.identity.into();
     let waiter = waiter.for_cleanup();
-    let snapshot = parent.outcome(&waiter, applied.stored.parent).await;
+    let snapshot = fleet_object.outcome(&waiter, applied.stored.fleet_object).await;
     planned.show_results(&snapshot);
     if let Some(clusters) = modified_clusters(&snapshot) {
         let detail = format!(
             "Fleet says that objects of the {} differ from their release, on these clusters:\n{clusters}\n\nThe cause is \
              often a controller that fills in a field. `diff.comparePatches` makes Fleet ignore such a field.",
-            parent.id
+            fleet_object.id
         );
         diags.warn(headline!("Objects are modified"), detail);
     }
-    report::warn(diags, parent.clean_up_secrets(&waiter).await);
+    report::warn(diags, fleet_object.clean_up_secrets(&waiter).await);
     Private {
-        has_credentials: parent.has_credentials(),
+        has_credentials: fleet_object.has_credentials(),
         unconfirmed: false,
-        has_claims: !snapshot.parent.status.claims.is_empty(),
+        has_claims: !snapshot.fleet_object.status.claims.is_empty(),
     }
 }
 
@@ -86,39 +86,39 @@ pub async fn check_replacement<S: Source>(
     prior: &Fleet<S>,
     call: Call<'_, Fleet<S>>,
 ) -> Option<()> {
-    let Call { run, diags, private } = call;
+    let Call { provider, diags, private } = call;
     if planned.id.is_unknown() {
         return Some(());
     }
-    let waiter = waiter(run, planned, timeouts::budgets(diags, &planned.timeouts).create);
+    let waiter = waiter(provider, planned, timeouts::budgets(diags, &planned.timeouts).create);
     let mut without_login = planned.clone();
     without_login.source.set_credentials(Default::default());
-    let parent = prepare(&waiter, diags, &without_login, &without_login, private).await?;
+    let fleet_object = prepare(&waiter, diags, &without_login, &without_login, private).await?;
     if planned.id != prior.id {
-        Work::new(&parent, &planned.hold().for_create(), Intent::Create).check(&waiter).await.explain(diags)?;
+        Work::new(&fleet_object, &planned.hold().for_create(), Intent::Create).check(&waiter).await.explain(diags)?;
     }
     if planned.source.release_keys(&planned.name).iter().any(|key| key.value.is_unknown()) {
         return Some(());
     }
-    parent.check_releases(&waiter, None, Some(&prior.parent_id())).await.explain(diags)
+    fleet_object.check_releases(&waiter, None, Some(&prior.fleet_id())).await.explain(diags)
 }
 
 pub async fn create<S: Source>(mut planned: Fleet<S>, config: &Fleet<S>, call: Call<'_, Fleet<S>>) -> Option<Fleet<S>> {
-    let Call { run, diags, private } = call;
-    let waiter = waiter(run, &planned, timeouts::budgets(diags, &planned.timeouts).create);
-    let (parent, me) = (prepare(&waiter, diags, &planned, config, private).await?, planned.hold().for_create());
-    let _turn = lock_object(&waiter, &parent.subject()).await.explain(diags)?;
-    let mut work = Work::new(&parent, &me, Intent::Create);
+    let Call { provider, diags, private } = call;
+    let waiter = waiter(provider, &planned, timeouts::budgets(diags, &planned.timeouts).create);
+    let (fleet_object, me) = (prepare(&waiter, diags, &planned, config, private).await?, planned.hold().for_create());
+    let _turn = lock_object(&waiter, &fleet_object.subject()).await.explain(diags)?;
+    let mut work = Work::new(&fleet_object, &me, Intent::Create);
     match work.finish(&waiter).await {
         Ok(applied) => {
-            *private = finish(&mut planned, &parent, &waiter, diags, applied).await;
+            *private = finish(&mut planned, &fleet_object, &waiter, diags, applied).await;
             Some(Fleet { owner_id: known(me.id()), ..planned })
         }
         // A state would be saved as tainted, and the next apply would uninstall from every cluster.
         Err(failure) => {
             let waiter = waiter.for_cleanup();
             let is_own_work = work.withdraw(&waiter).await;
-            report_failed_create(&parent, &waiter, diags, Some(&me).filter(|_| is_own_work), failure).await;
+            report_failed_create(&fleet_object, &waiter, diags, Some(&me).filter(|_| is_own_work), failure).await;
             None
         }
     }
@@ -126,30 +126,30 @@ pub async fn create<S: Source>(mut planned: Fleet<S>, config: &Fleet<S>, call: C
 
 /// The object is deleted only if `creator` has just made it, and Fleet has refused it before making anything of it.
 async fn report_failed_create(
-    parent: &HeldParent,
+    fleet_object: &HeldFleetObject,
     waiter: &Waiter,
     diags: &mut Diagnostics,
-    creator: Option<&Claimant>,
+    creator: Option<&Claim>,
     failure: Failure,
 ) {
     let is_deleted = match creator.filter(|_| failure.cause::<FleetError>().is_some()) {
-        Some(me) if matches!(parent.has_bundles(waiter).await, Ok(false)) => {
-            give_up(parent, waiter, me, Intent::Destroy).await.is_ok()
+        Some(me) if matches!(fleet_object.has_bundles(waiter).await, Ok(false)) => {
+            give_up(fleet_object, waiter, me, Intent::Destroy).await.is_ok()
         }
         _ => false,
     };
-    if parent.has_written() && !is_deleted {
-        let id = &parent.id;
+    if fleet_object.has_written() && !is_deleted {
+        let id = &fleet_object.id;
         let detail = format!(
             "The {id} stays in Fleet, which continues the rollout. It is not in the state, because Terraform would \
              then replace it, and that uninstalls from every cluster. The next apply continues with it.\n\nUntil then, \
              `destroy` does not delete it. To delete it, import it with the id \"{}\" first.",
-            parent.subject().id
+            fleet_object.subject().id
         );
         diags.warn(headline!("Rollout is not in the state yet"), detail);
     }
     if failure.cause::<Refusal>().is_none() {
-        report::warn(diags, parent.clean_up_secrets(waiter).await);
+        report::warn(diags, fleet_object.clean_up_secrets(waiter).await);
     }
     report::fail(diags, failure);
 }
@@ -158,16 +158,16 @@ pub async fn update<S: Source>(
     mut planned: Fleet<S>,
     prior: &Fleet<S>,
     config: &Fleet<S>,
-    Call { run, diags, private }: Call<'_, Fleet<S>>,
+    Call { provider, diags, private }: Call<'_, Fleet<S>>,
 ) -> Option<Fleet<S>> {
     if !planned.ready_clusters.is_unknown() {
         return Some(planned);
     }
-    let waiter = waiter(run, &planned, timeouts::budgets(diags, &planned.timeouts).update);
-    let mut parent = prepare(&waiter, diags, &planned, config, private).await?;
+    let waiter = waiter(provider, &planned, timeouts::budgets(diags, &planned.timeouts).update);
+    let mut fleet_object = prepare(&waiter, diags, &planned, config, private).await?;
     let me = planned.hold().for_update(prior.hold());
-    let _turn = lock_object(&waiter, &parent.subject()).await.explain(diags)?;
-    let mut result = Work::new(&parent, &me, Intent::Update).finish(&waiter).await;
+    let _turn = lock_object(&waiter, &fleet_object.subject()).await.explain(diags)?;
+    let mut result = Work::new(&fleet_object, &me, Intent::Update).finish(&waiter).await;
     let would_delete = matches!(result.as_ref().err().and_then(Failure::cause), Some(Danger::DeletesClaims { .. }));
     if would_delete && holding::policy(&planned.deletion_policy) == DeletionPolicy::Abandon {
         // An agent leaves its objects only if it has been told so before its cluster is dropped.
@@ -181,28 +181,30 @@ pub async fn update<S: Source>(
         let keeping = prepare(&waiter, diags, &keeping, config, private).await?;
         private.unconfirmed = true;
         Work::new(&keeping, &me, Intent::Update).finish(&waiter).await.explain(diags)?;
-        parent = prepare(&waiter, diags, &planned, config, &Private::default()).await?;
-        result = Work::new(&parent, &me, Intent::Update).finish(&waiter).await;
+        fleet_object = prepare(&waiter, diags, &planned, config, &Private::default()).await?;
+        result = Work::new(&fleet_object, &me, Intent::Update).finish(&waiter).await;
     }
-    private.unconfirmed |= parent.has_written();
+    private.unconfirmed |= fleet_object.has_written();
     // After a failure the old Secret stays, because the Bundle may still name it.
     let applied = result.explain(diags)?;
-    *private = finish(&mut planned, &parent, &waiter, diags, applied).await;
+    *private = finish(&mut planned, &fleet_object, &waiter, diags, applied).await;
     Some(planned)
 }
 
-pub async fn destroy<S: Source>(state: &Fleet<S>, Call { run, diags, private }: Call<'_, Fleet<S>>) -> Option<()> {
-    let waiter = waiter(run, state, timeouts::budgets(diags, &state.timeouts).delete);
-    let parent =
-        HeldParent::new(state.parent_id(), Request { permissions: state.permissions(private), ..Request::default() });
-    let _turn = lock_object(&waiter, &parent.subject()).await.explain(diags)?;
+pub async fn destroy<S: Source>(state: &Fleet<S>, Call { provider, diags, private }: Call<'_, Fleet<S>>) -> Option<()> {
+    let waiter = waiter(provider, state, timeouts::budgets(diags, &state.timeouts).delete);
+    let fleet_object = HeldFleetObject::new(
+        state.fleet_id(),
+        FleetRequest { permissions: state.permissions(private), ..FleetRequest::default() },
+    );
+    let _turn = lock_object(&waiter, &fleet_object.subject()).await.explain(diags)?;
     let intent = match holding::policy(&state.deletion_policy) {
         DeletionPolicy::Abandon => Intent::Abandon,
         DeletionPolicy::KeepData | DeletionPolicy::Delete => Intent::Destroy,
     };
-    let notice = give_up(&parent, &waiter, &state.hold().in_state(), intent).await.explain(diags)?;
+    let notice = give_up(&fleet_object, &waiter, &state.hold().in_state(), intent).await.explain(diags)?;
     if notice.is_none() {
-        report::warn(diags, parent.clean_up_secrets(&waiter).await);
+        report::warn(diags, fleet_object.clean_up_secrets(&waiter).await);
     }
     report::warn(diags, notice);
     Some(())

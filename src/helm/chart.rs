@@ -49,7 +49,7 @@ fn texts<'de, D: Deserializer<'de>>(from: D) -> Result<Annotations, D::Error> {
 
 /// A chart that must be installed first.
 #[derive(Clone, Debug)]
-pub struct Companion {
+pub struct CrdChart {
     pub chart: String,
     pub version: Requirement,
 }
@@ -85,17 +85,17 @@ impl Chart {
         self.fixed("namespace")
     }
 
-    pub fn companions(&self) -> Vec<Companion> {
-        let companion = |item: &str| {
+    pub fn crd_charts(&self) -> Vec<CrdChart> {
+        let crd_chart = |item: &str| {
             let (chart, version) = item.split_once('=').map_or((item, ""), |(chart, v)| (chart.trim(), v.trim()));
             let version = match version {
                 "" | "latest" => Requirement::default(),
                 "match" | "matching" => Requirement::exactly(&self.version),
                 exact => Requirement::exactly(exact),
             };
-            Companion { chart: chart.to_owned(), version }
+            CrdChart { chart: chart.to_owned(), version }
         };
-        self.listed("auto-install").map(companion).filter(|companion| companion.chart != self.name).collect()
+        self.listed("auto-install").map(crd_chart).filter(|crd_chart| crd_chart.chart != self.name).collect()
     }
 
     /// `requires-gvr` (`GROUP.kind/VERSION`) as API version and lower-case kind.
@@ -135,8 +135,8 @@ mod tests {
 
     #[test]
     fn reads_every_companion_form() {
-        let found = chart(&[("auto-install", "a=match, b=1.29.000,c,d=latest,e=matching")]).companions();
-        let found: Vec<_> = found.iter().map(|companion| (&*companion.chart, companion.version.text())).collect();
+        let found = chart(&[("auto-install", "a=match, b=1.29.000,c,d=latest,e=matching")]).crd_charts();
+        let found: Vec<_> = found.iter().map(|crd_chart| (&*crd_chart.chart, crd_chart.version.text())).collect();
         assert_eq!(found, [("a", "1.0.0+up2"), ("b", "1.29.000"), ("c", ""), ("d", ""), ("e", "1.0.0+up2")]);
     }
 

@@ -51,7 +51,8 @@ pub fn tail(log: &str) -> String {
     kept.map(|line| line.chars().take(WIDTH).collect()).collect::<Vec<String>>().join("\n")
 }
 
-/// Helm's own verdict: the last `Error:` line and all that follows. A hook's output, which may say anything, comes before.
+/// Helm's own verdict: the last `Error:` line and all that follows. A hook's output, which may say anything, comes
+/// before.
 fn verdict(log: &str) -> &str {
     log.rfind("\nError:").map_or(log, |start| &log[start..])
 }

@@ -54,35 +54,35 @@ impl fmt::Display for Violation {
 }
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Verdict {
+pub struct SchemaVerdict {
     pub violations: BTreeSet<Violation>,
     /// Why some schema could not be used.
     pub unusable: Option<String>,
 }
 
-impl Verdict {
+impl SchemaVerdict {
     fn add(&mut self, path: KeyPath, problem: impl Into<String>) {
         self.violations.insert(Violation { path, problem: problem.into() });
     }
 }
 
 /// Values are refused only if every release of `helm` would refuse them.
-pub fn check(chart: &Enabled, given: &Values, helm: HelmMajor) -> Verdict {
-    let judge = |nulls| {
-        let mut verdict = Verdict::default();
+pub fn check(chart: &Enabled, given: &Values, helm: HelmMajor) -> SchemaVerdict {
+    let classify = |nulls| {
+        let mut verdict = SchemaVerdict::default();
         let values = Value::Object(chart.coalesce(given.members().clone(), nulls));
         check_chart(chart, &values, &KeyPath::default(), helm, &mut verdict);
         verdict
     };
     let [likely, other] = helm.null_rules();
-    let mut verdict = judge(likely);
-    if !verdict.violations.is_empty() && judge(other).violations.is_empty() {
+    let mut verdict = classify(likely);
+    if !verdict.violations.is_empty() && classify(other).violations.is_empty() {
         verdict.violations.clear();
     }
     verdict
 }
 
-fn check_chart(chart: &Enabled, values: &Value, path: &KeyPath, helm: HelmMajor, verdict: &mut Verdict) {
+fn check_chart(chart: &Enabled, values: &Value, path: &KeyPath, helm: HelmMajor, verdict: &mut SchemaVerdict) {
     if let Some(schema) = chart.archive.files.get(FILE).filter(|schema| !schema.is_empty()) {
         let mut schemas = Schemas::new();
         match compile(schema, helm, &mut schemas) {
@@ -114,7 +114,7 @@ fn compile(schema: &[u8], helm: HelmMajor, schemas: &mut Schemas) -> Result<boon
     compiler.compile(ADDRESS, schemas).map_err(explain)
 }
 
-fn collect(error: &ValidationError, chart_path: &KeyPath, verdict: &mut Verdict) {
+fn collect(error: &ValidationError, chart_path: &KeyPath, verdict: &mut SchemaVerdict) {
     let is_choice = matches!(error.kind, ErrorKind::AnyOf | ErrorKind::OneOf(_) | ErrorKind::PropertyName { .. });
     if !error.causes.is_empty() && !is_choice {
         return error.causes.iter().for_each(|cause| collect(cause, chart_path, verdict));
@@ -160,7 +160,7 @@ mod tests {
     use crate::helm::archive::tests::chart;
     use crate::helm::yaml::parse;
 
-    fn verdict(archive: &Archive, given: &str, helm: HelmMajor) -> Verdict {
+    fn verdict(archive: &Archive, given: &str, helm: HelmMajor) -> SchemaVerdict {
         let given = parse(given).unwrap();
         check(&Enabled::of(archive, &given).unwrap(), &given, helm)
     }
@@ -202,7 +202,7 @@ mod tests {
     fn a_schema_that_names_no_draft_is_read_as_that_helm_reads_it() {
         let archive = chart(&[(FILE, r#"{"properties": {"mail": {"format": "email"}}}"#)]);
         assert_eq!(verdict(&archive, "mail: nobody", HelmMajor::Three).violations.len(), 1);
-        assert_eq!(verdict(&archive, "mail: nobody", HelmMajor::Four), Verdict::default());
+        assert_eq!(verdict(&archive, "mail: nobody", HelmMajor::Four), SchemaVerdict::default());
     }
 
     #[test]

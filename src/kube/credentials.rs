@@ -1,7 +1,8 @@
 //! The Secrets in which the provider keeps a repository's credentials, for a catalog or a Fleet object.
 //!
-//! A Secret is never changed. New credentials get a new Secret, and the owner's spec then names that one. So the owner's
-//! generation changes with its credentials, and no controller can report success from a cached copy of the old ones.
+//! A Secret is never changed. New credentials get a new Secret, and the owner's spec then names that one. So the
+//! owner's generation changes with its credentials, and no controller can report success from a cached copy of the old
+//! ones.
 
 use std::collections::BTreeMap;
 
@@ -11,8 +12,8 @@ use serde_json::{Value, json};
 use crate::helm::manifest::ObjectRef;
 use crate::ownership::fresh_id;
 use crate::plugin::{Message, headline};
-use crate::rancher::objects::{AnyObject, Apply, Collection, Location};
-use crate::rancher::{ApiError, Kind, Optional};
+use crate::rancher::objects::{AnyObject, Apply, Collection, ObjectPath};
+use crate::rancher::{ApiError, ErrorKind, Optional};
 use crate::wait::{Failure, Waiter, advising_on_rights};
 
 /// The label with the owner's kind.
@@ -79,13 +80,13 @@ pub enum Found {
 
 /// One owner's Secrets in one namespace of the waiter's cluster. No other Secret is ever changed or deleted.
 ///
-/// To write the owner, keep the Secret that it names if that [`holds`](Self::holds) the wanted credentials, and else name
-/// the one from [`create`](Self::create). After a create, an update or a destroy, even a failed one,
+/// To write the owner, keep the Secret that it names if that [`holds`](Self::holds) the wanted credentials, and else
+/// name the one from [`create`](Self::create). After a create, an update or a destroy, even a failed one,
 /// [`clean_up`](Self::clean_up).
 #[derive(Clone, Debug)]
 pub struct SecretStore {
     /// The object that uses the credentials.
-    pub owner: Location,
+    pub owner: ObjectPath,
     /// A JSON pointer to where the owner names its Secret.
     pub name_field: String,
     pub namespace: String,
@@ -96,7 +97,7 @@ impl SecretStore {
         Collection::core("Secret", "secrets", &self.namespace)
     }
 
-    fn gate(&self) -> String {
+    fn waiting_for(&self) -> String {
         format!("the credentials Secret of {} in the namespace {}", self.owner.name, self.namespace)
     }
 
@@ -129,19 +130,19 @@ impl SecretStore {
     /// For a refresh, which may run with a token that cannot read Secrets.
     pub async fn read(&self, waiter: &Waiter, secret_name: &str) -> Result<Found, Failure> {
         let read = || async {
-            Ok(match self.fetch(waiter, secret_name).await.unless(&[Kind::Forbidden])? {
+            Ok(match self.fetch(waiter, secret_name).await.none_on(&[ErrorKind::Forbidden])? {
                 Some(Some(credentials)) => Found::Credentials(credentials),
                 Some(None) => Found::Nothing,
                 None => Found::Forbidden,
             })
         };
-        waiter.until(self.gate(), read).await
+        waiter.until(self.waiting_for(), read).await
     }
 
     /// Whether `secret_name` is one of the owner's Secrets, and has exactly the `wanted` credentials.
     pub async fn holds(&self, waiter: &Waiter, secret_name: &str, wanted: &Credentials) -> Result<bool, Failure> {
         let read = || async { advising_on_rights(self.fetch(waiter, secret_name).await, RIGHTS_ADVICE) };
-        Ok(waiter.until(self.gate(), read).await?.as_ref() == Some(wanted))
+        Ok(waiter.until(self.waiting_for(), read).await?.as_ref() == Some(wanted))
     }
 
     fn new_secret(&self, name: &str, credentials: &Credentials) -> Value {
@@ -160,7 +161,7 @@ impl SecretStore {
         let (at, secret) = (self.secrets().member(&name), self.new_secret(&name, credentials));
         let how = Apply { field_manager: "rancherapps", force: false, dry_run: false };
         waiter
-            .until(self.gate(), || async {
+            .until(self.waiting_for(), || async {
                 advising_on_rights(waiter.api().apply_object(&at, &secret, how).await, RIGHTS_ADVICE)
             })
             .await?;
@@ -172,7 +173,7 @@ impl SecretStore {
     /// The one in use gets a reference to its owner, so that Kubernetes deletes it if someone else deletes the owner.
     pub async fn clean_up(&self, waiter: &Waiter) -> Option<Message> {
         let clean = || async { advising_on_rights(self.try_clean_up(waiter).await, RIGHTS_ADVICE) };
-        let failure = waiter.until(self.gate(), clean).await.err()?;
+        let failure = waiter.until(self.waiting_for(), clean).await.err()?;
         let (owner, cluster, namespace) = (self.owner.reference(), waiter.api().id, &self.namespace);
         let detail = format!(
             "The provider could not check for Secrets with credentials that the {owner} no longer uses. To see them, run \

@@ -6,7 +6,7 @@ use futures::future::join_all;
 use serde_json::Value;
 
 use crate::helm::manifest::Declared;
-use crate::rancher::objects::{AnyObject, Collection, Location};
+use crate::rancher::objects::{AnyObject, Collection, ObjectPath};
 use crate::rancher::{ApiError, ClusterApi};
 
 /// Fewer objects of one kind are read one by one.
@@ -16,8 +16,8 @@ const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 
 #[derive(Debug)]
 pub enum Lookup {
-    Found(Location, Box<AnyObject>),
-    Missing(Location),
+    Found(ObjectPath, Box<AnyObject>),
+    Missing(ObjectPath),
     KindNotServed,
 }
 

@@ -51,7 +51,8 @@ pub fn is_always_ready(object: &ObjectRef) -> bool {
     }
 }
 
-/// Whether this is a custom resource with no status. That counts as ready, but its controller may be about to write one.
+/// Whether this is a custom resource with no status. That counts as ready, but its controller may be about to write
+/// one.
 pub fn may_yet_report(object: &AnyObject) -> bool {
     let reference = object.reference();
     let is_custom = reference.group().contains('.') && !is_always_ready(&reference);

@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 use super::health::{Health, health};
 use crate::helm::manifest::ObjectRef;
 use crate::rancher::objects::AnyObject;
-use crate::rancher::{Change, ClusterApi, Feed};
+use crate::rancher::{ClusterApi, Feed, WatchEvent};
 use crate::wait::{Failure, Waiter};
 
 /// How long a watch may take to open, or to report what a poll has already found.
@@ -74,7 +74,7 @@ async fn follow(api: ClusterApi<'_>, namespace: &str, mut feed: Option<Feed>, re
             version.clear();
             while let Some(changes) = feed.next::<AnyObject>().await {
                 for change in changes {
-                    let (Change::Present(job) | Change::Deleted(job)) = &change;
+                    let (WatchEvent::Present(job) | WatchEvent::Deleted(job)) = &change;
                     version.clone_from(&job.metadata.resource_version);
                     results.send_modify(|results| record(results, change));
                 }
@@ -85,10 +85,10 @@ async fn follow(api: ClusterApi<'_>, namespace: &str, mut feed: Option<Feed>, re
     }
 }
 
-fn record(results: &mut BTreeMap<ObjectRef, Health>, change: Change<AnyObject>) {
+fn record(results: &mut BTreeMap<ObjectRef, Health>, change: WatchEvent<AnyObject>) {
     match change {
-        Change::Present(job) => results.remove(&job.reference()),
-        Change::Deleted(mut job) => {
+        WatchEvent::Present(job) => results.remove(&job.reference()),
+        WatchEvent::Deleted(mut job) => {
             job.metadata.deletion_timestamp = None;
             let result = match health(&job) {
                 Health::Pending(_) => Health::Failed("it was deleted before it ended".to_owned()),
@@ -116,10 +116,10 @@ mod tests {
         let jobs = JobWatch::default();
         let failed = |why: &str| Health::Failed(why.to_owned());
         for (change, expected) in [
-            (Change::Deleted(job("Failed")), failed("it failed (Why)")),
-            (Change::Deleted(job("Other")), failed("it was deleted before it ended")),
-            (Change::Deleted(job("Complete")), Health::Ready),
-            (Change::Present(job("Other")), failed(UNSEEN)),
+            (WatchEvent::Deleted(job("Failed")), failed("it failed (Why)")),
+            (WatchEvent::Deleted(job("Other")), failed("it was deleted before it ended")),
+            (WatchEvent::Deleted(job("Complete")), Health::Ready),
+            (WatchEvent::Present(job("Other")), failed(UNSEEN)),
         ] {
             jobs.results.send_modify(|results| record(results, change));
             assert_eq!(jobs.result_of(&job("").reference()).await, expected);

@@ -7,7 +7,7 @@ use crate::helm::record::Status;
 use crate::plugin::{Headline, Reportable, headline};
 use crate::rancher::objects::{AnyObject, Collection};
 use crate::rancher::server_version::default_without_object;
-use crate::rancher::{ApiError, Kind, Optional};
+use crate::rancher::{ApiError, ErrorKind, Optional};
 use crate::wait::{Cause, Clock, Failure, Pending, Probe, Waiter};
 
 pub const WAIT_FOR_ADVICE: &str = "If something else provides it and needs more time, name it in a `wait_for` block. The resource \
@@ -58,7 +58,7 @@ pub struct Prerequisites {
 #[derive(Default)]
 pub struct Unmet {
     reasons: Vec<String>,
-    doubtful: bool,
+    uncertain: bool,
     retrying: bool,
 }
 
@@ -66,8 +66,8 @@ impl Unmet {
     /// Notes why `subject` is unmet, if it is. A check that the token may not make must not hang for long.
     pub fn check(&mut self, subject: String, found: Result<Option<String>, ApiError>) -> Probe<()> {
         let reason = match found {
-            Err(error) if error.kind == Kind::Forbidden => {
-                self.doubtful = true;
+            Err(error) if error.kind == ErrorKind::Forbidden => {
+                self.uncertain = true;
                 Some("may not be read with this token".to_owned())
             }
             other => other?,
@@ -77,7 +77,7 @@ impl Unmet {
     }
 
     pub fn add(&mut self, pending: Pending) {
-        self.doubtful |= matches!(pending.clock, Clock::Provider);
+        self.uncertain |= matches!(pending.clock, Clock::Provider);
         self.retrying |= matches!(pending.clock, Clock::Retry);
         self.reasons.push(pending.why);
     }
@@ -85,9 +85,9 @@ impl Unmet {
     pub fn verdict(self) -> Probe<()> {
         match self.reasons.join("; ") {
             why if why.is_empty() => Ok(()),
-            why if self.doubtful => Pending::doubtful(why).hold(),
-            why if self.retrying => Pending::new(Clock::Retry, why).hold(),
-            why => Pending::coming(why).hold(),
+            why if self.uncertain => Pending::uncertain(why).not_ready(),
+            why if self.retrying => Pending::new(Clock::Retry, why).not_ready(),
+            why => Pending::expected(why).not_ready(),
         }
     }
 }
@@ -115,7 +115,7 @@ impl Prerequisites {
             unmet.check(format!("deployment {namespace}/{name}"), found.map(why_deployment_is_unready))?;
         }
         if !self.features.is_empty() {
-            let listed = waiter.server.client.effective_features().await.unless(&[Kind::TokenRefused])?;
+            let listed = waiter.server.client.effective_features().await.none_on(&[ErrorKind::TokenRefused])?;
             let listed = listed.ok_or(Unreachable::OutOfScope("features, which `wait_for` names"))?;
             for (name, wanted) in &self.features {
                 let found = match listed.get(name).copied() {
@@ -142,15 +142,15 @@ pub async fn project(waiter: &Waiter, id: &str) -> Probe<()> {
     let unknown = Unreachable::UnknownProject { id: id.to_owned(), known };
     // A token that sees the System project sees them all. Any other may only lack a right that is on its way.
     match projects.system {
-        Some(_) => Pending::confirming(unknown, "Rancher does not list the project").hold(),
-        None => Pending::doubtful("the token cannot see the project").or_failing_with(unknown).hold(),
+        Some(_) => Pending::confirming(unknown, "Rancher does not list the project").not_ready(),
+        None => Pending::uncertain("the token cannot see the project").or_failing_with(unknown).not_ready(),
     }
 }
 
 async fn check_kinds(waiter: &Waiter, wanted: &[ApiResource], unmet: &mut Unmet) -> Probe<()> {
     for ApiResource { api_version, kind } in wanted {
         // An aggregated API is listed, and answers 503, until its server is up.
-        let served = waiter.api().kinds(api_version).await.unless(&[Kind::ServerError, Kind::NoRoute])?;
+        let served = waiter.api().kinds(api_version).await.none_on(&[ErrorKind::ServerError, ErrorKind::NoRoute])?;
         let fits = |served: &str| kind.as_ref().is_none_or(|kind| kind.eq_ignore_ascii_case(served));
         let met = served.unwrap_or_default().iter().any(|served| fits(&served.kind));
         let name = kind.as_ref().map_or_else(|| api_version.clone(), |kind| format!("{api_version}/{kind}"));
@@ -160,26 +160,26 @@ async fn check_kinds(waiter: &Waiter, wanted: &[ApiResource], unmet: &mut Unmet)
 }
 
 /// Waits, on the provider's clock, for kinds that nobody declared.
-pub async fn undeclared_kinds(waiter: &Waiter, gate: &str, kinds: Vec<(String, String)>) -> Result<(), Failure> {
+pub async fn undeclared_kinds(waiter: &Waiter, waiting_for: &str, kinds: Vec<(String, String)>) -> Result<(), Failure> {
     let kinds: Vec<_> = kinds.into_iter().map(ApiResource::from).collect();
     let probe = || async {
         let mut unmet = Unmet::default();
         check_kinds(waiter, &kinds, &mut unmet).await?;
         match unmet.reasons.join("; ") {
             why if why.is_empty() => Ok(()),
-            why => Pending::doubtful(why).advising(WAIT_FOR_ADVICE).hold(),
+            why => Pending::uncertain(why).advising(WAIT_FOR_ADVICE).not_ready(),
         }
     };
-    waiter.until(gate, probe).await
+    waiter.until(waiting_for, probe).await
 }
 
 /// Waits, on the provider's clock, for a webhook's Service to have an address, if the token may look.
 pub async fn webhook_service(waiter: &Waiter, webhook: &str, namespace: &str, name: &str) -> Result<(), Failure> {
     let probe = || async {
-        match waiter.api().has_endpoints(namespace, name).await.unless(&[Kind::Forbidden])? {
-            Some(false) => Pending::doubtful(format!("its Service {namespace}/{name} has no ready pod"))
+        match waiter.api().has_endpoints(namespace, name).await.none_on(&[ErrorKind::Forbidden])? {
+            Some(false) => Pending::uncertain(format!("its Service {namespace}/{name} has no ready pod"))
                 .advising(WAIT_FOR_ADVICE)
-                .hold(),
+                .not_ready(),
             _ => Ok(()),
         }
     };

@@ -46,7 +46,7 @@ pub async fn until_healthy(
     let monitor = Monitor::new(default_namespace);
     let check = waiter.server.shared::<HealthRules>().for_one_wait();
     let wait =
-        waiter.until("its objects to be ready", || look(waiter.api(), &check, jobs, &unready, default_namespace));
+        waiter.until("its objects to be ready", || observe(waiter.api(), &check, jobs, &unready, default_namespace));
     let result = monitor.during(waiter, wait, None, || std::future::ready(objects.to_vec())).await;
     let unready = lock(&unready).clone();
     Err(Box::new(match result {
@@ -64,7 +64,7 @@ struct GivenUp {
 }
 
 /// Reads the objects in `unready`, and takes out those that are ready.
-async fn look(
+async fn observe(
     api: ClusterApi<'_>,
     check: &HealthCheck,
     jobs: &JobWatch,
@@ -84,7 +84,7 @@ async fn look(
             Health::Ready => {}
         }
     }
-    first_reason.map_or(Ok(None), |reason| Pending::coming(reason).slowly().hold())
+    first_reason.map_or(Ok(None), |reason| Pending::expected(reason).slowly().not_ready())
 }
 
 /// The object's name with its real namespace, and its health.

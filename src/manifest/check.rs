@@ -3,30 +3,30 @@
 use tf_provider::Diagnostics;
 
 use super::Manifest;
-use super::history::History;
+use super::history::ManifestHistory;
 use super::objects::dry_run::{self, Finding};
-use super::objects::{self, Change, Error, Member, delete};
+use super::objects::{self, Error, ManifestObject, TextChange, delete};
 use super::state::Private;
 use super::write::{self, new_member};
 use crate::catalog::index::repository;
 use crate::helm::manifest::ObjectRef;
 use crate::kube::guard::{DataNotice, DeletionPolicy};
-use crate::ownership::{Adoption, Claimant};
+use crate::ownership::{Adoption, Claim};
 use crate::plugin::{Report, Reportable, headline, list};
-use crate::terraform::configured::Run;
+use crate::terraform::configured::ConfiguredProvider;
 use crate::terraform::input::text;
 use crate::terraform::report::{self, Explain};
-use crate::terraform::resource::{Call, Managed, Planning};
+use crate::terraform::resource::{Call, Planning, Resource};
 use crate::terraform::schema::Attributes;
 use crate::terraform::{drift_ignore, timeouts};
 use crate::wait::{Failure, Waiter};
 
 const FAULTS_SHOWN: usize = 5;
 
-async fn try_out(planned: &Manifest, members: &[Member<'_>], waiter: &Waiter) -> Result<Vec<Finding>, Failure> {
+async fn try_out(planned: &Manifest, members: &[ManifestObject<'_>], waiter: &Waiter) -> Result<Vec<Finding>, Failure> {
     let ignore = drift_ignore::rules(&mut Diagnostics::default(), &planned.drift_ignore);
     let me = match planned.adopt_existing.is_unknown() {
-        true => Claimant::new(Adoption::Now),
+        true => Claim::new(Adoption::Now),
         false => planned.hold().for_create(),
     };
     waiter.facts_for_plan().await?;
@@ -35,7 +35,7 @@ async fn try_out(planned: &Manifest, members: &[Member<'_>], waiter: &Waiter) ->
 }
 
 pub async fn check(planned: &Manifest, planning: &Planning<'_, Manifest>, private: &Private, diags: &mut Diagnostics) {
-    let Planning { run, config, prior, .. } = *planning;
+    let Planning { provider, config, prior, .. } = *planning;
     if prior.is_some_and(|prior| planned.clone().without_write_only() == *prior) {
         return;
     }
@@ -44,23 +44,24 @@ pub async fn check(planned: &Manifest, planning: &Planning<'_, Manifest>, privat
     let (Some(cluster), Some(items)) = (text(&config.cluster_id), items) else {
         let detail =
             "Some of its arguments are not known until apply, so the plan could not try its objects on the cluster.";
-        return if run.plans.strict {
+        return if provider.plans.strict {
             diags.warn(headline!("Manifest not checked"), detail)
         };
     };
     let wanted: Vec<_> = items.iter().map(|item| item.declared.reference.clone()).collect();
     if let Some(prior) = prior {
-        warn_of_data(prior, &write::leaving(prior, &wanted), &[], planned.deletion_policy(private), run, diags).await;
+        warn_of_data(prior, &write::leaving(prior, &wanted), &[], planned.deletion_policy(private), provider, diags)
+            .await;
     }
-    let history = prior.map(|prior| History::new(prior, private, planned));
+    let history = prior.map(|prior| ManifestHistory::new(prior, private, planned));
     let mut members = Vec::new();
     for item in items.iter().filter(|item| !item.lacks_text) {
         let member = history.as_ref().map_or_else(|| new_member(item), |history| history.member(item));
-        if matches!(member.change, Change::New | Change::Edited { .. }) {
+        if matches!(member.change, TextChange::New | TextChange::Edited { .. }) {
             item.mask_secrets();
             let object = &item.declared.reference;
             if object.is("catalog.cattle.io", "ClusterRepo") {
-                repository::note_planned_change(&run.server, cluster, &object.name);
+                repository::note_planned_change(&provider.server, cluster, &object.name);
             }
             members.push(member);
         }
@@ -69,12 +70,12 @@ pub async fn check(planned: &Manifest, planning: &Planning<'_, Manifest>, privat
         return;
     }
     let mut unconfirmed = Vec::new();
-    match try_out(planned, &members, &run.for_plan(cluster, format!("plan of {}", planned.label()))).await {
+    match try_out(planned, &members, &provider.for_plan(cluster, format!("plan of {}", planned.label()))).await {
         Ok(findings) => {
             for finding in findings {
                 match finding {
                     Finding::Fault(fault) if diags.errors.len() + diags.warnings.len() < FAULTS_SHOWN => {
-                        report(run, &fault, diags)
+                        report(provider, &fault, diags)
                     }
                     Finding::Unconfirmed(object, why) if !is_provided_by(&object, &members) => {
                         unconfirmed.push(format!("{object}: {why}"));
@@ -84,11 +85,11 @@ pub async fn check(planned: &Manifest, planning: &Planning<'_, Manifest>, privat
             }
         }
         Err(failure @ (Failure::UnknownCluster(_) | Failure::ClusterName { .. })) => {
-            report(run, &failure.into(), diags)
+            report(provider, &failure.into(), diags)
         }
-        Err(failure) => run.could_not_check(diags, headline!("Manifest not checked"), &failure),
+        Err(failure) => provider.could_not_check(diags, headline!("Manifest not checked"), &failure),
     }
-    if run.plans.strict && !unconfirmed.is_empty() {
+    if provider.plans.strict && !unconfirmed.is_empty() {
         let detail = format!(
             "The cluster would not take these objects at present:\n{}\n\nThe apply will fail unless something else in it \
              changes that first.",
@@ -99,14 +100,14 @@ pub async fn check(planned: &Manifest, planning: &Planning<'_, Manifest>, privat
 }
 
 /// Whether the same apply creates or changes the object's Namespace or CRD.
-fn is_provided_by(object: &ObjectRef, members: &[Member<'_>]) -> bool {
+fn is_provided_by(object: &ObjectRef, members: &[ManifestObject<'_>]) -> bool {
     members.iter().map(|member| member.declared).any(|other| match &other.reference {
         container if container.is_namespace() => container.name == object.namespace,
         container => container.is_crd() && other.body["spec"]["names"]["kind"] == *object.kind,
     })
 }
 
-fn report(run: &Run, fault: &Error, diags: &mut Diagnostics) {
+fn report(provider: &ConfiguredProvider, fault: &Error, diags: &mut Diagnostics) {
     let headline = match fault {
         Error::Rejected { object, .. } => headline!("Object will be refused").naming(object),
         _ => fault.headline(),
@@ -114,7 +115,7 @@ fn report(run: &Run, fault: &Error, diags: &mut Diagnostics) {
     let detail = format!("{fault}\n\nThe apply will fail unless this has changed by then.");
     // `-replace` would mend this one, and the CLI has the update planned before it says so.
     let may_be_replaced = matches!(fault, Error::Rejected { error, .. } if error.is_about_immutable_field());
-    if run.plans.strict && !may_be_replaced { diags.fail(headline, detail) } else { diags.warn(headline, detail) }
+    if provider.plans.strict && !may_be_replaced { diags.fail(headline, detail) } else { diags.warn(headline, detail) }
 }
 
 /// Names the data among the `objects` that `state` gives up.
@@ -123,30 +124,30 @@ pub async fn warn_of_data(
     objects: &[ObjectRef],
     wanted_again: &[ObjectRef],
     policy: DeletionPolicy,
-    run: &Run,
+    provider: &ConfiguredProvider,
     diags: &mut Diagnostics,
 ) {
     if objects.is_empty() || policy == DeletionPolicy::Abandon {
         return;
     }
     let request =
-        delete::Request { objects, own: &state.declared(), wanted_again, policy, me: &state.hold().in_state() };
-    match request.data(&run.for_plan(state.cluster(), format!("plan of {}", state.label()))).await {
+        delete::Removal { objects, own: &state.declared(), wanted_again, policy, me: &state.hold().in_state() };
+    match request.data(&provider.for_plan(state.cluster(), format!("plan of {}", state.label()))).await {
         Ok(data) => report::warn(diags, DataNotice::forecast(state.cluster(), data, policy)),
-        Err(failure) => run.could_not_check(diags, headline!("Manifest not checked"), &failure),
+        Err(failure) => provider.could_not_check(diags, headline!("Manifest not checked"), &failure),
     }
 }
 
 /// Fails if the cluster does not answer, or refuses an object that `prior` does not have there.
 pub async fn check_replacement(planned: &Manifest, prior: &Manifest, call: Call<'_, Manifest>) -> Option<()> {
-    let Call { run, diags, .. } = call;
+    let Call { provider, diags, .. } = call;
     if planned.cluster_id.is_unknown() {
         return Some(());
     }
     let mut items = planned.items(&mut Diagnostics::default()).unwrap_or_default();
     items.retain(|item| planned.cluster_id != prior.cluster_id || prior.entry_for(&item.declared.reference).is_none());
     let members: Vec<_> = items.iter().map(new_member).collect();
-    let waiter = write::waiter(run, planned, timeouts::budgets(diags, &planned.timeouts).create);
+    let waiter = write::waiter(provider, planned, timeouts::budgets(diags, &planned.timeouts).create);
     let faults =
         try_out(planned, &members, &waiter).await.explain(diags)?.into_iter().filter_map(|finding| match finding {
             Finding::Fault(fault) => Some(fault),

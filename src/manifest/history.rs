@@ -2,13 +2,13 @@
 
 use tf_provider::Diagnostics;
 
-use super::objects::{Change, Member};
+use super::objects::{ManifestObject, TextChange};
 use super::state::{Item, Private};
 use super::{Manifest, documents};
 use crate::helm::manifest::{Declared, ObjectRef};
 
 /// How the objects of an update stand to those of the last apply.
-pub struct History<'a> {
+pub struct ManifestHistory<'a> {
     prior: &'a Manifest,
     private: &'a Private,
     has_new_version: bool,
@@ -18,7 +18,7 @@ pub struct History<'a> {
     skeletons: Vec<Declared>,
 }
 
-impl<'a> History<'a> {
+impl<'a> ManifestHistory<'a> {
     pub fn new(prior: &'a Manifest, private: &'a Private, planned: &Manifest) -> Self {
         Self {
             prior,
@@ -29,29 +29,29 @@ impl<'a> History<'a> {
         }
     }
 
-    pub fn change(&self, item: &Item) -> Change<'_> {
+    pub fn change(&self, item: &Item) -> TextChange<'_> {
         let object = &item.declared.reference;
         let is_it = |other: &&Declared| other.reference.is_same_as(object);
         let held = self.prior.entry_for(object).zip(self.skeletons.iter().find(is_it));
         let Some((entry, skeleton)) = held.filter(|_| !object.is_among(&self.private.unconfirmed)) else {
-            return Change::New;
+            return TextChange::New;
         };
         let is_overwritten = object.is_among(&self.private.overwritten);
         match self.texts.iter().map(|item| &item.declared).find(is_it) {
-            Some(before) if before.body == item.declared.body && !is_overwritten => Change::Unchanged,
-            Some(before) => Change::Edited { before },
+            Some(before) if before.body == item.declared.body && !is_overwritten => TextChange::Unchanged,
+            Some(before) => TextChange::Edited { before },
             None if is_overwritten || self.has_new_version || !item.is_write_only || !entry.is_write_only() => {
-                Change::Edited { before: skeleton }
+                TextChange::Edited { before: skeleton }
             }
-            None if self.has_drifted(&entry.reference()) => Change::Edited { before: skeleton },
-            None => Change::Unseen,
+            None if self.has_drifted(&entry.reference()) => TextChange::Edited { before: skeleton },
+            None => TextChange::Unseen,
         }
     }
 
-    pub fn member<'b>(&'b self, item: &'b Item) -> Member<'b> {
+    pub fn member<'b>(&'b self, item: &'b Item) -> ManifestObject<'b> {
         let held = self.prior.entry_for(&item.declared.reference).map(|entry| entry.reference().to_string());
         let identity = held.and_then(|object| self.private.uids.get(&object)).map(String::as_str);
-        Member { declared: &item.declared, change: self.change(item), identity }
+        ManifestObject { declared: &item.declared, change: self.change(item), identity }
     }
 
     pub fn has_drifted(&self, object: &ObjectRef) -> bool {
@@ -81,12 +81,12 @@ mod tests {
 
     fn changes(prior: &Manifest, private: &Private, config: &Manifest) -> Vec<&'static str> {
         let prior = Manifest { yaml_wo: Value::Null, ..prior.clone() };
-        let history = History::new(&prior, private, config);
+        let history = ManifestHistory::new(&prior, private, config);
         let name = |item| match history.change(item) {
-            Change::New => "new",
-            Change::Edited { .. } => "edited",
-            Change::Unchanged => "unchanged",
-            Change::Unseen => "unseen",
+            TextChange::New => "new",
+            TextChange::Edited { .. } => "edited",
+            TextChange::Unchanged => "unchanged",
+            TextChange::Unseen => "unseen",
         };
         config.items(&mut Diagnostics::default()).unwrap().iter().map(name).collect()
     }

@@ -15,7 +15,7 @@ use crate::ownership::Live;
 use crate::plugin::{Report, headline, list};
 use crate::rancher::objects::AnyObject;
 use crate::redact::logins;
-use crate::terraform::configured::Run;
+use crate::terraform::configured::ConfiguredProvider;
 use crate::terraform::holding;
 use crate::terraform::input::{Check, known, texts};
 use crate::terraform::report::Explain;
@@ -87,9 +87,9 @@ fn document(live: &AnyObject) -> String {
     yaml::to_text(&Values::from(members))
 }
 
-pub async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Manifest, Private)> {
+pub async fn import(provider: &ConfiguredProvider, diags: &mut Diagnostics, id: &str) -> Option<(Manifest, Private)> {
     let Id { cluster, objects } = diags.valid("id", parse_id(id))?;
-    let waiter = run.waiter(&cluster, format!("import of manifest {id}"), Purpose::Import);
+    let waiter = provider.waiter(&cluster, format!("import of manifest {id}"), Purpose::Import);
     let mut found = Vec::new();
     for object in &objects {
         let Some(live) =

@@ -17,14 +17,14 @@ use tf_provider::Diagnostics;
 
 use self::state::Private;
 use crate::kube::guard::DeletionPolicy;
-use crate::terraform::configured::Run;
+use crate::terraform::configured::ConfiguredProvider;
 use crate::terraform::holding;
 use crate::terraform::renames::Target;
-use crate::terraform::resource::{Call, Managed, Planning, Replacement};
+use crate::terraform::resource::{Call, Planning, Replacement, Resource};
 use crate::wait::Failure;
 
 #[async_trait]
-impl Managed for Manifest {
+impl Resource for Manifest {
     type Private = Private;
 
     const TYPE_NAME: &'static str = "rancherapps_manifest";
@@ -65,14 +65,15 @@ impl Managed for Manifest {
         }
         plan::warn_of_secrets(self, planning.prior, diags);
         if let Some(prior) = planning.prior {
-            read::warn_of_repairs(self, prior, private, planning.run, diags).await;
+            read::warn_of_repairs(self, prior, private, planning.provider, diags).await;
         }
         check::check(self, planning, private, diags).await;
     }
 
-    async fn check_destroy(&self, successor: Option<&Self>, Call { run, diags, private }: Call<'_, Self>) {
+    async fn check_destroy(&self, successor: Option<&Self>, Call { provider, diags, private }: Call<'_, Self>) {
         let wanted_again = write::wanted_again(self, successor);
-        check::warn_of_data(self, &self.references(), &wanted_again, self.deletion_policy(private), run, diags).await;
+        check::warn_of_data(self, &self.references(), &wanted_again, self.deletion_policy(private), provider, diags)
+            .await;
     }
 
     async fn read(&self, call: Call<'_, Self>) -> Result<Option<Self>, Failure> {
@@ -95,7 +96,7 @@ impl Managed for Manifest {
         write::destroy(self, successor, call).await
     }
 
-    async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Self, Private)> {
-        import::import(run, diags, id).await
+    async fn import(provider: &ConfiguredProvider, diags: &mut Diagnostics, id: &str) -> Option<(Self, Private)> {
+        import::import(provider, diags, id).await
     }
 }

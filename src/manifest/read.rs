@@ -15,8 +15,8 @@ use crate::ownership::{Holders, Live, Notice};
 use crate::plugin::unknowns::is_wholly_known;
 use crate::plugin::{Report, headline, list};
 use crate::rancher::objects::AnyObject;
-use crate::rancher::{ApiError, Kind, Optional};
-use crate::terraform::configured::Run;
+use crate::rancher::{ApiError, ErrorKind, Optional};
+use crate::terraform::configured::ConfiguredProvider;
 use crate::terraform::drift_ignore;
 use crate::terraform::input::{string, texts};
 use crate::terraform::resource::Call;
@@ -37,8 +37,11 @@ struct Inspector<'a> {
     comparison: Comparison<'a>,
 }
 
-pub async fn refresh(state: &Manifest, Call { run, diags, private }: Call<'_, Manifest>) -> Result<Manifest, Failure> {
-    let Inspection { lines, unchecked, notices, uids } = inspect(state, private, run).await?;
+pub async fn refresh(
+    state: &Manifest,
+    Call { provider, diags, private }: Call<'_, Manifest>,
+) -> Result<Manifest, Failure> {
+    let Inspection { lines, unchecked, notices, uids } = inspect(state, private, provider).await?;
     private.uids.extend(uids);
     report_notices(diags, notices);
     if !unchecked.is_empty() {
@@ -66,7 +69,7 @@ pub async fn warn_of_repairs(
     planned: &Manifest,
     prior: &Manifest,
     private: &Private,
-    run: &Run,
+    provider: &ConfiguredProvider,
     diags: &mut Diagnostics,
 ) {
     let with_new_rules = Manifest { drift_ignore: planned.drift_ignore.clone(), ..prior.clone() };
@@ -74,7 +77,7 @@ pub async fn warn_of_repairs(
         return;
     }
     // The refresh has already warned of a cluster that does not answer.
-    let mut lines = inspect(&with_new_rules, private, run).await.unwrap_or_default().lines;
+    let mut lines = inspect(&with_new_rules, private, provider).await.unwrap_or_default().lines;
     lines.retain(|line| !prior.drifted_objects.iter().flatten().flatten().any(|shown| shown == line));
     if !lines.is_empty() {
         let detail = format!("The apply will restore these objects:\n{}", list(lines));
@@ -82,16 +85,17 @@ pub async fn warn_of_repairs(
     }
 }
 
-async fn inspect(state: &Manifest, private: &Private, run: &Run) -> Result<Inspection, Failure> {
+async fn inspect(state: &Manifest, private: &Private, provider: &ConfiguredProvider) -> Result<Inspection, Failure> {
     let cluster = string(&state.cluster_id);
     let Some(first) = state.entries().first().map(Entry::reference) else { return Ok(Inspection::default()) };
-    let quick = run.waiter(&cluster, state.label(), Purpose::Refresh);
+    let quick = provider.waiter(&cluster, state.label(), Purpose::Refresh);
     // Discovery may be remembered from another resource, and then this asks nothing.
-    let answers = || async { Ok(quick.api().locate(&first, DEFAULT_NAMESPACE).await.unless(&[Kind::ServerError])?) };
+    let answers =
+        || async { Ok(quick.api().locate(&first, DEFAULT_NAMESPACE).await.none_on(&[ErrorKind::ServerError])?) };
     quick.until("its objects", answers).await?;
 
     // Many objects can take longer to compare than a refresh may wait for one reply.
-    let patient = run.waiter(&cluster, state.label(), Purpose::Lookup);
+    let patient = provider.waiter(&cluster, state.label(), Purpose::Lookup);
     let ignore = drift_ignore::rules(&mut Diagnostics::default(), &state.drift_ignore);
     let comparison = objects::comparison(patient.api(), &ignore);
     let inspector = Inspector { state, private, comparison };
@@ -132,7 +136,7 @@ impl Inspector<'_> {
             }
             to_compare.push((declared, lookup));
         }
-        let report = self.comparison.judge(to_compare).await?;
+        let report = self.comparison.classify(to_compare).await?;
         other_drift.retain(|(object, _)| !report.drifted.iter().any(|drift| drift.object == *object));
         inspection.lines = report.drifted.iter().map(ToString::to_string).collect();
         inspection.lines.extend(other_drift.iter().map(|(object, difference)| format!("{object} {difference}")));

@@ -4,19 +4,19 @@ use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
 use super::Manifest;
-use super::history::History;
+use super::history::ManifestHistory;
 use super::messages::report_remains;
-use super::objects::apply::{Outcome, Request, apply};
+use super::objects::apply::{ApplyRequest, Outcome, apply};
 use super::objects::delete::{self, Remains};
-use super::objects::{Change, Error, Member, MemberOutcome};
+use super::objects::{Error, ManifestObject, MemberOutcome, TextChange};
 use super::state::{Entry, Item, Private};
 use crate::helm::manifest::ObjectRef;
-use crate::ownership::{Claimant, Gain, Notice};
+use crate::ownership::{Claim, Gain, Notice};
 use crate::plugin::{Report, Reportable, headline};
-use crate::terraform::configured::Run;
+use crate::terraform::configured::ConfiguredProvider;
 use crate::terraform::input::{Check, fill, is_on, known, string, texts, unless_errors};
 use crate::terraform::report::{self, Explain};
-use crate::terraform::resource::{Call, Managed};
+use crate::terraform::resource::{Call, Resource};
 use crate::terraform::schema::Attributes;
 use crate::terraform::{drift_ignore, timeouts, wait_for};
 use crate::wait::{Purpose, Waiter};
@@ -24,8 +24,8 @@ use crate::wait::{Purpose, Waiter};
 const AFTER_FAILED_CREATE: &str = "The objects that were applied are in the state, which marks the resource as \
      tainted. The next plan shows it as replaced, but the apply keeps those objects that are still in the manifest.";
 
-pub fn waiter(run: &Run, manifest: &Manifest, purpose: Purpose) -> Waiter {
-    run.waiter(&string(&manifest.cluster_id), manifest.label(), purpose)
+pub fn waiter(provider: &ConfiguredProvider, manifest: &Manifest, purpose: Purpose) -> Waiter {
+    provider.waiter(&string(&manifest.cluster_id), manifest.label(), purpose)
 }
 
 /// The plan's objects with those of `yaml_wo`, which only the configuration has.
@@ -56,20 +56,25 @@ fn is_as_planned(planned: &Manifest, items: &[Item]) -> bool {
 
 /// What differs between a create and an update.
 struct Work<'a> {
-    members: Vec<Member<'a>>,
-    dropped: Option<delete::Request<'a>>,
-    me: &'a Claimant,
+    members: Vec<ManifestObject<'a>>,
+    dropped: Option<delete::Removal<'a>>,
+    me: &'a Claim,
     is_imported: bool,
     purpose: Purpose,
 }
 
 /// `None` if an argument is invalid.
-async fn perform(planned: &Manifest, run: &Run, diags: &mut Diagnostics, work: Work<'_>) -> Option<Outcome> {
+async fn perform(
+    planned: &Manifest,
+    provider: &ConfiguredProvider,
+    diags: &mut Diagnostics,
+    work: Work<'_>,
+) -> Option<Outcome> {
     let Work { members, dropped, me, is_imported, purpose } = work;
     let ignore = drift_ignore::rules(diags, &planned.drift_ignore);
     let prerequisites = wait_for::prerequisites(diags, &planned.wait_for);
-    let waiter = unless_errors(diags, waiter(run, planned, purpose))?;
-    let request = Request {
+    let waiter = unless_errors(diags, waiter(provider, planned, purpose))?;
+    let request = ApplyRequest {
         members,
         dropped,
         me,
@@ -128,7 +133,7 @@ fn record_failure(state: &mut Manifest, private: &mut Private, items: &[Item], m
 }
 
 pub async fn create(mut planned: Manifest, config: &Manifest, call: Call<'_, Manifest>) -> Option<Manifest> {
-    let Call { run, diags, private } = call;
+    let Call { provider, diags, private } = call;
     let items = items(&planned, config, None, diags)?;
     let mut me = planned.hold().for_create();
     me.gain = Gain::ChangeOnly;
@@ -140,7 +145,7 @@ pub async fn create(mut planned: Manifest, config: &Manifest, call: Call<'_, Man
         is_imported: false,
         purpose: timeouts::budgets(diags, &planned.timeouts).create,
     };
-    let Outcome { members, result, .. } = perform(&planned, run, diags, work).await?;
+    let Outcome { members, result, .. } = perform(&planned, provider, diags, work).await?;
     let Err(error) = result else { return Some(complete(planned, private, &items, members)) };
 
     let mut state = Manifest { objects: Value::Null, drifted_objects: texts([]), ..planned };
@@ -153,8 +158,8 @@ pub async fn create(mut planned: Manifest, config: &Manifest, call: Call<'_, Man
     Some(state)
 }
 
-pub fn new_member(item: &Item) -> Member<'_> {
-    Member { declared: &item.declared, change: Change::New, identity: None }
+pub fn new_member(item: &Item) -> ManifestObject<'_> {
+    ManifestObject { declared: &item.declared, change: TextChange::New, identity: None }
 }
 
 /// Whether an update changes no more than how the provider works, as with `timeouts`.
@@ -177,12 +182,12 @@ pub async fn update(
     config: &Manifest,
     call: Call<'_, Manifest>,
 ) -> Option<Manifest> {
-    let Call { run, diags, private } = call;
+    let Call { provider, diags, private } = call;
     if is_settings_only(&planned, prior) {
         return Some(planned);
     }
     let items = items(&planned, config, Some(prior), diags)?;
-    let history = History::new(prior, private, &planned);
+    let history = ManifestHistory::new(prior, private, &planned);
     if let Some(item) = items.iter().find(|item| item.lacks_text && history.has_drifted(&item.declared.reference)) {
         let why = format!(
             "{} has drifted, and cannot be restored because the text no longer has it. Put it back, or change \
@@ -199,12 +204,12 @@ pub async fn update(
     let policy = planned.deletion_policy(private);
     let work = Work {
         members: items.iter().filter(|item| !item.lacks_text).map(|item| history.member(item)).collect(),
-        dropped: Some(delete::Request { objects: &leaving, own: &own, wanted_again: &[], policy, me: &me }),
+        dropped: Some(delete::Removal { objects: &leaving, own: &own, wanted_again: &[], policy, me: &me }),
         me: &me,
         is_imported: private.is_imported,
         purpose: timeouts::budgets(diags, &planned.timeouts).update,
     };
-    let Outcome { members, result, .. } = perform(&planned, run, diags, work).await?;
+    let Outcome { members, result, .. } = perform(&planned, provider, diags, work).await?;
     if result.explain(diags).is_none() {
         let mut state = prior.clone();
         record_failure(&mut state, private, &items, members);
@@ -231,10 +236,10 @@ pub fn wanted_again(state: &Manifest, successor: Option<&Manifest>) -> Vec<Objec
 }
 
 pub async fn destroy(state: &Manifest, successor: Option<&Manifest>, call: Call<'_, Manifest>) -> Option<()> {
-    let Call { run, diags, private } = call;
-    let waiter = waiter(run, state, timeouts::budgets(diags, &state.timeouts).delete);
+    let Call { provider, diags, private } = call;
+    let waiter = waiter(provider, state, timeouts::budgets(diags, &state.timeouts).delete);
     let policy = state.deletion_policy(private);
-    let request = delete::Request {
+    let request = delete::Removal {
         objects: &state.references(),
         own: &state.declared(),
         wanted_again: &wanted_again(state, successor),

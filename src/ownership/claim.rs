@@ -29,7 +29,7 @@ pub enum Gain {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Claimant {
+pub struct Claim {
     id: String,
     pub found_by_first_release: bool,
     pub adoption: Adoption,
@@ -38,7 +38,7 @@ pub struct Claimant {
     pub identity: Option<String>,
 }
 
-impl Claimant {
+impl Claim {
     /// A resource that is being created.
     pub fn new(adoption: Adoption) -> Self {
         Self::in_state(Some(&fresh_id()), adoption)

@@ -1,6 +1,6 @@
 //! The one decision about an object that resources hold. It is pure, so a plan asks it too.
 
-use super::{Adoption, Claimant, Holders, Relation};
+use super::{Adoption, Claim, Holders, Relation};
 use crate::rancher::kube::Metadata;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +36,7 @@ pub struct Live {
 
 /// Who stands in the way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rival {
+pub enum OtherOwner {
     Resource,
     Tool,
 }
@@ -52,7 +52,7 @@ pub enum Decision {
     Delete,
     /// It stays, and this is how the resource stood to it.
     Leave(Holders, Relation),
-    Refuse(Rival),
+    Refuse(OtherOwner),
     Done,
 }
 
@@ -63,13 +63,13 @@ impl Live {
         Self { identity: metadata.uid.clone(), holders, content: Match::Differs }
     }
 
-    pub fn relation(&self, me: &Claimant) -> Relation {
+    pub fn relation(&self, me: &Claim) -> Relation {
         self.holders.seen_by(me, &self.identity).relation(me)
     }
 
     /// What the state of `me` should know from now on. It never learns the identity of someone else's object, since it
     /// could then take that for its own.
-    pub fn identity_for(&self, me: &Claimant) -> Option<String> {
+    pub fn identity_for(&self, me: &Claim) -> Option<String> {
         let holders = self.holders.seen_by(me, &self.identity);
         match holders.relation(me) {
             Relation::NotHolding => me.identity.clone(),
@@ -78,7 +78,7 @@ impl Live {
     }
 }
 
-pub fn decide(intent: Intent, me: &Claimant, live: Option<&Live>) -> Decision {
+pub fn decide(intent: Intent, me: &Claim, live: Option<&Live>) -> Decision {
     let Some(live) = live else {
         return match intent {
             Intent::Create | Intent::Confirm => Decision::Create(Holders::nobody().during_create(me)),
@@ -99,44 +99,46 @@ pub fn decide(intent: Intent, me: &Claimant, live: Option<&Live>) -> Decision {
     }
 }
 
-fn create(me: &Claimant, Live { holders, content, .. }: &Live) -> Decision {
+fn create(me: &Claim, Live { holders, content, .. }: &Live) -> Decision {
     let claimed = holders.during_create(me);
     match (content, holders.has_other_resource(me)) {
         _ if me.adoption != Adoption::Never => Decision::Change(claimed),
         (Match::Exact, true) => Decision::Share(claimed),
-        (Match::Differs, true) => Decision::Refuse(Rival::Resource),
-        (Match::Differs, false) if holders.is_made_by_other_tool() => Decision::Refuse(Rival::Tool),
+        (Match::Differs, true) => Decision::Refuse(OtherOwner::Resource),
+        (Match::Differs, false) if holders.is_made_by_other_tool() => Decision::Refuse(OtherOwner::Tool),
         (_, false) => Decision::Change(claimed),
     }
 }
 
-fn confirm(me: &Claimant, live: &Live) -> Decision {
+fn confirm(me: &Claim, live: &Live) -> Decision {
     match create(me, live) {
         refusal @ Decision::Refuse(_) => refusal,
         // Another create has written over this one. If both went on writing, neither would end.
-        _ if live.content == Match::Differs && live.holders.has_other_create(me) => Decision::Refuse(Rival::Resource),
+        _ if live.content == Match::Differs && live.holders.has_other_create(me) => {
+            Decision::Refuse(OtherOwner::Resource)
+        }
         _ => Decision::Share(live.holders.after_create(me)),
     }
 }
 
 /// A create that fails may record nothing, so its id must not stay confirmed, even if its last write got through.
-fn withdraw(me: &Claimant, holders: &Holders) -> Decision {
+fn withdraw(me: &Claim, holders: &Holders) -> Decision {
     match holders.relation(me) {
         Relation::NotHolding => Decision::Done,
         Relation::Only => Decision::Share(holders.with_unconfirmed(me.id())),
-        Relation::First | Relation::Later | Relation::Guest => Decision::Share(holders.without(me)),
+        Relation::First | Relation::Later | Relation::MadeByOtherTool => Decision::Share(holders.without(me)),
     }
 }
 
-fn update(me: &Claimant, live: &Live) -> Decision {
+fn update(me: &Claim, live: &Live) -> Decision {
     let holders = live.holders.seen_by(me, &live.identity);
     match (me.adoption, holders.relation(me)) {
         (Adoption::Now, _) => Decision::Change(holders.after_create(me)),
         (_, relation) if relation.may_change() => Decision::Change(holders.with_confirmed(me.id())),
         (Adoption::IfNeeded, _) => Decision::Change(holders.after_create(me)),
         (_, Relation::Later) if live.content == Match::Exact => Decision::Share(holders),
-        _ if holders.has_other_resource(me) || holders.has_other_create(me) => Decision::Refuse(Rival::Resource),
-        _ => Decision::Refuse(Rival::Tool),
+        _ if holders.has_other_resource(me) || holders.has_other_create(me) => Decision::Refuse(OtherOwner::Resource),
+        _ => Decision::Refuse(OtherOwner::Tool),
     }
 }
 
@@ -173,14 +175,14 @@ mod tests {
         lists.into_iter().chain(with_tool).map(Some).chain([None]).collect()
     }
 
-    fn claims() -> Vec<Claimant> {
+    fn claims() -> Vec<Claim> {
         let mut all = Vec::new();
         for adoption in [Adoption::Never, Adoption::IfNeeded, Adoption::Now] {
             for (gain, identity) in [Gain::ChangeAndDelete, Gain::ChangeOnly]
                 .into_iter()
                 .flat_map(|gain| [None, Some("this"), Some("earlier")].map(|identity| (gain, identity)))
             {
-                let mut me = Claimant::in_state(Some("me"), adoption).with_identity(identity);
+                let mut me = Claim::in_state(Some("me"), adoption).with_identity(identity);
                 me.gain = gain;
                 all.push(me);
             }
@@ -277,7 +279,7 @@ mod tests {
 
     #[test]
     fn an_absent_object_is_made_only_by_who_wants_it() {
-        let me = Claimant::in_state(Some("me"), Adoption::Never);
+        let me = Claim::in_state(Some("me"), Adoption::Never);
         let (claimed, held) = (Decision::Create(holders(&["me?"])), Decision::Create(holders(&["me"])));
         let expected = [claimed.clone(), claimed, Decision::Done, held, Decision::Done, Decision::Done];
         assert_eq!(INTENTS.map(|intent| decide(intent, &me, None)), expected);
@@ -286,7 +288,7 @@ mod tests {
     #[test]
     fn an_old_adopt_existing_does_not_evict_a_later_holder() {
         let live = Live { identity: String::new(), holders: holders(&["a", "b"]), content: Match::Differs };
-        let update = |id| decide(Intent::Update, &Claimant::in_state(Some(id), Adoption::IfNeeded), Some(&live));
+        let update = |id| decide(Intent::Update, &Claim::in_state(Some(id), Adoption::IfNeeded), Some(&live));
         assert_eq!(update("a"), Decision::Change(holders(&["a", "b"])));
         assert_eq!(update("b"), Decision::Change(holders(&["b"])));
     }
@@ -301,11 +303,11 @@ mod tests {
                 holders: Holders::from_annotations(&annotations),
                 content: Match::Exact,
             };
-            live.relation(&Claimant::in_state(id, Adoption::Never))
+            live.relation(&Claim::in_state(id, Adoption::Never))
         };
         assert_eq!(relation(&[(OWNER, "a")], Some("a")), Relation::Only);
         assert_eq!(relation(&[(OWNER, "a")], Some("b")), Relation::NotHolding);
-        assert_eq!(relation(&[(OWNER, "a")], Some("found:a")), Relation::Guest);
+        assert_eq!(relation(&[(OWNER, "a")], Some("found:a")), Relation::MadeByOtherTool);
         assert_eq!(relation(&[(HOLDERS, "[")], Some("a")), Relation::NotHolding);
         assert_eq!(relation(&[], Some("a")), Relation::NotHolding);
         assert_eq!(relation(&[], None), Relation::Only);

@@ -4,7 +4,7 @@
 
 use async_trait::async_trait;
 
-use super::{Claimant, Decision, Holders, Intent, Live, Match, Notice, Refusal, Relation, Subject, decide};
+use super::{Claim, Decision, Holders, Intent, Live, Match, Notice, ObjectName, Refusal, Relation, decide};
 use crate::wait::{Failure, Next, Performed, Reconcile, Waiter, Written, reconcile};
 
 const RECORD: &str = "the annotation `rancherapps/holders`";
@@ -29,7 +29,7 @@ impl<Stored> Found<Stored> {
 pub trait Held: Sync {
     type Stored: Send + Sync;
 
-    fn subject(&self) -> Subject;
+    fn subject(&self) -> ObjectName;
 
     /// `None` only on proof that it does not exist.
     async fn read(&self, waiter: &Waiter) -> Result<Option<Found<Self::Stored>>, Failure>;
@@ -94,7 +94,7 @@ enum Stage {
 /// them all through one stage before the next. Each stage includes the earlier ones.
 pub struct Work<'a, H> {
     held: &'a H,
-    me: &'a Claimant,
+    me: &'a Claim,
     intent: Intent,
     until: Stage,
     /// What the first write that was sent did, if there was one.
@@ -114,7 +114,7 @@ enum FirstWrite {
 }
 
 impl<'a, H: Held> Work<'a, H> {
-    pub fn new(held: &'a H, me: &'a Claimant, intent: Intent) -> Self {
+    pub fn new(held: &'a H, me: &'a Claim, intent: Intent) -> Self {
         Self { held, me, intent, until: Stage::Finished, first_write: None, relation_before: None, is_written: false }
     }
 
@@ -152,7 +152,7 @@ impl<'a, H: Held> Work<'a, H> {
         match live.relation(self.me) {
             Relation::First | Relation::Later => Some(Notice::Shared(subject)),
             _ if self.intent == Intent::Update => None,
-            Relation::Guest => Some(Notice::Found(subject)),
+            Relation::MadeByOtherTool => Some(Notice::Found(subject)),
             _ => (self.first_write == Some(FirstWrite::PickedUp)).then_some(Notice::PickedUp(subject)),
         }
     }
@@ -210,12 +210,12 @@ impl<H: Held> Reconcile for Work<'_, H> {
             _ => Next::Finish(None),
         };
         match decide(intent, self.me, live) {
-            Decision::Refuse(rival) if intent == Intent::Update => {
-                Next::Finish(Some(Refusal::NotHeld(self.held.subject(), rival)))
+            Decision::Refuse(other_owner) if intent == Intent::Update => {
+                Next::Finish(Some(Refusal::NotHeld(self.held.subject(), other_owner)))
             }
-            Decision::Refuse(rival) => {
+            Decision::Refuse(other_owner) => {
                 let differences = seen.as_ref().map_or(&[][..], |found| &found.differences);
-                Next::Finish(Some(Refusal::differing(self.held.subject(), rival, differences)))
+                Next::Finish(Some(Refusal::differing(self.held.subject(), other_owner, differences)))
             }
             _ if self.until == Stage::Checked => Next::Finish(None),
             Decision::Create(holders) => Next::Do(Step::Create(holders)),
@@ -267,7 +267,7 @@ impl<H: Held> Work<'_, H> {
 pub async fn give_up<H: Held>(
     held: &H,
     waiter: &Waiter,
-    me: &Claimant,
+    me: &Claim,
     intent: Intent,
 ) -> Result<Option<Notice>, Failure> {
     let mut work = Work::new(held, me, intent);

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Adoption, Claimant, Gain};
+use super::{Adoption, Claim, Gain};
 use crate::helm::manifest::ObjectRef;
 use crate::rancher::kube::{Edits, Strings};
 
@@ -63,13 +63,13 @@ pub enum Relation {
     /// It shares the object with a resource that has held it longer.
     Later,
     /// It found an object that another tool made.
-    Guest,
+    MadeByOtherTool,
     NotHolding,
 }
 
 impl Relation {
     pub fn may_change(self) -> bool {
-        matches!(self, Self::Only | Self::First | Self::Guest)
+        matches!(self, Self::Only | Self::First | Self::MadeByOtherTool)
     }
 }
 
@@ -107,7 +107,7 @@ impl Holders {
         self.0.as_deref().unwrap_or_default()
     }
 
-    fn others(&self, me: &Claimant) -> impl Iterator<Item = &Holder> {
+    fn others(&self, me: &Claim) -> impl Iterator<Item = &Holder> {
         self.list().iter().filter(|holder| holder.id != me.id())
     }
 
@@ -127,16 +127,16 @@ impl Holders {
     }
 
     /// Whether a create other than `me` has begun and not finished. It may still be running.
-    pub fn has_other_create(&self, me: &Claimant) -> bool {
+    pub fn has_other_create(&self, me: &Claim) -> bool {
         self.others(me).any(|holder| !holder.confirmed)
     }
 
-    pub fn has_other_resource(&self, me: &Claimant) -> bool {
+    pub fn has_other_resource(&self, me: &Claim) -> bool {
         self.others(me).any(|holder| holder.confirmed && holder.is_resource())
     }
 
     /// Whether `me` has nobody to reckon with: the object is its own, or was given up.
-    pub fn has_no_other(&self, me: &Claimant) -> bool {
+    pub fn has_no_other(&self, me: &Claim) -> bool {
         self.is_recorded() && self.others(me).next().is_none()
     }
 
@@ -157,7 +157,7 @@ impl Holders {
     }
 
     /// The ids of other resources that count only if they are confirmed on their last object too.
-    pub fn last_objects(&self, me: &Claimant) -> Vec<(String, LastObject)> {
+    pub fn last_objects(&self, me: &Claim) -> Vec<(String, LastObject)> {
         self.others(me).filter_map(|holder| Some((holder.id.clone(), holder.last.clone()?))).collect()
     }
 
@@ -175,7 +175,7 @@ impl Holders {
 
     /// The list for a resource in the state. Without its id, the object is its own only if `identity` is the one that
     /// it knows: the resource has imported it, or someone has removed the record.
-    pub fn seen_by(&self, me: &Claimant, identity: &str) -> Self {
+    pub fn seen_by(&self, me: &Claim, identity: &str) -> Self {
         if me.found_by_first_release && (!self.is_recorded() || *self == Self::only(me.id())) {
             return Self(Some(vec![Holder::confirmed(EXTERNAL), Holder::confirmed(me.id())]));
         }
@@ -190,7 +190,7 @@ impl Holders {
         }
     }
 
-    pub fn relation(&self, me: &Claimant) -> Relation {
+    pub fn relation(&self, me: &Claim) -> Relation {
         let list = self.list();
         let Some(place) = list.iter().position(|holder| holder.id == me.id()) else { return Relation::NotHolding };
         let (earlier, later) = (&list[..place], &list[place + 1..]);
@@ -199,14 +199,14 @@ impl Holders {
         } else if !later.is_empty() {
             Relation::First
         } else if !earlier.is_empty() {
-            Relation::Guest
+            Relation::MadeByOtherTool
         } else {
             Relation::Only
         }
     }
 
     /// The holders while `me` is being created. No one loses the object to a create that may yet fail.
-    pub fn during_create(&self, me: &Claimant) -> Self {
+    pub fn during_create(&self, me: &Claim) -> Self {
         let mut list = self.0.clone().unwrap_or_else(|| vec![Holder::confirmed(EXTERNAL)]);
         list.retain(|holder| holder.confirmed || holder.id == me.id());
         if !self.contains(me.id()) {
@@ -216,7 +216,7 @@ impl Holders {
     }
 
     /// The holders once `me` has joined them, or with an adoption has taken their place.
-    pub fn after_create(&self, me: &Claimant) -> Self {
+    pub fn after_create(&self, me: &Claim) -> Self {
         let mut joined = self.during_create(me).with_confirmed(me.id());
         let stays = |holder: &Holder| {
             me.adoption == Adoption::Never
@@ -231,7 +231,7 @@ impl Holders {
         self.changing(id, |holder| holder.confirmed = true)
     }
 
-    pub fn without(&self, me: &Claimant) -> Self {
+    pub fn without(&self, me: &Claim) -> Self {
         Self(self.0.as_ref().map(|_| self.others(me).cloned().collect()))
     }
 }

@@ -2,14 +2,14 @@
 
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-use super::Subject;
+use super::ObjectName;
 use crate::shared::PerKey;
 use crate::wait::{Failure, Waiter};
 
 #[derive(Default)]
 struct Locks(PerKey<String, Mutex<()>>);
 
-pub async fn lock_object(waiter: &Waiter, object: &Subject) -> Result<OwnedMutexGuard<()>, Failure> {
+pub async fn lock_object(waiter: &Waiter, object: &ObjectName) -> Result<OwnedMutexGuard<()>, Failure> {
     let turn = waiter.server.shared::<Locks>().0.get(object.to_string()).lock_owned();
     waiter.queue(&object.to_string(), "another resource is working on it", turn).await
 }

@@ -8,7 +8,7 @@ pub mod lock;
 mod messages;
 pub mod requests;
 
-pub use claim::{Adoption, Claimant, Gain, fresh_id};
-pub use decision::{Decision, Intent, Live, Match, Rival, decide};
+pub use claim::{Adoption, Claim, Gain, fresh_id};
+pub use decision::{Decision, Intent, Live, Match, OtherOwner, decide};
 pub use holders::{ANNOTATION_PREFIX, HOLDERS, Holders, LastObject, OWNER, Relation};
-pub use messages::{Notice, Refusal, Subject};
+pub use messages::{Notice, ObjectName, Refusal};

@@ -2,37 +2,37 @@
 
 use super::Holders;
 use crate::rancher::kube::Metadata;
-use crate::rancher::objects::{AnyObject, Location};
-use crate::rancher::{ApiError, Kind, Optional};
-use crate::wait::{Failure, Hold, OUTDATED, Pending, Probe, Waiter, Written};
+use crate::rancher::objects::{AnyObject, ObjectPath};
+use crate::rancher::{ApiError, ErrorKind, Optional};
+use crate::wait::{Failure, NotReady, OUTDATED, Pending, Probe, Waiter, Written};
 
 pub const FINALIZER_ADVICE: &str = "A finalizer is removed by its controller, so check that the controller is running. \
     If it no longer exists, remove the finalizer from the object with `kubectl edit`.";
 
 /// One object, as it was read.
-pub struct Stored<'a> {
-    pub at: Location,
+pub struct StoredObject<'a> {
+    pub at: ObjectPath,
     pub seen: &'a Metadata,
     /// What an error about it means.
-    pub explain: &'a (dyn Fn(ApiError) -> Hold + Sync),
+    pub explain: &'a (dyn Fn(ApiError) -> NotReady + Sync),
 }
 
-impl Stored<'_> {
+impl StoredObject<'_> {
     /// `None` if the object has changed since it was read.
     pub async fn write_holders(&self, waiter: &Waiter, holders: &Holders) -> Result<Option<AnyObject>, Failure> {
         let edits = holders.to_annotations();
         let write = || async {
-            waiter.api().annotate_object(&self.at, self.seen, &edits).await.unless(&OUTDATED).map_err(self.explain)
+            waiter.api().annotate_object(&self.at, self.seen, &edits).await.none_on(&OUTDATED).map_err(self.explain)
         };
         waiter.until(self.at.reference().to_string(), write).await
     }
 
     /// Deletes the object, and waits until it is gone.
     pub async fn delete(&self, waiter: &Waiter) -> Result<Written, Failure> {
-        let (api, gate) = (waiter.api(), format!("the deletion of {}", self.at.reference()));
-        let outdated = [Kind::Conflict, Kind::NoRoute];
-        let delete = || async { api.delete_object(&self.at, self.seen).await.unless(&outdated).map_err(self.explain) };
-        if waiter.until(&gate, delete).await?.is_none() {
+        let (api, waiting_for) = (waiter.api(), format!("the deletion of {}", self.at.reference()));
+        let outdated = [ErrorKind::Conflict, ErrorKind::NoRoute];
+        let delete = || async { api.delete_object(&self.at, self.seen).await.none_on(&outdated).map_err(self.explain) };
+        if waiter.until(&waiting_for, delete).await?.is_none() {
             return Ok(Written::Outdated);
         }
         let is_gone = || async {
@@ -42,18 +42,20 @@ impl Stored<'_> {
                 .map_err(self.explain)?
                 .filter(|now| now.metadata.uid == self.seen.uid)
             {
-                Some(now) => Pending::coming(why_it_lingers(&now)).advising(FINALIZER_ADVICE).hold(),
+                Some(now) => Pending::expected(why_it_lingers(&now)).advising(FINALIZER_ADVICE).not_ready(),
                 None => Ok(()),
             }
         };
-        waiter.until(&gate, is_gone).await.map(|()| Written::Done)
+        waiter.until(&waiting_for, is_gone).await.map(|()| Written::Done)
     }
 }
 
 /// Waits while an object is being deleted, because a write to it would be lost.
 pub fn unless_being_deleted<T>(found: Option<T>, metadata: fn(&T) -> &Metadata) -> Probe<Option<T>> {
     match &found {
-        Some(object) if metadata(object).deletion_timestamp.is_some() => Pending::coming("it is being deleted").hold(),
+        Some(object) if metadata(object).deletion_timestamp.is_some() => {
+            Pending::expected("it is being deleted").not_ready()
+        }
         _ => Ok(found),
     }
 }

@@ -15,13 +15,13 @@ pub const NULL: [u8; 1] = [0xc0];
 
 /// A state in msgpack, with its private state in JSON.
 #[derive(Default)]
-pub struct Stored {
+pub struct PackedState {
     pub state: Vec<u8>,
     pub private: Vec<u8>,
 }
 
 /// The inputs of a plan or an apply.
-pub struct Change {
+pub struct ResourceChange {
     pub prior: Vec<u8>,
     pub next: Vec<u8>,
     pub config: Vec<u8>,
@@ -56,8 +56,8 @@ pub fn private<T: DeserializeOwned + Default>(diags: &mut Diagnostics, json: &[u
     if json.is_empty() { Some(T::default()) } else { from_json(diags, json).map(Option::unwrap_or_default) }
 }
 
-pub fn store(diags: &mut Diagnostics, state: &impl Serialize, private: &impl Serialize) -> Option<Stored> {
-    Some(Stored { state: pack(diags, state)?, private: understood(diags, serde_json::to_vec(private))? })
+pub fn store(diags: &mut Diagnostics, state: &impl Serialize, private: &impl Serialize) -> Option<PackedState> {
+    Some(PackedState { state: pack(diags, state)?, private: understood(diags, serde_json::to_vec(private))? })
 }
 
 /// Those of the attributes `names` that are set in `config`.

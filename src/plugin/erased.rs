@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use tf_provider::schema::Block;
 use tf_provider::{AttributePath, Diagnostics};
 
-use super::{AnyListable, Change, Names, Stored, TextFunction};
+use super::{AnyListable, Names, PackedState, ResourceChange, TextFunction};
 
 /// A provider with its resources and data sources, each by its name.
 pub struct Plugin {
@@ -40,11 +40,12 @@ pub trait AnyResource: Send + Sync {
     fn write_only(&self) -> Names;
     /// Attributes whose planned value the apply may correct.
     fn estimated(&self) -> Names;
-    fn upgrade(&self, diags: &mut Diagnostics, version: i64, json: &[u8]) -> Option<Stored>;
-    fn moved(&self, diags: &mut Diagnostics, source_type: &str, json: &[u8]) -> Option<Stored>;
+    fn upgrade(&self, diags: &mut Diagnostics, version: i64, json: &[u8]) -> Option<PackedState>;
+    fn moved(&self, diags: &mut Diagnostics, source_type: &str, json: &[u8]) -> Option<PackedState>;
     fn validate(&self, diags: &mut Diagnostics, config: &[u8], write_only_allowed: bool) -> Option<()>;
-    async fn import(&self, diags: &mut Diagnostics, id: String) -> Option<Stored>;
-    async fn read(&self, diags: &mut Diagnostics, stored: &Stored) -> Option<Stored>;
-    async fn plan(&self, diags: &mut Diagnostics, change: &Change) -> Option<(Stored, Vec<AttributePath>)>;
-    async fn apply(&self, diags: &mut Diagnostics, change: &Change) -> Option<Stored>;
+    async fn import(&self, diags: &mut Diagnostics, id: String) -> Option<PackedState>;
+    async fn read(&self, diags: &mut Diagnostics, stored: &PackedState) -> Option<PackedState>;
+    async fn plan(&self, diags: &mut Diagnostics, change: &ResourceChange)
+    -> Option<(PackedState, Vec<AttributePath>)>;
+    async fn apply(&self, diags: &mut Diagnostics, change: &ResourceChange) -> Option<PackedState>;
 }

@@ -20,7 +20,7 @@ use std::time::Duration;
 use self::service::{Controller, Service};
 use self::wire::grpc_controller_server::GrpcControllerServer;
 use self::wire::provider_server::ProviderServer;
-pub use codec::{Change, Names, Stored};
+pub use codec::{Names, PackedState, ResourceChange};
 pub(crate) use diagnostics::headline;
 pub use diagnostics::{Headline, Message, Report, Reportable, list};
 pub use erased::{AnyDataSource, AnyProvider, AnyResource, Plugin};

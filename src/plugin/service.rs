@@ -12,7 +12,8 @@ use super::wire::{
     self, get_resource_identity_schemas, list_resource, upgrade_resource_identity, validate_list_resource_config,
 };
 use super::{
-    Change, Names, Plugin, Report, Stored, codec, diagnostics, function, headline, identity, listing, schema, unknowns,
+    Names, PackedState, Plugin, Report, ResourceChange, codec, diagnostics, function, headline, identity, listing,
+    schema, unknowns,
 };
 
 type Reply<T> = Result<Response<T>, Status>;
@@ -44,12 +45,12 @@ fn named<'a, T>(types: &'a BTreeMap<&str, T>, name: &str, diags: &mut Diagnostic
     found
 }
 
-fn change(request: Request<wire::ChangeRequest>) -> (String, Change) {
+fn change(request: Request<wire::ChangeRequest>) -> (String, ResourceChange) {
     let wire::ChangeRequest { type_name, prior, next, config, private } = request.into_inner();
-    (type_name, Change { prior: bytes(prior), next: bytes(next), config: bytes(config), private })
+    (type_name, ResourceChange { prior: bytes(prior), next: bytes(next), config: bytes(config), private })
 }
 
-fn state_reply(stored: Stored, diagnostics: Vec<wire::Diagnostic>) -> wire::StateReply {
+fn state_reply(stored: PackedState, diagnostics: Vec<wire::Diagnostic>) -> wire::StateReply {
     wire::StateReply { state: packed(stored.state), private: stored.private, diagnostics, ..Default::default() }
 }
 
@@ -117,7 +118,7 @@ impl wire::provider_server::Provider for Service {
         let wire::UpgradeRequest { type_name, version, state } = request.into_inner();
         let (stored, diagnostics) =
             handle!(|diags| named(&self.plugin.resources, &type_name, diags)?.upgrade(diags, version, &state?.json));
-        Ok(Response::new(state_reply(Stored { private: Vec::new(), ..stored.unwrap_or_default() }, diagnostics)))
+        Ok(Response::new(state_reply(PackedState { private: Vec::new(), ..stored.unwrap_or_default() }, diagnostics)))
     }
 
     async fn move_resource_state(&self, request: Request<wire::MoveRequest>) -> Reply<wire::StateReply> {
@@ -146,7 +147,7 @@ impl wire::provider_server::Provider for Service {
             };
             named(&self.plugin.resources, &type_name, diags)?.import(diags, id).await
         });
-        let imported = stored.map(|Stored { state, private }| {
+        let imported = stored.map(|PackedState { state, private }| {
             let identity = self.identity_in(&type_name, &state);
             wire::Imported { type_name, state: packed(state), private, identity }
         });
@@ -155,7 +156,7 @@ impl wire::provider_server::Provider for Service {
 
     async fn read_resource(&self, request: Request<wire::ReadRequest>) -> Reply<wire::StateReply> {
         let wire::ReadRequest { type_name, state, private } = request.into_inner();
-        let prior = Stored { state: bytes(state), private };
+        let prior = PackedState { state: bytes(state), private };
         let (stored, diagnostics) =
             handle!(|diags| named(&self.plugin.resources, &type_name, diags)?.read(diags, &prior).await);
         let stored = stored.unwrap_or(prior);
@@ -167,7 +168,7 @@ impl wire::provider_server::Provider for Service {
         let (type_name, change) = change(request);
         let (plan, diagnostics) =
             handle!(|diags| named(&self.plugin.resources, &type_name, diags)?.plan(diags, &change).await);
-        let (Stored { state, private }, replace) = plan.unwrap_or_default();
+        let (PackedState { state, private }, replace) = plan.unwrap_or_default();
         let requires_replace = replace.into_iter().map(diagnostics::path).collect();
         let legacy_type_system = unknowns::leaves_configured_value_unknown(&change.config, &state);
         let planned_identity = self.identity_in(&type_name, &state);
@@ -186,7 +187,8 @@ impl wire::provider_server::Provider for Service {
         let (type_name, change) = change(request);
         let (stored, diagnostics) =
             handle!(|diags| named(&self.plugin.resources, &type_name, diags)?.apply(diags, &change).await);
-        let Stored { state, private } = stored.unwrap_or(Stored { state: change.prior, private: change.private });
+        let PackedState { state, private } =
+            stored.unwrap_or(PackedState { state: change.prior, private: change.private });
         let estimated = self.plugin.resources.get(type_name.as_str()).map(|resource| resource.estimated());
         let legacy_type_system = unknowns::departs_from_plan(&change.next, &state, &estimated.unwrap_or_default());
         let new_identity = self.identity_in(&type_name, &state);
@@ -253,7 +255,10 @@ impl wire::provider_server::Provider for Service {
         let wire::ConfigRequest { type_name, config, .. } = request.into_inner();
         let (state, diagnostics) =
             handle!(|diags| named(&self.plugin.data_sources, &type_name, diags)?.read(diags, &bytes(config)).await);
-        Ok(Response::new(state_reply(Stored { state: state.unwrap_or_default(), private: Vec::new() }, diagnostics)))
+        Ok(Response::new(state_reply(
+            PackedState { state: state.unwrap_or_default(), private: Vec::new() },
+            diagnostics,
+        )))
     }
 }
 

@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 /// The provider. Cancelling `stop` ends every wait.
 pub fn plugin(stop: CancellationToken) -> Plugin {
-    let context = Arc::new(configured::Context::default());
+    let context = Arc::new(configured::ProviderState::default());
     Plugin {
         resources: [
             serve_resource::<app::App>(&context),

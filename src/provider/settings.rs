@@ -14,7 +14,7 @@ use crate::kube::health::HealthRules;
 use crate::plugin::unknowns::is_wholly_known;
 use crate::plugin::{AnyProvider, Report, codec, headline};
 use crate::rancher::{Client, Connection, certificates};
-use crate::terraform::configured::{Context, PlanOptions, Run};
+use crate::terraform::configured::{ConfiguredProvider, PlanOptions, ProviderState};
 use crate::terraform::input::{Check, Flag, Number, Text, is_on, text, unless_errors};
 use crate::terraform::schema::{self, attributes, optional};
 use crate::wait::{Limits, Server};
@@ -83,7 +83,7 @@ attributes! {
 }
 
 pub struct RancherApps {
-    pub context: Arc<Context>,
+    pub context: Arc<ProviderState>,
     pub stop: CancellationToken,
 }
 
@@ -225,7 +225,7 @@ impl AnyProvider for RancherApps {
         let server = Arc::new(Server::new(client, limits, self.stop.clone()));
         server.shared::<HealthRules>().register::<Rollouts>();
         let (strict_refresh, plans) = (is_on(&config.strict_refresh), config.plan_options());
-        self.context.set(Some(Run { server, strict_refresh, plans }));
+        self.context.set(Some(ConfiguredProvider { server, strict_refresh, plans }));
         Some(())
     }
 }

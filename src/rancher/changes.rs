@@ -12,7 +12,7 @@ const MAX_LINE_BYTES: usize = 8 << 20;
 
 #[derive(Debug, Deserialize)]
 #[serde(tag = "type", content = "object", rename_all = "UPPERCASE")]
-pub enum Change<T> {
+pub enum WatchEvent<T> {
     #[serde(rename = "ADDED", alias = "MODIFIED")]
     Present(T),
     Deleted(T),
@@ -27,7 +27,7 @@ pub struct Feed {
 
 impl Feed {
     /// The changes that arrive next, which may be none, or `None` once the connection ends. Other lines are skipped.
-    pub async fn next<T: DeserializeOwned>(&mut self) -> Option<Vec<Change<T>>> {
+    pub async fn next<T: DeserializeOwned>(&mut self) -> Option<Vec<WatchEvent<T>>> {
         self.buffer.extend_from_slice(&self.response.chunk().await.ok()??);
         let changes = take_lines(&mut self.buffer);
         (self.buffer.len() <= MAX_LINE_BYTES).then_some(changes)
@@ -39,14 +39,16 @@ impl Call<'_> {
         Ok(Feed { response: self.query("watch", "true").send().await?.response, buffer: Vec::new() })
     }
 
-    pub(super) async fn changes<T: DeserializeOwned>(self) -> Result<impl Stream<Item = Change<T>> + use<T>, ApiError> {
+    pub(super) async fn changes<T: DeserializeOwned>(
+        self,
+    ) -> Result<impl Stream<Item = WatchEvent<T>> + use<T>, ApiError> {
         let next = |mut feed: Feed| async move { Some((stream::iter(feed.next().await?), feed)) };
         Ok(stream::unfold(self.feed().await?, next).flatten())
     }
 }
 
 /// Leaves an unfinished last line in `buffer`.
-fn take_lines<T: DeserializeOwned>(buffer: &mut Vec<u8>) -> Vec<Change<T>> {
+fn take_lines<T: DeserializeOwned>(buffer: &mut Vec<u8>) -> Vec<WatchEvent<T>> {
     let end = buffer.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1);
     let lines = buffer[..end].split(|byte| *byte == b'\n');
     let changes = lines.filter_map(|line| serde_json::from_slice(line).ok()).collect();
@@ -62,9 +64,9 @@ mod tests {
     fn a_line_may_arrive_in_pieces() {
         let mut buffer =
             b"{\"type\":\"MODIFIED\",\"object\":1}\n{\"type\":\"ERROR\",\"object\":2}\n{\"type\":\"DEL".to_vec();
-        assert!(matches!(take_lines(&mut buffer)[..], [Change::Present(1)]));
+        assert!(matches!(take_lines(&mut buffer)[..], [WatchEvent::Present(1)]));
         buffer.extend(b"ETED\",\"object\":3}\n");
-        assert!(matches!(take_lines(&mut buffer)[..], [Change::Deleted(3)]));
+        assert!(matches!(take_lines(&mut buffer)[..], [WatchEvent::Deleted(3)]));
         assert!(buffer.is_empty());
     }
 }

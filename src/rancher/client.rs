@@ -15,7 +15,7 @@ use time::OffsetDateTime;
 use time::format_description::well_known::Rfc2822;
 use url::Url;
 
-use super::{ApiError, Kind, reply};
+use super::{ApiError, ErrorKind, reply};
 use crate::shared::{PerType, lock};
 
 /// After decompression.
@@ -172,7 +172,7 @@ pub(super) struct Call<'a> {
 impl<'a> Call<'a> {
     fn edit(mut self, change: impl FnOnce(&mut Draft) -> Result<(), String>) -> Self {
         self.request = self.request.and_then(|mut draft| {
-            change(&mut draft).map(|()| draft).map_err(|message| ApiError::new(Kind::Rejected, message))
+            change(&mut draft).map(|()| draft).map_err(|message| ApiError::new(ErrorKind::Rejected, message))
         });
         self
     }
@@ -276,7 +276,7 @@ impl<'a> Call<'a> {
             let target = text("location").and_then(|to| response.url().join(to).ok());
             let target = target.map_or_else(String::new, |to| format!(" to {}", to.origin().ascii_serialization()));
             let advice = "The token is not sent after it; set `api_url` to the address that Rancher answers on";
-            return Err(ApiError::new(Kind::Rejected, format!("the server sent a redirect{target}. {advice}")));
+            return Err(ApiError::new(ErrorKind::Rejected, format!("the server sent a redirect{target}. {advice}")));
         }
         let seconds = text("retry-after").and_then(|seconds| seconds.trim().parse::<u32>().ok());
         let retry_after = seconds.map(|seconds| Duration::from_secs(seconds.into()));
@@ -310,7 +310,9 @@ impl<'a> Call<'a> {
         let chunks = Box::pin(self.send().await?.chunks(MAX_INDEX_BYTES).map_err(io::Error::other));
         let reader = tokio_util::io::SyncIoBridge::new(tokio_util::io::StreamReader::new(chunks));
         let parse = move || serde_json::from_reader(io::BufReader::new(reader)).map_err(unreadable);
-        tokio::task::spawn_blocking(parse).await.map_err(|error| ApiError::new(Kind::Rejected, error.to_string()))?
+        tokio::task::spawn_blocking(parse)
+            .await
+            .map_err(|error| ApiError::new(ErrorKind::Rejected, error.to_string()))?
     }
 }
 
@@ -320,16 +322,16 @@ fn unreadable(error: serde_json::Error) -> ApiError {
     match error.classify() {
         serde_json::error::Category::Io => io::Error::from(error)
             .downcast()
-            .unwrap_or_else(|error| ApiError::new(Kind::ReplyLost, format!("the connection broke: {error}"))),
-        serde_json::error::Category::Eof => ApiError::new(Kind::ReplyLost, "the reply was incomplete"),
-        _ => ApiError::new(Kind::Garbled, format!("the reply is not what Rancher sends ({place})")),
+            .unwrap_or_else(|error| ApiError::new(ErrorKind::ReplyLost, format!("the connection broke: {error}"))),
+        serde_json::error::Category::Eof => ApiError::new(ErrorKind::ReplyLost, "the reply was incomplete"),
+        _ => ApiError::new(ErrorKind::Garbled, format!("the reply is not what Rancher sends ({place})")),
     }
 }
 
 async fn patiently<T>(silence: Duration, work: impl Future<Output = reqwest::Result<T>>) -> Result<T, ApiError> {
     match tokio::time::timeout(silence, work).await {
         Ok(result) => result.map_err(|error| reply::transport(&error.without_url())),
-        Err(_) => Err(ApiError::new(Kind::ReplyLost, format!("no reply for {}s", silence.as_secs()))),
+        Err(_) => Err(ApiError::new(ErrorKind::ReplyLost, format!("no reply for {}s", silence.as_secs()))),
     }
 }
 
@@ -345,7 +347,7 @@ impl Body {
             let read = read + chunk.len();
             if read > limit {
                 let message = format!("the reply is larger than the limit of {} MiB", limit >> 20);
-                return Err(ApiError::new(Kind::Rejected, message));
+                return Err(ApiError::new(ErrorKind::Rejected, message));
             }
             Ok(Some((chunk, (body, read))))
         })

@@ -105,12 +105,12 @@ impl ClusterApi<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::rancher::Kind;
+    use crate::rancher::ErrorKind;
 
     /// Without a status, the record is damaged.
     fn record(release: &str, revision: u32, status: Option<Status>) -> Record {
         let summary = |status| ReleaseSummary { name: release.to_owned(), revision, status, ..Default::default() };
-        let content = status.map(summary).ok_or_else(|| ApiError::new(Kind::Rejected, release));
+        let content = status.map(summary).ok_or_else(|| ApiError::new(ErrorKind::Rejected, release));
         Record { namespace: "shop".to_owned(), release: release.to_owned(), revision, content }
     }
 

@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::kube::Object;
 use super::objects::MAX_IN_FLIGHT;
-use super::{ApiError, ClusterApi, Kind, Optional};
+use super::{ApiError, ClusterApi, ErrorKind, Optional};
 
 impl ClusterApi<'_> {
     /// Every release in the cluster, as `NAMESPACE/NAME`.
@@ -22,8 +22,8 @@ impl ClusterApi<'_> {
     pub async fn capabilities(self) -> Result<Vec<String>, ApiError> {
         let with_kinds = |api_version: String| async move {
             // Helm also goes on without the kinds of an API whose service is down.
-            let failing = [Kind::ServerError, Kind::NoRoute, Kind::NotFound, Kind::Forbidden];
-            let kinds = self.kinds(&api_version).await.unless(&failing)?.unwrap_or_default();
+            let failing = [ErrorKind::ServerError, ErrorKind::NoRoute, ErrorKind::NotFound, ErrorKind::Forbidden];
+            let kinds = self.kinds(&api_version).await.none_on(&failing)?.unwrap_or_default();
             let mut names: Vec<_> = kinds.iter().map(|served| format!("{api_version}/{}", served.kind)).collect();
             names.push(api_version);
             Ok(names)

@@ -10,7 +10,7 @@ use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
 use super::client::Call;
-use super::{ApiError, ClusterApi, Kind, Optional};
+use super::{ApiError, ClusterApi, ErrorKind, Optional};
 use crate::helm::or_default;
 
 pub type Strings = BTreeMap<String, String>;
@@ -208,7 +208,7 @@ impl ClusterApi<'_> {
         match self.kube(api_version, &[]).json::<Discovery>().await {
             Ok(found) => Ok(found.resources.into_iter().filter(|served| !served.name.contains('/')).collect()),
             // An ingress's 404 can look the same, so absence is confirmed from a reply that succeeds.
-            Err(error) if matches!(error.kind, Kind::NoRoute | Kind::NotFound) => {
+            Err(error) if matches!(error.kind, ErrorKind::NoRoute | ErrorKind::NotFound) => {
                 let listed = self.api_versions().await?.iter().any(|served| served == api_version);
                 if listed { Err(error) } else { Ok(Vec::new()) }
             }
@@ -242,7 +242,12 @@ impl ClusterApi<'_> {
         let annotations: BTreeMap<_, _> = project.map(|project| (PROJECT_ANNOTATION, project)).into_iter().collect();
         let body =
             json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "annotations": annotations}});
-        self.kube("v1", &["namespaces"]).write(Method::POST, &body).done().await.unless(&[Kind::Conflict]).map(drop)
+        self.kube("v1", &["namespaces"])
+            .write(Method::POST, &body)
+            .done()
+            .await
+            .none_on(&[ErrorKind::Conflict])
+            .map(drop)
     }
 
     /// Whether a Service has a ready address.

@@ -19,8 +19,8 @@ pub mod server_version;
 mod trust;
 mod watch;
 
-pub use changes::{Change, Feed};
+pub use changes::{Feed, WatchEvent};
 pub use client::{Client, ClusterApi, Connection};
-pub use reply::{ApiError, Denied, Kind, Optional, classify};
+pub use reply::{ApiError, Denied, ErrorKind, Optional, classify};
 pub use watch::Watch;
 // The crate passes this on to its tests.

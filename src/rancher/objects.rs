@@ -9,7 +9,7 @@ use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 
 use super::client::Call;
 use super::kube::{Conditions, Edits, Metadata, ServedKind};
-use super::{ApiError, ClusterApi, Feed, Kind, Optional};
+use super::{ApiError, ClusterApi, ErrorKind, Feed, Optional};
 use crate::helm::manifest::ObjectRef;
 use crate::shared::PerKey;
 
@@ -92,8 +92,8 @@ impl Collection {
         Self::new("v1", kind, plural, namespace)
     }
 
-    pub fn member(&self, name: &str) -> Location {
-        Location { collection: self.clone(), name: name.to_owned() }
+    pub fn member(&self, name: &str) -> ObjectPath {
+        ObjectPath { collection: self.clone(), name: name.to_owned() }
     }
 
     /// The items of a built-in kind's list do not say what they are.
@@ -108,12 +108,12 @@ impl Collection {
 
 /// Where one object is, or would be.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Location {
+pub struct ObjectPath {
     pub collection: Collection,
     pub name: String,
 }
 
-impl Location {
+impl ObjectPath {
     /// With the namespace that the object really has.
     pub fn reference(&self) -> ObjectRef {
         let Collection { api_version, kind, namespace, .. } = self.collection.clone();
@@ -163,7 +163,7 @@ impl<'a> ClusterApi<'a> {
     }
 
     /// `None` if the kind is not served. An object that names no namespace is placed in `default_namespace`.
-    pub async fn locate(self, object: &ObjectRef, default_namespace: &str) -> Result<Option<Location>, ApiError> {
+    pub async fn locate(self, object: &ObjectRef, default_namespace: &str) -> Result<Option<ObjectPath>, ApiError> {
         let namespace = if object.namespace.is_empty() { default_namespace } else { &object.namespace };
         let collection = self.collection(&object.api_version, &object.kind, namespace).await?;
         Ok(collection.map(|collection| collection.member(&object.name)))
@@ -174,7 +174,7 @@ impl<'a> ClusterApi<'a> {
         self,
         object: &ObjectRef,
         namespace: &str,
-    ) -> Result<Option<Location>, ApiError> {
+    ) -> Result<Option<ObjectPath>, ApiError> {
         if let Some(location) = self.locate(object, namespace).await? {
             return Ok(Some(location));
         }
@@ -208,13 +208,13 @@ impl<'a> ClusterApi<'a> {
         let slot = self.request_slot().await;
         let result = request.await;
         drop(slot);
-        if result.as_ref().is_err_and(|error| error.kind == Kind::NoRoute) {
+        if result.as_ref().is_err_and(|error| error.kind == ErrorKind::NoRoute) {
             self.access().discovery.get(collection.api_version.clone()).lock().await.clear();
         }
         result
     }
 
-    pub async fn object(self, at: &Location) -> Result<Option<AnyObject>, ApiError> {
+    pub async fn object(self, at: &ObjectPath) -> Result<Option<AnyObject>, ApiError> {
         self.in_turn(&at.collection, self.call(&at.collection, Some(&at.name)).json()).await.optional()
     }
 
@@ -223,7 +223,9 @@ impl<'a> ClusterApi<'a> {
         let Some(at) = self.locate(object, default_namespace).await? else { return Ok(None) };
         match self.object(&at).await {
             // Discovery has been forgotten by now, so this asks whether the kind is still served.
-            Err(error) if error.kind == Kind::NoRoute && self.locate(object, default_namespace).await?.is_none() => {
+            Err(error)
+                if error.kind == ErrorKind::NoRoute && self.locate(object, default_namespace).await?.is_none() =>
+            {
                 Ok(None)
             }
             found => found,
@@ -263,7 +265,7 @@ impl<'a> ClusterApi<'a> {
     }
 
     /// A server-side apply, which creates the object if it is absent. It is safe to repeat.
-    pub async fn apply_object(self, at: &Location, body: &Value, how: Apply<'_>) -> Result<AnyObject, ApiError> {
+    pub async fn apply_object(self, at: &ObjectPath, body: &Value, how: Apply<'_>) -> Result<AnyObject, ApiError> {
         let mut call = self.call(&at.collection, Some(&at.name)).query("fieldManager", how.field_manager);
         if how.force {
             call = call.query("force", "true");
@@ -275,19 +277,19 @@ impl<'a> ClusterApi<'a> {
     }
 
     /// Changes annotations only. Fails with a conflict if the object has changed since `seen`.
-    pub async fn annotate_object(self, at: &Location, seen: &Metadata, edits: &Edits) -> Result<AnyObject, ApiError> {
+    pub async fn annotate_object(self, at: &ObjectPath, seen: &Metadata, edits: &Edits) -> Result<AnyObject, ApiError> {
         let patch = json!({"metadata": {"resourceVersion": seen.resource_version, "annotations": edits}});
         self.patch_object(at, &patch).await
     }
 
     /// A JSON merge patch.
-    pub async fn patch_object(self, at: &Location, patch: &Value) -> Result<AnyObject, ApiError> {
+    pub async fn patch_object(self, at: &ObjectPath, patch: &Value) -> Result<AnyObject, ApiError> {
         let call = self.call(&at.collection, Some(&at.name)).write(Method::PATCH, patch);
         self.in_turn(&at.collection, call.json()).await
     }
 
     /// Deletes the object, and what it owns, only if it is still the one that `seen` describes. It may linger.
-    pub async fn delete_object(self, at: &Location, seen: &Metadata) -> Result<(), ApiError> {
+    pub async fn delete_object(self, at: &ObjectPath, seen: &Metadata) -> Result<(), ApiError> {
         self.in_turn(&at.collection, self.call(&at.collection, Some(&at.name)).delete(seen)).await
     }
 

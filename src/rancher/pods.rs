@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::client::Call;
 use super::kube::{Conditions, Strings};
-use super::{ApiError, Change, ClusterApi};
+use super::{ApiError, ClusterApi, WatchEvent};
 use crate::helm::or_default;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -133,11 +133,14 @@ impl<'a> ClusterApi<'a> {
         Ok(listed.into_iter().flatten().collect())
     }
 
-    pub async fn pod_changes(self, namespace: &str) -> Result<impl Stream<Item = Change<Pod>> + use<>, ApiError> {
+    pub async fn pod_changes(self, namespace: &str) -> Result<impl Stream<Item = WatchEvent<Pod>> + use<>, ApiError> {
         self.in_namespace(namespace, "pods").changes().await
     }
 
-    pub async fn warning_changes(self, namespace: &str) -> Result<impl Stream<Item = Change<Event>> + use<>, ApiError> {
+    pub async fn warning_changes(
+        self,
+        namespace: &str,
+    ) -> Result<impl Stream<Item = WatchEvent<Event>> + use<>, ApiError> {
         self.in_namespace(namespace, "events").query("fieldSelector", "type=Warning").changes().await
     }
 

@@ -1,4 +1,5 @@
-//! Helm's release records, the provider's marks beside them, and the App objects that mirror them for callers who may not read Secrets.
+//! Helm's release records, the provider's marks beside them, and the App objects that mirror them for callers who may
+//! not read Secrets.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -9,7 +10,7 @@ use serde_json::{Map, Value, json};
 use super::client::Call;
 use super::kube::{Metadata, Object};
 use super::repo::CATALOG_API;
-use super::{ApiError, ClusterApi, Kind, Optional, protobuf};
+use super::{ApiError, ClusterApi, ErrorKind, Optional, protobuf};
 use crate::helm::chart::Chart;
 use crate::helm::manifest::{self, Declared, ManifestError, ObjectRef};
 use crate::helm::or_default;
@@ -163,7 +164,7 @@ impl RecordCopy {
 
 fn unusable(secret: &Metadata, error: RecordError) -> ApiError {
     let message = format!("cannot use Helm's record in the Secret {}/{}: {error}", secret.namespace, secret.name);
-    ApiError::new(Kind::Rejected, message)
+    ApiError::new(ErrorKind::Rejected, message)
 }
 
 pub(super) fn revision(Secret { metadata, data }: Secret) -> Result<Revision, ApiError> {
@@ -256,7 +257,7 @@ impl<'a> ClusterApi<'a> {
 
     /// From Helm's records, or from Rancher's App if the token may not read those.
     pub async fn newest_revision(self, namespace: &str, name: &str) -> Result<Option<Revision>, ApiError> {
-        match self.release_secrets(namespace, name, Revisions::Current).await.unless(&[Kind::Forbidden])? {
+        match self.release_secrets(namespace, name, Revisions::Current).await.none_on(&[ErrorKind::Forbidden])? {
             Some(mut found) => Ok(found.revisions.pop()),
             None => self.app(namespace, name).await,
         }

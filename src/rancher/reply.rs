@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum ErrorKind {
     /// No connection was made, or an ingress had nowhere to pass the request.
     ServerDown,
     /// The request may have arrived, but no whole reply came back.
@@ -52,23 +52,23 @@ pub enum Denied {
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct ApiError {
-    pub kind: Kind,
+    pub kind: ErrorKind,
     /// Whole and unmasked. Diagnostics and logs mask secrets, and only then cut what is too long.
     pub message: String,
     pub retry_after: Option<Duration>,
 }
 
 impl ApiError {
-    pub fn new(kind: Kind, message: impl Into<String>) -> Self {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into(), retry_after: None }
     }
 
     /// Whether a write that ended so might still have taken effect.
     pub fn may_have_acted(&self) -> bool {
-        matches!(self.kind, Kind::ReplyLost | Kind::TunnelBroke | Kind::ServerError | Kind::Garbled)
+        matches!(self.kind, ErrorKind::ReplyLost | ErrorKind::TunnelBroke | ErrorKind::ServerError | ErrorKind::Garbled)
     }
 
-    /// For [`Kind::Forbidden`].
+    /// For [`ErrorKind::Forbidden`].
     pub fn denied(&self) -> Denied {
         if self.says(&["clusterrepos"]) {
             Denied::Catalogs
@@ -83,7 +83,7 @@ impl ApiError {
 
     /// Whether a chart's repository answered Rancher's request for an archive with an error.
     pub fn is_from_repository(&self) -> bool {
-        self.kind == Kind::NotStarted && self.says(&FROM_REPOSITORY)
+        self.kind == ErrorKind::NotStarted && self.says(&FROM_REPOSITORY)
     }
 
     pub fn is_unknown_chart_version(&self) -> bool {
@@ -92,33 +92,34 @@ impl ApiError {
 
     /// Whether the reply was beyond the provider's limit.
     pub fn is_too_large(&self) -> bool {
-        self.kind == Kind::Rejected && self.message.starts_with("the reply is larger than")
+        self.kind == ErrorKind::Rejected && self.message.starts_with("the reply is larger than")
     }
 
     /// Whether a Helm action was beyond Rancher's limit for a request, or for the Secret that its pod gets.
     pub fn is_request_too_large(&self) -> bool {
-        self.kind == Kind::Rejected && self.says(&["data: Too long", "request body too large"])
+        self.kind == ErrorKind::Rejected && self.says(&["data: Too long", "request body too large"])
     }
 
     /// Whether a write failed because an admission or conversion webhook could not be reached.
     pub fn is_webhook_down(&self) -> bool {
-        self.kind == Kind::ServerError && self.says(&["failed calling webhook", "conversion webhook for"])
+        self.kind == ErrorKind::ServerError && self.says(&["failed calling webhook", "conversion webhook for"])
     }
 
     /// Whether a write was forbidden for what the object is, as by a quota or a policy, and not for who sent it.
     pub fn is_refused_by_admission(&self) -> bool {
         let lacks_a_right = self.says(&["User \"", "user \""]) || self.says(&NAMESPACE_WEBHOOK);
-        self.kind == Kind::Forbidden && self.says(&["is forbidden: "]) && !lacks_a_right
+        self.kind == ErrorKind::Forbidden && self.says(&["is forbidden: "]) && !lacks_a_right
     }
 
     /// Whether Kubernetes found fault with an object's own fields, whatever else is in the cluster.
     pub fn is_invalid_in_itself(&self) -> bool {
         let depends_on_others = self.says(&["already allocated", "denied", "storedVersions"]);
-        self.kind == Kind::Rejected && self.says(&[" is invalid: ", "typed patch object"]) && !depends_on_others
+        self.kind == ErrorKind::Rejected && self.says(&[" is invalid: ", "typed patch object"]) && !depends_on_others
     }
 
     pub fn is_about_immutable_field(&self) -> bool {
-        self.kind == Kind::Rejected && self.says(&["immutable", "may not change", "are forbidden", "cannot change"])
+        self.kind == ErrorKind::Rejected
+            && self.says(&["immutable", "may not change", "are forbidden", "cannot change"])
     }
 
     /// Whether a write was refused for want of another object, or until one has gone.
@@ -135,21 +136,21 @@ impl ApiError {
 
 /// Turns expected errors into `None`.
 pub trait Optional<T>: Sized {
-    fn unless(self, kinds: &[Kind]) -> Result<Option<T>, ApiError>;
+    fn none_on(self, kinds: &[ErrorKind]) -> Result<Option<T>, ApiError>;
 
     /// `None` only on proof that the object is absent.
     fn optional(self) -> Result<Option<T>, ApiError> {
-        self.unless(&[Kind::NotFound])
+        self.none_on(&[ErrorKind::NotFound])
     }
 
     /// `None` where the token may not look. A token scoped to a cluster counts as refused outside it.
     fn if_permitted(self) -> Result<Option<T>, ApiError> {
-        self.unless(&[Kind::Forbidden, Kind::TokenRefused])
+        self.none_on(&[ErrorKind::Forbidden, ErrorKind::TokenRefused])
     }
 }
 
 impl<T> Optional<T> for Result<T, ApiError> {
-    fn unless(self, kinds: &[Kind]) -> Result<Option<T>, ApiError> {
+    fn none_on(self, kinds: &[ErrorKind]) -> Result<Option<T>, ApiError> {
         match self {
             Err(error) if kinds.contains(&error.kind) => Ok(None),
             other => other.map(Some),
@@ -208,36 +209,36 @@ pub fn classify(request: &str, status: u16, accepted: Option<bool>, body: &[u8])
 
     let kind = match status {
         401 | 403 if accepted == Some(false) || says(&["must authenticate", "system:unauthenticated"]) => {
-            Kind::TokenRefused
+            ErrorKind::TokenRefused
         }
         // The index belongs to an earlier repository of that name, or Rancher's own credentials lag.
-        401 if json.is_some() => Kind::NotStarted,
-        403 if says(&NAMESPACE_WEBHOOK) => Kind::Forbidden,
-        400.. if json.is_some() && says(&FOR_GOOD) => Kind::Rejected,
-        401 | 403 => Kind::Forbidden,
-        404 if text.is_empty() => Kind::NoSchema,
-        404 if from_router => Kind::UnknownCluster,
-        404 if from_kubernetes && json.is_some_and(|json| json["details"]["name"].is_null()) => Kind::NoRoute,
-        404 if json.is_some() => Kind::NotFound,
+        401 if json.is_some() => ErrorKind::NotStarted,
+        403 if says(&NAMESPACE_WEBHOOK) => ErrorKind::Forbidden,
+        400.. if json.is_some() && says(&FOR_GOOD) => ErrorKind::Rejected,
+        401 | 403 => ErrorKind::Forbidden,
+        404 if text.is_empty() => ErrorKind::NoSchema,
+        404 if from_router => ErrorKind::UnknownCluster,
+        404 if from_kubernetes && json.is_some_and(|json| json["details"]["name"].is_null()) => ErrorKind::NoRoute,
+        404 if json.is_some() => ErrorKind::NotFound,
         // Traefik says the same while Rancher is away, which shows on a path that every Rancher serves.
         404 if says(&["404 page not found"])
             && (accepted.is_some() || !request.contains("/v3/") || request.contains("/k8s/")) =>
         {
-            Kind::NoRoute
+            ErrorKind::NoRoute
         }
-        404 => Kind::ServerDown,
-        408 => Kind::ReplyLost,
-        409 | 410 => Kind::Conflict,
-        429 => Kind::Throttled,
-        ..500 => Kind::Rejected,
-        500 if says(&["request body too large", "into Go struct field Chart"]) => Kind::Rejected,
-        503 if from_router => Kind::NotProvisioned,
-        _ if json.is_some() && (says(&BEFORE_THE_POD) || says(&FROM_REPOSITORY)) => Kind::NotStarted,
-        _ if json.is_some() => Kind::ServerError,
-        500 if !html && says(&AGENT_NOT_REACHED) => Kind::AgentDown,
-        500 if !html => Kind::TunnelBroke,
-        503 if says(&NO_BACKEND) => Kind::ServerDown,
-        _ => Kind::ReplyLost,
+        404 => ErrorKind::ServerDown,
+        408 => ErrorKind::ReplyLost,
+        409 | 410 => ErrorKind::Conflict,
+        429 => ErrorKind::Throttled,
+        ..500 => ErrorKind::Rejected,
+        500 if says(&["request body too large", "into Go struct field Chart"]) => ErrorKind::Rejected,
+        503 if from_router => ErrorKind::NotProvisioned,
+        _ if json.is_some() && (says(&BEFORE_THE_POD) || says(&FROM_REPOSITORY)) => ErrorKind::NotStarted,
+        _ if json.is_some() => ErrorKind::ServerError,
+        500 if !html && says(&AGENT_NOT_REACHED) => ErrorKind::AgentDown,
+        500 if !html => ErrorKind::TunnelBroke,
+        503 if says(&NO_BACKEND) => ErrorKind::ServerDown,
+        _ => ErrorKind::ReplyLost,
     };
     let shown = match message {
         _ if html => "an HTML page, probably from an ingress or proxy".to_owned(),
@@ -257,19 +258,19 @@ pub(super) fn transport(error: &reqwest::Error) -> ApiError {
     }
     let cause = cause.to_string();
     if !error.is_connect() {
-        ApiError::new(Kind::ReplyLost, format!("the connection broke: {cause}"))
+        ApiError::new(ErrorKind::ReplyLost, format!("the connection broke: {cause}"))
     } else if cause.contains(super::trust::PLACEHOLDER) {
-        ApiError::new(Kind::DefaultCertificate, super::trust::PLACEHOLDER)
+        ApiError::new(ErrorKind::DefaultCertificate, super::trust::PLACEHOLDER)
     } else if cause.contains("invalid peer certificate") {
-        ApiError::new(Kind::UntrustedCertificate, cause)
+        ApiError::new(ErrorKind::UntrustedCertificate, cause)
     } else {
-        ApiError::new(Kind::ServerDown, format!("cannot connect: {cause}"))
+        ApiError::new(ErrorKind::ServerDown, format!("cannot connect: {cause}"))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Kind::*;
+    use super::ErrorKind::*;
     use super::classify;
 
     #[test]

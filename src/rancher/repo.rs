@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::client::Call;
 use super::kube::{Conditions, Edits, Metadata, Object};
-use super::objects::{Collection, Location};
+use super::objects::{Collection, ObjectPath};
 use super::{ApiError, ClusterApi, Optional, Watch};
 use crate::helm::chart::Chart;
 use crate::helm::index::Index;
@@ -145,13 +145,13 @@ pub struct Status {
     pub conditions: Conditions,
 }
 
-pub type Repo = Object<Spec, Status>;
+pub type ClusterRepo = Object<Spec, Status>;
 
-pub fn location(name: &str) -> Location {
+pub fn location(name: &str) -> ObjectPath {
     Collection::new(CATALOG_API, "ClusterRepo", "clusterrepos", "").member(name)
 }
 
-impl Repo {
+impl ClusterRepo {
     /// Whether this is a git catalog that was an OCI catalog earlier. The OCI condition stays when the kind changes.
     pub fn may_serve_oci_index_for_git(&self) -> bool {
         let settings = &self.spec.settings;
@@ -205,11 +205,11 @@ impl<'a> ClusterApi<'a> {
         self.kube(CATALOG_API, &["clusterrepos"]).metadata_only().first::<IgnoredAny>(1).await.map(drop)
     }
 
-    pub async fn repo(self, name: &str) -> Result<Option<Repo>, ApiError> {
+    pub async fn repo(self, name: &str) -> Result<Option<ClusterRepo>, ApiError> {
         self.repo_call(name).json().await.optional()
     }
 
-    pub async fn repos(self) -> Result<Vec<Repo>, ApiError> {
+    pub async fn repos(self) -> Result<Vec<ClusterRepo>, ApiError> {
         self.kube(CATALOG_API, &["clusterrepos"]).list().await
     }
 
@@ -240,7 +240,7 @@ impl<'a> ClusterApi<'a> {
     }
 
     /// Clears what earlier downloads left in the status, so that the next one builds the index whatever its commit.
-    pub async fn forget_indexed_commit(self, seen: &Repo) -> Result<(), ApiError> {
+    pub async fn forget_indexed_commit(self, seen: &ClusterRepo) -> Result<(), ApiError> {
         let metadata = json!({"resourceVersion": seen.metadata.resource_version});
         let patch =
             json!({"metadata": metadata, "status": {"commit": null, "conditions": null, "observedGeneration": 0}});

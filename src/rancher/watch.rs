@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::client::Call;
-use super::{Change, Feed, Kind};
+use super::{ErrorKind, Feed, WatchEvent};
 
 /// Some proxies buffer or cut every stream.
 const MAX_FRUITLESS_ATTEMPTS: u32 = 6;
@@ -36,7 +36,7 @@ impl<'a> Watch<'a> {
     }
 
     /// The newest change, or `None` if the watch has failed or stays silent for `patience`.
-    pub async fn next_within<T: DeserializeOwned>(&mut self, patience: Duration) -> Option<Change<T>> {
+    pub async fn next_within<T: DeserializeOwned>(&mut self, patience: Duration) -> Option<WatchEvent<T>> {
         tokio::time::timeout(patience, self.newest()).await.ok()?
     }
 
@@ -48,12 +48,12 @@ impl<'a> Watch<'a> {
         }
         match call.feed().await {
             Ok(feed) => self.feed = Some(feed),
-            Err(error) if error.kind == Kind::Forbidden || error.retry_after.is_some() => self.call = None,
+            Err(error) if error.kind == ErrorKind::Forbidden || error.retry_after.is_some() => self.call = None,
             Err(_) => {}
         }
     }
 
-    async fn newest<T: DeserializeOwned>(&mut self) -> Option<Change<T>> {
+    async fn newest<T: DeserializeOwned>(&mut self) -> Option<WatchEvent<T>> {
         if self.feed.is_none() {
             self.open().await;
         }

@@ -17,13 +17,13 @@ pub struct PlanOptions {
 }
 
 /// The configured provider, for one run of the CLI.
-pub struct Run {
+pub struct ConfiguredProvider {
     pub server: Arc<Server>,
     pub strict_refresh: bool,
     pub plans: PlanOptions,
 }
 
-impl Run {
+impl ConfiguredProvider {
     pub fn waiter<'a>(&self, scope: impl Into<Scope<'a>>, subject: impl ToString, purpose: Purpose) -> Waiter {
         Waiter::new(&self.server, scope.into(), subject, purpose)
     }
@@ -49,29 +49,29 @@ pub struct Phase {
 }
 
 #[derive(Default)]
-pub struct Context {
+pub struct ProviderState {
     /// `None` while the provider's configuration is unknown, as it can be during a plan.
-    run: Mutex<Option<Arc<Run>>>,
+    provider: Mutex<Option<Arc<ConfiguredProvider>>>,
     pub phase: Mutex<Phase>,
     pub renames: Renames,
 }
 
-impl Context {
-    pub fn set(&self, run: Option<Run>) {
-        *lock(&self.run) = run.map(Arc::new);
+impl ProviderState {
+    pub fn set(&self, provider: Option<ConfiguredProvider>) {
+        *lock(&self.provider) = provider.map(Arc::new);
     }
 
-    pub fn get(&self) -> Option<Arc<Run>> {
-        lock(&self.run).clone()
+    pub fn get(&self) -> Option<Arc<ConfiguredProvider>> {
+        lock(&self.provider).clone()
     }
 
-    pub fn require(&self, diags: &mut Diagnostics) -> Option<Arc<Run>> {
-        let run = self.get();
-        if run.is_none() {
+    pub fn require(&self, diags: &mut Diagnostics) -> Option<Arc<ConfiguredProvider>> {
+        let provider = self.get();
+        if provider.is_none() {
             let detail = "The provider's configuration depends on values that are not known until apply. Give a data \
                  source `depends_on` on the resources that those come from; before an import, apply those first.";
             diags.fail(headline!("Provider configuration is not known yet"), detail);
         }
-        run
+        provider
     }
 }

@@ -9,13 +9,13 @@ use serde::de::DeserializeOwned;
 use tf_provider::Diagnostics;
 use tf_provider::schema::Block;
 
-use super::configured::{Context, Run};
+use super::configured::{ConfiguredProvider, ProviderState};
 use super::schema::{self, Attributes};
 use crate::plugin::{AnyDataSource, codec};
 
 /// A data source, implemented on its state.
 #[async_trait]
-pub trait Lookup: Attributes + Serialize + DeserializeOwned + Send + Sync {
+pub trait DataSource: Attributes + Serialize + DeserializeOwned + Send + Sync {
     const TYPE_NAME: &'static str;
     const DESCRIPTION: &'static str;
 
@@ -23,17 +23,17 @@ pub trait Lookup: Attributes + Serialize + DeserializeOwned + Send + Sync {
         schema::block::<Self>(Self::DESCRIPTION)
     }
     fn validate(&self, diags: &mut Diagnostics);
-    async fn read(self, run: &Run, diags: &mut Diagnostics) -> Option<Self>;
+    async fn read(self, provider: &ConfiguredProvider, diags: &mut Diagnostics) -> Option<Self>;
 }
 
-struct AsDataSource<L>(Arc<Context>, PhantomData<L>);
+struct AsDataSource<L>(Arc<ProviderState>, PhantomData<L>);
 
-pub fn serve_data_source<L: Lookup>(context: &Arc<Context>) -> (&'static str, Box<dyn AnyDataSource>) {
+pub fn serve_data_source<L: DataSource>(context: &Arc<ProviderState>) -> (&'static str, Box<dyn AnyDataSource>) {
     (L::TYPE_NAME, Box::new(AsDataSource::<L>(context.clone(), PhantomData)))
 }
 
 #[async_trait]
-impl<L: Lookup> AnyDataSource for AsDataSource<L> {
+impl<L: DataSource> AnyDataSource for AsDataSource<L> {
     fn schema(&self) -> Block {
         L::block()
     }
@@ -43,8 +43,8 @@ impl<L: Lookup> AnyDataSource for AsDataSource<L> {
     }
 
     async fn read(&self, diags: &mut Diagnostics, config: &[u8]) -> Option<Vec<u8>> {
-        let (run, config) = (self.0.require(diags)?, codec::unpack::<L>(diags, config)?);
-        let state = config.read(&run, diags).await?;
+        let (provider, config) = (self.0.require(diags)?, codec::unpack::<L>(diags, config)?);
+        let state = config.read(&provider, diags).await?;
         codec::pack(diags, &state)
     }
 }

@@ -6,7 +6,7 @@ use super::input::{Check, Flag, Text, is_on, known, text};
 use super::report;
 use super::schema::{Declare, computed, optional};
 use crate::kube::guard::DeletionPolicy;
-use crate::ownership::{Adoption, Claimant, Holders, Live, Notice, Subject, fresh_id};
+use crate::ownership::{Adoption, Claim, Holders, Live, Notice, ObjectName, fresh_id};
 
 /// Starts the `owner_id` of an import that no resource held. Nothing is written until something else changes.
 const IMPORTED: &str = "imported-";
@@ -60,7 +60,7 @@ pub fn policy(argument: &Text) -> DeletionPolicy {
 }
 
 /// The `owner_id` for an import of `objects`. It is never another resource's.
-pub fn imported_id(diags: &mut Diagnostics, objects: impl IntoIterator<Item = (Subject, Holders)>) -> Text {
+pub fn imported_id(diags: &mut Diagnostics, objects: impl IntoIterator<Item = (ObjectName, Holders)>) -> Text {
     let mut held = objects.into_iter().filter(|(_, holders)| holders.has_confirmed_resource());
     let notice = held.next().map(|(subject, _)| Notice::ImportedFromResource(subject));
     let id = format!("{}{}", if notice.is_some() { PENDING } else { IMPORTED }, fresh_id());
@@ -88,8 +88,8 @@ pub struct Hold<'a> {
 }
 
 impl Hold<'_> {
-    pub fn for_create(self) -> Claimant {
-        Claimant::new(if is_on(self.adopt_existing) { Adoption::Now } else { Adoption::Never })
+    pub fn for_create(self) -> Claim {
+        Claim::new(if is_on(self.adopt_existing) { Adoption::Now } else { Adoption::Never })
     }
 
     /// Whether an update from `prior` takes the object from its other holders, or may do so.
@@ -103,22 +103,22 @@ impl Hold<'_> {
         planned_id(self.owner_id) != *self.owner_id
     }
 
-    pub fn for_update(self, prior: Self) -> Claimant {
+    pub fn for_update(self, prior: Self) -> Claim {
         let adoption = match is_on(self.adopt_existing) {
             _ if self.takes_over(prior) => Adoption::Now,
             true => Adoption::IfNeeded,
             false => Adoption::Never,
         };
-        Claimant::in_state(text(&planned_id(prior.owner_id)), adoption).with_identity(text(prior.identity))
+        Claim::in_state(text(&planned_id(prior.owner_id)), adoption).with_identity(text(prior.identity))
     }
 
     /// For a refresh or a destroy.
-    pub fn in_state(self) -> Claimant {
-        Claimant::in_state(text(&planned_id(self.owner_id)), Adoption::Never).with_identity(text(self.identity))
+    pub fn in_state(self) -> Claim {
+        Claim::in_state(text(&planned_id(self.owner_id)), Adoption::Never).with_identity(text(self.identity))
     }
 
     /// For a refresh. Warns if the resource has lost its object, and returns the identity for the state.
-    pub fn refresh(self, diags: &mut Diagnostics, subject: Subject, live: &Live) -> Text {
+    pub fn refresh(self, diags: &mut Diagnostics, subject: ObjectName, live: &Live) -> Text {
         let me = self.in_state();
         report::warn(diags, Notice::for_refresh(subject, live.relation(&me)).filter(|_| !self.is_pending()));
         live.identity_for(&me).into()

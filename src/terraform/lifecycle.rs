@@ -1,4 +1,4 @@
-//! Serves the CLI's calls for a [`Managed`] resource: what every plan, apply and refresh has in common.
+//! Serves the CLI's calls for a [`Resource`] resource: what every plan, apply and refresh has in common.
 
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -9,12 +9,12 @@ use serde::{Deserialize, Serialize};
 use tf_provider::schema::Block;
 use tf_provider::{AttributePath, Diagnostics};
 
-use super::configured::{Context, Phase, Run};
+use super::configured::{ConfiguredProvider, Phase, ProviderState};
 use super::renames::{self, Entry, Target};
 use super::report::Explain;
-use super::resource::{Call, Managed, Planning, Replacement};
+use super::resource::{Call, Planning, Replacement, Resource};
 use super::server_record::ServerRecord;
-use crate::plugin::{AnyResource, Change, Names, Report, Stored, codec, headline};
+use crate::plugin::{AnyResource, Names, PackedState, Report, ResourceChange, codec, headline};
 use crate::shared::lock;
 use crate::wait::{Failure, Obstacle};
 
@@ -45,26 +45,26 @@ impl<Own> Private<Own> {
         Self { next_state: None, replacement: None, ..self }
     }
 
-    async fn check_server(&self, run: &Run, state: &impl Managed) -> Result<(), Failure> {
+    async fn check_server(&self, provider: &ConfiguredProvider, state: &impl Resource) -> Result<(), Failure> {
         let Some(server) = &self.server else { return Ok(()) };
-        server.check(run, state.cluster()).await
+        server.check(provider, state.cluster()).await
     }
 
-    async fn record_server(&mut self, run: &Run, state: &impl Managed) {
-        self.server = ServerRecord::read(run, state.cluster()).await.or(self.server.take());
+    async fn record_server(&mut self, provider: &ConfiguredProvider, state: &impl Resource) {
+        self.server = ServerRecord::read(provider, state.cluster()).await.or(self.server.take());
     }
 }
 
 /// The decoded inputs of a plan or an apply. Either state is absent for a create or a destroy.
-struct Inputs<M: Managed> {
+struct Inputs<M: Resource> {
     prior: Option<M>,
     next: Option<M>,
     config: Option<M>,
     private: Private<M::Private>,
 }
 
-impl<M: Managed> Inputs<M> {
-    fn decode(diags: &mut Diagnostics, change: &Change) -> Option<Self> {
+impl<M: Resource> Inputs<M> {
+    fn decode(diags: &mut Diagnostics, change: &ResourceChange) -> Option<Self> {
         Some(Self {
             prior: codec::unpack(diags, &change.prior)?,
             next: codec::unpack(diags, &change.next)?,
@@ -75,21 +75,21 @@ impl<M: Managed> Inputs<M> {
 }
 
 /// Every state that leaves the provider passes through here.
-fn store<M: Managed>(
+fn store<M: Resource>(
     diags: &mut Diagnostics,
     state: Option<M>,
     private: impl Into<Private<M::Private>>,
-) -> Option<Stored> {
+) -> Option<PackedState> {
     codec::store(diags, &state.map(M::without_write_only), &private.into())
 }
 
-struct AsResource<M>(Arc<Context>, PhantomData<M>);
+struct AsResource<M>(Arc<ProviderState>, PhantomData<M>);
 
-pub fn serve_resource<M: Managed>(context: &Arc<Context>) -> (&'static str, Box<dyn AnyResource>) {
+pub fn serve_resource<M: Resource>(context: &Arc<ProviderState>) -> (&'static str, Box<dyn AnyResource>) {
     (M::TYPE_NAME, Box::new(AsResource::<M>(context.clone(), PhantomData)))
 }
 
-impl<M: Managed> AsResource<M> {
+impl<M: Resource> AsResource<M> {
     fn phase(&self) -> Phase {
         *lock(&self.0.phase)
     }
@@ -101,18 +101,23 @@ impl<M: Managed> AsResource<M> {
         }
     }
 
-    fn planning<'a>(&'a self, run: &'a Run, config: &'a M, replacement: Option<Replacement>) -> Planning<'a, M> {
-        Planning { run, phase: self.phase(), renames: &self.0.renames, config, prior: None, replacement }
+    fn planning<'a>(
+        &'a self,
+        provider: &'a ConfiguredProvider,
+        config: &'a M,
+        replacement: Option<Replacement>,
+    ) -> Planning<'a, M> {
+        Planning { provider, phase: self.phase(), renames: &self.0.renames, config, prior: None, replacement }
     }
 
     /// `None` if the plan has failed already, or the provider's configuration is not known.
-    fn for_checks(&self, diags: &Diagnostics) -> Option<Arc<Run>> {
+    fn for_checks(&self, diags: &Diagnostics) -> Option<Arc<ConfiguredProvider>> {
         self.0.get().filter(|_| diags.errors.is_empty())
     }
 
     async fn check_destroy(&self, diags: &mut Diagnostics, prior: &M, successor: Option<&M>, own: &mut M::Private) {
-        if let Some(run) = self.for_checks(diags).filter(|_| !self.phase().is_applying) {
-            prior.check_destroy(successor, Call { run: &run, diags, private: own }).await;
+        if let Some(provider) = self.for_checks(diags).filter(|_| !self.phase().is_applying) {
+            prior.check_destroy(successor, Call { provider: &provider, diags, private: own }).await;
         }
     }
 
@@ -121,14 +126,14 @@ impl<M: Managed> AsResource<M> {
         diags: &mut Diagnostics,
         config: M,
         mut private: Private<M::Private>,
-    ) -> Option<Stored> {
+    ) -> Option<PackedState> {
         let (mut planned, _) = config.plan(None);
         let replacement = private.replacement.take();
         if replacement.is_none() {
             self.enter(diags, Entry { creates: planned.targets(None).unwrap_or_default(), ..Entry::default() });
         }
-        if let Some(run) = self.for_checks(diags) {
-            planned.check_plan(&self.planning(&run, &config, replacement), &mut private.own, diags).await;
+        if let Some(provider) = self.for_checks(diags) {
+            planned.check_plan(&self.planning(&provider, &config, replacement), &mut private.own, diags).await;
         }
         // The create of a tainted resource looks like any other.
         let planned = planned.without_write_only();
@@ -142,15 +147,15 @@ impl<M: Managed> AsResource<M> {
         prior: M,
         config: M,
         mut private: Private<M::Private>,
-    ) -> Option<(Stored, Vec<AttributePath>)> {
+    ) -> Option<(PackedState, Vec<AttributePath>)> {
         config.validate_change(&prior, diags);
         let own = &mut private.own;
         let (mut planned, replace) = config.plan(Some((&prior, own)));
         let held = prior.targets(Some(own)).unwrap_or_default();
         if replace.is_empty() {
             self.enter(diags, update_entry(held, &planned, own));
-            if let Some(run) = self.for_checks(diags) {
-                let planning = Planning { prior: Some(&prior), ..self.planning(&run, &config, None) };
+            if let Some(provider) = self.for_checks(diags) {
+                let planning = Planning { prior: Some(&prior), ..self.planning(&provider, &config, None) };
                 planned.check_plan(&planning, own, diags).await;
             }
             private.replacement = Some(Replacement::Forced);
@@ -159,8 +164,10 @@ impl<M: Managed> AsResource<M> {
             let (mut successor, _) = config.plan(None);
             let (creates, policy) = (successor.targets(None).unwrap_or_default(), prior.deletion_policy(own));
             self.enter(diags, Entry { gives_up: held, policy, creates, keeps: Vec::new() });
-            if let Some(run) = self.for_checks(diags) {
-                successor.check_plan(&self.planning(&run, &config, Some(Replacement::Requested)), own, diags).await;
+            if let Some(provider) = self.for_checks(diags) {
+                successor
+                    .check_plan(&self.planning(&provider, &config, Some(Replacement::Requested)), own, diags)
+                    .await;
             }
             self.check_destroy(diags, &prior, Some(&successor), own).await;
             private.replacement = Some(Replacement::Checked);
@@ -173,7 +180,7 @@ impl<M: Managed> AsResource<M> {
         diags: &mut Diagnostics,
         prior: Option<M>,
         mut private: Private<M::Private>,
-    ) -> Option<Stored> {
+    ) -> Option<PackedState> {
         if let Some(prior) = prior {
             let (gives_up, policy) =
                 (prior.targets(Some(&private.own)).unwrap_or_default(), prior.deletion_policy(&private.own));
@@ -183,12 +190,17 @@ impl<M: Managed> AsResource<M> {
         store::<M>(diags, None, private.lasting())
     }
 
-    async fn destroy(run: &Run, diags: &mut Diagnostics, prior: &M, private: &mut Private<M::Private>) -> Option<()> {
-        private.check_server(run, prior).await.explain(diags)?;
+    async fn destroy(
+        provider: &ConfiguredProvider,
+        diags: &mut Diagnostics,
+        prior: &M,
+        private: &mut Private<M::Private>,
+    ) -> Option<()> {
+        private.check_server(provider, prior).await.explain(diags)?;
         let packed = private.next_state.as_ref().and_then(|text| BASE64_STANDARD.decode(text).ok()).unwrap_or_default();
         let successor: Option<M> = codec::unpack(diags, &packed)?;
         if let Some(successor) = &successor
-            && successor.check_replacement(prior, Call { run, diags, private: &mut private.own }).await.is_none()
+            && successor.check_replacement(prior, Call { provider, diags, private: &mut private.own }).await.is_none()
         {
             for error in &mut diags.errors {
                 // A destroy has no configuration to point at.
@@ -197,29 +209,29 @@ impl<M: Managed> AsResource<M> {
             }
             return None;
         }
-        prior.destroy(successor.as_ref(), Call { run, diags, private: &mut private.own }).await
+        prior.destroy(successor.as_ref(), Call { provider, diags, private: &mut private.own }).await
     }
 
     async fn refresh(
-        run: &Run,
+        provider: &ConfiguredProvider,
         diags: &mut Diagnostics,
         prior: &M,
         private: &mut Private<M::Private>,
     ) -> Result<Option<M>, Failure> {
-        private.check_server(run, prior).await?;
+        private.check_server(provider, prior).await?;
         let mut refreshed = private.own.clone();
-        let state = prior.read(Call { run, diags, private: &mut refreshed }).await?;
+        let state = prior.read(Call { provider, diags, private: &mut refreshed }).await?;
         private.own = refreshed;
         // A warning may be about a stranger's object, which says nothing about the server.
         if state.is_some() && (private.server.is_some() || diags.warnings.is_empty()) {
-            private.record_server(run, prior).await;
+            private.record_server(provider, prior).await;
         }
         Ok(state)
     }
 }
 
 /// An update changes which objects a resource has only if it has several.
-fn update_entry<M: Managed>(held: Vec<Target>, planned: &M, own: &M::Private) -> Entry {
+fn update_entry<M: Resource>(held: Vec<Target>, planned: &M, own: &M::Private) -> Entry {
     let Some(mut creates) = planned.targets(Some(own)) else { return Entry { keeps: held, ..Entry::default() } };
     let (keeps, gives_up): (Vec<_>, _) = held.into_iter().partition(|old| creates.iter().any(|new| new.may_be(old)));
     creates.retain(|new| !keeps.iter().any(|old| new.may_be(old)));
@@ -227,7 +239,7 @@ fn update_entry<M: Managed>(held: Vec<Target>, planned: &M, own: &M::Private) ->
 }
 
 #[async_trait]
-impl<M: Managed> AnyResource for AsResource<M> {
+impl<M: Resource> AnyResource for AsResource<M> {
     fn schema(&self) -> Block {
         M::block()
     }
@@ -240,7 +252,7 @@ impl<M: Managed> AnyResource for AsResource<M> {
         M::names_where(|declaration| declaration.is_estimated)
     }
 
-    fn upgrade(&self, diags: &mut Diagnostics, version: i64, json: &[u8]) -> Option<Stored> {
+    fn upgrade(&self, diags: &mut Diagnostics, version: i64, json: &[u8]) -> Option<PackedState> {
         // Every release so far has only added attributes, and those read as null.
         if version != 0 {
             let detail = "This version of the rancherapps provider cannot read it. Upgrade the provider.";
@@ -253,7 +265,7 @@ impl<M: Managed> AnyResource for AsResource<M> {
         store(diags, state, M::Private::default())
     }
 
-    fn moved(&self, diags: &mut Diagnostics, source_type: &str, json: &[u8]) -> Option<Stored> {
+    fn moved(&self, diags: &mut Diagnostics, source_type: &str, json: &[u8]) -> Option<PackedState> {
         // The CLIs spell the source provider's address differently, so only the type is matched.
         if !M::MOVES_FROM.contains(&source_type) {
             let accepted =
@@ -277,20 +289,20 @@ impl<M: Managed> AnyResource for AsResource<M> {
         Some(())
     }
 
-    async fn import(&self, diags: &mut Diagnostics, id: String) -> Option<Stored> {
-        let run = self.0.require(diags)?;
-        let (state, own) = M::import(&run, diags, id.trim()).await?;
+    async fn import(&self, diags: &mut Diagnostics, id: String) -> Option<PackedState> {
+        let provider = self.0.require(diags)?;
+        let (state, own) = M::import(&provider, diags, id.trim()).await?;
         let mut private = Private::from(own);
-        private.record_server(&run, &state).await;
+        private.record_server(&provider, &state).await;
         store(diags, Some(state), private)
     }
 
-    async fn read(&self, diags: &mut Diagnostics, stored: &Stored) -> Option<Stored> {
+    async fn read(&self, diags: &mut Diagnostics, stored: &PackedState) -> Option<PackedState> {
         lock(&self.0.phase).has_refreshed = true;
         let state: Option<M> = codec::unpack(diags, &stored.state)?;
         let mut private = codec::private::<Private<M::Private>>(diags, &stored.private)?.lasting();
-        let (Some(run), Some(prior)) = (self.0.get(), &state) else { return store(diags, state, private) };
-        match Self::refresh(&run, diags, prior, &mut private).await {
+        let (Some(provider), Some(prior)) = (self.0.get(), &state) else { return store(diags, state, private) };
+        match Self::refresh(&provider, diags, prior, &mut private).await {
             Ok(read) => store(diags, read, private),
             Err(Failure::UnknownCluster(_)) => store::<M>(diags, None, private),
             Err(Failure::TimedOut(report)) => {
@@ -301,7 +313,7 @@ impl<M: Managed> AnyResource for AsResource<M> {
                     }
                     Obstacle::Rights | Obstacle::Other => "",
                 };
-                if run.strict_refresh {
+                if provider.strict_refresh {
                     diags.fail(headline!("Could not refresh"), format!("{report}{advice}\n\n`strict_refresh` is set."));
                 } else {
                     diags.warn(headline!("Could not refresh; the state is kept"), format!("{report}{advice}"));
@@ -312,7 +324,11 @@ impl<M: Managed> AnyResource for AsResource<M> {
         }
     }
 
-    async fn plan(&self, diags: &mut Diagnostics, change: &Change) -> Option<(Stored, Vec<AttributePath>)> {
+    async fn plan(
+        &self,
+        diags: &mut Diagnostics,
+        change: &ResourceChange,
+    ) -> Option<(PackedState, Vec<AttributePath>)> {
         let Inputs::<M> { prior, next, config, private } = Inputs::decode(diags, change)?;
         let stored = match (prior, next) {
             (prior, None) => self.plan_destroy(diags, prior, private).await?,
@@ -322,22 +338,22 @@ impl<M: Managed> AnyResource for AsResource<M> {
         Some((stored, Vec::new()))
     }
 
-    async fn apply(&self, diags: &mut Diagnostics, change: &Change) -> Option<Stored> {
+    async fn apply(&self, diags: &mut Diagnostics, change: &ResourceChange) -> Option<PackedState> {
         lock(&self.0.phase).is_applying = true;
         let Inputs::<M> { prior, next, config, mut private } = Inputs::decode(diags, change)?;
-        let run = &self.0.require(diags)?;
+        let provider = &self.0.require(diags)?;
         let state = match (prior, next) {
             (prior, None) => {
                 let prior = prior?;
-                match Self::destroy(run, diags, &prior, &mut private).await {
+                match Self::destroy(provider, diags, &prior, &mut private).await {
                     Some(()) => return store::<M>(diags, None, M::Private::default()),
                     None => prior,
                 }
             }
             (None, Some(planned)) => {
                 private = Private::default();
-                let state = planned.create(&config?, Call { run, diags, private: &mut private.own }).await?;
-                private.record_server(run, &state).await;
+                let state = planned.create(&config?, Call { provider, diags, private: &mut private.own }).await?;
+                private.record_server(provider, &state).await;
                 return store(diags, Some(state), private);
             }
             (Some(prior), Some(planned)) => {
@@ -345,8 +361,10 @@ impl<M: Managed> AnyResource for AsResource<M> {
                 // resource that cannot be updated could never be given the one that its destroy needs.
                 let policy = Names::from(["deletion_policy"]);
                 let with_policy = M::default().with_values_of(&planned, &policy);
-                let updated = match private.check_server(run, &prior).await.explain(diags) {
-                    Some(()) => planned.update(&prior, &config?, Call { run, diags, private: &mut private.own }).await,
+                let updated = match private.check_server(provider, &prior).await.explain(diags) {
+                    Some(()) => {
+                        planned.update(&prior, &config?, Call { provider, diags, private: &mut private.own }).await
+                    }
                     None => None,
                 };
                 match updated {

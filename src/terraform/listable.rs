@@ -8,10 +8,10 @@ use serde::de::DeserializeOwned;
 use tf_provider::Diagnostics;
 use tf_provider::schema::Block;
 
-use super::configured::{Context, Run};
+use super::configured::{ConfiguredProvider, ProviderState};
 use super::ids::NameRule;
 use super::input::Check;
-use super::resource::Managed;
+use super::resource::Resource;
 use super::schema::{self, Attributes};
 use crate::plugin::{AnyListable, Found, Identity, IdentityAttribute, codec};
 
@@ -19,7 +19,7 @@ pub const CLUSTER_ID: IdentityAttribute =
     IdentityAttribute { name: "cluster_id", description: "The id of the cluster." };
 
 #[async_trait]
-pub trait Listable: Managed {
+pub trait Listable: Resource {
     /// The `config` block of a `list` block.
     type Filter: Attributes + DeserializeOwned + Send + Sync;
     const LIST_DESCRIPTION: &'static str;
@@ -31,7 +31,7 @@ pub trait Listable: Managed {
     fn import_id(diags: &mut Diagnostics, identity: &Identity) -> Option<String>;
 
     fn validate_filter(diags: &mut Diagnostics, filter: &Self::Filter);
-    async fn list(run: &Run, diags: &mut Diagnostics, filter: &Self::Filter) -> Option<Vec<Found>>;
+    async fn list(provider: &ConfiguredProvider, diags: &mut Diagnostics, filter: &Self::Filter) -> Option<Vec<Found>>;
 
     /// Reduces an imported state to what belongs in a configuration. The CLI prints all that is left, even the
     /// sensitive attributes.
@@ -53,9 +53,9 @@ pub fn part<'a>(diags: &mut Diagnostics, identity: &'a Identity, name: &str, rul
     diags.valid("identity", checked)
 }
 
-struct AsListable<L>(Arc<Context>, PhantomData<L>);
+struct AsListable<L>(Arc<ProviderState>, PhantomData<L>);
 
-pub fn serve_list<L: Listable>(context: &Arc<Context>) -> (&'static str, Arc<dyn AnyListable>) {
+pub fn serve_list<L: Listable>(context: &Arc<ProviderState>) -> (&'static str, Arc<dyn AnyListable>) {
     (L::TYPE_NAME, Arc::new(AsListable::<L>(context.clone(), PhantomData)))
 }
 
@@ -83,13 +83,13 @@ impl<L: Listable> AnyListable for AsListable<L> {
     }
 
     async fn list(&self, diags: &mut Diagnostics, config: &[u8]) -> Option<Vec<Found>> {
-        let (run, filter) = (self.0.require(diags)?, codec::unpack(diags, config)?);
-        L::list(&run, diags, &filter).await
+        let (provider, filter) = (self.0.require(diags)?, codec::unpack(diags, config)?);
+        L::list(&provider, diags, &filter).await
     }
 
     async fn describe(&self, diags: &mut Diagnostics, identity: &Identity) -> Option<Vec<u8>> {
-        let (run, id) = (self.0.require(diags)?, L::import_id(diags, identity)?);
-        let (imported, _) = L::import(&run, diags, &id).await?;
+        let (provider, id) = (self.0.require(diags)?, L::import_id(diags, identity)?);
+        let (imported, _) = L::import(&provider, diags, &id).await?;
         codec::pack(diags, &imported.for_query())
     }
 }

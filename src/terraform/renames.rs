@@ -10,14 +10,14 @@ use tf_provider::Diagnostics;
 use super::holding::{self, Hold};
 use super::input::{Text, is_on};
 use crate::kube::guard::DeletionPolicy;
-use crate::ownership::Subject;
+use crate::ownership::ObjectName;
 use crate::plugin::{Report, headline, list};
 use crate::shared::lock;
 
 /// The object that a resource stands for.
 #[derive(Clone, Debug)]
 pub struct Target {
-    pub subject: Subject,
+    pub subject: ObjectName,
     /// The arguments that say which object it is. The last is its name.
     keys: Vec<Key>,
     /// The chart, if it may dictate some of the keys.
@@ -51,7 +51,7 @@ enum Overlap {
 }
 
 impl Target {
-    pub fn new(subject: Subject, keys: Vec<Key>, hold: Hold<'_>) -> Self {
+    pub fn new(subject: ObjectName, keys: Vec<Key>, hold: Hold<'_>) -> Self {
         let (owner_id, adopts) = (hold.owner_id.clone(), is_on(hold.adopt_existing));
         Self { subject, keys, chart: Text::Null, content: Vec::new(), owner_id, adopts }
     }
@@ -101,9 +101,9 @@ pub struct Entry {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Clash {
-    Certain(Subject),
+    Certain(ObjectName),
     /// Whether it is the same object depends on an argument that is not known yet.
-    Possible(Subject, &'static str),
+    Possible(ObjectName, &'static str),
 }
 
 #[derive(Default)]
@@ -183,7 +183,7 @@ pub fn report(diags: &mut Diagnostics, type_name: &str, clashes: &[Clash]) {
         .iter()
         .filter_map(|clash| if let Clash::Certain(subject) = clash { Some(subject) } else { None })
         .collect();
-    if let Some(Subject { kind, .. }) = certain.first() {
+    if let Some(ObjectName { kind, .. }) = certain.first() {
         let way_to_move = match *kind {
             "object" => {
                 "\n- To move an object between manifests, first add it to the new one unchanged, and apply. Then \
@@ -217,7 +217,7 @@ mod tests {
     use super::*;
 
     fn target(name: &str, owner_id: &str) -> Target {
-        let subject = Subject { kind: "release", id: name.to_owned() };
+        let subject = ObjectName { kind: "release", id: name.to_owned() };
         let hold = Hold { owner_id: &known(owner_id), adopt_existing: &Flag::Null, identity: &Text::Null };
         let keys = vec![Key::new("cluster_id", &known("local")), Key::new("name", &known(name))];
         Target { content: vec![known("one")], ..Target::new(subject, keys, hold) }
@@ -247,7 +247,8 @@ mod tests {
         orders(rest).into_iter().flat_map(at_each_place).collect()
     }
 
-    /// The clashes, which must be the same in every order of calls, and beside resources that have nothing to do with it.
+    /// The clashes, which must be the same in every order of calls, and beside resources that have nothing to do with
+    /// it.
     fn outcome(in_state: &[Target], entries: &[Entry]) -> Vec<String> {
         let bystanders =
             [keep(target("x", "x")), create(target("y", "")), destroy(target("z", "z"), DeletionPolicy::KeepData)];

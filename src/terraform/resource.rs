@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
 use tf_provider::schema::Block;
 
-use super::configured::{Phase, Run};
+use super::configured::{ConfiguredProvider, Phase};
 use super::renames::{Renames, Target};
 use super::schema::{self, Attributes};
 use crate::kube::guard::DeletionPolicy;
@@ -15,7 +15,7 @@ use crate::wait::Failure;
 
 /// What the checks of a planned create or update can see.
 pub struct Planning<'a, M> {
-    pub run: &'a Run,
+    pub provider: &'a ConfiguredProvider,
     pub phase: Phase,
     pub renames: &'a Renames,
     pub config: &'a M,
@@ -38,8 +38,8 @@ pub enum Replacement {
 }
 
 /// What a refresh or an apply of one resource works with.
-pub struct Call<'a, M: Managed> {
-    pub run: &'a Run,
+pub struct Call<'a, M: Resource> {
+    pub provider: &'a ConfiguredProvider,
     pub diags: &'a mut Diagnostics,
     /// It is stored as it is left, also after a failure. The destroy of a tainted resource gets none of the state's.
     pub private: &'a mut M::Private,
@@ -47,7 +47,7 @@ pub struct Call<'a, M: Managed> {
 
 /// A resource, implemented on its state. A method that returns `None` has reported why.
 #[async_trait]
-pub trait Managed: Attributes + Serialize + DeserializeOwned + Send + Sync {
+pub trait Resource: Attributes + Serialize + DeserializeOwned + Send + Sync {
     type Private: Serialize + DeserializeOwned + Default + Clone + Send + Sync;
 
     const TYPE_NAME: &'static str;
@@ -118,5 +118,5 @@ pub trait Managed: Attributes + Serialize + DeserializeOwned + Send + Sync {
     /// `successor` is the plan of its replacement. On failure the state is kept.
     async fn destroy(&self, successor: Option<&Self>, call: Call<'_, Self>) -> Option<()>;
 
-    async fn import(run: &Run, diags: &mut Diagnostics, id: &str) -> Option<(Self, Self::Private)>;
+    async fn import(provider: &ConfiguredProvider, diags: &mut Diagnostics, id: &str) -> Option<(Self, Self::Private)>;
 }

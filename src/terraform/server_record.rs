@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
-use super::configured::Run;
+use super::configured::ConfiguredProvider;
 use crate::plugin::{Headline, Reportable, headline};
 use crate::shared::PerKey;
 use crate::wait::{Cause, Failure, Purpose, Scope, Waiter};
@@ -50,42 +50,46 @@ impl Reportable for OtherServer {
     }
 }
 
-async fn install_id(run: &Run, waiter: &Waiter) -> Result<Option<ServerId>, Failure> {
-    let (known, read) = (run.server.shared::<Known>(), || run.server.client.setting("install-uuid"));
+async fn install_id(provider: &ConfiguredProvider, waiter: &Waiter) -> Result<Option<ServerId>, Failure> {
+    let (known, read) = (provider.server.shared::<Known>(), || provider.server.client.setting("install-uuid"));
     let uuid =
         waiter.until("Rancher's id", || async { Ok(known.install.get_or_try_init(read).await?.clone()) }).await?;
     Ok(uuid.filter(|uuid| !uuid.is_empty()).map(ServerId::Install))
 }
 
-async fn cluster_id(run: &Run, waiter: &Waiter, cluster: &str) -> Result<Option<ServerId>, Failure> {
-    let known = run.server.shared::<Known>().clusters.get(cluster.to_owned());
-    let read = || async { Ok(run.server.client.cluster_info(cluster).await?.map(|info| info.uuid)) };
+async fn cluster_id(
+    provider: &ConfiguredProvider,
+    waiter: &Waiter,
+    cluster: &str,
+) -> Result<Option<ServerId>, Failure> {
+    let known = provider.server.shared::<Known>().clusters.get(cluster.to_owned());
+    let read = || async { Ok(provider.server.client.cluster_info(cluster).await?.map(|info| info.uuid)) };
     let uuid = waiter.until("the cluster's id", || known.get_or_try_init(read)).await?.clone();
     Ok(uuid.filter(|uuid| !uuid.is_empty()).map(ServerId::Cluster))
 }
 
-fn waiter(run: &Run) -> Waiter {
-    run.waiter(Scope::Rancher, "the identity of the server", Purpose::Refresh)
+fn waiter(provider: &ConfiguredProvider) -> Waiter {
+    provider.waiter(Scope::Rancher, "the identity of the server", Purpose::Refresh)
 }
 
 impl ServerRecord {
     /// `None` if it cannot be read now. A later refresh then tries again.
-    pub async fn read(run: &Run, cluster: &str) -> Option<Self> {
-        let waiter = waiter(run);
-        let id = match install_id(run, &waiter).await.ok()? {
+    pub async fn read(provider: &ConfiguredProvider, cluster: &str) -> Option<Self> {
+        let waiter = waiter(provider);
+        let id = match install_id(provider, &waiter).await.ok()? {
             Some(id) => id,
-            None => cluster_id(run, &waiter, cluster).await.ok()??,
+            None => cluster_id(provider, &waiter, cluster).await.ok()??,
         };
-        Some(Self { url: run.server.client.url().to_owned(), id })
+        Some(Self { url: provider.server.client.url().to_owned(), id })
     }
 
     /// At the same address, even a Rancher that was installed again is the same one.
-    pub async fn check(&self, run: &Run, cluster: &str) -> Result<(), Failure> {
-        let present = run.server.client.url();
+    pub async fn check(&self, provider: &ConfiguredProvider, cluster: &str) -> Result<(), Failure> {
+        let present = provider.server.client.url();
         let found = match self.id {
             _ if self.url == present => return Ok(()),
-            ServerId::Install(_) => install_id(run, &waiter(run)).await?,
-            ServerId::Cluster(_) => cluster_id(run, &waiter(run), cluster).await?,
+            ServerId::Install(_) => install_id(provider, &waiter(provider)).await?,
+            ServerId::Cluster(_) => cluster_id(provider, &waiter(provider), cluster).await?,
         };
         let finding = match (found, &self.id) {
             (Some(found), _) if found == self.id => return Ok(()),

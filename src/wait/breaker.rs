@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::pace::Pace;
 use super::probe::CONFIRMATION;
-use super::{Clock, Failure, Hold, Pending, Probe};
+use super::{Clock, Failure, NotReady, Pending, Probe};
 use crate::shared::lock;
 
 /// For this long after an outage was confirmed, a resource that has no time left for it does not ask again.
@@ -42,7 +42,7 @@ impl Outage {
 }
 
 struct FailedProbe {
-    hold: Hold,
+    hold: NotReady,
     reused_until: Instant,
 }
 
@@ -67,9 +67,9 @@ impl State {
         outage
     }
 
-    fn record_failure(&mut self, started: Instant, mut hold: Hold) -> Hold {
+    fn record_failure(&mut self, started: Instant, mut hold: NotReady) -> NotReady {
         let mut pause = FAILURE_REUSE;
-        if let Hold::Pending(pending) = hold.clone() {
+        if let NotReady::Pending(pending) = hold.clone() {
             pause = pending.pause.unwrap_or_else(|| self.pace.next(pending.cap));
             if let Clock::Confirming(failure) = &pending.clock {
                 if self.confirming_since.get_or_insert(started).elapsed() >= CONFIRMATION {
@@ -121,8 +121,8 @@ impl CircuitBreaker {
     /// The failure that the probes have settled on, if they have.
     pub fn failure(&self) -> Option<Failure> {
         match &lock(&self.state).failed_probe.as_ref()?.hold {
-            Hold::Failed(failure) => Some(failure.clone()),
-            Hold::Pending(_) => None,
+            NotReady::Failed(failure) => Some(failure.clone()),
+            NotReady::Pending(_) => None,
         }
     }
 
@@ -183,9 +183,9 @@ impl CircuitBreaker {
     }
 }
 
-fn with_pause(hold: Hold, pause: Duration) -> Hold {
+fn with_pause(hold: NotReady, pause: Duration) -> NotReady {
     match hold {
-        Hold::Pending(pending) => pending.after(pause).into(),
+        NotReady::Pending(pending) => pending.after(pause).into(),
         failed => failed,
     }
 }
@@ -207,7 +207,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn an_outage_is_waited_for_once_and_checked_again_later() {
         let breaker = CircuitBreaker::default();
-        breaker.trip(Instant::now(), &Pending::coming("no reply"));
+        breaker.trip(Instant::now(), &Pending::expected("no reply"));
         assert_eq!(time_for_a_newcomer(&breaker), Some(ALLOWANCE));
         advance(ALLOWANCE).await;
         assert_eq!(time_for_a_newcomer(&breaker), Some(RETRY), "nothing has confirmed it");
@@ -222,7 +222,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_failed_probe_answers_for_others_until_its_pause_ends() {
         let breaker = CircuitBreaker::default();
-        breaker.pass(async { Pending::coming("down").hold() }).await.unwrap_err();
+        breaker.pass(async { Pending::expected("down").not_ready() }).await.unwrap_err();
         breaker.pass(async { Ok(()) }).await.unwrap_err();
         advance(Duration::from_secs(1)).await;
         breaker.pass(async { Ok(()) }).await.unwrap();

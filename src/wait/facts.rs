@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Clock, Facts, Failure, Hold, Pending, Probe, Waiter};
+use super::{Clock, Facts, Failure, NotReady, Pending, Probe, Waiter};
 use crate::rancher::management::Settings;
 
 /// A token that is scoped to a cluster is always refused the settings, and any token can be for a moment. A change
@@ -38,23 +38,23 @@ impl Waiter {
         }
         match cache.partial.get() {
             Some(partial) if believes(refusals.count) => Ok(partial),
-            _ => Pending::coming("Rancher refused them to this token").after(PAUSE_AFTER_REFUSAL).hold(),
+            _ => Pending::expected("Rancher refused them to this token").after(PAUSE_AFTER_REFUSAL).not_ready(),
         }
     }
 
     /// As [`Self::facts`], but takes Rancher's first word that it has no such cluster.
     pub async fn facts_for_plan(&self) -> Result<Facts, Failure> {
-        let look = || async {
+        let observe = || async {
             match self.server.cluster_info(&self.cluster.id).await {
-                Err(Hold::Pending(pending)) => match pending.clock {
+                Err(NotReady::Pending(pending)) => match pending.clock {
                     Clock::Confirming(failure @ Failure::UnknownCluster(_)) => Err(failure.into()),
-                    _ => Err(Hold::Pending(pending)),
+                    _ => Err(NotReady::Pending(pending)),
                 },
                 other => other,
             }
         };
         if !self.cluster.facts.initialized() {
-            self.until(format!("cluster {}", self.cluster.id), look).await?;
+            self.until(format!("cluster {}", self.cluster.id), observe).await?;
         }
         self.facts().await.cloned()
     }

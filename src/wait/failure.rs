@@ -22,7 +22,7 @@ pub enum Obstacle {
 /// Where a wait stood when it ended.
 #[derive(Clone, Debug)]
 pub struct WaitReport {
-    pub gate: String,
+    pub waiting_for: String,
     pub seen: String,
     pub waited: Duration,
     pub advice: &'static str,
@@ -33,7 +33,7 @@ pub struct WaitReport {
 
 impl fmt::Display for WaitReport {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "Waited {} for {}.\nLast seen: {}", duration::format(self.waited), self.gate, self.seen)?;
+        write!(out, "Waited {} for {}.\nLast seen: {}", duration::format(self.waited), self.waiting_for, self.seen)?;
         if !self.advice.is_empty() {
             write!(out, "\n\n{}", self.advice)?;
         }

@@ -9,9 +9,9 @@ use futures::future::BoxFuture;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::breaker::CircuitBreaker;
-use super::{Clock, Failure, Hold, Pending, Probe};
+use super::{Clock, Failure, NotReady, Pending, Probe};
 use crate::rancher::management::ClusterInfo;
-use crate::rancher::{ApiError, Client, Kind, Optional};
+use crate::rancher::{ApiError, Client, ErrorKind, Optional};
 use crate::shared::lock;
 
 /// While only the agent is missing, the cluster object is read again this often.
@@ -79,8 +79,8 @@ impl ClusterHealth {
             match api.ask_agent().await {
                 Ok(()) => api.ask_kubernetes().await,
                 // Kubernetes tells a missing right from an agent that is behind.
-                Err(error) if error.kind == Kind::NoSchema => match api.ask_kubernetes().await {
-                    Err(denied) if denied.kind == Kind::Forbidden => Err(denied),
+                Err(error) if error.kind == ErrorKind::NoSchema => match api.ask_kubernetes().await {
+                    Err(denied) if denied.kind == ErrorKind::Forbidden => Err(denied),
                     _ => Err(error),
                 },
                 Err(error) => Err(error),
@@ -91,7 +91,7 @@ impl ClusterHealth {
 
     async fn pass_kubernetes(&self, client: &Client) -> Probe<()> {
         // A refusal is an answer too.
-        let ask = async { client.cluster(&self.id).ask_kubernetes().await.unless(&[Kind::Forbidden]).map(drop) };
+        let ask = async { client.cluster(&self.id).ask_kubernetes().await.none_on(&[ErrorKind::Forbidden]).map(drop) };
         self.kubernetes.pass(self.probe(client, &self.kubernetes, ask.boxed()).boxed()).await
     }
 
@@ -160,7 +160,7 @@ impl ClusterHealth {
     }
 
     fn silent(&self) -> Pending {
-        Pending::coming("no reply").at_gate(format!("cluster {}", self.id))
+        Pending::expected("no reply").held_up_by(format!("cluster {}", self.id))
     }
 
     async fn probe(
@@ -170,7 +170,7 @@ impl ClusterHealth {
         ask: BoxFuture<'_, Result<(), ApiError>>,
     ) -> Probe<()> {
         let info = self.look_up(client).await.inspect_err(|hold| {
-            if let (Some(since), Hold::Pending(cause)) = (*lock(&self.server.down_since), hold) {
+            if let (Some(since), NotReady::Pending(cause)) = (*lock(&self.server.down_since), hold) {
                 breaker.trip(since, cause);
             }
         })?;
@@ -179,11 +179,12 @@ impl ClusterHealth {
             breaker.note_disconnected(&disconnected(&info, reason, "no reply"));
         }
         ask.await.map_err(|error| {
-            let from_agent = [Kind::AgentDown, Kind::TunnelBroke, Kind::NoSchema, Kind::NotProvisioned];
+            let from_agent =
+                [ErrorKind::AgentDown, ErrorKind::TunnelBroke, ErrorKind::NoSchema, ErrorKind::NotProvisioned];
             if !from_agent.contains(&error.kind) {
                 *lock(&self.info) = None;
             }
-            judge_agent(&info, error)
+            classify_agent(&info, error)
         })
     }
 
@@ -194,7 +195,7 @@ impl ClusterHealth {
         }
         let started = Instant::now();
         let found = client.cluster_info(&self.id).await;
-        if found.as_ref().is_err_and(|error| error.kind == Kind::ServerDown) {
+        if found.as_ref().is_err_and(|error| error.kind == ErrorKind::ServerDown) {
             lock(&self.server.down_since).get_or_insert(started);
         } else {
             *lock(&self.server.down_since) = None;
@@ -205,23 +206,25 @@ impl ClusterHealth {
                 return Ok(info);
             }
             Ok(None) => None,
-            Err(error) if error.kind == Kind::Forbidden => Some(error),
-            Err(error) => return Err(Hold::from(error).at_gate(format!("the Rancher server at {}", client.url()))),
+            Err(error) if error.kind == ErrorKind::Forbidden => Some(error),
+            Err(error) => {
+                return Err(NotReady::from(error).held_up_by(format!("the Rancher server at {}", client.url())));
+            }
         };
         let named = client.cluster_ids_named(&self.id).await.if_permitted()?.unwrap_or_default();
-        Err(judge_absence(&self.id, denied, named).at_gate(format!("cluster {}", self.id)))
+        Err(classify_absence(&self.id, denied, named).held_up_by(format!("cluster {}", self.id)))
     }
 }
 
 /// Judges a cluster id that gave a 404, or the 403 in `denied`. `named` are the clusters with that as their name.
-fn judge_absence(id: &str, denied: Option<ApiError>, named: Vec<String>) -> Hold {
+fn classify_absence(id: &str, denied: Option<ApiError>, named: Vec<String>) -> NotReady {
     if let Some(real) = named.into_iter().find(|real| real != id) {
         return Failure::ClusterName { name: id.to_owned(), id: real }.into();
     }
     let pending = match denied {
-        Some(error) => Pending::doubtful(error.message)
+        Some(error) => Pending::uncertain(error.message)
             .advising("The token's user has no right to this cluster, or the cluster does not exist."),
-        None if id == "local" => Pending::doubtful("Rancher has not created its local cluster yet"),
+        None if id == "local" => Pending::uncertain("Rancher has not created its local cluster yet"),
         None => Pending::confirming(Failure::UnknownCluster(id.to_owned()), "Rancher does not know it"),
     };
     pending.into()
@@ -232,26 +235,26 @@ fn agent_gate(info: &ClusterInfo) -> String {
 }
 
 fn disconnected(info: &ClusterInfo, reason: &str, reply: &str) -> Pending {
-    Pending::coming(format!("{reply}; Rancher shows the cluster as {}: {reason}", info.state))
+    Pending::expected(format!("{reply}; Rancher shows the cluster as {}: {reason}", info.state))
         .advising(DISCONNECTED_ADVICE)
-        .at_gate(agent_gate(info))
+        .held_up_by(agent_gate(info))
 }
 
 /// Conditions only word the wait. None of them proves that the agent serves, or that it does not.
-fn judge_agent(info: &ClusterInfo, error: ApiError) -> Hold {
+fn classify_agent(info: &ClusterInfo, error: ApiError) -> NotReady {
     let unprovisioned = info.conditions.get("Provisioned").filter(|condition| condition.status != "True");
-    let tunnel = matches!(error.kind, Kind::AgentDown | Kind::TunnelBroke);
-    if error.kind == Kind::NotProvisioned || (tunnel && unprovisioned.is_some()) {
+    let tunnel = matches!(error.kind, ErrorKind::AgentDown | ErrorKind::TunnelBroke);
+    if error.kind == ErrorKind::NotProvisioned || (tunnel && unprovisioned.is_some()) {
         let detail = unprovisioned.map(|condition| condition.message.as_str()).filter(|text| !text.is_empty());
         let why = format!("it is still provisioning ({})", detail.unwrap_or(&info.state));
-        return Pending::coming(why).at_gate(format!("cluster {}", info.id)).into();
+        return Pending::expected(why).held_up_by(format!("cluster {}", info.id)).into();
     }
     match info.disconnection() {
         Some(reason) if tunnel => disconnected(info, reason, &error.message).into(),
-        _ if error.kind == Kind::NoRoute => {
-            Pending::coming("the catalog CRDs are not installed yet").at_gate(agent_gate(info)).into()
+        _ if error.kind == ErrorKind::NoRoute => {
+            Pending::expected("the catalog CRDs are not installed yet").held_up_by(agent_gate(info)).into()
         }
-        _ => Hold::from(error).at_gate(agent_gate(info)),
+        _ => NotReady::from(error).held_up_by(agent_gate(info)),
     }
 }
 

@@ -17,7 +17,7 @@ mod waiter;
 pub use cluster::Facts;
 pub use failure::{Cause, Failure, Obstacle};
 pub use policy::{Budget, CLEANUP_TIME, Purpose, Scope};
-pub use probe::{Clock, Hold, Pending, Probe, advising_on_rights};
+pub use probe::{Clock, NotReady, Pending, Probe, advising_on_rights};
 pub use reconcile::{Next, OUTDATED, Performed, Reconcile, Written, reconcile};
 pub use server::{Limits, Server};
 pub use waiter::Waiter;

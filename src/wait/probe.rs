@@ -3,15 +3,15 @@
 use std::time::Duration;
 
 use super::{Cause, Failure};
-use crate::rancher::{ApiError, Denied, Kind};
+use crate::rancher::{ApiError, Denied, ErrorKind};
 
 /// How long an answer must last before it counts as final.
 pub const CONFIRMATION: Duration = Duration::from_secs(2);
 
-pub type Probe<T> = Result<T, Hold>;
+pub type Probe<T> = Result<T, NotReady>;
 
 #[derive(Clone, Debug)]
-pub enum Hold {
+pub enum NotReady {
     Pending(Box<Pending>),
     Failed(Failure),
 }
@@ -37,7 +37,7 @@ pub struct Pending {
     pub clock: Clock,
     pub advice: &'static str,
     /// The earlier gate that has closed, if the hold-up is not the one being waited at.
-    pub gate: Option<String>,
+    pub waiting_for: Option<String>,
     /// Whether the cluster should be probed again before anything else is asked of it.
     pub outage: bool,
     /// The longest pause before the next probe.
@@ -56,7 +56,7 @@ impl Pending {
             why: why.into(),
             clock,
             advice: "",
-            gate: None,
+            waiting_for: None,
             outage: false,
             cap: Duration::from_secs(1),
             pause: None,
@@ -76,17 +76,17 @@ impl Pending {
     }
 
     /// Puts the hold-up down to the server, the cluster or its agent.
-    pub fn at_gate(self, gate: String) -> Self {
-        Self { gate: Some(gate), outage: true, ..self }
+    pub fn held_up_by(self, waiting_for: String) -> Self {
+        Self { waiting_for: Some(waiting_for), outage: true, ..self }
     }
 
     /// On its way: the resource's `timeouts` apply.
-    pub fn coming(why: impl Into<String>) -> Self {
+    pub fn expected(why: impl Into<String>) -> Self {
         Self::new(Clock::Resource, why)
     }
 
     /// May never come: the provider's `timeout` applies.
-    pub fn doubtful(why: impl Into<String>) -> Self {
+    pub fn uncertain(why: impl Into<String>) -> Self {
         Self::new(Clock::Provider, why)
     }
 
@@ -104,12 +104,12 @@ impl Pending {
         Self { pause: Some(pause), ..self }
     }
 
-    pub fn hold<T>(self) -> Probe<T> {
+    pub fn not_ready<T>(self) -> Probe<T> {
         Err(self.into())
     }
 }
 
-impl Hold {
+impl NotReady {
     pub fn advising_on_rights(self, advice: &'static str) -> Self {
         match self {
             Self::Pending(pending) if pending.forbidden => pending.advising(advice).into(),
@@ -117,9 +117,9 @@ impl Hold {
         }
     }
 
-    pub fn at_gate(self, gate: String) -> Self {
+    pub fn held_up_by(self, waiting_for: String) -> Self {
         match self {
-            Self::Pending(pending) => pending.at_gate(gate).into(),
+            Self::Pending(pending) => pending.held_up_by(waiting_for).into(),
             failed => failed,
         }
     }
@@ -144,55 +144,54 @@ fn advice_on_rights(denied: Denied) -> &'static str {
 }
 
 /// `result` as a probe. If the token lacks a right, `advice` takes the place of the usual one, which is about apps.
-pub fn advising_on_rights<T>(result: Result<T, impl Into<Hold>>, advice: &'static str) -> Probe<T> {
+pub fn advising_on_rights<T>(result: Result<T, impl Into<NotReady>>, advice: &'static str) -> Probe<T> {
     result.map_err(|error| error.into().advising_on_rights(advice))
 }
 
-impl From<Pending> for Hold {
+impl From<Pending> for NotReady {
     fn from(pending: Pending) -> Self {
         Self::Pending(Box::new(pending))
     }
 }
 
-impl From<Failure> for Hold {
+impl From<Failure> for NotReady {
     fn from(failure: Failure) -> Self {
         Self::Failed(failure)
     }
 }
 
-impl<C: Cause> From<C> for Hold {
+impl<C: Cause> From<C> for NotReady {
     fn from(cause: C) -> Self {
         Self::Failed(cause.into())
     }
 }
 
-impl From<ApiError> for Hold {
+impl From<ApiError> for NotReady {
     fn from(error: ApiError) -> Self {
         let why = error.message.clone();
         let outage = |pending: Pending| Pending { outage: true, ..pending };
         let pending = match error.kind {
-            Kind::Rejected => return Failure::Rejected(error).into(),
-            Kind::UntrustedCertificate => outage(Pending::confirming(Failure::Untrusted(why.clone()), why)),
-            Kind::TokenRefused => outage(Pending::confirming(Failure::TokenRefused(why.clone()), why)),
-            Kind::ServerDown => outage(Pending::new(Clock::Server, why).slowly().advising("Check `api_url`.")),
-            Kind::ReplyLost => outage(Pending::new(Clock::Server, why)),
-            Kind::DefaultCertificate => outage(Pending::doubtful(why).slowly())
+            ErrorKind::Rejected => return Failure::Rejected(error).into(),
+            ErrorKind::UntrustedCertificate => outage(Pending::confirming(Failure::Untrusted(why.clone()), why)),
+            ErrorKind::TokenRefused => outage(Pending::confirming(Failure::TokenRefused(why.clone()), why)),
+            ErrorKind::ServerDown => outage(Pending::new(Clock::Server, why).slowly().advising("Check `api_url`.")),
+            ErrorKind::ReplyLost => outage(Pending::new(Clock::Server, why)),
+            ErrorKind::DefaultCertificate => outage(Pending::uncertain(why).slowly())
                 .advising("Check that Rancher's certificate gets issued, and that `api_url` is its host name."),
-            Kind::Forbidden => {
-                Pending { forbidden: true, ..outage(Pending::doubtful(why)) }.advising(advice_on_rights(error.denied()))
+            ErrorKind::Forbidden => Pending { forbidden: true, ..outage(Pending::uncertain(why)) }
+                .advising(advice_on_rights(error.denied())),
+            ErrorKind::NoSchema => outage(Pending::expected("the catalog types are not served yet (an empty 404)")),
+            ErrorKind::UnknownCluster | ErrorKind::NotProvisioned | ErrorKind::AgentDown | ErrorKind::TunnelBroke => {
+                outage(Pending::expected(why))
             }
-            Kind::NoSchema => outage(Pending::coming("the catalog types are not served yet (an empty 404)")),
-            Kind::UnknownCluster | Kind::NotProvisioned | Kind::AgentDown | Kind::TunnelBroke => {
-                outage(Pending::coming(why))
-            }
-            Kind::NoRoute => outage(Pending::doubtful(why)),
+            ErrorKind::NoRoute => outage(Pending::uncertain(why)),
             // Each try sends the catalog's password again.
-            Kind::NotStarted if error.is_from_repository() => Pending::doubtful(why)
+            ErrorKind::NotStarted if error.is_from_repository() => Pending::uncertain(why)
                 .after(Duration::from_secs(30))
                 .advising("The repository did not send the chart's archive. Check the catalog's credentials."),
-            Kind::NotFound | Kind::NotStarted | Kind::Garbled => Pending::doubtful(why),
-            Kind::Conflict | Kind::Throttled => Pending::coming(why),
-            Kind::ServerError => Pending::new(Clock::Server, why),
+            ErrorKind::NotFound | ErrorKind::NotStarted | ErrorKind::Garbled => Pending::uncertain(why),
+            ErrorKind::Conflict | ErrorKind::Throttled => Pending::expected(why),
+            ErrorKind::ServerError => Pending::new(Clock::Server, why),
         };
         Pending { pause: error.retry_after.filter(|pause| !pause.is_zero()).or(pending.pause), ..pending }.into()
     }

@@ -7,13 +7,13 @@ use async_trait::async_trait;
 
 use super::pace::Pace;
 use super::{Failure, Waiter};
-use crate::rancher::Kind;
+use crate::rancher::ErrorKind;
 
 /// How often the server may accept one write without showing it.
 const MAX_FRUITLESS_WRITES: u32 = 3;
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// The errors with which a conditional write is [`Written::Outdated`].
-pub const OUTDATED: [Kind; 2] = [Kind::Conflict, Kind::NotFound];
+pub const OUTDATED: [ErrorKind; 2] = [ErrorKind::Conflict, ErrorKind::NotFound];
 
 /// How a conditional write ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -13,15 +13,15 @@ use super::failure::WaitReport;
 use super::pace::Pace;
 use super::policy::{OnSilence, PROVIDER_TIMEOUT};
 use super::timers::Timers;
-use super::{Clock, Failure, Hold, Obstacle, Pending, Probe, Purpose, Waiter};
+use super::{Clock, Failure, NotReady, Obstacle, Pending, Probe, Purpose, Waiter};
 use crate::rancher::{ApiError, Watch};
 
 impl Waiter {
     /// Starts a wait whose probes keep state; see [`Wait::step`].
-    pub fn wait_for(&self, gate: impl Into<String>) -> Wait<'_> {
+    pub fn wait_for(&self, waiting_for: impl Into<String>) -> Wait<'_> {
         Wait {
             waiter: self,
-            gate: gate.into(),
+            waiting_for: waiting_for.into(),
             started: Instant::now(),
             seen: None,
             timers: Timers::default(),
@@ -34,42 +34,42 @@ impl Waiter {
     /// Repeats `probe` until it is ready.
     pub fn until<'a, T: Send + 'a, F: Future<Output = Probe<T>> + Send + 'a>(
         &'a self,
-        gate: impl Into<String>,
+        waiting_for: impl Into<String>,
         probe: impl FnMut() -> F + Send + 'a,
     ) -> BoxFuture<'a, Result<T, Failure>> {
-        self.wait_for(gate).until(probe)
+        self.wait_for(waiting_for).until(probe)
     }
 
     /// Repeats a request until it gets an answer that is final.
     pub fn ask<'a, T: Send + 'a, F: Future<Output = Result<T, ApiError>> + Send + 'a>(
         &'a self,
-        gate: impl Into<String>,
+        waiting_for: impl Into<String>,
         mut request: impl FnMut() -> F + Send + 'a,
     ) -> BoxFuture<'a, Result<T, Failure>> {
-        self.until(gate, move || request().map(|reply| Ok(reply?)))
+        self.until(waiting_for, move || request().map(|reply| Ok(reply?)))
     }
 
     /// Waits for something inside this process, such as a lock.
-    pub async fn queue<T>(&self, gate: &str, why: &str, turn: impl Future<Output = T>) -> Result<T, Failure> {
+    pub async fn queue<T>(&self, waiting_for: &str, why: &str, turn: impl Future<Output = T>) -> Result<T, Failure> {
         let mut turn = std::pin::pin!(turn);
         if let std::task::Poll::Ready(value) = futures::poll!(&mut turn) {
             return Ok(value);
         }
-        let mut wait = self.wait_for(gate);
-        wait.note(Pending::coming(why));
+        let mut wait = self.wait_for(waiting_for);
+        wait.note(Pending::expected(why));
         wait.bounded(turn).await
     }
 
     /// Lets time pass for a reason that no probe can watch.
-    pub async fn pause(&self, gate: &str, why: &str, length: Duration) -> Result<(), Failure> {
-        self.queue(gate, why, sleep(length)).await
+    pub async fn pause(&self, waiting_for: &str, why: &str, length: Duration) -> Result<(), Failure> {
+        self.queue(waiting_for, why, sleep(length)).await
     }
 }
 
 /// A wait at one gate.
 pub struct Wait<'a> {
     waiter: &'a Waiter,
-    gate: String,
+    waiting_for: String,
     started: Instant,
     seen: Option<Pending>,
     timers: Timers,
@@ -158,10 +158,10 @@ impl<'a> Wait<'a> {
         let server = &self.waiter.server;
         let pending = match self.bounded(self.waiter.behind_gates(probe).boxed()).await? {
             Ok(value) => return Ok(Some(value)),
-            Err(Hold::Failed(failure)) => return Err(failure),
-            Err(Hold::Pending(pending)) => *pending,
+            Err(NotReady::Failed(failure)) => return Err(failure),
+            Err(NotReady::Pending(pending)) => *pending,
         };
-        if let Some(breaker) = self.waiter.breaker().filter(|_| pending.outage && pending.gate.is_none()) {
+        if let Some(breaker) = self.waiter.breaker().filter(|_| pending.outage && pending.waiting_for.is_none()) {
             breaker.trip(started, &pending);
         }
         self.note(pending.clone());
@@ -202,8 +202,8 @@ impl<'a> Wait<'a> {
         }
         let answered = match self.bounded(probe).await.ok() {
             Some(Ok(value)) => return Ok(value),
-            Some(Err(Hold::Failed(failure))) => return Err(failure),
-            Some(Err(Hold::Pending(pending))) => {
+            Some(Err(NotReady::Failed(failure))) => return Err(failure),
+            Some(Err(NotReady::Pending(pending))) => {
                 let answered = !pending.outage || pending.forbidden;
                 self.note(*pending);
                 answered
@@ -238,9 +238,10 @@ impl<'a> Wait<'a> {
     }
 
     fn note(&mut self, pending: Pending) {
-        if self.seen.as_ref().is_none_or(|seen| (&seen.gate, &seen.why) != (&pending.gate, &pending.why)) {
-            let gate = pending.gate.as_ref().unwrap_or(&self.gate);
-            log::info!("{}: waiting for {gate}: {}", self.waiter.subject(), pending.why);
+        if self.seen.as_ref().is_none_or(|seen| (&seen.waiting_for, &seen.why) != (&pending.waiting_for, &pending.why))
+        {
+            let waiting_for = pending.waiting_for.as_ref().unwrap_or(&self.waiting_for);
+            log::info!("{}: waiting for {waiting_for}: {}", self.waiter.subject(), pending.why);
         }
         self.seen = Some(pending);
     }
@@ -257,15 +258,15 @@ impl<'a> Wait<'a> {
     }
 
     fn report(&self, setting: &'static str) -> Box<WaitReport> {
-        let seen = self.last_seen().unwrap_or_else(|| Pending::coming("no reply yet"));
+        let seen = self.last_seen().unwrap_or_else(|| Pending::expected("no reply yet"));
         let shared = self.waiter.outage().filter(|outage| outage.timed_out);
-        let obstacle = match seen.gate {
+        let obstacle = match seen.waiting_for {
             Some(_) => Obstacle::Cluster,
             None if seen.forbidden => Obstacle::Rights,
             None => Obstacle::Other,
         };
         Box::new(WaitReport {
-            gate: seen.gate.unwrap_or_else(|| self.gate.clone()),
+            waiting_for: seen.waiting_for.unwrap_or_else(|| self.waiting_for.clone()),
             seen: seen.why,
             waited: shared.map_or(self.started, |outage| outage.since.min(self.started)).elapsed(),
             advice: seen.advice,
@@ -282,14 +283,14 @@ mod tests {
     use tokio_util::sync::CancellationToken;
 
     use super::*;
-    use crate::rancher::{Client, Connection, Kind};
+    use crate::rancher::{Client, Connection, ErrorKind};
     use crate::wait::server::{Limits, Server};
     use crate::wait::{Budget, Scope};
 
     const MINUTE: Duration = Duration::from_secs(60);
 
     /// Runs a wait on a paused clock, with 1 minute of `timeout` and 10 of `timeouts`.
-    async fn wait_out(probe: impl Fn(Duration) -> Hold + Sync) -> (Failure, u64, u32) {
+    async fn wait_out(probe: impl Fn(Duration) -> NotReady + Sync) -> (Failure, u64, u32) {
         let url = "https://127.0.0.1:1".parse().unwrap();
         let connection = Connection {
             url,
@@ -313,16 +314,16 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn each_clock_ends_its_own_wait() {
-        let (failure, seconds, _) = wait_out(|_| Pending::coming("slow").into()).await;
+        let (failure, seconds, _) = wait_out(|_| Pending::expected("slow").into()).await;
         assert_eq!(
             failure.to_string(),
             "Waited 10m for the thing.\nLast seen: slow\n\nTo wait longer, increase `timeouts.create`."
         );
         assert_eq!(seconds, 600);
-        let (failure, seconds, _) = wait_out(|_| ApiError::new(Kind::ServerDown, "refused").into()).await;
+        let (failure, seconds, _) = wait_out(|_| ApiError::new(ErrorKind::ServerDown, "refused").into()).await;
         assert!(failure.to_string().ends_with("the provider's `timeout`."));
         assert_eq!(seconds, 60);
-        let (failure, seconds, _) = wait_out(|_| ApiError::new(Kind::TokenRefused, "401").into()).await;
+        let (failure, seconds, _) = wait_out(|_| ApiError::new(ErrorKind::TokenRefused, "401").into()).await;
         assert!(matches!(failure, Failure::TokenRefused(_)));
         assert_eq!(seconds, 2);
     }
@@ -330,8 +331,8 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn an_outage_stops_the_providers_clock() {
         let probe = |at: Duration| match at.as_secs() {
-            10..110 => ApiError::new(Kind::AgentDown, "gone").into(),
-            _ => Pending::doubtful("absent").into(),
+            10..110 => ApiError::new(ErrorKind::AgentDown, "gone").into(),
+            _ => Pending::uncertain("absent").into(),
         };
         assert!((158..=162).contains(&wait_out(probe).await.1));
     }
@@ -340,7 +341,7 @@ mod tests {
     async fn progress_resets_the_providers_clock_but_a_retry_does_not() {
         let now_and_then = |between: Clock| {
             move |at: Duration| match at.as_secs() % 100 {
-                0..3 => Pending::doubtful("failing").into(),
+                0..3 => Pending::uncertain("failing").into(),
                 _ => Pending::new(between.clone(), "running").into(),
             }
         };
@@ -351,7 +352,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn retry_after_wins_over_the_backoff() {
         let throttled =
-            ApiError { retry_after: Some(Duration::from_secs(250)), ..ApiError::new(Kind::Throttled, "429") };
+            ApiError { retry_after: Some(Duration::from_secs(250)), ..ApiError::new(ErrorKind::Throttled, "429") };
         assert_eq!(wait_out(|_| throttled.clone().into()).await.2, 3);
     }
 }

@@ -49,10 +49,11 @@ impl Waiter {
         Self::new(&self.server, scope, &self.subject, Purpose::Cleanup)
     }
 
-    /// The provider's `timeout`, as far as it applies to `pending`. In a destroy, a right was granted long ago or is gone.
+    /// The provider's `timeout`, as far as it applies to `pending`. In a destroy, a right was granted long ago or is
+    /// gone.
     pub fn provider_timeout(&self, pending: &Pending) -> Duration {
         let is_lost_right =
-            pending.forbidden && pending.gate.is_none() && matches!(self.policy.purpose, Purpose::Destroy(_));
+            pending.forbidden && pending.waiting_for.is_none() && matches!(self.policy.purpose, Purpose::Destroy(_));
         let timeout = self.server.limits.timeout;
         if is_lost_right { timeout.min(PASSING_REFUSAL) } else { timeout }
     }

@@ -3,27 +3,29 @@
 use rancherapps::helm::chart::Chart;
 use rancherapps::helm::index::Index;
 use rancherapps::helm::log::{self, Ending, MissingPrerequisite};
-use rancherapps::{Kind, classify};
+use rancherapps::{ErrorKind, classify};
 
 use crate::recording::{self, Recording};
 
 #[test]
 fn every_error_is_classified() {
     let expected = |case: &str| match case {
-        _ if case.starts_with("bad-token") => Kind::TokenRefused,
-        "absent-raw" | "absent-steve" | "action-absent-repo" | "uninstall-absent" | "no-chart-name" => Kind::NotFound,
-        "unknown-cluster-norman" => Kind::NotFound,
-        "unknown-cluster-raw" => Kind::UnknownCluster,
+        _ if case.starts_with("bad-token") => ErrorKind::TokenRefused,
+        "absent-raw" | "absent-steve" | "action-absent-repo" | "uninstall-absent" | "no-chart-name" => {
+            ErrorKind::NotFound
+        }
+        "unknown-cluster-norman" => ErrorKind::NotFound,
+        "unknown-cluster-raw" => ErrorKind::UnknownCluster,
         // Steve says the same of a cluster that does not exist and of one whose agent is away.
-        "unknown-cluster-steve" => Kind::AgentDown,
-        "unknown-type-raw" => Kind::NoRoute,
-        "unknown-type-steve" => Kind::NoSchema,
-        "action-no-chart" | "archive-missing" | "no-chart" | "no-index" | "no-version" => Kind::NotStarted,
-        "already-exists-steve" => Kind::Conflict,
-        "rollback" => Kind::Forbidden,
-        "body-too-large" | "latest" | "steve-patch" | "timeout-number" | "unescaped-plus" => Kind::Rejected,
+        "unknown-cluster-steve" => ErrorKind::AgentDown,
+        "unknown-type-raw" => ErrorKind::NoRoute,
+        "unknown-type-steve" => ErrorKind::NoSchema,
+        "action-no-chart" | "archive-missing" | "no-chart" | "no-index" | "no-version" => ErrorKind::NotStarted,
+        "already-exists-steve" => ErrorKind::Conflict,
+        "rollback" => ErrorKind::Forbidden,
+        "body-too-large" | "latest" | "steve-patch" | "timeout-number" | "unescaped-plus" => ErrorKind::Rejected,
         // `EOF` is also what a broken connection leaves, and a log's absence is judged by its reader.
-        "no-body" | "log-pod-deleted" => Kind::ServerError,
+        "no-body" | "log-pod-deleted" => ErrorKind::ServerError,
         _ => panic!("error-{case} has no expected kind"),
     };
     let mut misread = Vec::new();

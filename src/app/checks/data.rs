@@ -18,10 +18,10 @@ pub async fn warn(
     policy: DeletionPolicy,
     is_leaving: impl Fn(&ObjectRef) -> bool,
 ) {
-    let at = findings.at.clone();
-    match guard::survey(&findings.waiter(), &at, revision, DeletionPolicy::KeepData, is_leaving).await {
+    let release = findings.release.clone();
+    match guard::survey(&findings.waiter(), &release, revision, DeletionPolicy::KeepData, is_leaving).await {
         Ok(survey) => {
-            for notice in DataNotice::forecast(&at.cluster, survey.kept, policy) {
+            for notice in DataNotice::forecast(&release.cluster, survey.kept, policy) {
                 findings.warn_alike(notice.headline(), notice);
             }
         }
@@ -30,13 +30,13 @@ pub async fn warn(
 }
 
 /// Costs no request unless the refresh saw something in the release that may be data.
-pub async fn check_destroy(app: &App, Call { run, diags, private }: Call<'_, App>) {
+pub async fn check_destroy(app: &App, Call { provider, diags, private }: Call<'_, App>) {
     let policy = holding::policy(&app.deletion_policy);
     if !private.may_hold_data || policy == DeletionPolicy::Abandon {
         return;
     }
-    let mut findings = Findings::new(run, app.real_location(), run.plans.strict);
-    match read_history(&findings.waiter(), &findings.at, Revisions::Current).await {
+    let mut findings = Findings::new(provider, app.real_location(), provider.plans.strict);
+    match read_history(&findings.waiter(), &findings.release, Revisions::Current).await {
         Ok(history) => {
             let is_deleted = history.live().relation(&app.hold().in_state()) == Relation::Only;
             if let Some(newest) = history.installed().filter(|_| is_deleted) {

@@ -7,11 +7,11 @@ use std::sync::Mutex;
 
 use tf_provider::Diagnostics;
 
-use crate::app::release::Location;
+use crate::app::release::ReleaseId;
 use crate::catalog::index::error::CatalogError;
 use crate::plugin::{Headline, Report, Reportable, headline};
 use crate::shared::lock;
-use crate::terraform::configured::Run;
+use crate::terraform::configured::ConfiguredProvider;
 use crate::wait::{Failure, Waiter};
 
 /// The summaries of the warnings that are given only once in a run.
@@ -19,8 +19,8 @@ use crate::wait::{Failure, Waiter};
 struct Said(Mutex<BTreeSet<String>>);
 
 pub struct Findings<'a> {
-    run: &'a Run,
-    pub at: Location,
+    provider: &'a ConfiguredProvider,
+    pub release: ReleaseId,
     /// A check that cannot be made is an error.
     must_check: bool,
     /// The summary of the first.
@@ -29,17 +29,17 @@ pub struct Findings<'a> {
 }
 
 impl<'a> Findings<'a> {
-    pub fn new(run: &'a Run, at: Location, must_check: bool) -> Self {
-        Self { run, at, must_check, first_fault: None, found: Diagnostics::default() }
+    pub fn new(provider: &'a ConfiguredProvider, release: ReleaseId, must_check: bool) -> Self {
+        Self { provider, release, must_check, first_fault: None, found: Diagnostics::default() }
     }
 
     /// For one step of the checks.
     pub fn waiter(&self) -> Waiter {
-        self.run.for_plan(&self.at.cluster, format!("plan of app {}", self.at))
+        self.provider.for_plan(&self.release.cluster, format!("plan of app {}", self.release))
     }
 
     pub fn warn(&mut self, headline: Headline, detail: impl ToString) {
-        self.found.warn(headline.naming(&self.at), detail);
+        self.found.warn(headline.naming(&self.release), detail);
     }
 
     /// A warning that needs no action, so the CLI may show it for one app and only count the others.
@@ -50,8 +50,8 @@ impl<'a> Findings<'a> {
     /// Something that will make the apply fail.
     pub fn fault(&mut self, headline: Headline, detail: impl ToString) {
         self.first_fault.get_or_insert_with(|| headline.summary().to_owned());
-        match self.run.plans.strict {
-            true => self.found.fail(headline.naming(&self.at), detail),
+        match self.provider.plans.strict {
+            true => self.found.fail(headline.naming(&self.release), detail),
             false => self.warn(headline, detail),
         }
     }
@@ -61,28 +61,28 @@ impl<'a> Findings<'a> {
     }
 
     pub fn warn_once(&mut self, headline: Headline, detail: impl ToString) {
-        if lock(&self.run.server.shared::<Said>().0).insert(headline.summary().to_owned()) {
+        if lock(&self.provider.server.shared::<Said>().0).insert(headline.summary().to_owned()) {
             self.found.warn(headline, detail);
         }
     }
 
     pub fn cluster_not_checked(&mut self, detail: &str) {
-        let consequence = match self.run.plans.strict {
+        let consequence = match self.provider.plans.strict {
             true => "Where the plan shows `resolved_version` as known after apply, the version is not pinned.",
             false => "If the cluster was only slow, set `strict_plan = true`, with which a plan waits longer.",
         };
         let detail = format!(
             "{detail}\n\nThis warning is shown once for a cluster, so it may apply to other apps too. {consequence}"
         );
-        let cluster = &self.at.cluster;
+        let cluster = &self.release.cluster;
         self.warn_once(headline!("Plan not fully checked for cluster {cluster}"), detail);
     }
 
     pub fn could_not_check(&mut self, failure: &Failure) {
         if self.must_check {
-            self.run.could_not_check(&mut self.found, headline!("App not checked").naming(&self.at), failure);
+            self.provider.could_not_check(&mut self.found, headline!("App not checked").naming(&self.release), failure);
         } else if !matches!(failure, Failure::Interrupted(_)) {
-            self.cluster_not_checked(&format!("The checks of the app {} did not finish.\n\n{failure}", self.at));
+            self.cluster_not_checked(&format!("The checks of the app {} did not finish.\n\n{failure}", self.release));
         }
     }
 

@@ -16,7 +16,7 @@ mod version;
 
 use self::findings::Findings;
 use super::App;
-use super::release::{History, Location, Outlook};
+use super::release::{Forecast, ReleaseHistory, ReleaseId};
 use super::state::{Inputs, PlannedCreate, Private};
 use crate::catalog::index::plan::{self, Selected};
 use crate::helm::constraint::Requirement;
@@ -45,8 +45,8 @@ struct Deployment {
     facts: Facts,
     selected: Selected,
     /// `None` while the release's names are unknown.
-    at: Option<Location>,
-    history: History,
+    release: Option<ReleaseId>,
+    history: ReleaseHistory,
 }
 
 impl Deployment {
@@ -61,23 +61,23 @@ fn only_pins(planning: &Planning<'_, App>) -> bool {
 }
 
 pub async fn check(planned: &mut App, planning: &Planning<'_, App>, private: &mut Private, diags: &mut Diagnostics) {
-    let (run, config) = (planning.run, planning.config);
+    let (provider, config) = (planning.provider, planning.config);
     if planning.prior.is_none() && planning.replacement != Some(Replacement::Checked) {
         let changes_catalog = plan::is_changing(
-            &run.server,
+            &provider.server,
             config.cluster_id.as_deref_option().unwrap_or_default(),
             config.repo_name.as_deref_option().unwrap_or_default(),
         );
         private.planned_create =
             PlannedCreate { fault: None, has_write_only_values: config.has_write_only_values(), changes_catalog };
     }
-    let is_needless = only_pins(planning) && !run.plans.strict;
+    let is_needless = only_pins(planning) && !provider.plans.strict;
     if !planned.revision.is_unknown() || is_needless {
         return;
     }
     let Some(inputs) = config.inputs(&mut Diagnostics::default()) else { return };
-    let at = planning.prior.map_or_else(|| inputs.location.clone(), App::real_location);
-    let findings = Findings::new(run, at, run.plans.strict && !planning.phase.is_applying);
+    let release = planning.prior.map_or_else(|| inputs.location.clone(), App::real_location);
+    let findings = Findings::new(provider, release, provider.plans.strict && !planning.phase.is_applying);
     let mut check = Check { planning, inputs, defaults: Values::default(), findings };
     if let Some(fault) = check.values_lost_by_replacement() {
         check.findings.fault_of(&fault, "");
@@ -99,19 +99,19 @@ impl Check<'_> {
     }
 
     fn is_strict(&self) -> bool {
-        self.planning.run.plans.strict
+        self.planning.provider.plans.strict
     }
 
     fn has_known_values(&self) -> bool {
         self.planning.config.has_known_values() && !self.planning.config.system_default_registry.is_unknown()
     }
 
-    fn outlook<'b>(&'b self, deployment: &'b Deployment) -> Outlook<'b> {
-        Outlook { wanted: &self.inputs.wanted, history: &deployment.history, facts: &deployment.facts }
+    fn forecast<'b>(&'b self, deployment: &'b Deployment) -> Forecast<'b> {
+        Forecast { wanted: &self.inputs.wanted, history: &deployment.history, facts: &deployment.facts }
     }
 
     fn catalog_is_changing(&self) -> bool {
-        plan::is_changing(&self.planning.run.server, &self.inputs.location.cluster, &self.inputs.wanted.query.repo)
+        plan::is_changing(&self.planning.provider.server, &self.inputs.location.cluster, &self.inputs.wanted.query.repo)
     }
 
     async fn run(&mut self, planned: &mut App, private: &mut Private) -> Result<(), Failure> {
@@ -131,8 +131,8 @@ impl Check<'_> {
             return Ok(());
         };
         self.defaults = deployment.history.defaults();
-        if let Some(at) = &deployment.at {
-            self.findings.at = at.clone();
+        if let Some(release) = &deployment.release {
+            self.findings.release = release.clone();
         }
         if self.is_strict() {
             self.pin(planned, private, &deployment);
@@ -147,7 +147,7 @@ impl Check<'_> {
         self.surprises(planned, &deployment);
         if self.has_known_values() {
             self.chart_content(&deployment).await?;
-        } else if self.is_strict() || self.planning.run.plans.preview {
+        } else if self.is_strict() || self.planning.provider.plans.preview {
             let detail = "Some of its values are not known until apply, so they were neither checked nor rendered.";
             self.findings.warn(headline!("Values not checked"), detail);
         }
@@ -161,18 +161,19 @@ impl Check<'_> {
         if self.catalog_is_changing() {
             return Ok(None);
         }
-        let at = match self.planning.prior {
+        let release = match self.planning.prior {
             Some(prior) => Some(prior.real_location()),
             None if config.name.is_unknown() || config.namespace.is_unknown() => None,
             None => Some(self.inputs.location.for_chart(&plan::select(&self.waiter(), &wanted.query).await?.chart)),
         };
-        let history = match &at {
-            Some(at) => self.existing_release(at).await?,
-            None => History::default(),
+        let history = match &release {
+            Some(release) => self.existing_release(release).await?,
+            None => ReleaseHistory::default(),
         };
-        // Whether a release will have been abandoned by then differs between the two plans, so it must not choose the pin.
+        // Whether a release will have been abandoned by then differs between the two plans, so it must not choose the
+        // pin.
         let pins_newest = self.is_strict() && self.planning.prior.is_none() && !is_on(&config.adopt_existing);
-        let mut query = Outlook { wanted, history: &history, facts: &facts }.query();
+        let mut query = Forecast { wanted, history: &history, facts: &facts }.query();
         if pins_newest {
             query = wanted.query.clone();
         }
@@ -180,12 +181,12 @@ impl Check<'_> {
             query.version = Requirement::exactly(staying);
         }
         let selected = plan::select(&self.waiter(), &query).await?;
-        Ok(Some(Deployment { facts, selected, at, history }))
+        Ok(Some(Deployment { facts, selected, release, history }))
     }
 
     /// Without `strict_plan` nothing was promised, and such a plan is ordinary.
     fn not_checked(&mut self, reason: &str) {
-        let wants_more = self.is_strict() || self.planning.run.plans.preview;
+        let wants_more = self.is_strict() || self.planning.provider.plans.preview;
         if wants_more && !only_pins(self.planning) {
             let detail = format!("The app {} was not checked, because {reason}.", self.inputs.location);
             self.findings.cluster_not_checked(&detail);
@@ -211,7 +212,7 @@ impl Check<'_> {
     }
 
     async fn near_clusters(&self) -> String {
-        let server = &self.planning.run.server;
+        let server = &self.planning.provider.server;
         let waiter = Waiter::new(server, Scope::Rancher, "the list of clusters", Purpose::Plan);
         let clusters = waiter.ask("the list of clusters", || server.client.clusters()).await.unwrap_or_default();
         let ids = clusters.iter().map(|cluster| cluster.id.as_str());

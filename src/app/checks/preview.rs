@@ -8,7 +8,7 @@ use super::values::Analysis;
 use super::{Check, Deployment};
 use crate::app::release::marks;
 use crate::helm::manifest::ObjectRef;
-use crate::helm::preview::{self, HelmError, Program, Rendering, Request};
+use crate::helm::preview::{self, HelmError, PreviewRequest, Program, Rendering};
 use crate::plugin::headline;
 use crate::shared::PerKey;
 use crate::wait::{Failure, Waiter};
@@ -51,7 +51,7 @@ impl Shared {
 
 /// Why the installed objects cannot be compared with, if so.
 fn obstacle(deployment: &Deployment) -> Option<&'static str> {
-    if deployment.at.is_none() {
+    if deployment.release.is_none() {
         return Some("The release's `name` or `namespace` is not known until apply.");
     }
     let is_hidden = deployment.installed().is_some_and(|newest| newest.manifest().is_none());
@@ -66,13 +66,13 @@ impl Check<'_> {
         packed: &[u8],
         analysis: &Analysis,
     ) -> Option<Vec<ObjectRef>> {
-        let run = self.planning.run;
-        if !run.plans.preview {
+        let provider = self.planning.provider;
+        if !provider.plans.preview {
             return None;
         }
-        let shared = run.server.shared::<Shared>();
+        let shared = provider.server.shared::<Shared>();
         let find = || async {
-            Program::find(&run.plans.helm_binary, run.server.limits.timeout).await.map_err(|e| e.to_string())
+            Program::find(&provider.plans.helm_binary, provider.server.limits.timeout).await.map_err(|e| e.to_string())
         };
         let helm = shared.helm.get_or_init(find).await.as_ref();
         let helm = helm.inspect_err(|why| self.findings.warn_once(headline!("No preview without Helm"), why)).ok()?;
@@ -82,15 +82,15 @@ impl Check<'_> {
             self.findings.warn(headline!("No preview"), why);
             return None;
         }
-        let at = deployment.at.as_ref()?;
+        let release = deployment.release.as_ref()?;
         let waiter = self.waiter();
-        let cluster = shared.capabilities(&waiter, &at.cluster).await;
+        let cluster = shared.capabilities(&waiter, &release.cluster).await;
         let cluster = cluster.inspect_err(|failure| self.findings.could_not_check(failure)).ok()?;
-        let request = Request {
+        let request = PreviewRequest {
             rendering: Rendering {
                 packed,
-                release: &at.name,
-                namespace: &at.namespace,
+                release: &release.name,
+                namespace: &release.namespace,
                 kubernetes_version: &cluster.kubernetes_version,
                 apis: &cluster.apis,
                 is_upgrade: deployment.installed().is_some(),
@@ -106,7 +106,7 @@ impl Check<'_> {
             preview::preview(helm, request).await
         };
         let note = if analysis.uses_lookup { LOOKUP_NOTE } else { "" };
-        match run.server.unless_interrupted(work).await? {
+        match provider.server.unless_interrupted(work).await? {
             Ok(diff) => {
                 self.findings.warn(headline!("Preview"), format!("{diff}{note}"));
                 return Some(diff.removed().cloned().collect());

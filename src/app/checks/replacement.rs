@@ -1,10 +1,11 @@
-//! Keeping a release whose replacement cannot be installed. This runs just before the uninstall, whatever the plan found.
+//! Keeping a release whose replacement cannot be installed. This runs just before the uninstall, whatever the plan
+//! found.
 
 use tf_provider::Diagnostics;
 
 use super::values;
 use crate::app::App;
-use crate::app::release::{History, Outlook};
+use crate::app::release::{Forecast, ReleaseHistory};
 use crate::app::state::{Inputs, PlannedCreate};
 use crate::catalog::index::chart;
 use crate::catalog::index::plan::{self, Selected};
@@ -16,7 +17,7 @@ use crate::terraform::resource::Call;
 use crate::wait::{Failure, Waiter};
 
 pub async fn check_replacement(planned: &App, prior: &App, call: Call<'_, App>) -> Option<()> {
-    let Call { run, diags, private } = call;
+    let Call { provider, diags, private } = call;
     let notes = &private.planned_create;
     if let Some(summary) = &notes.fault {
         let detail = format!(
@@ -30,19 +31,20 @@ pub async fn check_replacement(planned: &App, prior: &App, call: Call<'_, App>) 
     }
     let inputs = planned.inputs(diags)?;
     let Inputs { location: typed, wanted, budgets, .. } = &inputs;
-    let waiter = run.waiter(&typed.cluster, format!("replacement with app {typed}"), budgets.create);
+    let waiter = provider.waiter(&typed.cluster, format!("replacement with app {typed}"), budgets.create);
     let facts = waiter.facts().await.explain(diags)?;
     let selected = select(planned, prior, &inputs, notes, &waiter, diags).await?;
-    let at = selected.as_ref().map_or_else(|| typed.clone(), |selected| typed.for_chart(&selected.chart));
+    let release = selected.as_ref().map_or_else(|| typed.clone(), |selected| typed.for_chart(&selected.chart));
     let is_named = !planned.name.is_unknown() && !planned.namespace.is_unknown();
-    if is_named && at != prior.real_location() && !planned.adopt_existing.is_unknown() {
-        let history = super::release::read_history(&waiter, &at, Revisions::All).await.explain(diags)?;
-        let refusal = Outlook { wanted, history: &history, facts }.refusal_of_create(&at, &planned.hold().for_create());
+    if is_named && release != prior.real_location() && !planned.adopt_existing.is_unknown() {
+        let history = super::release::read_history(&waiter, &release, Revisions::All).await.explain(diags)?;
+        let refusal =
+            Forecast { wanted, history: &history, facts }.refusal_of_create(&release, &planned.hold().for_create());
         refusal.map_or(Ok(()), Err).explain(diags)?;
     }
-    let outlook = Outlook { wanted, history: &History::default(), facts };
+    let forecast = Forecast { wanted, history: &ReleaseHistory::default(), facts };
     if let Some(selected) = selected.filter(|_| planned.has_known_values() && !notes.has_write_only_values) {
-        let refusal = values::refusal_by_schema(&waiter, &selected, &outlook).await;
+        let refusal = values::refusal_by_schema(&waiter, &selected, &forecast).await;
         refusal.map_or(Ok(()), Err).explain(diags)?;
     }
     Some(())

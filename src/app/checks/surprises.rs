@@ -110,7 +110,7 @@ impl Check<'_> {
     /// The plan shows the stored registry, since the cluster's hardly ever changes.
     fn registry_change(&mut self, stored: &str, deployment: &Deployment) {
         let path = KeyPath::dotted(globals::REGISTRY);
-        let sent = self.outlook(deployment).values().usual;
+        let sent = self.forecast(deployment).values().usual;
         let Some(now) = sent.get(&path).and_then(|value| value.as_str()) else { return };
         if now != stored && self.inputs.wanted.values.get(&path).is_none() {
             let detail = format!(

@@ -4,7 +4,7 @@
 use super::release::read_history;
 use super::surprises::key_changes;
 use super::{Check, only_pins};
-use crate::app::release::{Outlook, globals};
+use crate::app::release::{Forecast, globals};
 use crate::app::state::{Private, parsed_values};
 use crate::app::{App, helm_release};
 use crate::helm::constraint::Requirement;
@@ -42,17 +42,17 @@ impl Check<'_> {
         if let Some(staying) = text(&planned.resolved_version) {
             wanted.query.version = Requirement::exactly(staying);
         }
-        let outlook = Outlook { wanted: &wanted, history: &history, facts };
-        if !outlook.needs_helm() {
+        let forecast = Forecast { wanted: &wanted, history: &history, facts };
+        if !forecast.needs_helm() {
             let detail = format!(
                 "The plan shows an update of {}, because the state hides values that may be secret. The release already \
                  has the configured chart, version and values, so the apply only records them.",
-                self.findings.at
+                self.findings.release
             );
             self.findings.warn_alike(headline!("No Helm run is needed"), detail);
             return Ok(());
         }
-        let user = outlook.values().user;
+        let user = forecast.values().user;
         let secret = history.secrets().joined(&wanted.secrets).paths;
         let keys = SecretKeys { secret: &secret, defaults: &history.defaults() };
         let changes = match newest.values.clone() {

@@ -4,14 +4,14 @@ use tf_provider::Diagnostics;
 
 use super::{Check, Deployment, charts, data};
 use crate::app::release::marks::Secrets;
-use crate::app::release::{Outlook, SentValues};
+use crate::app::release::{Forecast, SentValues};
 use crate::app::state::Private;
 use crate::app::write_only;
 use crate::catalog::index::plan::Selected;
 use crate::helm::archive::{Archive, ArchiveError};
 use crate::helm::coalesce::Enabled;
 use crate::helm::manifest::ObjectRef;
-use crate::helm::schema::{self, HelmMajor, Verdict};
+use crate::helm::schema::{self, HelmMajor, SchemaVerdict};
 use crate::helm::templates;
 use crate::helm::typos::{self, Typo};
 use crate::helm::values::Values;
@@ -28,16 +28,16 @@ struct Question {
 }
 
 impl Question {
-    fn of(outlook: &Outlook<'_>) -> Self {
-        let is_helm_4 = outlook.facts.settings.version.has(server_version::HELM_4);
-        let installed = outlook.history.installed().and_then(|newest| newest.objects()).unwrap_or_default();
+    fn of(forecast: &Forecast<'_>) -> Self {
+        let is_helm_4 = forecast.facts.settings.version.has(server_version::HELM_4);
+        let installed = forecast.history.installed().and_then(|newest| newest.objects()).unwrap_or_default();
         Self {
-            values: outlook.values(),
+            values: forecast.values(),
             helm: if is_helm_4 { HelmMajor::Four } else { HelmMajor::Three },
             installed_crds: installed.into_iter().filter(ObjectRef::is_crd).map(|crd| crd.name).collect(),
-            secrets: outlook.history.secrets().joined(&outlook.wanted.secrets),
+            secrets: forecast.history.secrets().joined(&forecast.wanted.secrets),
             // Older servers ignore the option.
-            checks_schema: !(outlook.wanted.flags.skip_schema_validation && is_helm_4),
+            checks_schema: !(forecast.wanted.flags.skip_schema_validation && is_helm_4),
         }
     }
 }
@@ -79,8 +79,8 @@ impl Analysis {
 }
 
 /// `None` also if the chart cannot be read, which only Helm can then judge.
-pub async fn refusal_by_schema(waiter: &Waiter, selected: &Selected, outlook: &Outlook<'_>) -> Option<SchemaRefusal> {
-    let (charts, question) = (waiter.server.shared::<charts::Cache>(), Question::of(outlook));
+pub async fn refusal_by_schema(waiter: &Waiter, selected: &Selected, forecast: &Forecast<'_>) -> Option<SchemaRefusal> {
+    let (charts, question) = (waiter.server.shared::<charts::Cache>(), Question::of(forecast));
     let packed = charts.download(waiter, selected).await.ok()?;
     let analysis = charts.examine(&packed, |archive| analyse(archive, question)).await.ok()?;
     analysis.secret_keys.iter().for_each(|key| crate::redact::text(key));
@@ -90,7 +90,7 @@ pub async fn refusal_by_schema(waiter: &Waiter, selected: &Selected, outlook: &O
 pub struct Analysis {
     /// The values as Helm will get them.
     pub sent: Values,
-    pub verdict: Verdict,
+    pub verdict: SchemaVerdict,
     checks_schema: bool,
     passes_without_globals: bool,
     typos: Vec<Typo>,
@@ -138,9 +138,9 @@ impl Check<'_> {
     }
 
     pub(super) async fn chart_content(&mut self, deployment: &Deployment) -> Result<(), Failure> {
-        let (charts, selected) = (self.planning.run.server.shared::<charts::Cache>(), &deployment.selected);
+        let (charts, selected) = (self.planning.provider.server.shared::<charts::Cache>(), &deployment.selected);
         let packed = charts.download(&self.waiter(), selected).await?;
-        let (question, chart) = (Question::of(&self.outlook(deployment)), title(selected));
+        let (question, chart) = (Question::of(&self.forecast(deployment)), title(selected));
         let not_checked = headline!("Values not checked for chart {chart}");
         let analysis = match charts.examine(&packed, |archive| analyse(archive, question)).await {
             Ok(analysis) => analysis,

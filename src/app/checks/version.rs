@@ -23,7 +23,7 @@ impl Check<'_> {
     pub(super) fn pin(&mut self, planned: &mut App, private: &Private, deployment: &Deployment) {
         let (chart, adopts) = (&deployment.selected.chart, &self.planning.config.adopt_existing);
         let may_adopt = is_on(adopts) || adopts.is_unknown();
-        if self.planning.prior.is_none() && may_adopt && (deployment.at.is_none() || adopts.is_unknown()) {
+        if self.planning.prior.is_none() && may_adopt && (deployment.release.is_none() || adopts.is_unknown()) {
             return self.not_checked("the release that it may adopt is not known until apply");
         }
         if planned.resolved_version.is_unknown() && self.catalog_may_have_moved(private, deployment) {
@@ -39,10 +39,10 @@ impl Check<'_> {
         if self.planning.config.chart_version.is_null() {
             fill(&mut planned.chart_version, known(&chart.version));
         }
-        if let Some(at) = &deployment.at {
-            fill(&mut planned.id, known(&at.to_string()));
-            fill(&mut planned.release_name, known(&at.name));
-            fill(&mut planned.release_namespace, known(&at.namespace));
+        if let Some(release) = &deployment.release {
+            fill(&mut planned.id, known(&release.to_string()));
+            fill(&mut planned.release_name, known(&release.name));
+            fill(&mut planned.release_namespace, known(&release.namespace));
         }
     }
 

@@ -1,6 +1,6 @@
 //! What a user can do about a Helm failure, where the provider knows more than Helm's own error says.
 
-use super::Wanted;
+use super::WantedRelease;
 use crate::helm::log::MissingPrerequisite;
 use crate::helm::manifest::is_built_in;
 
@@ -12,7 +12,7 @@ pub fn missing_built_in_kinds(missing: Option<&MissingPrerequisite>) -> Vec<Stri
 }
 
 /// A paragraph to follow Helm's `log`, or nothing.
-pub fn for_failure(wanted: &Wanted, log: &str, missing: Option<&MissingPrerequisite>) -> String {
+pub fn for_failure(wanted: &WantedRelease, log: &str, missing: Option<&MissingPrerequisite>) -> String {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| log.contains(phrase));
     let built_in = missing_built_in_kinds(missing);
     let advice = if !built_in.is_empty() {

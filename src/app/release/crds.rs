@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::objects::FIELD_MANAGER;
-use super::{Error, Location};
+use super::{Error, ReleaseId};
 use crate::helm::archive::Archive;
 use crate::helm::manifest::Declared;
 use crate::kube::drift::{Refused, compare};
@@ -11,7 +11,7 @@ use crate::kube::jobs::JobWatch;
 use crate::kube::wait::until_healthy;
 use crate::rancher::action::Content;
 use crate::rancher::objects::Apply;
-use crate::rancher::{ApiError, Kind};
+use crate::rancher::{ApiError, ErrorKind};
 use crate::wait::{Pending, Probe, Waiter};
 
 /// What `helm install` would take from `crds/` for this chart and these values.
@@ -25,28 +25,28 @@ async fn read(waiter: &Waiter, content: &Content) -> Result<Vec<Declared>, Error
 }
 
 /// Creates or updates every definition, and waits until each is established. Deletes none.
-pub(super) async fn apply(waiter: &Waiter, at: &Location, content: &Content) -> Result<(), Error> {
+pub(super) async fn apply(waiter: &Waiter, release: &ReleaseId, content: &Content) -> Result<(), Error> {
     let crds = read(waiter, content).await?;
     for crd in &crds {
         let object = crd.reference.clone();
-        if let Err(error) = waiter.until(object.to_string(), || apply_one(waiter, at, crd)).await? {
-            return Err(Error::CrdRefused { at: at.clone(), refused: Box::new(Refused { object, error }) });
+        if let Err(error) = waiter.until(object.to_string(), || apply_one(waiter, release, crd)).await? {
+            return Err(Error::CrdRefused { release: release.clone(), refused: Box::new(Refused { object, error }) });
         }
     }
     let objects: Vec<_> = crds.into_iter().map(|crd| crd.reference).collect();
-    Ok(until_healthy(waiter, &objects, &at.namespace, &JobWatch::default()).await?)
+    Ok(until_healthy(waiter, &objects, &release.namespace, &JobWatch::default()).await?)
 }
 
 /// The inner error is a refusal, which waiting does not mend.
-async fn apply_one(waiter: &Waiter, at: &Location, crd: &Declared) -> Probe<Result<(), ApiError>> {
-    let Some(location) = waiter.api().locate(&crd.reference, &at.namespace).await? else {
-        return Pending::doubtful(format!("the cluster does not serve {}", crd.reference.api_version)).hold();
+async fn apply_one(waiter: &Waiter, release: &ReleaseId, crd: &Declared) -> Probe<Result<(), ApiError>> {
+    let Some(location) = waiter.api().locate(&crd.reference, &release.namespace).await? else {
+        return Pending::uncertain(format!("the cluster does not serve {}", crd.reference.api_version)).not_ready();
     };
     let body = compare::normalise(crd, &location.collection.namespace);
     let how = Apply { field_manager: FIELD_MANAGER, force: true, dry_run: false };
     match waiter.api().apply_object(&location, &body, how).await {
         Ok(_) => Ok(Ok(())),
-        Err(error) if matches!(error.kind, Kind::Rejected | Kind::Forbidden) => Ok(Err(error)),
+        Err(error) if matches!(error.kind, ErrorKind::Rejected | ErrorKind::Forbidden) => Ok(Err(error)),
         Err(error) => Err(error.into()),
     }
 }

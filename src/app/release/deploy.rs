@@ -5,149 +5,161 @@ use futures::future::BoxFuture;
 
 use super::engine::Role;
 use super::executor::{Finished, Task, execute};
-use super::session::CrdChart;
+use super::session::CrdChartId;
 use super::wanted::Source;
-use super::{Error, Failed, History, Location, Notice, Outlook, Session, Wanted, crd_charts, globals};
+use super::{Error, Failed, Forecast, Notice, ReleaseHistory, ReleaseId, Session, WantedRelease, crd_charts, globals};
 use crate::catalog::index::chart;
 use crate::helm::archive::Archive;
 use crate::helm::chart::Chart;
 use crate::helm::values::KeyPaths;
 use crate::kube::prerequisites;
-use crate::ownership::{self, Adoption, Claimant, Relation};
+use crate::ownership::{self, Adoption, Claim, Relation};
 use crate::rancher::releases::Revisions;
-use crate::rancher::{Kind, Optional};
+use crate::rancher::{ErrorKind, Optional};
 use crate::wait::{Facts, Failure, Waiter};
 
 /// Where the chart of `wanted` goes when it is asked for at `typed`, and how installing it there went.
 pub async fn create(
     session: &Session,
-    typed: &Location,
-    wanted: &Wanted,
-    me: &Claimant,
-) -> Result<(Location, Result<History, Box<Failed>>), Failure> {
+    typed: &ReleaseId,
+    wanted: &WantedRelease,
+    me: &Claim,
+) -> Result<(ReleaseId, Result<ReleaseHistory, Box<Failed>>), Failure> {
     let (chart, _) = chart::resolve(&session.waiter, &wanted.query).await?;
-    let at = typed.for_chart(&chart);
-    if at != *typed {
-        session.waiter.warn(Notice::FixedNames(at.clone()));
+    let release = typed.for_chart(&chart);
+    if release != *typed {
+        session.waiter.warn(Notice::FixedNames(release.clone()));
     }
-    use_crd_charts(session, &at, &chart);
-    place_in_project(session, &at, wanted.project.as_deref()).await?;
-    let deployed = deploy(session, &at, wanted, Role::Create, me).await;
-    Ok((at, deployed))
+    use_crd_charts(session, &release, &chart);
+    place_in_project(session, &release, wanted.project.as_deref()).await?;
+    let deployed = deploy(session, &release, wanted, Role::Create, me).await;
+    Ok((release, deployed))
 }
 
-pub async fn update(session: &Session, at: &Location, wanted: &Wanted, me: &Claimant) -> Result<History, Box<Failed>> {
-    deploy(session, at, wanted, Role::Update, me).await
+pub async fn update(
+    session: &Session,
+    release: &ReleaseId,
+    wanted: &WantedRelease,
+    me: &Claim,
+) -> Result<ReleaseHistory, Box<Failed>> {
+    deploy(session, release, wanted, Role::Update, me).await
 }
 
 /// Restores the objects of a deployed release and waits for them, as far as `wanted` asks. It never runs Helm.
 pub async fn update_objects(
     session: &Session,
-    at: &Location,
-    wanted: &Wanted,
-    me: &Claimant,
+    release: &ReleaseId,
+    wanted: &WantedRelease,
+    me: &Claim,
 ) -> Result<(), Box<Failed>> {
     let facts = session.waiter.facts().await?;
     let mut goal = wanted.goal(Role::Update, me, session.capabilities().await?);
     goal.objects.without_helm = true;
-    let prepare = |_: History| std::future::ready(Err(Error::Internal)).boxed();
-    execute(session, at, goal, Task::Deploy { wanted, facts, prepare: &prepare }).await.map(drop)
+    let prepare = |_: ReleaseHistory| std::future::ready(Err(Error::Internal)).boxed();
+    execute(session, release, goal, Task::Deploy { wanted, facts, prepare: &prepare }).await.map(drop)
 }
 
 async fn deploy(
     session: &Session,
-    at: &Location,
-    wanted: &Wanted,
+    release: &ReleaseId,
+    wanted: &WantedRelease,
     role: Role,
-    me: &Claimant,
-) -> Result<History, Box<Failed>> {
+    me: &Claim,
+) -> Result<ReleaseHistory, Box<Failed>> {
     let facts = session.waiter.facts().await?;
     if wanted.namespace_keys.is_some() {
         // A release that needs no Helm run is never prepared. Afterwards, a failure could no longer withdraw the claim.
-        let history = History::wait(&session.waiter, at, Revisions::All).await?;
-        let is_refused = Outlook { wanted, history: &history, facts }.refusal(at, me, role).is_some();
+        let history = ReleaseHistory::wait(&session.waiter, release, Revisions::All).await?;
+        let is_refused = Forecast { wanted, history: &history, facts }.refusal(release, me, role).is_some();
         if history.installed().is_some() && !is_refused {
-            label_namespace(&session.waiter, at, wanted).await?;
+            label_namespace(&session.waiter, release, wanted).await?;
         }
     }
-    let prepare = |history: History| async move { prepare_app(session, at, wanted, facts, &history).await }.boxed();
+    let prepare =
+        |history: ReleaseHistory| async move { prepare_app(session, release, wanted, facts, &history).await }.boxed();
     let task = Task::Deploy { wanted, facts, prepare: &prepare };
     let goal = wanted.goal(role, me, session.capabilities().await?);
-    let Finished { history, has_run_helm, .. } = execute(session, at, goal, task).await?;
+    let Finished { history, has_run_helm, .. } = execute(session, release, goal, task).await?;
     if history.is_app_only() {
-        session.waiter.warn(Notice::NoSecrets(at.clone()));
+        session.waiter.warn(Notice::NoSecrets(release.clone()));
     }
     match history.live().relation(me) {
-        Relation::First | Relation::Later => session.waiter.warn(ownership::Notice::Shared(at.subject())),
+        Relation::First | Relation::Later => session.waiter.warn(ownership::Notice::Shared(release.subject())),
         _ if role == Role::Create && !has_run_helm && me.adoption == Adoption::Never => {
-            session.waiter.warn(ownership::Notice::PickedUp(at.subject()));
+            session.waiter.warn(ownership::Notice::PickedUp(release.subject()));
         }
         _ => {}
     }
     Ok(history)
 }
 
-pub async fn label_namespace(waiter: &Waiter, at: &Location, wanted: &Wanted) -> Result<(), Failure> {
+pub async fn label_namespace(waiter: &Waiter, release: &ReleaseId, wanted: &WantedRelease) -> Result<(), Failure> {
     match &wanted.namespace_keys {
-        Some(keys) => keys.apply(waiter, at).await,
+        Some(keys) => keys.apply(waiter, release).await,
         None => Ok(()),
     }
 }
 
-fn use_crd_charts(session: &Session, at: &Location, chart: &Chart) {
-    for companion in chart.companions() {
-        session.use_crd_chart(CrdChart { cluster: at.cluster.clone(), chart: companion.chart });
+fn use_crd_charts(session: &Session, release: &ReleaseId, chart: &Chart) {
+    for crd_chart in chart.crd_charts() {
+        session.use_crd_chart(CrdChartId { cluster: release.cluster.clone(), chart: crd_chart.chart });
     }
 }
 
 /// Makes the namespace in `project`, where a project member then has rights. An existing one is not moved.
-pub async fn place_in_project(session: &Session, at: &Location, project: Option<&str>) -> Result<(), Failure> {
+pub async fn place_in_project(session: &Session, release: &ReleaseId, project: Option<&str>) -> Result<(), Failure> {
     let Some(wanted) = project else { return Ok(()) };
     let (api, facts) = (session.waiter.api(), session.waiter.facts().await?);
-    let look = || async {
-        let found = api.namespace_project(&at.namespace).await.unless(&[Kind::Forbidden])?.flatten();
+    let observe = || async {
+        let found = api.namespace_project(&release.namespace).await.none_on(&[ErrorKind::Forbidden])?.flatten();
         if found.is_none() && !facts.projects.ids.contains(wanted) {
             prerequisites::project(&session.waiter, wanted).await?;
         }
-        if found.is_none() && api.create_namespace(&at.namespace, project).await.unless(&[Kind::Forbidden])?.is_none() {
+        if found.is_none()
+            && api.create_namespace(&release.namespace, project).await.none_on(&[ErrorKind::Forbidden])?.is_none()
+        {
             // A token may have rights in a namespace that it can neither read nor create. If not, they may yet come.
-            History::read(api, at, Revisions::Current).await?;
+            ReleaseHistory::read(api, release, Revisions::Current).await?;
         }
         Ok(found)
     };
-    let found = session.waiter.until(format!("namespace {}", at.namespace), look).await?;
+    let found = session.waiter.until(format!("namespace {}", release.namespace), observe).await?;
     if let Some(found) = found.filter(|found| found != wanted) {
         let found = if found.is_empty() { "no project".to_owned() } else { format!("the project {found}") };
-        session.waiter.warn(Notice::OtherProject { namespace: at.namespace.clone(), found, wanted: wanted.to_owned() });
+        session.waiter.warn(Notice::OtherProject {
+            namespace: release.namespace.clone(),
+            found,
+            wanted: wanted.to_owned(),
+        });
     }
     Ok(())
 }
 
 async fn resolve(
     session: &Session,
-    at: &Location,
-    wanted: &Wanted,
+    release: &ReleaseId,
+    wanted: &WantedRelease,
     facts: &Facts,
-    history: &History,
+    history: &ReleaseHistory,
 ) -> Result<Source, Error> {
     let (chart, repo) = chart::resolve(&session.waiter, &wanted.query_for(history)).await?;
-    let fixed = at.for_chart(&chart);
-    if fixed != *at && history.installed().is_some_and(|newest| newest.chart.name != chart.name) {
-        return Err(Error::FixedElsewhere { at: at.clone(), chart: chart.name, fixed: fixed.into() });
+    let fixed = release.for_chart(&chart);
+    if fixed != *release && history.installed().is_some_and(|newest| newest.chart.name != chart.name) {
+        return Err(Error::FixedElsewhere { release: release.clone(), chart: chart.name, fixed: fixed.into() });
     }
     let keeps_nulls =
         null_satisfies_schema(&session.waiter, wanted, &chart, &wanted.injected(history, facts).paths()).await?;
     let registry = wanted.registry(history, facts).address;
     if keeps_nulls && !registry.is_empty() {
-        session.waiter.warn(Notice::RegistryNotSent(at.clone(), registry.to_owned()));
+        session.waiter.warn(Notice::RegistryNotSent(release.clone(), registry.to_owned()));
     }
-    Ok(Source { chart, foreign_account: repo.spec.settings.has_account_outside(&at.namespace), keeps_nulls })
+    Ok(Source { chart, foreign_account: repo.spec.settings.has_account_outside(&release.namespace), keeps_nulls })
 }
 
 /// `global: null` may be a section whose lines are all commented out, or a way past a strict schema. The chart tells.
 async fn null_satisfies_schema(
     waiter: &Waiter,
-    wanted: &Wanted,
+    wanted: &WantedRelease,
     chart: &Chart,
     injected: &KeyPaths,
 ) -> Result<bool, Failure> {
@@ -160,7 +172,7 @@ async fn null_satisfies_schema(
 }
 
 /// Helm's errors can quote a key. If the archive cannot be read, no key is known to be the chart's.
-async fn redact_secret_keys(waiter: &Waiter, wanted: &Wanted, chart: &Chart) {
+async fn redact_secret_keys(waiter: &Waiter, wanted: &WantedRelease, chart: &Chart) {
     if !wanted.secrets.paths.is_empty() {
         let packed = waiter.api().chart_archive(&wanted.query.repo, &chart.name, &chart.version).await;
         let archive = packed.ok().and_then(|packed| Archive::unpack(&packed).ok()).unwrap_or_default();
@@ -171,51 +183,53 @@ async fn redact_secret_keys(waiter: &Waiter, wanted: &Wanted, chart: &Chart) {
 /// Resolves the chart, waits for its prerequisites, labels its namespace, and installs its CRD charts.
 async fn prepare_app(
     session: &Session,
-    at: &Location,
-    wanted: &Wanted,
+    release: &ReleaseId,
+    wanted: &WantedRelease,
     facts: &Facts,
-    history: &History,
+    history: &ReleaseHistory,
 ) -> Result<Source, Error> {
     let (waiter, server) = (&session.waiter, &facts.settings.version);
-    Outlook { wanted, history, facts }.check_arguments(at)?;
-    let source = resolve(session, at, wanted, facts, history).await?;
+    Forecast { wanted, history, facts }.check_arguments(release)?;
+    let source = resolve(session, release, wanted, facts, history).await?;
     let chart = &source.chart;
-    use_crd_charts(session, at, chart);
+    use_crd_charts(session, release, chart);
     redact_secret_keys(waiter, wanted, chart).await;
     wanted.ignored_by(server).into_iter().for_each(|notice| session.waiter.warn(notice));
     if wanted.inject_globals && facts.registry.is_none() && wanted.registry(history, facts).address.is_empty() {
         session.waiter.warn(Notice::NoRegistry);
     }
     wanted.prerequisites.wait(waiter).await?;
-    label_namespace(waiter, at, wanted).await?;
-    install_companions(session, at, wanted, facts, chart).await?;
-    let gate = format!("the kinds that chart {} requires", chart.name);
-    prerequisites::undeclared_kinds(waiter, &gate, chart.required_kinds()).await?;
+    label_namespace(waiter, release, wanted).await?;
+    install_crd_charts(session, release, wanted, facts, chart).await?;
+    let waiting_for = format!("the kinds that chart {} requires", chart.name);
+    prerequisites::undeclared_kinds(waiter, &waiting_for, chart.required_kinds()).await?;
     Ok(source)
 }
 
-/// Boxed, because a companion goes through the same loop as its app.
-fn install_companions<'a>(
+/// Boxed, because a CRD chart goes through the same loop as its app.
+fn install_crd_charts<'a>(
     session: &'a Session,
-    app: &'a Location,
-    app_wanted: &'a Wanted,
+    app: &'a ReleaseId,
+    app_wanted: &'a WantedRelease,
     facts: &'a Facts,
     chart: &'a Chart,
 ) -> BoxFuture<'a, Result<(), Error>> {
     Box::pin(async move {
-        for companion in chart.companions() {
-            let crds = CrdChart { cluster: app.cluster.clone(), chart: companion.chart.clone() };
+        for crd_chart in chart.crd_charts() {
+            let crds = CrdChartId { cluster: app.cluster.clone(), chart: crd_chart.chart.clone() };
             let _turn = session.lock_crd_chart(&crds).await?;
-            let Some((at, wanted)) = &crd_charts::plan(&session.waiter, app, app_wanted, chart, companion).await?
+            let Some((release, wanted)) = &crd_charts::plan(&session.waiter, app, app_wanted, chart, crd_chart).await?
             else {
                 continue;
             };
-            let prepare = |history: History| async move { resolve(session, at, wanted, facts, &history).await }.boxed();
-            let goal = wanted.goal(Role::Companion, &Claimant::new(Adoption::Never), session.capabilities().await?);
+            let prepare = |history: ReleaseHistory| {
+                async move { resolve(session, release, wanted, facts, &history).await }.boxed()
+            };
+            let goal = wanted.goal(Role::CrdChart, &Claim::new(Adoption::Never), session.capabilities().await?);
             let task = Task::Deploy { wanted, facts, prepare: &prepare };
-            let finished = execute(session, at, goal, task).await.map_err(|failed| failed.error)?;
+            let finished = execute(session, release, goal, task).await.map_err(|failed| failed.error)?;
             if finished.has_run_helm && finished.history.holders().has_confirmed_resource() {
-                session.waiter.warn(Notice::CompanionUpgraded(at.clone(), chart.name.clone()));
+                session.waiter.warn(Notice::CrdChartUpgraded(release.clone(), chart.name.clone()));
             }
         }
         Ok(())

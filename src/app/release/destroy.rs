@@ -1,25 +1,30 @@
 //! Uninstalling an app, and then the CRD charts that nothing needs any more.
 
-use super::crd_charts::{self, Survey};
+use super::crd_charts::{self, CrdChartUse};
 use super::engine::{Goal, ObjectGoal, Outcome, Role};
 use super::executor::{Finished, Task, execute};
-use super::session::CrdChart;
-use super::{Error, Failed, Location, Notice, Removal, Session};
+use super::session::CrdChartId;
+use super::{Error, Failed, Notice, ReleaseId, Removal, Session};
 use crate::helm::chart::Chart;
 use crate::kube::guard::DeletionPolicy;
-use crate::ownership::{self, Adoption, Claimant};
+use crate::ownership::{self, Adoption, Claim};
 
-pub async fn destroy(session: &Session, at: &Location, removal: &Removal, me: &Claimant) -> Result<(), Box<Failed>> {
-    let Finished { outcome, removed, .. } = remove(session, at, removal, me).await?;
+pub async fn destroy(session: &Session, release: &ReleaseId, removal: &Removal, me: &Claim) -> Result<(), Box<Failed>> {
+    let Finished { outcome, removed, .. } = remove(session, release, removal, me).await?;
     if let Outcome::Left(relation) = outcome {
-        session.waiter.warn(ownership::Notice::left(at.subject(), relation));
-    } else if let Some(removed) = removed.filter(|_| removal.companions) {
-        remove_companions(session, at, &removed.chart, removal).await?;
+        session.waiter.warn(ownership::Notice::left(release.subject(), relation));
+    } else if let Some(removed) = removed.filter(|_| removal.crd_charts) {
+        remove_crd_charts(session, release, &removed.chart, removal).await?;
     }
     Ok(())
 }
 
-async fn remove(session: &Session, at: &Location, removal: &Removal, me: &Claimant) -> Result<Finished, Box<Failed>> {
+async fn remove(
+    session: &Session,
+    release: &ReleaseId,
+    removal: &Removal,
+    me: &Claim,
+) -> Result<Finished, Box<Failed>> {
     let goal = Goal {
         role: if removal.policy == DeletionPolicy::Abandon { Role::Abandon } else { Role::Destroy },
         me: me.clone(),
@@ -29,27 +34,27 @@ async fn remove(session: &Session, at: &Location, removal: &Removal, me: &Claima
         runner: session.capabilities().await?,
         objects: ObjectGoal::default(),
     };
-    execute(session, at, goal, Task::Remove(removal)).await
+    execute(session, release, goal, Task::Remove(removal)).await
 }
 
-async fn remove_companions(session: &Session, app: &Location, chart: &Chart, removal: &Removal) -> Result<(), Error> {
-    for companion in chart.companions().into_iter().rev() {
-        let crds = CrdChart { cluster: app.cluster.clone(), chart: companion.chart };
+async fn remove_crd_charts(session: &Session, app: &ReleaseId, chart: &Chart, removal: &Removal) -> Result<(), Error> {
+    for crd_chart in chart.crd_charts().into_iter().rev() {
+        let crds = CrdChartId { cluster: app.cluster.clone(), chart: crd_chart.chart };
         let _turn = session.lock_crd_chart(&crds).await?;
         // Asked first: an app that is no longer being installed by the time of the survey has a release to show.
         let is_in_use = session.is_crd_chart_in_use(&crds);
         match crd_charts::survey(&session.waiter, app, &crds.chart).await? {
-            Survey::NotInstalled => {}
-            Survey::Needed(at, reason) => session.waiter.warn(Notice::CompanionKept(at, reason)),
-            Survey::Unused(at) if is_in_use || session.is_crd_chart_in_use(&crds) => {
+            CrdChartUse::NotInstalled => {}
+            CrdChartUse::Needed(release, reason) => session.waiter.warn(Notice::CrdChartKept(release, reason)),
+            CrdChartUse::Unused(release) if is_in_use || session.is_crd_chart_in_use(&crds) => {
                 session
                     .waiter
-                    .warn(Notice::CompanionKept(at, "an app that this run is installing needs it".to_owned()));
+                    .warn(Notice::CrdChartKept(release, "an app that this run is installing needs it".to_owned()));
             }
-            Survey::Unused(at) => {
+            CrdChartUse::Unused(release) => {
                 let removal = Removal { force: false, known_objects: Vec::new(), ..removal.clone() };
-                let nobody = Claimant::new(Adoption::Never);
-                remove(session, &at, &removal, &nobody).await.map_err(|failed| failed.error)?;
+                let nobody = Claim::new(Adoption::Never);
+                remove(session, &release, &removal, &nobody).await.map_err(|failed| failed.error)?;
             }
         }
     }

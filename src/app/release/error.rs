@@ -1,6 +1,6 @@
 //! What can go wrong with a release, and what the user should hear of even when nothing did.
 
-use super::Location;
+use super::ReleaseId;
 use crate::app::runner::Sizes;
 use crate::helm::archive::ArchiveError;
 use crate::helm::manifest::ObjectRef;
@@ -21,81 +21,85 @@ pub enum Error {
     )]
     Unfinished { failure: Failure, waiting_for: String },
     #[error(
-        "Waiting has used up nearly all of the time for {at}, so Helm was not started and nothing was changed. Apply \
+        "Waiting has used up nearly all of the time for {release}, so Helm was not started and nothing was changed. Apply \
          again, or increase {setting}."
     )]
-    TooLate { at: Location, setting: &'static str },
-    #[error("Helm failed on {at}:\n\n{log}")]
-    Helm { at: Location, log: String },
+    TooLate { release: ReleaseId, setting: &'static str },
+    #[error("Helm failed on {release}:\n\n{log}")]
+    Helm { release: ReleaseId, log: String },
     #[error(transparent)]
     Unhealthy(#[from] Box<Unhealthy>),
-    #[error("The manifest of {at} cannot be read, so its objects cannot be waited for. Remove `wait_for_objects`.")]
-    UnreadableManifest { at: Location },
     #[error(
-        "The cluster refused to restore these objects of {at}:\n{}\n\nIf a field cannot be changed back, put its new \
+        "The manifest of {release} cannot be read, so its objects cannot be waited for. Remove `wait_for_objects`."
+    )]
+    UnreadableManifest { release: ReleaseId },
+    #[error(
+        "The cluster refused to restore these objects of {release}:\n{}\n\nIf a field cannot be changed back, put its new \
          value in `values`, name it in `drift_ignore`, or delete the object and apply again.",
         refused.iter().map(|refused| format!("\n  {refused}")).collect::<String>()
     )]
-    NotRestored { at: Location, refused: Vec<Refused> },
-    #[error("{at} was deployed when the plan was made, and is not now. Nothing was changed. Plan and apply again.")]
-    ChangedSincePlan { at: Location },
+    NotRestored { release: ReleaseId, refused: Vec<Refused> },
     #[error(
-        "The upgrade of {at} needs {} from the chart's `crds/` folder, which Helm reads only for a first install. Set \
+        "{release} was deployed when the plan was made, and is not now. Nothing was changed. Plan and apply again."
+    )]
+    ChangedSincePlan { release: ReleaseId },
+    #[error(
+        "The upgrade of {release} needs {} from the chart's `crds/` folder, which Helm reads only for a first install. Set \
          `upgrade_crds = true`, and the provider applies that folder before each upgrade.",
         crds.join(", ")
     )]
-    MissingOwnCrd { at: Location, crds: Vec<String> },
-    #[error("The cluster refused a file of the chart's `crds/` folder, so {at} was not upgraded.\n\n{refused}")]
-    CrdRefused { at: Location, refused: Box<Refused> },
+    MissingOwnCrd { release: ReleaseId, crds: Vec<String> },
+    #[error("The cluster refused a file of the chart's `crds/` folder, so {release} was not upgraded.\n\n{refused}")]
+    CrdRefused { release: ReleaseId, refused: Box<Refused> },
     #[error("`upgrade_crds` cannot read the chart {chart}: {error}.")]
     Archive { chart: String, error: ArchiveError },
-    #[error("{wait}\n\nHelm's last run on {at} said:\n\n{log}")]
-    MissingPrerequisite { at: Location, wait: String, log: String },
-    #[error("Helm was started {attempts} times for {at} and never finished. The last time, {why}.")]
-    NeverRan { at: Location, attempts: u32, why: &'static str },
+    #[error("{wait}\n\nHelm's last run on {release} said:\n\n{log}")]
+    MissingPrerequisite { release: ReleaseId, wait: String, log: String },
+    #[error("Helm was started {attempts} times for {release} and never finished. The last time, {why}.")]
+    NeverRan { release: ReleaseId, attempts: u32, why: &'static str },
     #[error(
-        "Rancher passes the chart and its values to Helm in one Secret, whose limit is 1024 KiB. For {at}, the chart's \
+        "Rancher passes the chart and its values to Helm in one Secret, whose limit is 1024 KiB. For {release}, the chart's \
          archive has {} KiB and the values have {} KiB. Nothing was changed.\n\nLeave out values that only repeat the \
          chart's defaults, and move large files into a ConfigMap. If the archive alone is too large, publish the chart \
          without the subcharts, CRDs or files that you do not need.",
         sizes.chart.div_ceil(1024), sizes.values.div_ceil(1024)
     )]
-    TooLarge { at: Location, sizes: Sizes },
+    TooLarge { release: ReleaseId, sizes: Sizes },
     #[error(
-        "The values say `{KEPT}` at these keys, but {at} has no value there, has never worked, is being replaced, or \
+        "The values say `{KEPT}` at these keys, but {release} has no value there, has never worked, is being replaced, or \
          hides its values from this token: {}.\n\nHelm cannot be started. Give the real values, or remove the keys.",
         paths.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
     )]
-    NothingToKeep { at: Location, paths: KeyPaths },
+    NothingToKeep { release: ReleaseId, paths: KeyPaths },
     #[error("The provider cannot read an earlier revision that worked.")]
     NoGoodRevision,
     #[error(
-        "Rancher has no App for {at}, but the release's objects are still there. This happens after someone deletes \
+        "Rancher has no App for {release}, but the release's objects are still there. This happens after someone deletes \
          Helm's newest record. The token may not read Secrets, so it sees the release only through the App.\n\nAsk an \
          administrator to run this, which makes Rancher publish the App again:\n\n    kubectl annotate secret \
          --namespace {} --selector owner=helm,name={},status=deployed --overwrite republish=1",
-        at.namespace, at.name
+        release.namespace, release.name
     )]
-    AppMissing { at: Location },
+    AppMissing { release: ReleaseId },
     #[error(
-        "{at} is stuck in `uninstalling`, because a pre-delete hook failed. Such hooks often protect data. Correct what \
+        "{release} is stuck in `uninstalling`, because a pre-delete hook failed. Such hooks often protect data. Correct what \
          makes the hook fail, and destroy again. Or set `force_destroy = true`: an apply then restores the release, and a \
          destroy skips the hook."
     )]
-    Uninstalling { at: Location },
+    Uninstalling { release: ReleaseId },
     /// `hook` is the one that failed, if that was the cause.
-    #[error("Helm could not uninstall {at}:\n\n{log}{}", hook.as_deref().map(hook_advice).unwrap_or_default())]
-    Uninstall { at: Location, log: String, hook: Option<String> },
+    #[error("Helm could not uninstall {release}:\n\n{log}{}", hook.as_deref().map(hook_advice).unwrap_or_default())]
+    Uninstall { release: ReleaseId, log: String, hook: Option<String> },
     #[error(
-        "{at} is stuck in `{status}`. To repair it, apply with a token that may read and write Secrets in its \
+        "{release} is stuck in `{status}`. To repair it, apply with a token that may read and write Secrets in its \
          namespace."
     )]
-    CannotRepair { at: Location, status: &'static str },
+    CannotRepair { release: ReleaseId, status: &'static str },
     #[error(
-        "The chart {chart:?} must be installed as {fixed}, but this release is {at}. To reinstall it there, apply with \
+        "The chart {chart:?} must be installed as {fixed}, but this release is {release}. To reinstall it there, apply with \
          `-replace` for this resource."
     )]
-    FixedElsewhere { at: Location, chart: String, fixed: Box<Location> },
+    FixedElsewhere { release: ReleaseId, chart: String, fixed: Box<ReleaseId> },
     #[error("Helm 4, which Rancher {0} runs, cannot combine `force_upgrade` with `take_ownership`. Set only one.")]
     ForceAndOwnership(String),
     #[error("A step did not fit the state of the release. This is a bug in the rancherapps provider.")]
@@ -140,58 +144,58 @@ pub enum Notice {
         "The earlier chart forced its own names on the release, and Helm cannot move a release. So the new chart was \
          installed at {0} too. To install it at the configured `name` and `namespace`, use `-replace`."
     )]
-    NotMoved(Location),
+    NotMoved(ReleaseId),
     #[error(
         "An earlier apply started work on {0} and did not see it end, so the release may not be as the state shows \
          it. The next apply waits for that work, and then brings the release to the configuration."
     )]
-    Unfinished(Location),
+    Unfinished(ReleaseId),
     #[error(
         "The values of {0} set `global` to null, and the chart's schema refuses the values that Rancher adds there. So \
          the chart was not told of the registry {1}. Set the chart's own value for the registry, and use \
          `inject_globals = false` in place of the null."
     )]
-    RegistryNotSent(Location, String),
+    RegistryNotSent(ReleaseId, String),
     #[error(
         "Helm's record of {0} had kinds that this cluster no longer serves, so Helm could neither upgrade nor uninstall \
          it. The record was corrected: {1}. No object was changed by this."
     )]
-    RemovedKinds(Location, String),
+    RemovedKinds(ReleaseId, String),
     #[error("Objects of {0} could not be compared with the release, so their drift is neither shown nor repaired. {1}")]
-    DriftNotChecked(Location, String),
+    DriftNotChecked(ReleaseId, String),
     #[error("An operation on {0} was cancelled before Helm ran, because {1}.")]
-    Cancelled(Location, String),
+    Cancelled(ReleaseId, String),
     #[error(
         "The provider could not write the Secret that records which resources manage {0}. The token, a quota or an \
          admission policy does not allow it. Until it can, the release cannot be shared, and an interrupted operation may be \
          missing from the next plan."
     )]
-    MarksRefused(Location),
+    MarksRefused(ReleaseId),
     #[error(
         "The chart {1} needs a newer version of {0}, so that release was upgraded although a resource of its own holds \
          it. Raise `chart_version` in that resource too, or its next apply will downgrade the CRDs."
     )]
-    CompanionUpgraded(Location, String),
+    CrdChartUpgraded(ReleaseId, String),
     #[error("This chart of Rancher's forces its own name or namespace, so the release is {0}.")]
-    FixedNames(Location),
+    FixedNames(ReleaseId),
     #[error(
         "An earlier install of {0} never completed. Helm's records of it were deleted, so that it could be installed \
          again."
     )]
-    Reinstalled(Location),
+    Reinstalled(ReleaseId),
     #[error(
         "Helm may have no record of the objects of {0} now. They keep running, and the next install takes them over."
     )]
-    MayBeUntracked(Location),
+    MayBeUntracked(ReleaseId),
     #[error(
         "The newest revision of {0} was stuck in `{1}` with no Helm running. It was marked failed, so that Helm can upgrade it."
     )]
-    Unlocked(Location, &'static str),
+    Unlocked(ReleaseId, &'static str),
     #[error(
         "The token may not read Secrets in the namespace of {0}, where Helm keeps its records. So a plan may not show \
          changes to its values, a stuck release cannot be repaired, and `atomic` may be unable to roll back."
     )]
-    NoSecrets(Location),
+    NoSecrets(ReleaseId),
     #[error(
         "The token may not read Rancher's settings, so charts get no default registry. If the cluster needs one, set \
          `system_default_registry`."
@@ -200,22 +204,22 @@ pub enum Notice {
     #[error("The namespace {namespace} already exists in {found}. It is not moved to {wanted}.")]
     OtherProject { namespace: String, found: String, wanted: String },
     #[error("Because of `atomic`, {0} was rolled back to the chart and values of its last good revision.")]
-    RolledBack(Location),
+    RolledBack(ReleaseId),
     #[error("Because of `atomic`, the failed install of {0} was removed.")]
-    Removed(Location),
+    Removed(ReleaseId),
     #[error("`atomic` could not undo the failure of {0}: {1}")]
-    NotUndone(Location, String),
+    NotUndone(ReleaseId, String),
     #[error(
         "{0} removed itself before this apply, so the provider cannot tell whether it succeeded. Helm runs it again at \
          the next upgrade."
     )]
     JobGone(ObjectRef),
     #[error("{0} was uninstalled without its hooks, because they failed.")]
-    HooksSkipped(Location),
+    HooksSkipped(ReleaseId),
     #[error("{0} is uninstalled, but Helm reported:\n\n{1}")]
-    UninstalledWithErrors(Location, String),
+    UninstalledWithErrors(ReleaseId, String),
     #[error("`delete_crd_charts` left {0} installed: {1}.")]
-    CompanionKept(Location, String),
+    CrdChartKept(ReleaseId, String),
 }
 
 impl Reportable for Notice {
@@ -231,7 +235,7 @@ impl Reportable for Notice {
             Self::DriftNotChecked(..) => headline!("Drift not checked").on("repair_drift"),
             Self::Cancelled(..) => headline!("Operation cancelled"),
             Self::MarksRefused(_) => headline!("Holders not recorded"),
-            Self::CompanionUpgraded(..) => headline!("CRD chart upgraded"),
+            Self::CrdChartUpgraded(..) => headline!("CRD chart upgraded"),
             Self::NoSecrets(_) => headline!("Token may not read Secrets"),
             Self::NoRegistry => headline!("Default registry unknown"),
             Self::OtherProject { .. } => headline!("Namespace is not in this project").on("project_id"),
@@ -240,7 +244,7 @@ impl Reportable for Notice {
             Self::JobGone(_) => headline!("Result of a Job is not known").on("wait_for_objects"),
             Self::HooksSkipped(_) => headline!("Hooks skipped"),
             Self::UninstalledWithErrors(..) => headline!("Uninstalled with errors"),
-            Self::CompanionKept(..) => headline!("CRD chart kept"),
+            Self::CrdChartKept(..) => headline!("CRD chart kept"),
         }
     }
 }

@@ -1,20 +1,20 @@
 //! What a deploy would do with a release as it is now. For plans: nothing here does I/O.
 
 use super::engine::{self, Journal, Reason, Role, Step};
-use super::observe::{Requests, Snapshot};
-use super::{Error, History, Location, Wanted, globals};
+use super::observe::{ReleaseSnapshot, Requests};
+use super::{Error, ReleaseHistory, ReleaseId, WantedRelease, globals};
 use crate::app::runner::Capabilities;
 use crate::catalog::index::chart::Query;
 use crate::helm::archive::Archive;
 use crate::helm::record::Status;
 use crate::helm::values::Values;
-use crate::ownership::{Claimant, Match, Refusal, Rival};
+use crate::ownership::{Claim, Match, OtherOwner, Refusal};
 use crate::rancher::server_version;
 use crate::wait::Facts;
 
-pub struct Outlook<'a> {
-    pub wanted: &'a Wanted,
-    pub history: &'a History,
+pub struct Forecast<'a> {
+    pub wanted: &'a WantedRelease,
+    pub history: &'a ReleaseHistory,
     pub facts: &'a Facts,
 }
 
@@ -36,7 +36,7 @@ impl SentValues {
     }
 }
 
-impl Outlook<'_> {
+impl Forecast<'_> {
     /// The chart that would be sent.
     pub fn query(&self) -> Query {
         self.wanted.query_for(self.history)
@@ -54,32 +54,32 @@ impl Outlook<'_> {
     }
 
     /// Fails if Helm cannot be run with the arguments, whatever the chart.
-    pub fn check_arguments(&self, at: &Location) -> Result<(), Error> {
+    pub fn check_arguments(&self, release: &ReleaseId) -> Result<(), Error> {
         let (flags, server) = (&self.wanted.flags, &self.facts.settings.version);
         if flags.force && flags.take_ownership && server.has(server_version::HELM_4) {
             return Err(Error::ForceAndOwnership(server.to_string()));
         }
-        self.wanted.check_kept_values(at, self.history)
+        self.wanted.check_kept_values(release, self.history)
     }
 
-    pub fn refusal_of_create(&self, at: &Location, me: &Claimant) -> Option<Refusal> {
-        self.refusal(at, me, Role::Create)
+    pub fn refusal_of_create(&self, release: &ReleaseId, me: &Claim) -> Option<Refusal> {
+        self.refusal(release, me, Role::Create)
     }
 
-    pub fn refusal_of_update(&self, at: &Location, me: &Claimant) -> Option<Refusal> {
-        self.refusal(at, me, Role::Update)
+    pub fn refusal_of_update(&self, release: &ReleaseId, me: &Claim) -> Option<Refusal> {
+        self.refusal(release, me, Role::Update)
     }
 
-    pub(super) fn refusal(&self, at: &Location, me: &Claimant, role: Role) -> Option<Refusal> {
+    pub(super) fn refusal(&self, release: &ReleaseId, me: &Claim, role: Role) -> Option<Refusal> {
         self.history.installed()?;
         let comparison = self.wanted.compare(self.history, self.facts);
-        let observed = Snapshot::of(self.history.clone()).summary(&Requests::default(), comparison, None);
+        let observed = ReleaseSnapshot::of(self.history.clone()).summary(&Requests::default(), comparison, None);
         // No refusal depends on the runner.
         match engine::next(&observed, &self.wanted.goal(role, me, Capabilities::default()), &Journal::default()) {
             // It may have made no object, and would then be replaced.
-            Step::Fail(Reason::Exists(Rival::Tool)) if comparison.same_chart && !self.history.has_served() => None,
-            Step::Fail(Reason::Exists(rival)) => Some(self.history.refusal_of_create(at, rival)),
-            Step::Fail(Reason::NotHeld(rival)) => Some(Refusal::NotHeld(at.subject(), rival)),
+            Step::Fail(Reason::Exists(OtherOwner::Tool)) if comparison.same_chart && !self.history.has_served() => None,
+            Step::Fail(Reason::Exists(other_owner)) => Some(self.history.refusal_of_create(release, other_owner)),
+            Step::Fail(Reason::NotHeld(other_owner)) => Some(Refusal::NotHeld(release.subject(), other_owner)),
             _ => None,
         }
     }

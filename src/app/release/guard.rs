@@ -5,12 +5,12 @@
 use serde_json::json;
 
 use super::operation::deployed_objects;
-use super::{History, Location};
+use super::{ReleaseHistory, ReleaseId};
 use crate::helm::manifest::{self, Declared, ObjectRef, RESOURCE_POLICY, is_built_in};
 use crate::kube::guard::{self, CannotKeep, Deletion, DeletionPolicy, Kept, Survey};
 use crate::rancher::objects::AnyObject;
 use crate::rancher::releases::Revision;
-use crate::rancher::{Kind, Optional};
+use crate::rancher::{ErrorKind, Optional};
 use crate::wait::{Failure, OUTDATED, Waiter, Written};
 
 /// Tells the provider's annotation from the chart's own, so that `deletion_policy = "delete"` can take it back.
@@ -44,7 +44,7 @@ fn declared(revision: &Revision) -> Vec<Declared> {
 /// What `policy` keeps if the objects of `revision` that `is_leaving` accepts are deleted. Changes nothing.
 pub async fn survey(
     waiter: &Waiter,
-    at: &Location,
+    release: &ReleaseId,
     revision: &Revision,
     policy: DeletionPolicy,
     is_leaving: impl Fn(&ObjectRef) -> bool,
@@ -52,27 +52,27 @@ pub async fn survey(
     let own = declared(revision);
     let objects: Vec<_> = own.iter().map(|own| own.reference.clone()).filter(&is_leaving).collect();
     let with_hooks: Vec<_> =
-        deployed_objects(revision).iter().filter(|it| is_leaving(it)).map(|it| it.or_in(&at.namespace)).collect();
+        deployed_objects(revision).iter().filter(|it| is_leaving(it)).map(|it| it.or_in(&release.namespace)).collect();
     let goes_too = |object: &AnyObject| {
         let label = |key: &str| object.metadata.labels.get(key).map(String::as_str);
-        let is_record = matches!(label("owner"), Some("helm" | "rancherapps")) && label("name") == Some(&at.name);
+        let is_record = matches!(label("owner"), Some("helm" | "rancherapps")) && label("name") == Some(&release.name);
         object.reference().is_among(&with_hooks) || (is_record && objects.len() == own.len())
     };
-    Deletion { policy, objects: &objects, own: &own, namespace: &at.namespace, goes_too: &goes_too }
+    Deletion { policy, objects: &objects, own: &own, namespace: &release.namespace, goes_too: &goes_too }
         .survey(waiter)
         .await
 }
 
 pub async fn before_uninstall(
     waiter: &Waiter,
-    at: &Location,
+    release: &ReleaseId,
     newest: &Revision,
     policy: DeletionPolicy,
 ) -> Result<Protection, Failure> {
-    let survey = survey(waiter, at, newest, policy, |_| true).await?;
+    let survey = survey(waiter, release, newest, policy, |_| true).await?;
     let mark = |mut object: Declared| {
         let is_marked = object.body["metadata"]["annotations"][KEPT_BY_PROVIDER].is_string();
-        let is_kept = survey.keeps(&object.reference.or_in(&at.namespace)).is_some();
+        let is_kept = survey.keeps(&object.reference.or_in(&release.namespace)).is_some();
         if is_marked || (is_kept && !object.is_kept()) {
             object.set_metadata("annotations", RESOURCE_POLICY, is_kept.then_some("keep"));
             object.set_metadata("annotations", KEPT_BY_PROVIDER, is_kept.then_some("true"));
@@ -81,7 +81,7 @@ pub async fn before_uninstall(
     };
     let first_to_mark = declared(newest).into_iter().find(|object| mark(object.clone()) != *object);
     let mut written = None;
-    if let Some(object) = first_to_mark.map(|object| object.reference.or_in(&at.namespace)) {
+    if let Some(object) = first_to_mark.map(|object| object.reference.or_in(&release.namespace)) {
         if newest.manifest().is_none() {
             let why = "the token may not change Secrets in the release's namespace, where Helm keeps its record";
             return Err(CannotKeep { object, why: why.to_owned() }.into());
@@ -89,9 +89,9 @@ pub async fn before_uninstall(
         let write = || async {
             let rewritten =
                 waiter.api().change_manifest(newest, |text| manifest::rewrite(text, |it| Some(mark(it)))).await;
-            rewritten.unless(&OUTDATED).map_err(|error| CannotKeep::hold(&object, error))
+            rewritten.none_on(&OUTDATED).map_err(|error| CannotKeep::hold(&object, error))
         };
-        written = Some(waiter.until(at.gate(), write).await?.into());
+        written = Some(waiter.until(release.waiting_for(), write).await?.into());
     }
     if survey.release_claims(waiter).await? {
         written.get_or_insert(Written::Done);
@@ -102,8 +102,8 @@ pub async fn before_uninstall(
 /// Only Helm knows which objects an upgrade drops, so each is protected as if it alone were dropped.
 pub async fn before_upgrade(
     waiter: &Waiter,
-    at: &Location,
-    history: &History,
+    release: &ReleaseId,
+    history: &ReleaseHistory,
     policy: DeletionPolicy,
 ) -> Result<Protection, Failure> {
     let mut own: Vec<_> = history.revisions.iter().flat_map(declared).collect();
@@ -112,8 +112,13 @@ pub async fn before_upgrade(
     let objects: Vec<_> = own.iter().map(|own| own.reference.clone()).collect();
     // Even `delete` must know what is data, to take back what an earlier upgrade has written.
     let everything = DeletionPolicy::KeepData;
-    let deletion =
-        Deletion { policy: everything, objects: &objects, own: &own, namespace: &at.namespace, goes_too: &|_| false };
+    let deletion = Deletion {
+        policy: everything,
+        objects: &objects,
+        own: &own,
+        namespace: &release.namespace,
+        goes_too: &|_| false,
+    };
     let mut survey = deletion.survey(waiter).await?;
     for Kept { object, reason, .. } in survey.kept.iter().filter(|kept| kept.made_by.is_none()) {
         let is_kept_by_chart = own.iter().any(|own| {
@@ -134,8 +139,8 @@ pub async fn before_upgrade(
 
 async fn mark_live(waiter: &Waiter, object: &ObjectRef, is_kept: bool) -> Result<(), Failure> {
     let write = || async {
-        let Some(at) = waiter.api().locate_in_any_version(object, "").await? else { return Ok(()) };
-        let annotations = match waiter.api().object(&at).await.unless(&[Kind::Forbidden])? {
+        let Some(path) = waiter.api().locate_in_any_version(object, "").await? else { return Ok(()) };
+        let annotations = match waiter.api().object(&path).await.none_on(&[ErrorKind::Forbidden])? {
             Some(None) => return Ok(()),
             found => found.flatten().map(|live| live.metadata.annotations).unwrap_or_default(),
         };
@@ -146,7 +151,7 @@ async fn mark_live(waiter: &Waiter, object: &ObjectRef, is_kept: bool) -> Result
         if !is_as_wanted {
             let edits =
                 json!({RESOURCE_POLICY: is_kept.then_some("keep"), KEPT_BY_PROVIDER: is_kept.then_some("true")});
-            let patched = waiter.api().patch_object(&at, &json!({"metadata": {"annotations": edits}})).await;
+            let patched = waiter.api().patch_object(&path, &json!({"metadata": {"annotations": edits}})).await;
             patched.optional().map_err(|error| CannotKeep::hold(object, error))?;
         }
         Ok(())
@@ -155,14 +160,14 @@ async fn mark_live(waiter: &Waiter, object: &ObjectRef, is_kept: bool) -> Result
 }
 
 /// Those of `kept` that the release no longer has.
-pub fn left_behind(mut kept: Vec<Kept>, at: &Location, history: &History) -> Vec<Kept> {
+pub fn left_behind(mut kept: Vec<Kept>, release: &ReleaseId, history: &ReleaseHistory) -> Vec<Kept> {
     if !kept.is_empty() {
         let present: Vec<_> = history
             .installed()
             .map(declared)
             .into_iter()
             .flatten()
-            .map(|it| it.reference.or_in(&at.namespace))
+            .map(|it| it.reference.or_in(&release.namespace))
             .collect();
         kept.retain(|kept| !kept.made_by.as_ref().unwrap_or(&kept.object).is_among(&present));
     }

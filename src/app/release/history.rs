@@ -5,15 +5,15 @@ use std::time::Duration;
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
-use super::marks::{self, Marks, Request, Secrets};
-use super::{Location, globals};
+use super::marks::{self, RecordedRequest, ReleaseMetadata, Secrets};
+use super::{ReleaseId, globals};
 use crate::app::runner::description;
 use crate::helm::record::Status;
 use crate::helm::values::Values;
-use crate::ownership::{Holders, Live, Match, OWNER, Refusal, Rival};
+use crate::ownership::{Holders, Live, Match, OWNER, OtherOwner, Refusal};
 use crate::rancher::kube::{Metadata, timestamp};
 use crate::rancher::releases::{Revision, Revisions};
-use crate::rancher::{ApiError, ClusterApi, Kind};
+use crate::rancher::{ApiError, ClusterApi, ErrorKind};
 use crate::wait::{Failure, Waiter};
 
 /// An App is collected with its revision's Secret, and can be missing for a moment before the next is published.
@@ -21,7 +21,7 @@ pub(super) const APP_LAG: Duration = Duration::from_secs(3);
 
 /// What a token can see of a release.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum View {
+pub enum Visibility {
     /// Helm's records and the provider's marks.
     #[default]
     Records,
@@ -33,35 +33,35 @@ pub enum View {
 pub(super) struct StoredMarks {
     /// Of their Secret.
     pub metadata: Metadata,
-    pub marks: Marks,
+    pub marks: ReleaseMetadata,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct History {
+pub struct ReleaseHistory {
     /// Oldest first.
     pub revisions: Vec<Revision>,
-    pub(super) view: View,
+    pub(super) view: Visibility,
     pub(super) stored: Option<StoredMarks>,
 }
 
-impl History {
-    pub async fn read(api: ClusterApi<'_>, at: &Location, which: Revisions) -> Result<Self, ApiError> {
-        let history = match api.release_secrets(&at.namespace, &at.name, which).await {
+impl ReleaseHistory {
+    pub async fn read(api: ClusterApi<'_>, release: &ReleaseId, which: Revisions) -> Result<Self, ApiError> {
+        let history = match api.release_secrets(&release.namespace, &release.name, which).await {
             Ok(mut found) => {
                 // Superseded revisions alone are still a release.
                 if found.revisions.is_empty() && which == Revisions::Current {
-                    found = api.release_secrets(&at.namespace, &at.name, Revisions::All).await?;
+                    found = api.release_secrets(&release.namespace, &release.name, Revisions::All).await?;
                 }
                 // Marks that someone has damaged say nothing, so the revisions' annotations count instead.
                 let stored = found.marks.map(|secret| StoredMarks {
                     marks: serde_json::from_slice(&secret.json).unwrap_or_default(),
                     metadata: secret.metadata,
                 });
-                Self { revisions: found.revisions, view: View::Records, stored }
+                Self { revisions: found.revisions, view: Visibility::Records, stored }
             }
-            Err(error) if error.kind == Kind::Forbidden && !api.may_list_secrets(&at.namespace).await? => {
-                let app = api.app(&at.namespace, &at.name).await?;
-                Self { revisions: app.into_iter().collect(), view: View::App, stored: None }
+            Err(error) if error.kind == ErrorKind::Forbidden && !api.may_list_secrets(&release.namespace).await? => {
+                let app = api.app(&release.namespace, &release.name).await?;
+                Self { revisions: app.into_iter().collect(), view: Visibility::App, stored: None }
             }
             Err(error) => return Err(error),
         };
@@ -70,19 +70,19 @@ impl History {
     }
 
     /// Reads through passing faults. An absent App counts only if it stays absent.
-    pub async fn wait(waiter: &Waiter, at: &Location, which: Revisions) -> Result<Self, Failure> {
-        let read = || waiter.ask(at.gate(), || Self::read(waiter.api(), at, which));
+    pub async fn wait(waiter: &Waiter, release: &ReleaseId, which: Revisions) -> Result<Self, Failure> {
+        let read = || waiter.ask(release.waiting_for(), || Self::read(waiter.api(), release, which));
         let history = read().await?;
         if !history.is_app_only() || history.newest().is_some() {
             return Ok(history);
         }
-        waiter.pause(&at.gate(), "Rancher shows no App for it, perhaps only for a moment", APP_LAG).await?;
+        waiter.pause(&release.waiting_for(), "Rancher shows no App for it, perhaps only for a moment", APP_LAG).await?;
         read().await
     }
 
     /// Whether the token may not read Secrets, so that this is only Rancher's App.
     pub fn is_app_only(&self) -> bool {
-        self.view == View::App
+        self.view == Visibility::App
     }
 
     pub fn has_marks(&self) -> bool {
@@ -143,7 +143,7 @@ impl History {
         Some(own.filtered(|path| own.get(path).is_some_and(|value| value.is_number() || is_public(value.to_string()))))
     }
 
-    pub(super) fn request(&self) -> Option<&Request> {
+    pub(super) fn request(&self) -> Option<&RecordedRequest> {
         self.stored.as_ref()?.marks.request.as_ref()
     }
 
@@ -154,9 +154,13 @@ impl History {
         whole.and_then(|time| time.format(&Rfc3339).ok()).unwrap_or_default()
     }
 
-    pub(super) fn refusal_of_create(&self, at: &Location, rival: Rival) -> Refusal {
+    pub(super) fn refusal_of_create(&self, release: &ReleaseId, other_owner: OtherOwner) -> Refusal {
         let describe = |it: &Revision| format!("{} {}, {}", it.chart.name, it.chart.version, it.status().as_str());
-        Refusal::Exists { subject: at.subject(), rival, found: self.newest().map(describe).unwrap_or_default() }
+        Refusal::Exists {
+            subject: release.subject(),
+            other_owner,
+            found: self.newest().map(describe).unwrap_or_default(),
+        }
     }
 
     /// The release as the rules of ownership see it, for a resource that does not change it.
@@ -178,7 +182,7 @@ impl History {
             (Some(marks), _) if stamped.is_some_and(|id| marks.holders.contains(id)) => marks.holders.clone(),
             (_, newest) => match stamped {
                 Some(id) => Holders::only(id),
-                None if newest.is_some_and(is_companion) => Holders::nobody(),
+                None if newest.is_some_and(is_crd_chart) => Holders::nobody(),
                 None => Holders::default(),
             },
         }
@@ -190,9 +194,14 @@ impl History {
     }
 
     /// The marks that describe the release as it is now, with these holders and secrets added to the known ones.
-    pub(super) fn marks_for(&self, holders: Holders, secrets: &Secrets, request: Option<Request>) -> Marks {
+    pub(super) fn marks_for(
+        &self,
+        holders: Holders,
+        secrets: &Secrets,
+        request: Option<RecordedRequest>,
+    ) -> ReleaseMetadata {
         let newest = self.installed();
-        Marks {
+        ReleaseMetadata {
             holders,
             secrets: self.secrets().joined(secrets),
             first_deployed: newest.and_then(|newest| newest.info.first_deployed.clone()),
@@ -202,12 +211,12 @@ impl History {
     }
 }
 
-fn describes(marks: &Marks, newest: &Revision) -> bool {
+fn describes(marks: &ReleaseMetadata, newest: &Revision) -> bool {
     timestamp(&marks.first_deployed).is_some_and(|time| Some(time) == timestamp(&newest.info.first_deployed))
 }
 
-pub(super) fn is_companion(revision: &Revision) -> bool {
-    marks::get(revision, marks::COMPANION_OF).is_some()
+pub(super) fn is_crd_chart(revision: &Revision) -> bool {
+    marks::get(revision, marks::CRD_CHART_OF).is_some()
 }
 
 /// A rollback copies the annotations of an earlier revision, but is never the provider's work.
@@ -225,7 +234,7 @@ mod tests {
     const INSTALLED: &str = "2026-01-01T10:00:00Z";
 
     /// Revisions from `first` on. Each is the id that it carries, with a leading `<` for a rollback.
-    fn history(first: u32, stamps: &[&str], marks: Option<Marks>) -> History {
+    fn history(first: u32, stamps: &[&str], marks: Option<ReleaseMetadata>) -> ReleaseHistory {
         let revision = |(stamp, number): (&&str, u32)| {
             let mut revision = Revision { number, ..Revision::default() };
             revision.info.first_deployed = Some(INSTALLED.to_owned());
@@ -235,12 +244,16 @@ mod tests {
             revision
         };
         let stored = marks.map(|marks| StoredMarks { metadata: Metadata::default(), marks });
-        History { revisions: stamps.iter().zip(first..).map(revision).collect(), view: View::Records, stored }
+        ReleaseHistory {
+            revisions: stamps.iter().zip(first..).map(revision).collect(),
+            view: Visibility::Records,
+            stored,
+        }
     }
 
-    fn held_by(id: &str, first_deployed: Option<&str>) -> Option<Marks> {
+    fn held_by(id: &str, first_deployed: Option<&str>) -> Option<ReleaseMetadata> {
         let first_deployed = first_deployed.map(str::to_owned);
-        Some(Marks { holders: Holders::only(id), first_deployed, revision: 2, ..Marks::default() })
+        Some(ReleaseMetadata { holders: Holders::only(id), first_deployed, revision: 2, ..ReleaseMetadata::default() })
     }
 
     #[test]

@@ -3,16 +3,16 @@
 use std::fmt;
 
 use crate::helm::chart::Chart;
-use crate::ownership::Subject;
+use crate::ownership::ObjectName;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Location {
+pub struct ReleaseId {
     pub cluster: String,
     pub namespace: String,
     pub name: String,
 }
 
-impl Location {
+impl ReleaseId {
     /// Where `chart` goes when asked for here.
     pub fn for_chart(&self, chart: &Chart) -> Self {
         Self {
@@ -22,18 +22,18 @@ impl Location {
         }
     }
 
-    pub fn subject(&self) -> Subject {
-        Subject { kind: "release", id: self.to_string() }
+    pub fn subject(&self) -> ObjectName {
+        ObjectName { kind: "release", id: self.to_string() }
     }
 
     /// What a wait on the release is called.
-    pub(super) fn gate(&self) -> String {
+    pub(super) fn waiting_for(&self) -> String {
         format!("release {}", self.name)
     }
 }
 
 /// As an import id.
-impl fmt::Display for Location {
+impl fmt::Display for ReleaseId {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{}.{}/{}", self.cluster, self.namespace, self.name)
     }

@@ -1,9 +1,9 @@
 //! What the provider records about a release, in two places.
 //!
-//! [`Marks`] are in a small Secret of their own beside Helm's records. They outlive Helm's pruning of old revisions,
-//! and can be written without touching a record. The chart annotations go into each revision that the provider makes,
-//! and from there into Rancher's App. They are all that a token without access to Secrets can see or write, and all
-//! that version 0.1.0 left.
+//! [`ReleaseMetadata`] are in a small Secret of their own beside Helm's records. They outlive Helm's pruning of old
+//! revisions, and can be written without touching a record. The chart annotations go into each revision that the
+//! provider makes, and from there into Rancher's App. They are all that a token without access to Secrets can see or
+//! write, and all that version 0.1.0 left.
 
 use std::collections::BTreeSet;
 
@@ -21,7 +21,7 @@ use crate::rancher::releases::Revision;
 /// Unique to one request to run Helm.
 pub const REQUEST: &str = "rancherapps/request";
 /// The chart that this one was installed for.
-pub const COMPANION_OF: &str = "rancherapps/companion-of";
+pub const CRD_CHART_OF: &str = "rancherapps/companion-of";
 /// The registry that was injected. An App shows no values.
 pub(super) const REGISTRY: &str = "rancherapps/registry";
 /// The release got that registry outside this provider.
@@ -42,7 +42,7 @@ pub(super) const SOURCE_TYPE: &str = "catalog.cattle.io/ui-source-repo-type";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Marks {
+pub(super) struct ReleaseMetadata {
     pub holders: Holders,
     pub secrets: Secrets,
     /// When the release was first installed. It tells this release from a later one of the same name.
@@ -50,11 +50,11 @@ pub(super) struct Marks {
     /// The newest revision when this was written.
     pub revision: u32,
     /// A request to run Helm whose end no run has seen.
-    pub request: Option<Request>,
+    pub request: Option<RecordedRequest>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Request {
+pub(super) struct RecordedRequest {
     pub marker: String,
     /// The id of the resource that sent it.
     pub holder: String,

@@ -38,12 +38,12 @@ pub use deploy::{create, label_namespace, place_in_project, update, update_objec
 pub use destroy::destroy;
 pub use error::{Error, Notice};
 pub use executor::Failed;
-pub use forecast::{Outlook, SentValues};
-pub use history::History;
-pub use location::Location;
+pub use forecast::{Forecast, SentValues};
+pub use history::ReleaseHistory;
+pub use location::ReleaseId;
 pub use namespace::NamespaceKeys;
 pub use objects::{ObjectOptions, check_drift};
 pub use observe::{has_unfinished_work, objects_remain};
 pub use positions::Positions;
 pub use session::Session;
-pub use wanted::{Removal, Wanted};
+pub use wanted::{Removal, WantedRelease};

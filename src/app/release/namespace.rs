@@ -5,10 +5,10 @@
 
 use serde_json::json;
 
-use super::Location;
+use super::ReleaseId;
 use crate::rancher::kube::Strings;
 use crate::rancher::objects::{self, Apply, Collection};
-use crate::rancher::{Kind, Optional};
+use crate::rancher::{ErrorKind, Optional};
 use crate::wait::{Failure, Pending, Waiter, advising_on_rights};
 
 const RIGHTS_ADVICE: &str = "`namespace_labels` and `namespace_annotations` need the right to patch the namespace. For \
@@ -21,8 +21,8 @@ pub struct NamespaceKeys {
     pub annotations: Strings,
 }
 
-fn namespace_of(at: &Location) -> objects::Location {
-    Collection::core("Namespace", "namespaces", "").member(&at.namespace)
+fn namespace_of(release: &ReleaseId) -> objects::ObjectPath {
+    Collection::core("Namespace", "namespaces", "").member(&release.namespace)
 }
 
 impl NamespaceKeys {
@@ -31,26 +31,26 @@ impl NamespaceKeys {
     }
 
     /// Everyone's keys, of which an absent namespace has none. `None` if the token may not read it.
-    pub async fn read(waiter: &Waiter, at: &Location) -> Result<Option<Self>, Failure> {
-        let read = || async { Ok(waiter.api().object(&namespace_of(at)).await.unless(&[Kind::Forbidden])?) };
-        let namespace = waiter.until(format!("namespace {}", at.namespace), read).await?;
+    pub async fn read(waiter: &Waiter, release: &ReleaseId) -> Result<Option<Self>, Failure> {
+        let read = || async { Ok(waiter.api().object(&namespace_of(release)).await.none_on(&[ErrorKind::Forbidden])?) };
+        let namespace = waiter.until(format!("namespace {}", release.namespace), read).await?;
         let metadata = namespace.map(|found| found.map(|found| found.metadata).unwrap_or_default());
         Ok(metadata.map(|metadata| Self { labels: metadata.labels, annotations: metadata.annotations }))
     }
 
     /// Makes these the release's only keys. It creates the namespace if that is absent.
-    pub async fn apply(&self, waiter: &Waiter, at: &Location) -> Result<(), Failure> {
-        let metadata = json!({"name": at.namespace, "labels": self.labels, "annotations": self.annotations});
+    pub async fn apply(&self, waiter: &Waiter, release: &ReleaseId) -> Result<(), Failure> {
+        let metadata = json!({"name": release.namespace, "labels": self.labels, "annotations": self.annotations});
         let body = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
-        let field_manager = &format!("rancherapps-app-{}", at.name);
+        let field_manager = &format!("rancherapps-app-{}", release.name);
         let apply = || async {
             let how = Apply { field_manager, force: true, dry_run: false };
-            let applied = waiter.api().apply_object(&namespace_of(at), &body, how).await;
+            let applied = waiter.api().apply_object(&namespace_of(release), &body, how).await;
             match advising_on_rights(applied, RIGHTS_ADVICE)?.metadata.deletion_timestamp {
-                Some(_) => Pending::coming("it is being deleted, and will then be created again").hold(),
+                Some(_) => Pending::expected("it is being deleted, and will then be created again").not_ready(),
                 None => Ok(()),
             }
         };
-        waiter.until(format!("the labels and annotations of namespace {}", at.namespace), apply).await
+        waiter.until(format!("the labels and annotations of namespace {}", release.namespace), apply).await
     }
 }

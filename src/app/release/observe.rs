@@ -5,19 +5,19 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::engine::{self, Author, Found, Life, MarksState, Observed};
+use super::engine::{self, Author, InstalledRelease, MarksState, Observed, ServiceHistory};
 use super::history::is_rollback;
 use super::marks::{self, Secrets};
 use super::removed_kinds::{self, RemovedKind};
-use super::{History, Location};
+use super::{ReleaseHistory, ReleaseId};
 use crate::app::runner::description::marker_of;
-use crate::app::runner::liveness::{self, Activity, Progress};
+use crate::app::runner::liveness::{self, Activity, PodProgress};
 use crate::helm::manifest::ObjectRef;
-use crate::ownership::{Claimant, Match};
+use crate::ownership::{Claim, Match};
 use crate::rancher::action::Operation;
 use crate::rancher::kube::timestamp;
 use crate::rancher::releases::{Revision, Revisions};
-use crate::rancher::{ApiError, ClusterApi, Kind, Optional};
+use crate::rancher::{ApiError, ClusterApi, ErrorKind, Optional};
 use crate::wait::{Failure, Waiter};
 
 /// Rancher kills an operation's pod at this age, so a revision pending for longer is dead.
@@ -55,8 +55,8 @@ pub struct LiveOperation {
 }
 
 /// Everything that was read at one time.
-pub struct Snapshot {
-    pub history: History,
+pub struct ReleaseSnapshot {
+    pub history: ReleaseHistory,
     pub operation: Option<LiveOperation>,
     pub taken: Instant,
     /// Empty where the token cannot correct them.
@@ -70,7 +70,7 @@ pub struct Snapshot {
 
 /// What to look at.
 pub struct Observer<'a> {
-    pub at: &'a Location,
+    pub release: &'a ReleaseId,
     pub requests: &'a Requests,
     /// Objects that the release had when it was last seen through its App.
     pub known_objects: &'a [ObjectRef],
@@ -80,11 +80,11 @@ pub struct Observer<'a> {
 /// The first of `operations` that is about the release and has not ended.
 async fn live_operation<'a>(
     api: ClusterApi<'_>,
-    at: &Location,
+    release: &ReleaseId,
     operations: &'a [Operation],
 ) -> Result<Option<(&'a Operation, Activity)>, ApiError> {
     for operation in operations {
-        if (operation.status.command.is_empty() || operation.status.concerns(&at.name))
+        if (operation.status.command.is_empty() || operation.status.concerns(&release.name))
             && let Some(activity) = liveness::activity(api, operation).await?
         {
             return Ok(Some((operation, activity)));
@@ -94,33 +94,34 @@ async fn live_operation<'a>(
 }
 
 impl Observer<'_> {
-    pub async fn observe(&self, waiter: &Waiter) -> Result<Snapshot, ApiError> {
-        let (api, at) = (waiter.api(), self.at);
+    pub async fn observe(&self, waiter: &Waiter) -> Result<ReleaseSnapshot, ApiError> {
+        let (api, release) = (waiter.api(), self.release);
         // Operations first: once none is alive, the records read next are final.
-        let listed = api.operations(&at.namespace).await.unless(&[Kind::Forbidden])?;
+        let listed = api.operations(&release.namespace).await.none_on(&[ErrorKind::Forbidden])?;
         let operations = listed.as_deref().unwrap_or_default();
-        let live = live_operation(api, at, operations).await?.map(|(operation, activity)| LiveOperation {
+        let live = live_operation(api, release, operations).await?.map(|(operation, activity)| LiveOperation {
             title: format!("the earlier operation {}", operation.metadata.name),
             author: self.requests.author(marker_of(operation)),
             activity,
         });
-        let is_running = live.as_ref().is_some_and(|live| live.activity.progress == Progress::Running);
-        let history = History::read(api, at, if is_running { Revisions::Current } else { Revisions::All }).await?;
+        let is_running = live.as_ref().is_some_and(|live| live.activity.progress == PodProgress::Running);
+        let history =
+            ReleaseHistory::read(api, release, if is_running { Revisions::Current } else { Revisions::All }).await?;
         let operation = live.or_else(|| self.request_on_its_way(waiter, &history, operations));
-        let mut snapshot = Snapshot { operation, ..Snapshot::of(history) };
+        let mut snapshot = ReleaseSnapshot { operation, ..ReleaseSnapshot::of(history) };
 
         let history = &snapshot.history;
         let Some(newest) = history.installed() else {
-            snapshot.objects_remain = history.is_app_only() && all_exist(api, at, self.known_objects).await?;
+            snapshot.objects_remain = history.is_app_only() && all_exist(api, release, self.known_objects).await?;
             return Ok(snapshot);
         };
         let is_accounted_for = listed.is_some() && self.requests.author_of(newest) != Author::Other;
         let is_young = timestamp(&newest.info.last_deployed).is_some_and(|t| api.client.now() - t < OPERATION_LIFETIME);
         snapshot.maybe_running = newest.status().is_pending() && is_young && !is_accounted_for;
         if snapshot.operation.is_none() && !snapshot.maybe_running {
-            snapshot.is_empty = !history.has_served() && has_no_objects(api, at, newest).await?;
+            snapshot.is_empty = !history.has_served() && has_no_objects(api, release, newest).await?;
             snapshot.names_absent_account =
-                self.uninstalls_through_app && names_absent_account(api, at, newest).await?;
+                self.uninstalls_through_app && names_absent_account(api, release, newest).await?;
             if !history.is_app_only() {
                 snapshot.removed_kinds = removed_kinds::find(api, history).await?;
             }
@@ -132,7 +133,7 @@ impl Observer<'_> {
     fn request_on_its_way(
         &self,
         waiter: &Waiter,
-        history: &History,
+        history: &ReleaseHistory,
         operations: &[Operation],
     ) -> Option<LiveOperation> {
         let request = history.request()?;
@@ -154,9 +155,9 @@ pub struct Comparison {
     pub content: Match,
 }
 
-impl Snapshot {
+impl ReleaseSnapshot {
     /// A release on which no operation is alive, and about which nothing else is known.
-    pub fn of(history: History) -> Self {
+    pub fn of(history: ReleaseHistory) -> Self {
         Self {
             history,
             operation: None,
@@ -191,11 +192,11 @@ impl Snapshot {
             }
             _ => MarksState::Outdated,
         };
-        let never_served = if self.is_empty { Life::Empty } else { Life::NeverServed };
-        let release = history.newest().map(|newest| Found {
+        let never_served = if self.is_empty { ServiceHistory::Empty } else { ServiceHistory::NeverServed };
+        let release = history.newest().map(|newest| InstalledRelease {
             status: newest.status(),
             author: requests.author_of(newest),
-            life: if history.has_served() { Life::Served } else { never_served },
+            life: if history.has_served() { ServiceHistory::Served } else { never_served },
             installed_by_this_run: self.is_installed_by(requests),
             maybe_running: self.maybe_running,
             same_chart: comparison.same_chart,
@@ -221,15 +222,18 @@ impl Snapshot {
 }
 
 /// `None` if the token cannot tell.
-async fn exists(api: ClusterApi<'_>, at: &Location, object: &ObjectRef) -> Result<Option<bool>, ApiError> {
-    api.find(object, &at.namespace).await.map(|found| found.is_some()).unless(&[Kind::Forbidden, Kind::Rejected])
+async fn exists(api: ClusterApi<'_>, release: &ReleaseId, object: &ObjectRef) -> Result<Option<bool>, ApiError> {
+    api.find(object, &release.namespace)
+        .await
+        .map(|found| found.is_some())
+        .none_on(&[ErrorKind::Forbidden, ErrorKind::Rejected])
 }
 
 /// What cannot be checked counts as present.
-async fn has_no_objects(api: ClusterApi<'_>, at: &Location, revision: &Revision) -> Result<bool, ApiError> {
+async fn has_no_objects(api: ClusterApi<'_>, release: &ReleaseId, revision: &Revision) -> Result<bool, ApiError> {
     let Some(objects) = revision.objects() else { return Ok(false) };
     for object in &objects {
-        if exists(api, at, object).await? != Some(false) {
+        if exists(api, release, object).await? != Some(false) {
             return Ok(false);
         }
     }
@@ -237,10 +241,10 @@ async fn has_no_objects(api: ClusterApi<'_>, at: &Location, revision: &Revision)
 }
 
 /// Whether those of `objects` that the token can see all exist, and there is at least one. An uninstall may leave some.
-async fn all_exist(api: ClusterApi<'_>, at: &Location, objects: &[ObjectRef]) -> Result<bool, ApiError> {
+async fn all_exist(api: ClusterApi<'_>, release: &ReleaseId, objects: &[ObjectRef]) -> Result<bool, ApiError> {
     let mut has_seen_one = false;
     for object in objects {
-        match exists(api, at, object).await? {
+        match exists(api, release, object).await? {
             Some(false) => return Ok(false),
             Some(true) => has_seen_one = true,
             None => {}
@@ -250,27 +254,28 @@ async fn all_exist(api: ClusterApi<'_>, at: &Location, objects: &[ObjectRef]) ->
 }
 
 /// Whether a release that has lost its App still has its objects. Rancher does not always publish an App again.
-pub async fn objects_remain(waiter: &Waiter, at: &Location, objects: &[ObjectRef]) -> Result<bool, Failure> {
-    waiter.ask(at.gate(), || all_exist(waiter.api(), at, objects)).await
+pub async fn objects_remain(waiter: &Waiter, release: &ReleaseId, objects: &[ObjectRef]) -> Result<bool, Failure> {
+    waiter.ask(release.waiting_for(), || all_exist(waiter.api(), release, objects)).await
 }
 
 /// To uninstall, Rancher looks for the catalog's service account in the release's namespace, wherever it really is.
-async fn names_absent_account(api: ClusterApi<'_>, at: &Location, revision: &Revision) -> Result<bool, ApiError> {
+async fn names_absent_account(api: ClusterApi<'_>, release: &ReleaseId, revision: &Revision) -> Result<bool, ApiError> {
     let Some(repo) = revision.repo().filter(|_| marks::get(revision, marks::SOURCE_TYPE) == Some("cluster")) else {
         return Ok(false);
     };
-    let repo = api.repo(repo).await.unless(&[Kind::Forbidden, Kind::Rejected])?.flatten();
-    Ok(repo.is_some_and(|repo| repo.spec.settings.has_account_outside(&at.namespace)))
+    let repo = api.repo(repo).await.none_on(&[ErrorKind::Forbidden, ErrorKind::Rejected])?.flatten();
+    Ok(repo.is_some_and(|repo| repo.spec.settings.has_account_outside(&release.namespace)))
 }
 
 /// Whether `me` has begun something on the release and not seen it end, so that the records may be about to change.
 ///
-/// The marks tell. Without them it costs a request, which is made if the token cannot have marks or work `is_suspected`.
+/// The marks tell. Without them it costs a request, which is made if the token cannot have marks or work
+/// `is_suspected`.
 pub async fn has_unfinished_work(
     waiter: &Waiter,
-    at: &Location,
-    history: &History,
-    me: &Claimant,
+    release: &ReleaseId,
+    history: &ReleaseHistory,
+    me: &Claim,
     is_suspected: bool,
 ) -> Result<bool, Failure> {
     if history.has_marks() {
@@ -280,11 +285,11 @@ pub async fn has_unfinished_work(
     if !history.is_app_only() && !is_suspected {
         return Ok(false);
     }
-    let look = || async {
+    let observe = || async {
         let mut operations =
-            waiter.api().operations(&at.namespace).await.unless(&[Kind::Forbidden])?.unwrap_or_default();
+            waiter.api().operations(&release.namespace).await.none_on(&[ErrorKind::Forbidden])?.unwrap_or_default();
         operations.retain(|operation| marker_of(operation).is_some());
-        Ok(live_operation(waiter.api(), at, &operations).await?.is_some())
+        Ok(live_operation(waiter.api(), release, &operations).await?.is_some())
     };
-    waiter.until(at.gate(), look).await
+    waiter.until(release.waiting_for(), observe).await
 }

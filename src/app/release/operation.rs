@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::marks::{self, Marks, Request};
+use super::marks::{self, RecordedRequest, ReleaseMetadata};
 use super::observe::{OPERATION_LIFETIME, REQUEST_DELAY, Requests};
 use super::records::{self, MarksWritten};
 use super::timeout::{Share, helm_timeout};
-use super::{History, Location};
+use super::{ReleaseHistory, ReleaseId};
 use crate::app::runner::{HelmProcess, Output, Runner, Search, Sizes, Start, description, liveness};
 use crate::helm::log::{self, Ending, MissingPrerequisite};
 use crate::helm::manifest::ObjectRef;
@@ -17,7 +17,7 @@ use crate::kube::diagnosis::Monitor;
 use crate::ownership::fresh_id;
 use crate::rancher::action::{Action, Flags, Verb};
 use crate::rancher::releases::{Revision, Revisions};
-use crate::rancher::{ApiError, Kind};
+use crate::rancher::{ApiError, ErrorKind};
 use crate::wait::{Failure, Pending, Probe, Waiter};
 
 /// How long Rancher can work on a request whose reply was lost: 30 s for the chart, 30 s for roles, and the pod.
@@ -25,7 +25,7 @@ const REQUEST_LIFETIME: Duration = Duration::from_secs(90);
 
 pub enum Outcome {
     /// Confirmed against the release.
-    Succeeded(Box<History>),
+    Succeeded(Box<ReleaseHistory>),
     Failed(HelmFailure),
     /// Helm gave no verdict of its own. Observing again shows what is left to do.
     NoVerdict(&'static str),
@@ -49,14 +49,14 @@ pub struct HelmFailure {
 pub struct HelmRequest<'a> {
     pub waiter: &'a Waiter,
     pub runner: &'a dyn Runner,
-    pub at: &'a Location,
+    pub release: &'a ReleaseId,
     pub verb: Verb,
     pub flags: &'a Flags,
     pub share: Share,
     /// The release as it was observed.
-    pub before: History,
+    pub before: ReleaseHistory,
     /// What to record before the request is sent, so that other runs know of it. `None` if the token cannot.
-    pub marks: Option<Marks>,
+    pub marks: Option<ReleaseMetadata>,
     /// The id of the resource that asks.
     pub holder: &'a str,
 }
@@ -106,7 +106,7 @@ impl HelmRequest<'_> {
             }
             requests.open = None;
             let refusal: Probe<()> = match error.kind {
-                Kind::ServerError => Pending::doubtful(error.message).hold(),
+                ErrorKind::ServerError => Pending::uncertain(error.message).not_ready(),
                 _ => Err(error.into()),
             };
             wait.step(async { refusal }).await?;
@@ -120,13 +120,13 @@ impl HelmRequest<'_> {
                 Started::WithoutOperation => self.follow_records(marker).await.map(|()| (None, None)),
             }
         };
-        let monitor = Monitor::new(&self.at.namespace);
+        let monitor = Monitor::new(&self.release.namespace);
         let (exit_error, process) =
             monitor.during(waiter, follow, Some(self.timeout()), || self.read_awaited(marker)).await?;
 
         let ended = Ended { process, exit_error, ran_for: began.elapsed(), output: Default::default() };
         let mut outcome =
-            waiter.until(format!("the result of {}", self.title()), || self.judge(marker, &ended)).await?;
+            waiter.until(format!("the result of {}", self.title()), || self.classify(marker, &ended)).await?;
         if let Outcome::Failed(failure) = &mut outcome
             && failure.missing.is_none()
         {
@@ -144,7 +144,8 @@ impl HelmRequest<'_> {
     }
 
     async fn read_awaited(&self, marker: &str) -> Vec<ObjectRef> {
-        let history = if self.uninstalls() { History::default() } else { self.history().await.unwrap_or_default() };
+        let history =
+            if self.uninstalls() { ReleaseHistory::default() } else { self.history().await.unwrap_or_default() };
         self.awaited(marked(&history, marker))
     }
 
@@ -158,27 +159,28 @@ impl HelmRequest<'_> {
             Verb::Upgrade { .. } => "upgrade",
             Verb::Uninstall => "uninstall",
         };
-        format!("the {verb} of {}", self.at.name)
+        format!("the {verb} of {}", self.release.name)
     }
 
     fn timeout(&self) -> Duration {
         helm_timeout(self.waiter.policy.budget, self.waiter.remaining(), self.share)
     }
 
-    async fn history(&self) -> Result<History, ApiError> {
-        History::read(self.waiter.api(), self.at, Revisions::Current).await
+    async fn history(&self) -> Result<ReleaseHistory, ApiError> {
+        ReleaseHistory::read(self.waiter.api(), self.release, Revisions::Current).await
     }
 
     /// Records the request in the marks, unless an earlier try has just done so.
     async fn announce(&mut self, marker: &str) -> Result<MarksWritten, ApiError> {
         let Some(marks) = self.marks.clone() else { return Ok(MarksWritten::Refused) };
         let sent = self.waiter.server.client.now();
-        let is_fresh = |request: &Request| request.marker == marker && sent - request.sent < REQUEST_DELAY / 4;
+        let is_fresh = |request: &RecordedRequest| request.marker == marker && sent - request.sent < REQUEST_DELAY / 4;
         if self.before.request().is_some_and(is_fresh) {
             return Ok(MarksWritten::Done);
         }
-        let request = Some(Request { marker: marker.to_owned(), holder: self.holder.to_owned(), sent });
-        records::write_marks(self.waiter.api(), self.at, &mut self.before, Marks { request, ..marks }).await
+        let request = Some(RecordedRequest { marker: marker.to_owned(), holder: self.holder.to_owned(), sent });
+        records::write_marks(self.waiter.api(), self.release, &mut self.before, ReleaseMetadata { request, ..marks })
+            .await
     }
 
     /// `None` if another run has written the marks since they were read.
@@ -188,8 +190,8 @@ impl HelmRequest<'_> {
         }
         let action = Action {
             verb: self.verb.clone(),
-            namespace: &self.at.namespace,
-            release: &self.at.name,
+            namespace: &self.release.namespace,
+            release: &self.release.name,
             description: description::with_marker(self.flags.description.as_deref(), marker),
             timeout: self.timeout(),
             flags: self.flags,
@@ -201,11 +203,11 @@ impl HelmRequest<'_> {
     /// Looks for what a request without a clear answer started, for as long as it still might start something.
     async fn search(&self, marker: &str, error: &ApiError) -> Result<Option<Started>, Failure> {
         // After an error reply the request is over, but it may have left a pod without an Operation.
-        let window = if error.kind == Kind::ServerError { REQUEST_DELAY } else { REQUEST_LIFETIME };
+        let window = if error.kind == ErrorKind::ServerError { REQUEST_DELAY } else { REQUEST_LIFETIME };
         let closes = Instant::now() + window.min(self.waiter.server.limits.timeout);
-        let look = || async {
+        let observe = || async {
             let is_in_time = Instant::now() < closes;
-            let open = match self.runner.search(self.waiter, &self.at.namespace, marker).await? {
+            let open = match self.runner.search(self.waiter, &self.release.namespace, marker).await? {
                 Search::Found(process) => return Ok(Some(Started::Process(process))),
                 Search::Undecided => true,
                 Search::NoTrace => is_in_time,
@@ -216,26 +218,26 @@ impl HelmRequest<'_> {
             if shows {
                 Ok(Some(Started::WithoutOperation))
             } else if open {
-                Pending::coming(format!("checking whether it began, after: {error}")).hold()
+                Pending::expected(format!("checking whether it began, after: {error}")).not_ready()
             } else {
                 Ok(None)
             }
         };
-        self.waiter.until(self.title(), look).await
+        self.waiter.until(self.title(), observe).await
     }
 
     /// With no pod to look at, a pending revision is alive until Helm's own timeout must have struck.
     async fn follow_records(&self, marker: &str) -> Result<(), Failure> {
         let overdue = Instant::now() + self.timeout();
-        let look = || async {
+        let observe = || async {
             let pending = marked(&self.history().await?, marker).is_some_and(|ours| ours.status().is_pending());
-            if pending && Instant::now() < overdue { Pending::coming(liveness::RUNNING).hold() } else { Ok(()) }
+            if pending && Instant::now() < overdue { Pending::expected(liveness::RUNNING).not_ready() } else { Ok(()) }
         };
-        self.waiter.until(self.title(), look).await
+        self.waiter.until(self.title(), observe).await
     }
 
     /// The records say whether Helm succeeded. The log only says why it did not.
-    async fn judge(&self, marker: &str, ended: &Ended) -> Probe<Outcome> {
+    async fn classify(&self, marker: &str, ended: &Ended) -> Probe<Outcome> {
         let history = self.history().await?;
         let ours = marked(&history, marker);
         let has_succeeded = if self.uninstalls() {
@@ -254,7 +256,7 @@ impl HelmRequest<'_> {
         let log = match (text.as_deref().map(log::ending), failed, &ended.exit_error) {
             (Some(Ending::NeverRan), ..) => return Ok(Outcome::NoVerdict("its pod could not reach Kubernetes")),
             (Some(Ending::Succeeded), ..) if history.is_app_only() => {
-                return Pending::doubtful("Helm succeeded, but Rancher's App does not show it yet").hold();
+                return Pending::uncertain("Helm succeeded, but Rancher's App does not show it yet").not_ready();
             }
             (Some(Ending::Succeeded), ..) => {
                 return Ok(Outcome::NoVerdict("someone else changed the release right afterwards"));
@@ -269,7 +271,7 @@ impl HelmRequest<'_> {
             _ if *has_died => return Ok(Outcome::NoVerdict("its pod failed before Helm could start")),
             _ => return Ok(Outcome::NoVerdict("its pod was deleted")),
         };
-        let number = |history: &History| history.newest().map(|newest| newest.number);
+        let number = |history: &ReleaseHistory| history.newest().map(|newest| newest.number);
         if ours.is_none() && !self.uninstalls() && number(&history) > number(&self.before) {
             return Ok(Outcome::NoVerdict("another Helm run changed the release first"));
         }
@@ -296,6 +298,6 @@ pub fn uninstall_hooks(revision: &Revision) -> Vec<ObjectRef> {
 }
 
 /// The newest revision, if the request with this marker has made it.
-pub fn marked<'a>(history: &'a History, marker: &str) -> Option<&'a Revision> {
+pub fn marked<'a>(history: &'a ReleaseHistory, marker: &str) -> Option<&'a Revision> {
     history.newest().filter(|newest| marks::get(newest, marks::REQUEST) == Some(marker))
 }

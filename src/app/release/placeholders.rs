@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use super::{History, globals, marks};
+use super::{ReleaseHistory, globals, marks};
 use crate::helm::placeholders::{SecretKeys, could_be_secret, kept_where};
 use crate::helm::values::{KeyPath, KeyPaths, Values};
 
 /// The newest revision's values as an import may show them. `None` if the token cannot see them.
-pub fn imported_values(history: &History) -> Option<Values> {
+pub fn imported_values(history: &ReleaseHistory) -> Option<Values> {
     let (newest, public) = (history.newest()?, history.public_values()?);
     let is_ours = marks::get(newest, marks::REQUEST).is_some();
     let never_configured = marks::paths(newest, marks::KEPT_PATHS);
@@ -35,7 +35,7 @@ mod tests {
         let mut revision = Revision { values: Some(yaml::parse(LIVE).unwrap()), ..Revision::default() };
         revision.defaults = yaml::parse("replicas: 1").unwrap();
         revision.chart.annotations.extend(annotations.iter().map(|(key, text)| (key.to_string(), text.to_string())));
-        imported_values(&History { revisions: vec![revision], ..History::default() }).unwrap()
+        imported_values(&ReleaseHistory { revisions: vec![revision], ..ReleaseHistory::default() }).unwrap()
     }
 
     fn kept(values: &Values) -> Vec<String> {

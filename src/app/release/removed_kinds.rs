@@ -1,11 +1,12 @@
-//! Kinds in a release's record that the cluster no longer serves. Helm can neither upgrade nor uninstall such a release.
+//! Kinds in a release's record that the cluster no longer serves. Helm can neither upgrade nor uninstall such a
+//! release.
 
 use std::collections::BTreeSet;
 use std::fmt;
 
-use super::History;
+use super::ReleaseHistory;
 use crate::helm::manifest::{self, Declared, ObjectRef};
-use crate::rancher::{ApiError, ClusterApi, Kind, Optional};
+use crate::rancher::{ApiError, ClusterApi, ErrorKind, Optional};
 use crate::wait::{Failure, OUTDATED, Waiter};
 
 /// The groups to which Kubernetes moved the kinds of `extensions`.
@@ -31,11 +32,12 @@ impl fmt::Display for RemovedKind {
 
 /// `None` if it cannot be told, as for an aggregated API whose server is down.
 async fn is_served(api: ClusterApi<'_>, api_version: &str, kind: &str) -> Result<Option<bool>, ApiError> {
-    let unclear = [Kind::ServerError, Kind::NoRoute, Kind::NotFound, Kind::Forbidden, Kind::Rejected];
-    Ok(api.collection(api_version, kind, "").await.unless(&unclear)?.map(|found| found.is_some()))
+    let unclear =
+        [ErrorKind::ServerError, ErrorKind::NoRoute, ErrorKind::NotFound, ErrorKind::Forbidden, ErrorKind::Rejected];
+    Ok(api.collection(api_version, kind, "").await.none_on(&unclear)?.map(|found| found.is_some()))
 }
 
-pub async fn find(api: ClusterApi<'_>, history: &History) -> Result<Vec<RemovedKind>, ApiError> {
+pub async fn find(api: ClusterApi<'_>, history: &ReleaseHistory) -> Result<Vec<RemovedKind>, ApiError> {
     // A superseded revision is read without its manifest, and Helm does not use that either.
     let objects = history.revisions.iter().filter_map(|revision| revision.objects()).flatten();
     let kinds: BTreeSet<_> =
@@ -65,7 +67,7 @@ async fn replacement(api: ClusterApi<'_>, removed: &ObjectRef) -> Result<Option<
 }
 
 /// Corrects the manifest in each record that names one of `removed`. A record that has changed meanwhile is skipped.
-pub async fn repair(waiter: &Waiter, history: &History, removed: &[RemovedKind]) -> Result<(), Failure> {
+pub async fn repair(waiter: &Waiter, history: &ReleaseHistory, removed: &[RemovedKind]) -> Result<(), Failure> {
     let find =
         |object: &ObjectRef| removed.iter().find(|it| it.api_version == object.api_version && it.kind == object.kind);
     let rewrite = |mut object: Declared| {
@@ -78,7 +80,7 @@ pub async fn repair(waiter: &Waiter, history: &History, removed: &[RemovedKind])
         if revision.objects().iter().flatten().any(|object| find(object).is_some()) {
             let write = || async {
                 let written = waiter.api().change_manifest(revision, |text| manifest::rewrite(text, rewrite)).await;
-                Ok(written.unless(&OUTDATED)?)
+                Ok(written.none_on(&OUTDATED)?)
             };
             waiter.until("the repair of Helm's records", write).await?;
         }

@@ -5,14 +5,14 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
 
 use crate::app::runner::{Capabilities, Runner};
-use crate::ownership::Subject;
+use crate::ownership::ObjectName;
 use crate::ownership::lock::lock_object;
 use crate::shared::{PerKey, lock};
 use crate::wait::{Failure, Waiter};
 
 /// A CRD chart in a cluster. CRDs are cluster-wide, so apps in different namespaces share one.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct CrdChart {
+pub(super) struct CrdChartId {
     pub cluster: String,
     pub chart: String,
 }
@@ -22,7 +22,7 @@ struct Shared {
     /// By cluster.
     operations: PerKey<String, Semaphore>,
     /// For each CRD chart, a token of which every app that is being installed with it holds a clone.
-    crd_chart_users: PerKey<CrdChart, Arc<()>>,
+    crd_chart_users: PerKey<CrdChartId, Arc<()>>,
 }
 
 pub struct Session {
@@ -49,16 +49,16 @@ impl Session {
         self.waiter.queue("its turn to run Helm", why, async { slots.acquire_owned().await.ok() }).await
     }
 
-    pub(super) async fn lock_crd_chart(&self, crds: &CrdChart) -> Result<OwnedMutexGuard<()>, Failure> {
-        lock_object(&self.waiter, &Subject { kind: "chart", id: format!("{}.{}", crds.cluster, crds.chart) }).await
+    pub(super) async fn lock_crd_chart(&self, crds: &CrdChartId) -> Result<OwnedMutexGuard<()>, Failure> {
+        lock_object(&self.waiter, &ObjectName { kind: "chart", id: format!("{}.{}", crds.cluster, crds.chart) }).await
     }
 
     /// Keeps `crds` from being uninstalled until this session ends. By then the app's own release shows the need.
-    pub(super) fn use_crd_chart(&self, crds: CrdChart) {
+    pub(super) fn use_crd_chart(&self, crds: CrdChartId) {
         lock(&self.crd_charts_in_use).push(Arc::clone(&self.shared.crd_chart_users.get(crds)));
     }
 
-    pub(super) fn is_crd_chart_in_use(&self, crds: &CrdChart) -> bool {
+    pub(super) fn is_crd_chart_in_use(&self, crds: &CrdChartId) -> bool {
         Arc::strong_count(&*self.shared.crd_chart_users.get(crds.clone())) > 1
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::wanted::Source;
-use super::{History, Wanted, marks};
+use super::{ReleaseHistory, WantedRelease, marks};
 use crate::helm::chart::Chart;
 use crate::helm::record::{Info, Status};
 use crate::rancher::management::Settings;
@@ -21,7 +21,7 @@ pub fn facts() -> Facts {
 }
 
 /// The release after Helm has deployed `wanted` over `history`, from a catalog with the versions 1.0.0 and 2.0.0.
-pub fn deployed(wanted: &Wanted, history: &History) -> History {
+pub fn deployed(wanted: &WantedRelease, history: &ReleaseHistory) -> ReleaseHistory {
     let query = wanted.query_for(history);
     let version = ["2.0.0", "1.0.0"].into_iter().find(|version| query.version.selects(version)).unwrap();
     let chart = Chart { name: query.chart, version: version.to_owned(), ..Chart::default() };
@@ -35,5 +35,5 @@ pub fn deployed(wanted: &Wanted, history: &History) -> History {
         values: Some(content.values),
         ..Revision::default()
     };
-    History { revisions: vec![revision], ..History::default() }
+    ReleaseHistory { revisions: vec![revision], ..ReleaseHistory::default() }
 }

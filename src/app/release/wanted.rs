@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::engine::{Goal, ObjectGoal, Role};
-use super::history::is_companion;
+use super::history::is_crd_chart;
 use super::marks::{self, Secrets};
 use super::observe::Comparison;
 use super::registry::Registry;
-use super::{Error, History, Location, NamespaceKeys, ObjectOptions, globals};
+use super::{Error, NamespaceKeys, ObjectOptions, ReleaseHistory, ReleaseId, globals};
 use crate::app::runner::Capabilities;
 use crate::catalog::index::chart::Query;
 use crate::helm::chart::{Annotations, Chart};
@@ -18,16 +18,16 @@ use crate::helm::values::{KeyPath, KeyPaths, Values};
 use crate::helm::version::Version;
 use crate::kube::guard::DeletionPolicy;
 use crate::kube::prerequisites::Prerequisites;
-use crate::ownership::{Claimant, Match, OWNER};
+use crate::ownership::{Claim, Match, OWNER};
 use crate::rancher::action::{Content, Flags};
 use crate::rancher::kube::Toleration;
 use crate::rancher::releases::Revision;
 use crate::rancher::server_version::{self, IgnoredOption, ServerVersion};
-use crate::rancher::{Kind, Optional};
+use crate::rancher::{ErrorKind, Optional};
 use crate::wait::{Facts, Failure, Waiter};
 
 #[derive(Clone, Debug)]
-pub struct Wanted {
+pub struct WantedRelease {
     pub query: Query,
     /// The user's, merged.
     pub values: Values,
@@ -49,8 +49,8 @@ pub struct Wanted {
     pub deletion_policy: DeletionPolicy,
     /// Objects that the release had when it was last seen through its App.
     pub known_objects: Vec<ObjectRef>,
-    /// The chart that needs this one, if it is only a companion.
-    pub companion_of: Option<String>,
+    /// The chart that needs this one, if it is only a CRD chart.
+    pub crd_chart_of: Option<String>,
 }
 
 /// How a release should be uninstalled.
@@ -59,14 +59,14 @@ pub struct Removal {
     /// Skip failing hooks even though the release has a workload.
     pub force: bool,
     pub policy: DeletionPolicy,
-    pub companions: bool,
+    pub crd_charts: bool,
     pub tolerations: Vec<Toleration>,
     pub secrets: Secrets,
-    /// As in [`Wanted`].
+    /// As in [`WantedRelease`].
     pub known_objects: Vec<ObjectRef>,
 }
 
-/// The chart that a [`Wanted`] resolved to.
+/// The chart that a [`WantedRelease`] resolved to.
 #[derive(Clone)]
 pub(super) struct Source {
     pub chart: Chart,
@@ -80,12 +80,12 @@ pub(super) fn is_newer(a: &str, b: &str) -> bool {
     matches!((a.parse::<Version>(), b.parse::<Version>()), (Ok(a), Ok(b)) if a > b)
 }
 
-impl Wanted {
-    pub fn registry<'a>(&'a self, history: &'a History, facts: &'a Facts) -> Registry<'a> {
+impl WantedRelease {
+    pub fn registry<'a>(&'a self, history: &'a ReleaseHistory, facts: &'a Facts) -> Registry<'a> {
         Registry::choose(self.registry.as_deref(), history.installed(), facts.registry.as_deref())
     }
 
-    pub(super) fn goal(&self, role: Role, me: &Claimant, runner: Capabilities) -> Goal {
+    pub(super) fn goal(&self, role: Role, me: &Claim, runner: Capabilities) -> Goal {
         let ObjectOptions { upgrade_crds, repair_drift, wait_for_objects, .. } = self.objects;
         Goal {
             role,
@@ -104,7 +104,7 @@ impl Wanted {
     }
 
     /// The values that the provider adds.
-    pub(super) fn injected(&self, history: &History, facts: &Facts) -> Values {
+    pub(super) fn injected(&self, history: &ReleaseHistory, facts: &Facts) -> Values {
         if self.inject_globals {
             globals::for_cluster(facts, self.registry(history, facts).address)
         } else {
@@ -113,14 +113,14 @@ impl Wanted {
     }
 
     /// The values that Helm gets, unless a chart's schema needs the user's nulls to stay.
-    pub fn all_values(&self, history: &History, facts: &Facts) -> Values {
+    pub fn all_values(&self, history: &ReleaseHistory, facts: &Facts) -> Values {
         let injected = self.injected(history, facts);
         let user = globals::without_blanks(&self.user_values(history), &injected.paths());
         injected.merged(&user)
     }
 
     /// What the CRD chart of `app_chart` should be. It gets the app's `global` values and no others.
-    pub(super) fn for_companion(&self, query: Query, app_chart: &Chart) -> Self {
+    pub(super) fn for_crd_chart(&self, query: Query, app_chart: &Chart) -> Self {
         let is_global = |path: &KeyPath| path.0.first().is_some_and(|key| key == "global");
         let paths: KeyPaths = self.secrets.paths.iter().filter(|path| is_global(path)).cloned().collect();
         Self {
@@ -136,24 +136,24 @@ impl Wanted {
             atomic: false,
             force_destroy: false,
             known_objects: Vec::new(),
-            companion_of: Some(app_chart.name.clone()),
+            crd_chart_of: Some(app_chart.name.clone()),
             ..self.clone()
         }
     }
 
     /// The marks need a namespace before Helm runs. As in Rancher's own action, an error is left for later to show.
-    pub(super) async fn create_namespace(&self, waiter: &Waiter, at: &Location) -> Result<(), Failure> {
+    pub(super) async fn create_namespace(&self, waiter: &Waiter, release: &ReleaseId) -> Result<(), Failure> {
         let create = || async {
-            let created = waiter.api().create_namespace(&at.namespace, self.project.as_deref()).await;
-            Ok(created.unless(&[Kind::Forbidden, Kind::Rejected, Kind::ServerError]).map(drop)?)
+            let created = waiter.api().create_namespace(&release.namespace, self.project.as_deref()).await;
+            Ok(created.none_on(&[ErrorKind::Forbidden, ErrorKind::Rejected, ErrorKind::ServerError]).map(drop)?)
         };
-        waiter.until(format!("namespace {}", at.namespace), create).await
+        waiter.until(format!("namespace {}", release.namespace), create).await
     }
 
-    /// The chart to send: an installed version that satisfies the requirement stays, and a companion never goes down.
-    pub(super) fn query_for(&self, history: &History) -> Query {
+    /// The chart to send: an installed version that satisfies the requirement stays, and a CRD chart never goes down.
+    pub(super) fn query_for(&self, history: &ReleaseHistory) -> Query {
         let same_chart = |revision: &&Revision| revision.chart.name == self.query.chart;
-        let staying = match self.companion_of {
+        let staying = match self.crd_chart_of {
             Some(_) => history.installed().filter(|newest| is_newer(&newest.chart.version, self.query.version.text())),
             None => history
                 .installed()
@@ -164,9 +164,9 @@ impl Wanted {
         Query { version: version.unwrap_or_else(|| self.query.version.clone()), ..self.query.clone() }
     }
 
-    pub(super) fn user_values(&self, history: &History) -> Values {
-        if self.companion_of.is_some() {
-            // A companion keeps its own values, and takes no others if a resource of its own manages it.
+    pub(super) fn user_values(&self, history: &ReleaseHistory) -> Values {
+        if self.crd_chart_of.is_some() {
+            // A CRD chart keeps its own values, and takes no others if a resource of its own manages it.
             let own =
                 history.installed().and_then(|newest| globals::users_own(newest, &KeyPaths::new())).unwrap_or_default();
             return if history.holders().has_confirmed_resource() { own } else { own.merged(&self.values) };
@@ -177,16 +177,16 @@ impl Wanted {
     }
 
     /// Fails if some paths are to keep their installed values, but have none.
-    pub fn check_kept_values(&self, at: &Location, history: &History) -> Result<(), Error> {
+    pub fn check_kept_values(&self, release: &ReleaseId, history: &ReleaseHistory) -> Result<(), Error> {
         // A release that has never worked is installed afresh, and loses its values on the way.
         let live = history.installed().filter(|_| history.has_served()).and_then(|newest| newest.values.as_ref());
         let live = &live.cloned().unwrap_or_default();
         let values = placeholders::with_hidden_keys(&self.values, &history.secrets().paths, live);
         let paths = placeholders::nothing_to_keep(&values, live);
-        if paths.is_empty() { Ok(()) } else { Err(Error::NothingToKeep { at: at.clone(), paths }) }
+        if paths.is_empty() { Ok(()) } else { Err(Error::NothingToKeep { release: release.clone(), paths }) }
     }
 
-    pub(super) fn compare(&self, history: &History, facts: &Facts) -> Comparison {
+    pub(super) fn compare(&self, history: &ReleaseHistory, facts: &Facts) -> Comparison {
         Comparison {
             same_chart: history.newest().is_some_and(|newest| newest.chart.name == self.query.chart),
             content: if self.is_met(history, facts) == Some(true) { Match::Exact } else { Match::Differs },
@@ -194,10 +194,10 @@ impl Wanted {
     }
 
     /// Whether the newest revision needs no Helm run; `None` if only its hidden values could tell.
-    fn is_met(&self, history: &History, facts: &Facts) -> Option<bool> {
+    fn is_met(&self, history: &ReleaseHistory, facts: &Facts) -> Option<bool> {
         let newest = history.newest()?;
         let Chart { name, version, annotations, .. } = &newest.chart;
-        if self.companion_of.is_some() {
+        if self.crd_chart_of.is_some() {
             return Some(*name == self.query.chart && !is_newer(self.query.version.text(), version));
         }
         // Taking over another tool's release needs no revision only to record its secret paths. The marks hold them.
@@ -226,13 +226,19 @@ impl Wanted {
         Some(same_registry && globals::without(live.clone(), newest, &user) == globals::without(sent, newest, &user))
     }
 
-    pub(super) fn content(&self, source: &Source, history: &History, facts: &Facts, owner: Option<String>) -> Content {
+    pub(super) fn content(
+        &self,
+        source: &Source,
+        history: &ReleaseHistory,
+        facts: &Facts,
+        owner: Option<String>,
+    ) -> Content {
         // With the source's type recorded, Rancher uninstalls as the catalog's service account. But it looks for that
         // in the release's namespace, so a caller who can manage without an account from elsewhere is better off so.
         let (chart, names_account) = (&source.chart, history.is_app_only() || !source.foreign_account);
         let mut annotations = self.annotations.clone();
         let mut secrets = history.secrets().joined(&self.secrets);
-        secrets.write_only = self.secrets.write_only || (secrets.write_only && self.companion_of.is_some());
+        secrets.write_only = self.secrets.write_only || (secrets.write_only && self.crd_chart_of.is_some());
         let values = if source.keeps_nulls {
             self.injected(history, facts).merged(&self.user_values(history))
         } else {
@@ -240,8 +246,8 @@ impl Wanted {
         };
         secrets.write_to(&mut annotations, &values);
         // Upgrading a CRD chart that something else installed does not make it ours to delete.
-        let installed_as_such = history.installed().is_none_or(is_companion);
-        let companion_of = self.companion_of.clone().filter(|_| owner.is_none() && installed_as_such);
+        let installed_as_such = history.installed().is_none_or(is_crd_chart);
+        let crd_chart_of = self.crd_chart_of.clone().filter(|_| owner.is_none() && installed_as_such);
         let registry = Some(self.registry(history, facts)).filter(|it| self.inject_globals && !it.address.is_empty());
         let kept = placeholders::all_paths(&self.values.filtered(|path| !path.overlaps(&secrets.paths)));
         let marks = [
@@ -250,7 +256,7 @@ impl Wanted {
             (marks::REGISTRY_IS_INHERITED, registry.filter(|registry| registry.is_inherited).map(|_| true.to_string())),
             (marks::NO_GLOBALS, (!self.inject_globals).then(|| true.to_string())),
             (OWNER, owner),
-            (marks::COMPANION_OF, companion_of),
+            (marks::CRD_CHART_OF, crd_chart_of),
             (marks::SOURCE_TYPE, names_account.then(|| "cluster".to_owned())),
             ("catalog.cattle.io/ui-source-repo", Some(self.query.repo.clone())),
         ];
@@ -265,7 +271,7 @@ impl Wanted {
     }
 
     /// The chart and values of the last good revision, if it can be read.
-    pub(super) fn last_good_content(&self, history: &History, owner: Option<String>) -> Option<Content> {
+    pub(super) fn last_good_content(&self, history: &ReleaseHistory, owner: Option<String>) -> Option<Content> {
         let good = history.last_good()?;
         let mut annotations = good.chart.annotations.clone();
         annotations.remove(OWNER);

@@ -65,7 +65,12 @@ pub trait Runner: Send + Sync {
     async fn search(&self, waiter: &Waiter, namespace: &str, marker: &str) -> Probe<Search>;
 
     /// Waits for the end. Returns how the run ended, if it is known to have ended with an error.
-    async fn follow(&self, waiter: &Waiter, process: &HelmProcess, gate: String) -> Result<Option<String>, Failure>;
+    async fn follow(
+        &self,
+        waiter: &Waiter,
+        process: &HelmProcess,
+        waiting_for: String,
+    ) -> Result<Option<String>, Failure>;
 
     async fn output(&self, waiter: &Waiter, process: &HelmProcess) -> Result<Output, Failure>;
 

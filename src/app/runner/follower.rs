@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::liveness;
 use crate::rancher::action::Operation;
-use crate::rancher::{ApiError, Change, ClusterApi, Watch};
+use crate::rancher::{ApiError, ClusterApi, Watch, WatchEvent};
 use crate::wait::{Failure, Pending, Probe, Waiter};
 
 /// A watch shows the end of an operation at once. These polls are for a proxy that silently stalls the watch, and for
@@ -17,13 +17,18 @@ const SLOWEST_POLL: Duration = Duration::from_secs(15);
 const STATUS_LAG: Duration = Duration::from_secs(2);
 
 /// Waits for the operation `name` to end, and returns it unless it is gone.
-pub async fn follow(waiter: &Waiter, namespace: &str, name: &str, gate: String) -> Result<Option<Operation>, Failure> {
+pub async fn follow(
+    waiter: &Waiter,
+    namespace: &str,
+    name: &str,
+    waiting_for: String,
+) -> Result<Option<Operation>, Failure> {
     let api = waiter.api();
     let watch = api.watch_operation(namespace, name);
     let mut follower = Follower { api, namespace, name, watch, began: Instant::now(), is_running: false, known: None };
-    let mut wait = waiter.wait_for(gate);
+    let mut wait = waiter.wait_for(waiting_for);
     loop {
-        if let Some(ended) = wait.step(follower.look()).await? {
+        if let Some(ended) = wait.step(follower.observe()).await? {
             return Ok(ended);
         }
     }
@@ -41,15 +46,15 @@ struct Follower<'a> {
 }
 
 impl Follower<'_> {
-    async fn look(&mut self) -> Probe<Option<Operation>> {
+    async fn observe(&mut self) -> Probe<Option<Operation>> {
         let api = self.api;
         let patience =
             if self.is_running { SLOWEST_POLL } else { self.began.elapsed().clamp(FIRST_POLL, SLOWEST_POLL) };
         let event = self.watch.next_within::<Operation>(patience).await;
         let was_polled = event.is_none();
         let operation = match (event, self.known.take()) {
-            (Some(Change::Present(operation)), _) | (None, Some(operation)) => Some(operation),
-            (Some(Change::Deleted(_)), _) => None,
+            (Some(WatchEvent::Present(operation)), _) | (None, Some(operation)) => Some(operation),
+            (Some(WatchEvent::Deleted(_)), _) => None,
             (None, None) => api.operation(self.namespace, self.name).await?,
         };
         let Some(operation) = operation else { return Ok(None) };
@@ -68,9 +73,9 @@ impl Follower<'_> {
         } else {
             String::from(if self.is_running { liveness::RUNNING } else { liveness::STARTING })
         };
-        let pending = Pending::coming(description);
+        let pending = Pending::expected(description);
         // The next look begins by waiting on the watch.
-        if self.watch.is_open() { pending.after(Duration::ZERO).hold() } else { pending.hold() }
+        if self.watch.is_open() { pending.after(Duration::ZERO).not_ready() } else { pending.not_ready() }
     }
 
     /// The Operation of a pod that has ended, with the pod's exit code if Rancher copies that promptly.

@@ -3,7 +3,7 @@
 use crate::helm::log::{self, Ending};
 use crate::rancher::action::{Operation, OperationPod, OperationStatus};
 use crate::rancher::kube::{Metadata, timestamp};
-use crate::rancher::{ApiError, ClusterApi, Kind, Optional};
+use crate::rancher::{ApiError, ClusterApi, ErrorKind, Optional};
 
 /// Rancher writes the status right after it creates the Operation; one still without it by now will never get one.
 const STATUS_DUE: time::Duration = time::Duration::seconds(30);
@@ -12,7 +12,7 @@ pub const RUNNING: &str = "Helm is running";
 pub const STARTING: &str = "its pod is starting";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Progress {
+pub enum PodProgress {
     /// Its pod exists, and no container of it has run.
     Starting,
     /// As `Starting`, and Kubernetes says that the pod cannot be scheduled or started.
@@ -24,7 +24,7 @@ pub enum Progress {
 /// What an operation that has not ended is doing.
 #[derive(Clone, Debug)]
 pub struct Activity {
-    pub progress: Progress,
+    pub progress: PodProgress,
     pub description: String,
     /// Its pod, if the token may see it.
     pub pod: Option<Metadata>,
@@ -32,7 +32,7 @@ pub struct Activity {
 
 impl Activity {
     pub fn unseen(description: impl Into<String>) -> Self {
-        Self { progress: Progress::Running, description: description.into(), pod: None }
+        Self { progress: PodProgress::Running, description: description.into(), pod: None }
     }
 }
 
@@ -50,11 +50,11 @@ pub async fn activity(api: ClusterApi<'_>, operation: &Operation) -> Result<Opti
     if has_ended(status) {
         return Ok(None);
     }
-    if let Some(pod) = api.operation_pod(status).await.unless(&[Kind::Forbidden])? {
+    if let Some(pod) = api.operation_pod(status).await.none_on(&[ErrorKind::Forbidden])? {
         return Ok(pod.and_then(of_pod));
     }
-    let no_log_yet = [Kind::Rejected, Kind::ServerError, Kind::Forbidden];
-    Ok(match api.operation_log(&metadata.namespace, &metadata.name).await.unless(&no_log_yet)? {
+    let no_log_yet = [ErrorKind::Rejected, ErrorKind::ServerError, ErrorKind::Forbidden];
+    Ok(match api.operation_log(&metadata.namespace, &metadata.name).await.none_on(&no_log_yet)? {
         Some(None) => None,
         Some(Some(text)) if log::ending(&text) != Ending::Open => None,
         _ if status.pod_created => Some(Activity::unseen(RUNNING)),
@@ -78,15 +78,15 @@ fn of_pod(OperationPod { metadata, status, .. }: OperationPod) -> Option<Activit
     let blocked = waiting.find(|waiting| !matches!(waiting.reason.as_str(), "ContainerCreating" | "PodInitializing"));
     let has_started = status.phase == "Running" || helm.is_some_and(|helm| helm.running.is_some());
     let (progress, description) = match (unscheduled, blocked) {
-        _ if has_started => (Progress::Running, RUNNING.to_owned()),
+        _ if has_started => (PodProgress::Running, RUNNING.to_owned()),
         (Some(condition), _) => (
-            Progress::Stuck,
+            PodProgress::Stuck,
             format!("its pod cannot be scheduled: {} (`operation_tolerations` may help)", condition.message),
         ),
         (_, Some(waiting)) => {
-            (Progress::Stuck, format!("its pod cannot start: {}: {}", waiting.reason, waiting.message))
+            (PodProgress::Stuck, format!("its pod cannot start: {}: {}", waiting.reason, waiting.message))
         }
-        (None, None) => (Progress::Starting, STARTING.to_owned()),
+        (None, None) => (PodProgress::Starting, STARTING.to_owned()),
     };
     if metadata.deletion_timestamp.is_some() {
         return Some(Activity::unseen("its pod is being deleted"));

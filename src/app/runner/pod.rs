@@ -10,7 +10,7 @@ use crate::helm::log::{self, Ending};
 use crate::rancher::action::{Action, Verb};
 use crate::rancher::kube::Metadata;
 use crate::rancher::server_version::{self, ServerVersion};
-use crate::rancher::{Kind, Optional};
+use crate::rancher::{ErrorKind, Optional};
 use crate::wait::{Failure, Probe, Waiter, Written};
 
 const LOG_ATTEMPTS: u32 = 5;
@@ -36,7 +36,7 @@ impl Runner for PodRunner {
                 let archive = api.chart_archive(&content.repo, &content.chart_name, &content.version).await?;
                 Ok(Start::TooLarge(Sizes { chart: archive.len(), values: content.values.size() }))
             }
-            Verb::Uninstall if matches!(error.kind, Kind::NotFound | Kind::NotStarted) => {
+            Verb::Uninstall if matches!(error.kind, ErrorKind::NotFound | ErrorKind::NotStarted) => {
                 let app = api.app(action.namespace, action.release).await?;
                 app.map_or(Ok(Start::AppMissing), |_| Err(error.into()))
             }
@@ -46,7 +46,8 @@ impl Runner for PodRunner {
 
     async fn search(&self, waiter: &Waiter, namespace: &str, marker: &str) -> Probe<Search> {
         let mut search = Search::NoTrace;
-        for operation in waiter.api().operations(namespace).await.unless(&[Kind::Forbidden])?.unwrap_or_default() {
+        for operation in waiter.api().operations(namespace).await.none_on(&[ErrorKind::Forbidden])?.unwrap_or_default()
+        {
             if marker_of(&operation) == Some(marker) {
                 return Ok(Search::Found(HelmProcess { namespace: namespace.to_owned(), id: operation.metadata.name }));
             }
@@ -57,8 +58,13 @@ impl Runner for PodRunner {
         Ok(search)
     }
 
-    async fn follow(&self, waiter: &Waiter, process: &HelmProcess, gate: String) -> Result<Option<String>, Failure> {
-        let operation = follower::follow(waiter, &process.namespace, &process.id, gate).await?;
+    async fn follow(
+        &self,
+        waiter: &Waiter,
+        process: &HelmProcess,
+        waiting_for: String,
+    ) -> Result<Option<String>, Failure> {
+        let operation = follower::follow(waiter, &process.namespace, &process.id, waiting_for).await?;
         let stalled = operation.as_ref().and_then(|operation| operation.status.conditions.get("Stalled"));
         let stalled = stalled.filter(|condition| condition.status == "True");
         Ok(stalled.map(|stalled| format!("The pod ended with {}", stalled.message.trim())))
@@ -69,14 +75,15 @@ impl Runner for PodRunner {
         let read = || async {
             let is_last = || attempts.fetch_add(1, Ordering::Relaxed) >= LOG_ATTEMPTS;
             let log = match api.operation_log(namespace, id).await {
-                Err(error) if matches!(error.kind, Kind::Forbidden | Kind::ServerError) && is_last() => None,
-                other => other.unless(&[Kind::Rejected])?.flatten(),
+                Err(error) if matches!(error.kind, ErrorKind::Forbidden | ErrorKind::ServerError) && is_last() => None,
+                other => other.none_on(&[ErrorKind::Rejected])?.flatten(),
             };
             let mut has_died = false;
             if log.as_deref().is_none_or(|log| log::ending(log) == Ending::Open)
                 && let Some(operation) = api.operation(namespace, id).await?
             {
-                has_died = api.operation_pod(&operation.status).await.unless(&[Kind::Forbidden])?.flatten().is_some();
+                has_died =
+                    api.operation_pod(&operation.status).await.none_on(&[ErrorKind::Forbidden])?.flatten().is_some();
             }
             Ok(Output { log, has_died })
         };
@@ -86,8 +93,8 @@ impl Runner for PodRunner {
     async fn cancel(&self, waiter: &Waiter, pod: &Metadata) -> Result<Option<Written>, Failure> {
         let delete = || async {
             match waiter.api().delete_operation_pod(pod).await {
-                Err(error) if matches!(error.kind, Kind::Forbidden | Kind::Rejected) => Ok(None),
-                other => Ok(Some(Written::from(other.unless(&[Kind::Conflict])?))),
+                Err(error) if matches!(error.kind, ErrorKind::Forbidden | ErrorKind::Rejected) => Ok(None),
+                other => Ok(Some(Written::from(other.none_on(&[ErrorKind::Conflict])?))),
             }
         };
         waiter.until(format!("the deletion of pod {}", pod.name), delete).await

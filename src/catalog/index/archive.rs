@@ -9,17 +9,17 @@ use super::error::CatalogError;
 use super::repository;
 use crate::helm::chart::Chart;
 use crate::helm::constraint::Requirement;
-use crate::rancher::repo::{ChartInfo, Repo};
-use crate::wait::{Failure, Hold, Probe, Waiter};
+use crate::rancher::repo::{ChartInfo, ClusterRepo};
+use crate::wait::{Failure, NotReady, Probe, Waiter};
 
 /// Rancher reads the `Chart.yaml` of only the newest tag in an OCI registry, and lists the others by name and version.
-pub fn is_stub(repo: &Repo, entry: &Chart) -> bool {
+pub fn is_stub(repo: &ClusterRepo, entry: &Chart) -> bool {
     let is_bare = entry.annotations.is_empty() && entry.app_version.is_empty() && entry.kube_version.is_empty();
     repo.spec.settings.is_oci() && is_bare
 }
 
 /// What is in the archive of the index's `entry`, fetched once in a run.
-pub async fn contents(waiter: &Waiter, repo: &Repo, entry: &Chart) -> Probe<Arc<ChartInfo>> {
+pub async fn contents(waiter: &Waiter, repo: &ClusterRepo, entry: &Chart) -> Probe<Arc<ChartInfo>> {
     let id = ArchiveId { download: DownloadId::of(repo), chart: entry.name.clone(), version: entry.version.clone() };
     let slot = repository::cache(waiter, &repo.metadata.name).archives.get(id);
     let mut slot = slot.lock().await;
@@ -51,12 +51,12 @@ pub async fn contents(waiter: &Waiter, repo: &Repo, entry: &Chart) -> Probe<Arc<
     }
 }
 
-pub fn failure(repo: &Repo, entry: &Chart, fault: Fault) -> CatalogError {
+pub fn failure(repo: &ClusterRepo, entry: &Chart, fault: Fault) -> CatalogError {
     let (chart, version) = (entry.name.clone(), entry.version.clone());
     CatalogError::Archive { repo: repo.metadata.name.clone(), chart, version, fault }
 }
 
-fn not_sent(repo: &Repo, entry: &Chart, retries: &Retries, message: &str) -> Hold {
+fn not_sent(repo: &ClusterRepo, entry: &Chart, retries: &Retries, message: &str) -> NotReady {
     let failure = failure(repo, entry, retries.fault);
     match retries.next(Duration::ZERO) {
         Next::GiveUp => failure.into(),
@@ -67,7 +67,7 @@ fn not_sent(repo: &Repo, entry: &Chart, retries: &Retries, message: &str) -> Hol
 }
 
 /// The metadata that Helm will see when it installs the index's `entry`.
-pub async fn metadata(waiter: &Waiter, repo: &Repo, entry: &Chart) -> Result<Chart, Failure> {
+pub async fn metadata(waiter: &Waiter, repo: &ClusterRepo, entry: &Chart) -> Result<Chart, Failure> {
     let read = || async {
         match contents(waiter, repo, entry).await {
             Ok(info) => Ok(reconcile(&repo.metadata.name, entry, &info.chart)?),
@@ -79,10 +79,10 @@ pub async fn metadata(waiter: &Waiter, repo: &Repo, entry: &Chart) -> Result<Cha
 }
 
 /// The link also parses files that Helm ignores, and may reach a replica that is behind. The install can still work.
-fn concerns_only_this_link(hold: &Hold) -> bool {
+fn concerns_only_this_link(hold: &NotReady) -> bool {
     match hold {
-        Hold::Pending(pending) => !pending.outage && pending.pause.is_none() && pending.final_failure.is_none(),
-        Hold::Failed(failure) => matches!(failure, Failure::Rejected(_)),
+        NotReady::Pending(pending) => !pending.outage && pending.pause.is_none() && pending.final_failure.is_none(),
+        NotReady::Failed(failure) => matches!(failure, Failure::Rejected(_)),
     }
 }
 

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::download::Retries;
 use super::error::CatalogError;
 use crate::helm::index::Index;
-use crate::rancher::repo::{ChartInfo, IndexView, Repo};
+use crate::rancher::repo::{ChartInfo, ClusterRepo, IndexView};
 use crate::shared::{PerKey, lock};
 use crate::wait::Server;
 
@@ -28,7 +28,7 @@ pub struct DownloadId {
 }
 
 impl DownloadId {
-    pub fn of(repo: &Repo) -> Self {
+    pub fn of(repo: &ClusterRepo) -> Self {
         Self {
             uid: repo.metadata.uid.clone(),
             time: repo.status.download_time.clone(),
@@ -72,7 +72,7 @@ pub struct DownloadRetries {
 
 #[derive(Default)]
 struct State {
-    recent: Option<(Repo, Instant)>,
+    recent: Option<(ClusterRepo, Instant)>,
     writers: usize,
     changes: u64,
 }
@@ -109,7 +109,7 @@ impl CatalogCache {
         }
     }
 
-    pub fn recent(&self) -> Option<Repo> {
+    pub fn recent(&self) -> Option<ClusterRepo> {
         let state = lock(&self.state);
         state.recent.as_ref().filter(|(_, read)| read.elapsed() < LIFETIME).map(|(repo, _)| repo.clone())
     }
@@ -120,7 +120,7 @@ impl CatalogCache {
     }
 
     /// Keeps `repo`, unless it may have been written since `changes` was read.
-    pub fn remember(&self, repo: &Repo, changes: u64) {
+    pub fn remember(&self, repo: &ClusterRepo, changes: u64) {
         let mut state = lock(&self.state);
         if state.changes == changes {
             state.recent = Some((repo.clone(), Instant::now()));
@@ -148,7 +148,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_catalog_is_forgotten_at_a_write_and_with_time() {
-        let (cache, repo) = (CatalogCache::default(), Repo::default());
+        let (cache, repo) = (CatalogCache::default(), ClusterRepo::default());
         let before_the_write = cache.changes();
         cache.remember(&repo, before_the_write);
         assert!(cache.recent().is_some());

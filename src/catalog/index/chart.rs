@@ -7,9 +7,9 @@ use super::repository::{self, Accept};
 use crate::helm::chart::{Chart, Platform};
 use crate::helm::constraint::Requirement;
 use crate::helm::index::{self, Index};
-use crate::rancher::repo::{IndexView, Repo};
+use crate::rancher::repo::{ClusterRepo, IndexView};
 use crate::rancher::server_version::{self, ServerVersion};
-use crate::rancher::{Kind, Optional};
+use crate::rancher::{ErrorKind, Optional};
 use crate::shared::PerKey;
 use crate::wait::{Failure, Pending, Probe, Waiter};
 
@@ -28,7 +28,7 @@ pub struct Query {
 /// Waits for the catalog, and returns the metadata of the newest version that fits the query and the cluster.
 ///
 /// A miss forces one refresh of the index before it counts.
-pub async fn resolve(waiter: &Waiter, query: &Query) -> Result<(Chart, Repo), Failure> {
+pub async fn resolve(waiter: &Waiter, query: &Query) -> Result<(Chart, ClusterRepo), Failure> {
     let server = &waiter.settings().await?.version;
     let repo = repository::usable(waiter, &query.repo).await?;
     if let Some(chart) = choose(waiter, &repo, query).await? {
@@ -45,19 +45,19 @@ pub async fn resolve(waiter: &Waiter, query: &Query) -> Result<(Chart, Repo), Fa
         Err(failure) => return Err(failure),
     };
     let repo = repository::enabled(waiter, repo, server)?;
-    let entry = waiter.until(gate(query), || listed(waiter, &repo, query, server, note)).await?;
+    let entry = waiter.until(waiting_for(query), || listed(waiter, &repo, query, server, note)).await?;
     let chart = choose(waiter, &repo, query).await?;
     Ok((chart.unwrap_or(entry), repo))
 }
 
 /// As [`resolve`], but if the query's catalog lacks the chart, takes it from the first other catalog that has it.
-pub async fn resolve_in_any_catalog(waiter: &Waiter, query: &Query) -> Result<(Chart, Repo), Failure> {
+pub async fn resolve_in_any_catalog(waiter: &Waiter, query: &Query) -> Result<(Chart, ClusterRepo), Failure> {
     let miss = match resolve(waiter, query).await {
         Err(miss) if miss.cause().is_some_and(CatalogError::is_miss) => miss,
         result => return result,
     };
     let server = &waiter.settings().await?.version;
-    let list = || async { Ok(waiter.api().repos().await.unless(&[Kind::Forbidden])?) };
+    let list = || async { Ok(waiter.api().repos().await.none_on(&[ErrorKind::Forbidden])?) };
     for repo in waiter.until("the list of catalogs", list).await?.unwrap_or_default() {
         if repo.metadata.name == query.repo || !repository::is_usable(waiter, &repo, server) {
             continue;
@@ -65,7 +65,7 @@ pub async fn resolve_in_any_catalog(waiter: &Waiter, query: &Query) -> Result<(C
         let query = Query { repo: repo.metadata.name.clone(), ..query.clone() };
         match choose(waiter, &repo, &query).await {
             Ok(Some(chart)) => {
-                waiter.until(gate(&query), || repository::probe(waiter, &repo, server, Accept::Served)).await?;
+                waiter.until(waiting_for(&query), || repository::probe(waiter, &repo, server, Accept::Served)).await?;
                 return Ok((chart, repo));
             }
             Ok(None) => {}
@@ -76,7 +76,7 @@ pub async fn resolve_in_any_catalog(waiter: &Waiter, query: &Query) -> Result<(C
     Err(miss)
 }
 
-fn gate(query: &Query) -> String {
+fn waiting_for(query: &Query) -> String {
     format!("chart {} in catalog {}", query.chart, query.repo)
 }
 
@@ -91,9 +91,10 @@ pub async fn platform(waiter: &Waiter, server: &ServerVersion) -> Probe<Platform
 }
 
 /// The best version in the present index. `None` if that lists nothing for the query.
-pub async fn choose(waiter: &Waiter, repo: &Repo, query: &Query) -> Result<Option<Chart>, Failure> {
+pub async fn choose(waiter: &Waiter, repo: &ClusterRepo, query: &Query) -> Result<Option<Chart>, Failure> {
     let server = &waiter.settings().await?.version;
-    let index = waiter.until(gate(query), || repository::shared_index(waiter, repo, IndexView::ForCluster)).await?;
+    let index =
+        waiter.until(waiting_for(query), || repository::shared_index(waiter, repo, IndexView::ForCluster)).await?;
     let mut first_exclusion = None;
     for entry in index.candidates(&query.chart, &query.version).into_iter().take(STUBS_TRIED) {
         let chart = archive::metadata(waiter, repo, entry).await?;
@@ -112,7 +113,7 @@ pub async fn choose(waiter: &Waiter, repo: &Repo, query: &Query) -> Result<Optio
 /// The entry in the index for this cluster, or the reason why there is none.
 pub async fn listed(
     waiter: &Waiter,
-    repo: &Repo,
+    repo: &ClusterRepo,
     query: &Query,
     server: &ServerVersion,
     note: &'static str,
@@ -142,7 +143,7 @@ pub async fn listed(
         repository::forget_index(waiter, repo, IndexView::ForCluster).await;
     }
     let why = format!("is hidden by Rancher {server} from this cluster, which runs Kubernetes {}", platform.kubernetes);
-    Pending::confirming(incompatible(why), "the index for this cluster does not list it yet").hold()
+    Pending::confirming(incompatible(why), "the index for this cluster does not list it yet").not_ready()
 }
 
 /// What a catalog has for a query when the cluster's and the server's versions are left aside.
@@ -152,7 +153,7 @@ enum Unfiltered {
     NoChart,
 }
 
-async fn unfiltered(waiter: &Waiter, repo: &Repo, query: &Query, server: &ServerVersion) -> Probe<Unfiltered> {
+async fn unfiltered(waiter: &Waiter, repo: &ClusterRepo, query: &Query, server: &ServerVersion) -> Probe<Unfiltered> {
     if server.has(server_version::UNFILTERED_INDEX) {
         let all = repository::shared_index(waiter, repo, IndexView::All).await?;
         return Ok(match all.resolve(&query.chart, &query.version) {
@@ -165,7 +166,7 @@ async fn unfiltered(waiter: &Waiter, repo: &Repo, query: &Query, server: &Server
         Ok(info) if query.version.selects(&info.chart.version) => Ok(Unfiltered::Found(info.chart)),
         Ok(_) => Ok(Unfiltered::NoVersion),
         Err(error) if error.is_unknown_chart_version() => Ok(Unfiltered::NoVersion),
-        Err(error) if matches!(error.kind, Kind::NotStarted | Kind::Rejected) => Ok(Unfiltered::NoChart),
+        Err(error) if matches!(error.kind, ErrorKind::NotStarted | ErrorKind::Rejected) => Ok(Unfiltered::NoChart),
         Err(error) => Err(error.into()),
     }
 }

@@ -7,7 +7,7 @@ use time::format_description::well_known::Rfc3339;
 use tokio::time::Instant;
 
 use crate::rancher::kube::timestamp;
-use crate::rancher::repo::Repo;
+use crate::rancher::repo::ClusterRepo;
 use crate::rancher::server_version::{self, ServerVersion};
 
 #[derive(Debug, PartialEq)]
@@ -19,7 +19,7 @@ pub enum Indexing {
 }
 
 /// Judges whether `repo` is indexed. `now` is the server's time.
-pub fn indexing(repo: &Repo, server: &ServerVersion, now: OffsetDateTime) -> Indexing {
+pub fn indexing(repo: &ClusterRepo, server: &ServerVersion, now: OffsetDateTime) -> Indexing {
     let (settings, status) = (&repo.spec.settings, &repo.status);
     if !settings.enabled && server.has(server_version::REPO_SCHEDULING) {
         return Indexing::Disabled;
@@ -44,19 +44,19 @@ pub fn indexing(repo: &Repo, server: &ServerVersion, now: OffsetDateTime) -> Ind
 }
 
 /// A `forceUpdate` that every server version acts on: new, after the last download, and not in its future.
-pub fn force_time(repo: &Repo, now: OffsetDateTime) -> Option<String> {
+pub fn force_time(repo: &ClusterRepo, now: OffsetDateTime) -> Option<String> {
     let now = now.replace_nanosecond(0).ok()?;
     let used = [timestamp(&repo.status.download_time), timestamp(&repo.spec.force_update)].contains(&Some(now));
     if used { None } else { now.format(&Rfc3339).ok() }
 }
 
 /// Whether the status tells which spec its condition is about.
-pub fn reports_generations(repo: &Repo, server: &ServerVersion) -> bool {
+pub fn reports_generations(repo: &ClusterRepo, server: &ServerVersion) -> bool {
     repo.spec.settings.is_oci() || server.has(server_version::REPO_GENERATIONS)
 }
 
 /// Whether Rancher holds an index for the catalog's address and branch. It keeps one when a later download fails.
-pub fn serves_its_source(repo: &Repo) -> bool {
+pub fn serves_its_source(repo: &ClusterRepo) -> bool {
     let (settings, status) = (&repo.spec.settings, &repo.status);
     let same_branch = settings.git_repo.is_empty() || status.branch == settings.git_branch;
     !status.index_config_map_name.is_empty() && status.url == settings.source() && same_branch
@@ -98,7 +98,7 @@ const RATE_LIMITS: [&str; 3] = ["error 429", "status code 429", "returned error:
 
 impl Fault {
     /// Rancher passes on only the text of the error.
-    pub fn of(message: &str, repo: &Repo) -> Self {
+    pub fn of(message: &str, repo: &ClusterRepo) -> Self {
         let says = |signs: &[&str]| signs.iter().any(|sign| message.contains(sign));
         if says(&RATE_LIMITS) {
             Self::RateLimited
@@ -230,7 +230,7 @@ mod tests {
         assert_eq!(judged("v2.6.11", forced("2030-01-01T00:00:00Z"), json!({})), Indexing::Current);
     }
 
-    fn repo(spec: Value, status: Value) -> Repo {
+    fn repo(spec: Value, status: Value) -> ClusterRepo {
         serde_json::from_value(json!({"metadata": {}, "spec": spec, "status": status})).unwrap()
     }
 

@@ -11,9 +11,9 @@ use super::error::CatalogError;
 use super::repository;
 use crate::helm::chart::Chart;
 use crate::helm::index::near_names;
-use crate::rancher::repo::{BUILT_IN_CATALOGS, IndexView, Repo};
+use crate::rancher::repo::{BUILT_IN_CATALOGS, ClusterRepo, IndexView};
 use crate::rancher::server_version::ServerVersion;
-use crate::rancher::{Kind, Optional};
+use crate::rancher::{ErrorKind, Optional};
 use crate::wait::{Failure, Pending, Probe, Server, Waiter};
 
 const PLANNING_TIME: Duration = Duration::from_secs(2);
@@ -22,7 +22,7 @@ const GZIP_SIGNATURE: [u8; 2] = [0x1f, 0x8b];
 /// The chart that a query selects at present.
 pub struct Selected {
     pub chart: Chart,
-    pub repo: Repo,
+    pub repo: ClusterRepo,
     /// This version says so, or the newest does, which by Helm's rule speaks for all.
     pub is_deprecated: bool,
 }
@@ -44,10 +44,10 @@ pub async fn will_change(waiter: &Waiter, repo: &str) -> bool {
 /// What [`chart::resolve`] would give if the catalog stayed as it is.
 pub async fn select(waiter: &Waiter, query: &Query) -> Result<Selected, Failure> {
     let server = &waiter.settings().await?.version;
-    let gate = format!("catalog {}", query.repo);
-    let repo = waiter.until(&gate, || catalog(waiter, &query.repo, server)).await?;
-    let entry = waiter.until(&gate, || chart::listed(waiter, &repo, query, server, " at present")).await?;
-    let index = waiter.until(&gate, || repository::shared_index(waiter, &repo, IndexView::ForCluster)).await?;
+    let waiting_for = format!("catalog {}", query.repo);
+    let repo = waiter.until(&waiting_for, || catalog(waiter, &query.repo, server)).await?;
+    let entry = waiter.until(&waiting_for, || chart::listed(waiter, &repo, query, server, " at present")).await?;
+    let index = waiter.until(&waiting_for, || repository::shared_index(waiter, &repo, IndexView::ForCluster)).await?;
     let is_deprecated = entry.deprecated || index.versions(&query.chart).first().is_some_and(|new| new.deprecated);
     // An OCI index has only the names of most versions.
     let chart = if repo.spec.settings.is_oci() { chart::choose(waiter, &repo, query).await? } else { None };
@@ -67,12 +67,12 @@ pub async fn download(waiter: &Waiter, selected: &Selected) -> Probe<Result<Vec<
     Ok(Err(super::archive::failure(repo, chart, Fault::of(&message, repo)).into()))
 }
 
-async fn catalog(waiter: &Waiter, name: &str, server: &ServerVersion) -> Probe<Repo> {
+async fn catalog(waiter: &Waiter, name: &str, server: &ServerVersion) -> Probe<ClusterRepo> {
     let Some(repo) = repository::read_shared(waiter, name, server).await? else {
         if BUILT_IN_CATALOGS.contains(&name) {
-            return Pending::doubtful("Rancher has not created it yet").hold();
+            return Pending::uncertain("Rancher has not created it yet").not_ready();
         }
-        let others = waiter.api().repos().await.unless(&[Kind::Forbidden])?.unwrap_or_default();
+        let others = waiter.api().repos().await.none_on(&[ErrorKind::Forbidden])?.unwrap_or_default();
         let near = near_names(name, others.iter().map(|other| other.metadata.name.as_str()));
         return Err(CatalogError::Missing { repo: name.to_owned(), near }.into());
     };
@@ -82,6 +82,6 @@ async fn catalog(waiter: &Waiter, name: &str, server: &ServerVersion) -> Probe<R
         Indexing::Failed(message) => {
             Err(CatalogError::Download { repo: name.to_owned(), fault: Fault::of(&message, &repo), message }.into())
         }
-        Indexing::Current | Indexing::Running => Pending::coming("Rancher is downloading its index").hold(),
+        Indexing::Current | Indexing::Running => Pending::expected("Rancher is downloading its index").not_ready(),
     }
 }

@@ -9,10 +9,10 @@ pub use super::download::{Indexing, indexing};
 use super::error::CatalogError;
 use crate::helm::index::Index;
 use crate::plugin::{Message, headline};
-use crate::rancher::repo::{IndexView, Repo};
+use crate::rancher::repo::{ClusterRepo, IndexView};
 use crate::rancher::server_version::ServerVersion;
-use crate::rancher::{Kind, Optional};
-use crate::wait::{Clock, Failure, Hold, Pending, Probe, Server, Waiter};
+use crate::rancher::{ErrorKind, Optional};
+use crate::wait::{Clock, Failure, NotReady, Pending, Probe, Server, Waiter};
 
 const ABSENT_ADVICE: &str = "If this run creates the catalog, refer to it (repo_name = rancherapps_catalog.NAME.name) so that \
      Terraform creates it first. Otherwise the waiting apps can use up `-parallelism`, and it is never created.";
@@ -55,7 +55,7 @@ pub fn note_planned_change(server: &Server, cluster: &str, name: &str) {
 }
 
 /// Whether charts can be taken from `repo` without waiting.
-pub fn is_usable(waiter: &Waiter, repo: &Repo, server: &ServerVersion) -> bool {
+pub fn is_usable(waiter: &Waiter, repo: &ClusterRepo, server: &ServerVersion) -> bool {
     match indexing(repo, server, waiter.server.client.now()) {
         Indexing::Current => true,
         // A failed download writes a new address into the status, though the index is still the old address's.
@@ -65,7 +65,7 @@ pub fn is_usable(waiter: &Waiter, repo: &Repo, server: &ServerVersion) -> bool {
 }
 
 /// Ready when `repo` needs no more waiting.
-pub async fn probe(waiter: &Waiter, repo: &Repo, server: &ServerVersion, accept: Accept) -> Probe<()> {
+pub async fn probe(waiter: &Waiter, repo: &ClusterRepo, server: &ServerVersion, accept: Accept) -> Probe<()> {
     let name = &repo.metadata.name;
     match indexing(repo, server, waiter.server.client.now()) {
         Indexing::Current | Indexing::Disabled => {
@@ -86,18 +86,18 @@ pub async fn probe(waiter: &Waiter, repo: &Repo, server: &ServerVersion, accept:
 }
 
 fn downloading<T>(name: &str) -> Probe<T> {
-    Pending::new(Clock::Retry, format!("Rancher is downloading the index of {name}")).hold()
+    Pending::new(Clock::Retry, format!("Rancher is downloading the index of {name}")).not_ready()
 }
 
 /// Asks for another download when one is due, since Rancher would wait minutes.
-async fn retry_download(waiter: &Waiter, repo: &Repo, server: &ServerVersion, message: String) -> Probe<()> {
+async fn retry_download(waiter: &Waiter, repo: &ClusterRepo, server: &ServerVersion, message: String) -> Probe<()> {
     let (name, fault) = (&repo.metadata.name, Fault::of(&message, repo));
     let why = format!("the download of {name} fails: {message}");
     let failure = CatalogError::Download { repo: name.clone(), fault, message };
     let pending = held_by(fault, why, failure.clone());
     // Any change of the spec would cancel Rancher's back-off.
     if fault == Fault::RateLimited && repo.status.next_retry_at.is_some() {
-        return pending.hold();
+        return pending.not_ready();
     }
     let cache = cache(waiter, name);
     let mut slot = cache.download_retries.lock().await;
@@ -108,7 +108,7 @@ async fn retry_download(waiter: &Waiter, repo: &Repo, server: &ServerVersion, me
         generation: 0,
     });
     if repo.metadata.generation < earlier.generation {
-        return pending.hold();
+        return pending.not_ready();
     }
     let by_generation = download::reports_generations(repo, server);
     // An older server retries by itself, shows the old failure meanwhile, and drops a download if the spec changes.
@@ -117,32 +117,36 @@ async fn retry_download(waiter: &Waiter, repo: &Repo, server: &ServerVersion, me
         (Next::GiveUp, _) => return Err(failure.into()),
         (Next::Retry, Some(time)) => {
             if by_generation || earlier.retries.count() == 0 {
-                let asked = waiter.api().force_update(name, &time).await.unless(&[Kind::Forbidden, Kind::NotFound])?;
+                let asked = waiter
+                    .api()
+                    .force_update(name, &time)
+                    .await
+                    .none_on(&[ErrorKind::Forbidden, ErrorKind::NotFound])?;
                 earlier.generation = repo.metadata.generation + i64::from(asked.is_some());
             }
             earlier.retries.note_retry();
         }
         (Next::Retry, None) | (Next::Wait, _) => {}
     }
-    pending.hold()
+    pending.not_ready()
 }
 
 /// A rate limit ends by itself, so it is waited for on the resource's clock.
 pub fn held_by(fault: Fault, why: String, failure: CatalogError) -> Pending {
-    let pending = if fault == Fault::RateLimited { Pending::coming(why) } else { Pending::doubtful(why) };
+    let pending = if fault == Fault::RateLimited { Pending::expected(why) } else { Pending::uncertain(why) };
     pending.or_failing_with(failure)
 }
 
 fn absent<T>(cache: &CatalogCache) -> Probe<T> {
     if cache.is_being_written() {
-        Pending::coming("it does not exist yet, but this run is creating it").hold()
+        Pending::expected("it does not exist yet, but this run is creating it").not_ready()
     } else {
-        Pending::doubtful("it does not exist").advising(ABSENT_ADVICE).hold()
+        Pending::uncertain("it does not exist").advising(ABSENT_ADVICE).not_ready()
     }
 }
 
 /// Reads the catalog, and shares it with the run's other resources if charts can be taken from it.
-async fn read(waiter: &Waiter, name: &str, server: &ServerVersion) -> Probe<Option<Repo>> {
+async fn read(waiter: &Waiter, name: &str, server: &ServerVersion) -> Probe<Option<ClusterRepo>> {
     let cache = cache(waiter, name);
     let changes = cache.changes();
     let repo = waiter.api().repo(name).await?;
@@ -153,7 +157,7 @@ async fn read(waiter: &Waiter, name: &str, server: &ServerVersion) -> Probe<Opti
 }
 
 /// The catalog as some resource of this run has recently read it.
-pub async fn read_shared(waiter: &Waiter, name: &str, server: &ServerVersion) -> Probe<Option<Repo>> {
+pub async fn read_shared(waiter: &Waiter, name: &str, server: &ServerVersion) -> Probe<Option<ClusterRepo>> {
     let cache = cache(waiter, name);
     let _only_reader = cache.reading.lock().await;
     match cache.recent() {
@@ -163,9 +167,9 @@ pub async fn read_shared(waiter: &Waiter, name: &str, server: &ServerVersion) ->
 }
 
 /// Waits until the catalog exists and its latest download has succeeded, or it is disabled.
-pub async fn settled(waiter: &Waiter, name: &str) -> Result<Repo, Failure> {
+pub async fn settled(waiter: &Waiter, name: &str) -> Result<ClusterRepo, Failure> {
     let (server, cache) = (&waiter.settings().await?.version, cache(waiter, name));
-    let look = || async {
+    let observe = || async {
         let Some(repo) = read(waiter, name, server).await? else { return absent(&cache) };
         probe(waiter, &repo, server, Accept::Latest).await?;
         if cache.changes() > 0 && repo.may_serve_oci_index_for_git() {
@@ -173,14 +177,14 @@ pub async fn settled(waiter: &Waiter, name: &str) -> Result<Repo, Failure> {
         }
         Ok(repo)
     };
-    waiter.wait_for(format!("catalog {name}")).woken_by(waiter.api().watch_repo(name)).until(look).await
+    waiter.wait_for(format!("catalog {name}")).woken_by(waiter.api().watch_repo(name)).until(observe).await
 }
 
 /// Rancher indexes a commit only if it is not the one in the status, and leaves that there while it indexes OCI.
-async fn index_git_again(waiter: &Waiter, repo: &Repo) -> Probe<Repo> {
+async fn index_git_again(waiter: &Waiter, repo: &ClusterRepo) -> Probe<ClusterRepo> {
     let name = &repo.metadata.name;
     let Some(time) = force_time(repo, waiter.server.client.now()) else { return downloading(name) };
-    if waiter.api().forget_indexed_commit(repo).await.unless(&[Kind::Forbidden])?.is_none() {
+    if waiter.api().forget_indexed_commit(repo).await.none_on(&[ErrorKind::Forbidden])?.is_none() {
         return Err(CatalogError::IndexOfOtherKind(name.clone()).into());
     }
     waiter.api().force_update(name, &time).await?;
@@ -188,20 +192,20 @@ async fn index_git_again(waiter: &Waiter, repo: &Repo) -> Probe<Repo> {
 }
 
 /// Waits until charts can be taken from the catalog.
-pub async fn usable(waiter: &Waiter, name: &str) -> Result<Repo, Failure> {
+pub async fn usable(waiter: &Waiter, name: &str) -> Result<ClusterRepo, Failure> {
     let (server, cache) = (&waiter.settings().await?.version, cache(waiter, name));
-    let look = || async {
+    let observe = || async {
         let Some(repo) = read_shared(waiter, name, server).await? else { return absent(&cache) };
         if cache.is_being_written() {
-            return Pending::coming("this run is changing it").hold();
+            return Pending::expected("this run is changing it").not_ready();
         }
         probe(waiter, &repo, server, Accept::Served).await?;
-        enabled(waiter, repo, server).map_err(Hold::from)
+        enabled(waiter, repo, server).map_err(NotReady::from)
     };
-    waiter.wait_for(format!("catalog {name}")).woken_by(waiter.api().watch_repo(name)).until(look).await
+    waiter.wait_for(format!("catalog {name}")).woken_by(waiter.api().watch_repo(name)).until(observe).await
 }
 
-pub fn enabled(waiter: &Waiter, repo: Repo, server: &ServerVersion) -> Result<Repo, Failure> {
+pub fn enabled(waiter: &Waiter, repo: ClusterRepo, server: &ServerVersion) -> Result<ClusterRepo, Failure> {
     match indexing(&repo, server, waiter.server.client.now()) {
         Indexing::Disabled => Err(CatalogError::Disabled(repo.metadata.name).into()),
         _ => Ok(repo),
@@ -209,9 +213,9 @@ pub fn enabled(waiter: &Waiter, repo: Repo, server: &ServerVersion) -> Result<Re
 }
 
 /// A `forceUpdate` that makes every version of Rancher download `repo` again.
-pub fn next_download_time(waiter: &Waiter, repo: &Repo) -> Probe<String> {
+pub fn next_download_time(waiter: &Waiter, repo: &ClusterRepo) -> Probe<String> {
     let time = force_time(repo, waiter.server.client.now());
-    time.ok_or_else(|| Pending::coming("it was downloaded within this second").into())
+    time.ok_or_else(|| Pending::expected("it was downloaded within this second").into())
 }
 
 /// Has Rancher download the index again, once in a run. `false` if the token may not ask for that.
@@ -225,11 +229,11 @@ pub async fn refresh_once(waiter: &Waiter, name: &str) -> Result<bool, Failure> 
             return Ok(true);
         }
         let time = next_download_time(waiter, &repo)?;
-        Ok(waiter.api().force_update(name, &time).await.unless(&[Kind::Forbidden])?.is_some())
+        Ok(waiter.api().force_update(name, &time).await.none_on(&[ErrorKind::Forbidden])?.is_some())
     };
-    let gate = format!("a fresh index of catalog {name}");
-    let refresh = cache.refreshed.get_or_try_init(|| waiter.until(&gate, request));
-    waiter.queue(&gate, "Rancher is being asked for it", refresh).await?.copied()
+    let waiting_for = format!("a fresh index of catalog {name}");
+    let refresh = cache.refreshed.get_or_try_init(|| waiter.until(&waiting_for, request));
+    waiter.queue(&waiting_for, "Rancher is being asked for it", refresh).await?.copied()
 }
 
 /// As [`refresh_once`], and then waits for that download. `false` if the token may not ask for it.
@@ -242,7 +246,7 @@ pub async fn download_again(waiter: &Waiter, name: &str) -> Result<bool, Failure
 }
 
 /// The index of `repo`, fetched once for each download.
-pub async fn shared_index(waiter: &Waiter, repo: &Repo, view: IndexView) -> Probe<Arc<Index>> {
+pub async fn shared_index(waiter: &Waiter, repo: &ClusterRepo, view: IndexView) -> Probe<Arc<Index>> {
     let (name, download) = (&repo.metadata.name, DownloadId::of(repo));
     let cache = cache(waiter, name);
     let mut slot = cache.index(view).lock().await;
@@ -262,6 +266,6 @@ pub async fn shared_index(waiter: &Waiter, repo: &Repo, view: IndexView) -> Prob
 }
 
 /// For an index that seems to have come from a replica that was behind.
-pub async fn forget_index(waiter: &Waiter, repo: &Repo, view: IndexView) {
+pub async fn forget_index(waiter: &Waiter, repo: &ClusterRepo, view: IndexView) {
     *cache(waiter, &repo.metadata.name).index(view).lock().await = None;
 }

@@ -11,8 +11,8 @@ use crate::helm::manifest::ObjectRef;
 use crate::helm::record::Status;
 use crate::helm::values::Values;
 use crate::plugin::{Headline, Reportable, headline, list};
-use crate::rancher::fleet::{API_VERSION, BUNDLE_ANNOTATION, ID_LABEL, Parent, ParentId, ParentKind};
-use crate::rancher::{Kind, Optional};
+use crate::rancher::fleet::{API_VERSION, BUNDLE_ANNOTATION, FleetId, FleetKind, FleetObject, ID_LABEL};
+use crate::rancher::{ErrorKind, Optional};
 use crate::wait::{Cause, Failure, Purpose, Scope, Waiter};
 
 /// How many clusters are asked for their releases at once.
@@ -27,14 +27,14 @@ pub enum Danger {
          `deletion_policy = \"delete\"` allows the deletion.",
         list(claims)
     )]
-    DeletesClaims { id: ParentId, claims: Vec<String> },
+    DeletesClaims { id: FleetId, claims: Vec<String> },
     #[error(
         "These clusters already have a Helm release {release} that the {id} did not install:\n{}\n\nFleet would upgrade \
          it to this chart, and uninstall it later. Nothing was changed.\n\nChoose another `release_name` or `namespace`, \
          or set `adopt_existing = true` to have Fleet take it over.",
         list(clusters)
     )]
-    OverwritesRelease { id: ParentId, release: String, clusters: Vec<String> },
+    OverwritesRelease { id: FleetId, release: String, clusters: Vec<String> },
 }
 
 impl Cause for Danger {}
@@ -59,24 +59,29 @@ pub fn removed_paths(before: &Values, after: &Values) -> Vec<String> {
 }
 
 /// `None` if the token may not list the workspace's clusters.
-async fn workspace(waiter: &Waiter, id: &ParentId, change: &TargetChange) -> Result<Option<Workspace>, Failure> {
-    let read = || async { Ok(Workspace::read(waiter.api(), &id.workspace, change).await.unless(&[Kind::Forbidden])?) };
+async fn workspace(waiter: &Waiter, id: &FleetId, change: &TargetChange) -> Result<Option<Workspace>, Failure> {
+    let read =
+        || async { Ok(Workspace::read(waiter.api(), &id.workspace, change).await.none_on(&[ErrorKind::Forbidden])?) };
     waiter.until("the workspace's clusters", read).await
 }
 
-/// The claims that Fleet would uninstall if `parent` got the spec `next`, or without one if it were deleted.
-pub async fn claims_at_risk(waiter: &Waiter, parent: &Parent, next: Option<&Values>) -> Result<Vec<String>, Failure> {
-    let mut claims: Vec<_> = parent.status.claims.iter().collect();
+/// The claims that Fleet would uninstall if `fleet_object` got the spec `next`, or without one if it were deleted.
+pub async fn claims_at_risk(
+    waiter: &Waiter,
+    fleet_object: &FleetObject,
+    next: Option<&Values>,
+) -> Result<Vec<String>, Failure> {
+    let mut claims: Vec<_> = fleet_object.status.claims.iter().collect();
     // Fleet's status does not say which path a claim comes from.
     let moves = |next: &Values| {
-        !removed_paths(&parent.spec, next).is_empty()
-            || spec::text(next, "targetNamespace") != spec::text(&parent.spec, "targetNamespace")
+        !removed_paths(&fleet_object.spec, next).is_empty()
+            || spec::text(next, "targetNamespace") != spec::text(&fleet_object.spec, "targetNamespace")
     };
     match next.filter(|next| !claims.is_empty() && !moves(next)) {
-        Some(next) if field(next, "targets") == field(&parent.spec, "targets") => claims.clear(),
+        Some(next) if field(next, "targets") == field(&fleet_object.spec, "targets") => claims.clear(),
         Some(next) => {
-            let change = TargetChange { before: Some(Targets::of(&parent.spec)), after: Targets::of(next) };
-            if let Some(workspace) = workspace(waiter, &parent.id(), &change).await? {
+            let change = TargetChange { before: Some(Targets::of(&fleet_object.spec)), after: Targets::of(next) };
+            if let Some(workspace) = workspace(waiter, &fleet_object.id(), &change).await? {
                 let removed = workspace.removed(&change);
                 claims.retain(|claim| removed.iter().any(|cluster| claim.may_be_on(&cluster.name)));
             }
@@ -90,13 +95,12 @@ pub async fn claims_at_risk(waiter: &Waiter, parent: &Parent, next: Option<&Valu
 /// that cannot be reached, or that the token may not read, passes. The release of the HelmOp `replaced` is going.
 pub async fn check_releases(
     waiter: &Waiter,
-    id: &ParentId,
+    id: &FleetId,
     before: Option<&Values>,
     next: &Values,
-    replaced: Option<&ParentId>,
+    replaced: Option<&FleetId>,
 ) -> Result<(), Failure> {
-    if id.kind != ParentKind::HelmOp || before.is_some_and(|before| field(before, "targets") == field(next, "targets"))
-    {
+    if id.kind != FleetKind::HelmOp || before.is_some_and(|before| field(before, "targets") == field(next, "targets")) {
         return Ok(());
     }
     let change = TargetChange { before: before.map(Targets::of), after: Targets::of(next) };

@@ -7,9 +7,9 @@ use super::fault::FleetFault;
 use super::problems::{Place, Problem, problems};
 use super::spec::{canonical, text};
 use super::verdict::verdict;
-use super::{Snapshot, Verdict};
+use super::{FleetSnapshot, RolloutVerdict};
 use crate::helm::values::Values;
-use crate::rancher::fleet::{ClusterState, ParentKind, Summary};
+use crate::rancher::fleet::{ClusterState, FleetKind, Summary};
 
 /// How long an error from before the write must last, to count as an error of the new spec.
 const GRACE: Duration = Duration::from_secs(60);
@@ -20,7 +20,7 @@ const SETTLING: Duration = Duration::from_secs(5);
 /// Two of Fleet's polls of a git repository.
 const NEXT_POLL: Duration = Duration::from_secs(35);
 
-/// The fields of both kinds of parent that decide whether a poll works.
+/// The fields of both kinds of Fleet object that decide whether a poll works.
 const SOURCE: [&str; 8] =
     ["repo", "branch", "revision", "clientSecretName", "helm.repo", "helm.chart", "helm.version", "helmSecretName"];
 
@@ -34,7 +34,7 @@ struct Clusters {
 
 impl Clusters {
     /// `count` gives a Bundle's own count of the clusters in `state`.
-    fn in_state(snapshot: &Snapshot, state: ClusterState, count: fn(&Summary) -> i64) -> Self {
+    fn in_state(snapshot: &FleetSnapshot, state: ClusterState, count: fn(&Summary) -> i64) -> Self {
         let mut clusters = Self::default();
         for summary in snapshot.bundles.iter().map(|bundle| &bundle.status.summary) {
             let named = summary.unready.iter().filter(|report| report.state == state);
@@ -49,15 +49,15 @@ impl Clusters {
     }
 }
 
-/// What Fleet showed just before a write. The default is for a parent that did not exist.
+/// What Fleet showed just before a write. The default is for a Fleet object that did not exist.
 #[derive(Clone, Debug, Default)]
-pub struct Before {
+pub struct StatusBeforeWrite {
     errors: BTreeSet<String>,
     /// More clusters had an error than the Bundles name.
     has_unnamed_errors: bool,
     /// Helm may be running on these, so they may still report on the spec that they have.
     applying: Clusters,
-    /// The parent existed, and no poll had found a fault in its source.
+    /// The Fleet object existed, and no poll had found a fault in its source.
     had_good_source: bool,
     was_ready: bool,
     had_bundles: bool,
@@ -66,27 +66,27 @@ pub struct Before {
     commit: String,
 }
 
-impl Before {
-    pub fn of(snapshot: &Snapshot) -> Self {
+impl StatusBeforeWrite {
+    pub fn of(snapshot: &FleetSnapshot) -> Self {
         let failing = Clusters::in_state(snapshot, ClusterState::ErrApplied, |summary| summary.err_applied);
-        let status = &snapshot.parent.status;
-        let without_absent = Snapshot { absent_clusters: Vec::new(), ..snapshot.clone() };
+        let status = &snapshot.fleet_object.status;
+        let without_absent = FleetSnapshot { absent_clusters: Vec::new(), ..snapshot.clone() };
         let problems = problems(snapshot);
         Self {
             had_good_source: !problems.iter().any(|problem| problem.place == Place::Poll && problem.fault.is_some()),
             errors: problems.into_iter().map(|problem| problem.text).collect(),
             has_unnamed_errors: failing.has_unnamed,
             applying: Clusters::in_state(snapshot, ClusterState::WaitApplied, |summary| summary.wait_applied),
-            was_ready: verdict(&without_absent, 0, |_| true) == Verdict::Ready,
+            was_ready: verdict(&without_absent, 0, |_| true) == RolloutVerdict::Ready,
             had_bundles: !snapshot.bundles.is_empty(),
-            spec: canonical(&snapshot.parent.spec),
+            spec: canonical(&snapshot.fleet_object.spec),
             commit: if status.conditions.is("GitPolling", "False") { String::new() } else { status.commit.clone() },
         }
     }
 
     /// For a wait that begins just after a write, and does not know the earlier spec.
-    pub fn after(snapshot: &Snapshot) -> Self {
-        if snapshot.parent.metadata.generation == 1 {
+    pub fn after(snapshot: &FleetSnapshot) -> Self {
+        if snapshot.fleet_object.metadata.generation == 1 {
             return Self::default();
         }
         let seen = Self::of(snapshot);
@@ -107,8 +107,8 @@ impl Before {
 
 /// The wait for one write.
 #[derive(Debug)]
-pub struct History {
-    before: Before,
+pub struct RolloutHistory {
+    before: StatusBeforeWrite,
     min_clusters: i64,
     /// For each error that is showing, when it appeared.
     first_seen: BTreeMap<String, Duration>,
@@ -116,13 +116,13 @@ pub struct History {
     missed_a_cluster: bool,
 }
 
-impl History {
-    pub fn new(before: Before, min_clusters: i64) -> Self {
+impl RolloutHistory {
+    pub fn new(before: StatusBeforeWrite, min_clusters: i64) -> Self {
         Self { before, min_clusters, first_seen: BTreeMap::new(), ready_since: None, missed_a_cluster: false }
     }
 
     /// The verdict on a snapshot that was taken `now` after the write.
-    pub fn judge(&mut self, snapshot: &Snapshot, now: Duration) -> Verdict {
+    pub fn classify(&mut self, snapshot: &FleetSnapshot, now: Duration) -> RolloutVerdict {
         let since = |text: &String| self.first_seen.get(text).copied().unwrap_or(now);
         let showing = problems(snapshot).into_iter().map(|problem| (since(&problem.text), problem.text));
         self.first_seen = showing.map(|(since, text)| (text, since)).collect();
@@ -133,25 +133,25 @@ impl History {
             now.saturating_sub(since) >= self.grace(problem, snapshot)
         };
         let found = verdict(snapshot, self.min_clusters, is_believed);
-        if found != Verdict::Ready {
+        if found != RolloutVerdict::Ready {
             self.ready_since = None;
             return found;
         }
         let ready_for = now.saturating_sub(*self.ready_since.get_or_insert(now));
         let has_unseen_step = snapshot.has_unseen_step() || self.missed_a_cluster;
         if has_unseen_step && ready_for < SETTLING {
-            return Verdict::Pending("every cluster is ready, which must last for a few seconds".to_owned());
+            return RolloutVerdict::Pending("every cluster is ready, which must last for a few seconds".to_owned());
         }
         if self.may_name_old_commit(snapshot) && now < NEXT_POLL {
-            return Verdict::Pending("Fleet still names the previous commit".to_owned());
+            return RolloutVerdict::Pending("Fleet still names the previous commit".to_owned());
         }
-        Verdict::Ready
+        RolloutVerdict::Ready
     }
 
     /// How long `problem` must last before it is taken for an error of this spec.
-    fn grace(&self, problem: &Problem, snapshot: &Snapshot) -> Duration {
+    fn grace(&self, problem: &Problem, snapshot: &FleetSnapshot) -> Duration {
         let is_old = self.before.errors.contains(&problem.text);
-        let is_repeat = || self.before.spec == canonical(&snapshot.parent.spec);
+        let is_repeat = || self.before.spec == canonical(&snapshot.fleet_object.spec);
         match &problem.place {
             Place::Controller | Place::Poll if is_old => GRACE,
             Place::Poll if self.may_be_of_old_source(problem, snapshot) => GRACE,
@@ -169,13 +169,14 @@ impl History {
         }
     }
 
-    fn has_changed(&self, name: &str, snapshot: &Snapshot) -> bool {
-        text(&self.before.spec, name) != text(&snapshot.parent.spec, name)
+    fn has_changed(&self, name: &str, snapshot: &FleetSnapshot) -> bool {
+        text(&self.before.spec, name) != text(&snapshot.fleet_object.spec, name)
     }
 
     /// The apply that replaces a password or a branch often removes the old one too, and one more poll may try that.
-    fn may_be_of_old_source(&self, problem: &Problem, snapshot: &Snapshot) -> bool {
-        let is_named = |name: &str| problem.text.ends_with(&format!("{name}: {}", text(&snapshot.parent.spec, name)));
+    fn may_be_of_old_source(&self, problem: &Problem, snapshot: &FleetSnapshot) -> bool {
+        let is_named =
+            |name: &str| problem.text.ends_with(&format!("{name}: {}", text(&snapshot.fleet_object.spec, name)));
         let names_new_reference =
             ["branch", "revision"].into_iter().any(|name| self.has_changed(name, snapshot) && is_named(name));
         self.before.had_good_source
@@ -184,11 +185,11 @@ impl History {
     }
 
     /// The Job for a new branch or tag can start before the poll that finds its commit.
-    fn may_name_old_commit(&self, snapshot: &Snapshot) -> bool {
-        let parent = &snapshot.parent;
-        parent.kind == ParentKind::GitRepo
+    fn may_name_old_commit(&self, snapshot: &FleetSnapshot) -> bool {
+        let fleet_object = &snapshot.fleet_object;
+        fleet_object.kind == FleetKind::GitRepo
             && ["repo", "branch", "revision"].into_iter().any(|name| self.has_changed(name, snapshot))
             && snapshot.pinned_commit().is_none()
-            && parent.status.commit == self.before.commit
+            && fleet_object.status.commit == self.before.commit
     }
 }

@@ -1,6 +1,6 @@
 //! Fleet's HelmOps and GitRepos: writing them, and knowing when every cluster runs what was written.
 //!
-//! Such an object, the *parent*, makes Bundles, and a Bundle is deployed to each cluster that it targets. The parent's
+//! Such a *Fleet object* makes Bundles, and a Bundle is deployed to each cluster that it targets. The Fleet object's
 //! own `Ready` is true at 0 of 0 clusters and on the previous spec, so the verdict comes from the Bundles.
 
 mod change;
@@ -21,12 +21,12 @@ mod verdict;
 mod wait;
 pub mod workspace;
 
-pub use crate::rancher::fleet::{Bundle, GitJob, Parent, ParentKind};
-pub use change::Wanted;
-pub use history::{Before, History};
+pub use crate::rancher::fleet::{Bundle, FleetKind, FleetObject, GitJob};
+pub use change::WantedSpec;
+pub use history::{RolloutHistory, StatusBeforeWrite};
 pub use lagging::listing;
 pub use observed::Rollouts;
-pub use snapshot::{Counts, JobState, Snapshot};
-pub use verdict::{Verdict, modified_clusters};
+pub use snapshot::{Counts, FleetSnapshot, JobState};
+pub use verdict::{RolloutVerdict, modified_clusters};
 
 // For the test that replays recordings of a real Fleet.

@@ -7,20 +7,20 @@ use serde::Deserialize;
 use tokio::time::Instant;
 
 use super::verdict::is_rolled_out;
-use super::{Before, History, Snapshot, Verdict, lagging};
+use super::{FleetSnapshot, RolloutHistory, RolloutVerdict, StatusBeforeWrite, lagging};
 use crate::kube::health::{Health, HealthRule};
-use crate::rancher::fleet::{Bundle, GROUP, Parent};
+use crate::rancher::fleet::{Bundle, FleetObject, GROUP};
 use crate::rancher::objects::AnyObject;
 use crate::rancher::{ApiError, ClusterApi};
 use crate::shared::lock;
 
-/// The parents that one wait has looked at, by uid.
+/// The Fleet objects that one wait has looked at, by uid.
 #[derive(Default)]
 pub struct Rollouts(Mutex<HashMap<String, Rollout>>);
 
 struct Rollout {
     started: Instant,
-    history: History,
+    history: RolloutHistory,
 }
 
 #[async_trait::async_trait]
@@ -30,16 +30,19 @@ impl HealthRule for Rollouts {
         if object.reference().is(GROUP, "Bundle") && object.metadata.deletion_timestamp.is_none() {
             return Ok(Some(bundle_health(object)));
         }
-        let parent = Parent::deserialize(&object.json).ok().filter(|_| object.reference().group() == GROUP);
-        let Some(parent) = parent else { return Ok(None) };
-        let snapshot = Snapshot::read(api, parent).await?;
+        let fleet_object = FleetObject::deserialize(&object.json).ok().filter(|_| object.reference().group() == GROUP);
+        let Some(fleet_object) = fleet_object else { return Ok(None) };
+        let snapshot = FleetSnapshot::read(api, fleet_object).await?;
         let mut rollouts = lock(&self.0);
-        let first_look = || Rollout { started: Instant::now(), history: History::new(Before::after(&snapshot), 1) };
+        let first_look = || Rollout {
+            started: Instant::now(),
+            history: RolloutHistory::new(StatusBeforeWrite::after(&snapshot), 1),
+        };
         let rollout = rollouts.entry(object.metadata.uid.clone()).or_insert_with(first_look);
-        Ok(Some(match rollout.history.judge(&snapshot, rollout.started.elapsed()) {
-            Verdict::Ready => Health::Ready,
-            Verdict::Pending(why) => Health::Pending(why.trim_end_matches('.').to_owned()),
-            Verdict::Failed(_, why) => Health::Failed(why),
+        Ok(Some(match rollout.history.classify(&snapshot, rollout.started.elapsed()) {
+            RolloutVerdict::Ready => Health::Ready,
+            RolloutVerdict::Pending(why) => Health::Pending(why.trim_end_matches('.').to_owned()),
+            RolloutVerdict::Failed(_, why) => Health::Failed(why),
         }))
     }
 }

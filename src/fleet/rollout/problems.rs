@@ -3,8 +3,8 @@
 //! Fleet retries nearly everything, and healthy writes show errors too. So only the texts named here are final.
 
 use super::fault::FleetFault;
-use super::{Snapshot, spec};
-use crate::rancher::fleet::{Bundle, ClusterReport, ClusterState, Parent, ParentKind};
+use super::{FleetSnapshot, spec};
+use crate::rancher::fleet::{Bundle, ClusterReport, ClusterState, FleetKind, FleetObject};
 use crate::rancher::kube::Conditions;
 
 const NETWORK: [&str; 8] = [
@@ -53,11 +53,11 @@ const QUOTATIONS: [&str; 4] = ["{\"", "{\\\"", "map[", "<html"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Place {
-    /// The parent's acceptance, or a Bundle's own condition.
+    /// The Fleet object's acceptance, or a Bundle's own condition.
     Controller,
     /// A poll of the repository. Polls run at any time, apart from changes of the spec.
     Poll,
-    /// The Job of the parent's present generation.
+    /// The Job of the Fleet object's present generation.
     Job,
     /// The name of a Fleet Cluster.
     Cluster(String),
@@ -89,20 +89,20 @@ fn message<'a>(conditions: &'a Conditions, name: &str, status: &str) -> Option<&
 }
 
 /// Every error that the snapshot shows, in the order in which Fleet's steps would meet them.
-pub fn problems(snapshot: &Snapshot) -> Vec<Problem> {
-    let Snapshot { parent, bundles, .. } = snapshot;
+pub fn problems(snapshot: &FleetSnapshot) -> Vec<Problem> {
+    let FleetSnapshot { fleet_object, bundles, .. } = snapshot;
     let on_clusters = bundles.iter().flat_map(|bundle| &bundle.status.summary.unready);
-    of_parent(parent)
-        .chain(of_job(parent))
-        .chain(bundles.iter().filter_map(|bundle| of_bundle(bundle, parent)))
-        .chain(on_clusters.filter_map(|report| of_cluster(report, parent)))
+    of_object(fleet_object)
+        .chain(of_job(fleet_object))
+        .chain(bundles.iter().filter_map(|bundle| of_bundle(bundle, fleet_object)))
+        .chain(on_clusters.filter_map(|report| of_cluster(report, fleet_object)))
         .collect()
 }
 
-fn of_parent(parent: &Parent) -> impl Iterator<Item = Problem> {
+fn of_object(fleet_object: &FleetObject) -> impl Iterator<Item = Problem> {
     let conditions = [("Accepted", Place::Controller), ("GitPolling", Place::Poll), ("Polled", Place::Poll)];
     conditions.into_iter().filter_map(|(name, place)| {
-        let text = message(&parent.status.conditions, name, "False")?;
+        let text = message(&fleet_object.status.conditions, name, "False")?;
         let fault = if says(text, &NETWORK) || says(text, &BUSY_REGISTRY) {
             None
         } else if says(text, &CREDENTIALS) {
@@ -116,9 +116,9 @@ fn of_parent(parent: &Parent) -> impl Iterator<Item = Problem> {
     })
 }
 
-fn of_job(parent: &Parent) -> Option<Problem> {
-    let Parent { kind, metadata, status, .. } = parent;
-    let is_current = *kind == ParentKind::GitRepo && status.observed_generation == metadata.generation;
+fn of_job(fleet_object: &FleetObject) -> Option<Problem> {
+    let FleetObject { kind, metadata, status, .. } = fleet_object;
+    let is_current = *kind == FleetKind::GitRepo && status.observed_generation == metadata.generation;
     (is_current && status.git_job_status == "Failed").then(|| {
         let text = message(&status.conditions, "Stalled", "True").unwrap_or("Fleet gives no reason");
         let fault = if says(text, &CREDENTIALS) { FleetFault::CredentialsRefused } else { FleetFault::JobFailed };
@@ -127,12 +127,12 @@ fn of_job(parent: &Parent) -> Option<Problem> {
 }
 
 /// The other messages of a Bundle's `Ready` only repeat what its clusters report.
-fn of_bundle(bundle: &Bundle, parent: &Parent) -> Option<Problem> {
+fn of_bundle(bundle: &Bundle, fleet_object: &FleetObject) -> Option<Problem> {
     let text = message(&bundle.status.conditions, "Ready", "False")?;
     let may_pass = if text.starts_with("targeting error:") {
         text.contains("hash mismatch between secret and bundledeployment")
     } else if text.starts_with("chart version cannot be deployed") {
-        !matches!(spec::text(&parent.spec, "pollingInterval"), "" | "0s")
+        !matches!(spec::text(&fleet_object.spec, "pollingInterval"), "" | "0s")
     } else {
         return None;
     };
@@ -143,13 +143,13 @@ fn of_bundle(bundle: &Bundle, parent: &Parent) -> Option<Problem> {
     })
 }
 
-fn of_cluster(report: &ClusterReport, parent: &Parent) -> Option<Problem> {
+fn of_cluster(report: &ClusterReport, fleet_object: &FleetObject) -> Option<Problem> {
     let text = report.message.as_str();
     let has_timed_out = text.contains("not ready. status:") && text.contains("context deadline exceeded");
     let fault = match report.state {
-        // Before Fleet 0.16 a Bundle repeats this from the previous spec, and the parent's counts do not.
+        // Before Fleet 0.16 a Bundle repeats this from the previous spec, and the Fleet object's counts do not.
         ClusterState::NotReady if text.starts_with("not installed") => {
-            (parent.status.summary.not_ready > 0).then_some(FleetFault::HelmFailed)
+            (fleet_object.status.summary.not_ready > 0).then_some(FleetFault::HelmFailed)
         }
         ClusterState::ErrApplied if says(text, &HELM) || has_timed_out => Some(FleetFault::HelmFailed),
         ClusterState::ErrApplied => says(text, &CREDENTIALS).then_some(FleetFault::CredentialsRefused),

@@ -1,4 +1,4 @@
-//! One look at a parent and its Bundles, and whether those Bundles come from the parent's present spec.
+//! One look at a Fleet object and its Bundles, and whether those Bundles come from the Fleet object's present spec.
 
 use serde_json::Value;
 
@@ -7,7 +7,7 @@ use super::targets::Targets;
 use crate::helm::constraint::Requirement;
 use crate::helm::values::{KeyPath, Values};
 use crate::helm::version::Version;
-use crate::rancher::fleet::{Bundle, GitJob, Parent, ParentKind};
+use crate::rancher::fleet::{Bundle, FleetKind, FleetObject, GitJob};
 use crate::rancher::{ApiError, ClusterApi};
 
 const COMMIT_LABEL: &str = "fleet.cattle.io/commit";
@@ -38,8 +38,8 @@ pub enum JobState {
 }
 
 impl JobState {
-    pub fn among(jobs: &[GitJob], parent: &Parent) -> Self {
-        if jobs.iter().any(|job| job.holds_up(parent)) { Self::NotEnded } else { Self::Ended }
+    pub fn among(jobs: &[GitJob], fleet_object: &FleetObject) -> Self {
+        if jobs.iter().any(|job| job.holds_up(fleet_object)) { Self::NotEnded } else { Self::Ended }
     }
 }
 
@@ -50,43 +50,44 @@ pub struct Counts {
 }
 
 #[derive(Clone, Debug)]
-pub struct Snapshot {
-    pub parent: Parent,
+pub struct FleetSnapshot {
+    pub fleet_object: FleetObject,
     pub job: JobState,
     pub bundles: Vec<Bundle>,
     /// The clusters that the targets name by id, and that Fleet does not know yet.
     pub absent_clusters: Vec<String>,
 }
 
-impl Snapshot {
+impl FleetSnapshot {
     /// Reads the rest of it, in a number of requests that does not depend on the number of clusters.
     ///
     /// The order matters: each answer is at least as new as the one whose effect it must show.
-    pub async fn read(api: ClusterApi<'_>, parent: Parent) -> Result<Self, ApiError> {
-        let id = parent.id();
-        let absent_clusters = api.absent_from_fleet(&id.workspace, &Targets::of(&parent.spec).ids()).await?;
-        let job = match parent.kind {
-            ParentKind::HelmOp => JobState::Ended,
-            ParentKind::GitRepo => {
-                api.git_jobs(&id.workspace).await?.map_or(JobState::Unknown, |jobs| JobState::among(&jobs, &parent))
-            }
+    pub async fn read(api: ClusterApi<'_>, fleet_object: FleetObject) -> Result<Self, ApiError> {
+        let id = fleet_object.id();
+        let absent_clusters = api.absent_from_fleet(&id.workspace, &Targets::of(&fleet_object.spec).ids()).await?;
+        let job = match fleet_object.kind {
+            FleetKind::HelmOp => JobState::Ended,
+            FleetKind::GitRepo => api
+                .git_jobs(&id.workspace)
+                .await?
+                .map_or(JobState::Unknown, |jobs| JobState::among(&jobs, &fleet_object)),
         };
-        Ok(Self { job, absent_clusters, ..Self::read_bundles(api, parent).await? })
+        Ok(Self { job, absent_clusters, ..Self::read_bundles(api, fleet_object).await? })
     }
 
     /// Enough for the counts and the version, but not for a verdict.
-    pub async fn read_bundles(api: ClusterApi<'_>, parent: Parent) -> Result<Self, ApiError> {
-        let bundles = api.bundles_of(&parent.id()).await?;
-        Ok(Self { parent, job: JobState::Unknown, bundles, absent_clusters: Vec::new() })
+    pub async fn read_bundles(api: ClusterApi<'_>, fleet_object: FleetObject) -> Result<Self, ApiError> {
+        let bundles = api.bundles_of(&fleet_object.id()).await?;
+        Ok(Self { fleet_object, job: JobState::Unknown, bundles, absent_clusters: Vec::new() })
     }
 
-    /// Why the statuses of the Bundles say nothing about the parent's present spec, if they do not.
+    /// Why the statuses of the Bundles say nothing about the Fleet object's present spec, if they do not.
     pub fn lag(&self) -> Option<&'static str> {
-        let Parent { kind, metadata, status, .. } = &self.parent;
+        let FleetObject { kind, metadata, status, .. } = &self.fleet_object;
         if metadata.deletion_timestamp.is_some() {
             return Some("it is being deleted");
         }
-        if *kind == ParentKind::GitRepo {
+        if *kind == FleetKind::GitRepo {
             if status.observed_generation != metadata.generation {
                 return Some("Fleet has not started to read the repository");
             }
@@ -112,34 +113,34 @@ impl Snapshot {
 
     /// Whether Fleet could be working on the present spec without any sign of it.
     pub(super) fn has_unseen_step(&self) -> bool {
-        let spec = &self.parent.spec;
-        match self.parent.kind {
-            ParentKind::GitRepo => self.job == JobState::Unknown || spec::write_id(&self.parent).is_none(),
+        let spec = &self.fleet_object.spec;
+        match self.fleet_object.kind {
+            FleetKind::GitRepo => self.job == JobState::Unknown || spec::write_id(&self.fleet_object).is_none(),
             // The version that was chosen for an earlier range may fit this one too.
-            ParentKind::HelmOp => {
-                spec::write_id(&self.parent).is_none()
+            FleetKind::HelmOp => {
+                spec::write_id(&self.fleet_object).is_none()
                     && self.resolved().unwrap_or_default() != spec::text(spec, VERSION)
             }
         }
     }
 
-    /// Whether `bundle` was made from the parent as it is now.
+    /// Whether `bundle` was made from the Fleet object as it is now.
     fn has_made(&self, bundle: &Bundle) -> bool {
         let label = |key: &str| bundle.metadata.labels.get(key).map(String::as_str);
-        let write_id = spec::write_id(&self.parent);
+        let write_id = spec::write_id(&self.fleet_object);
         if write_id.is_some() && write_id != label(WRITE_LABEL) {
             return false;
         }
-        match self.parent.kind {
-            ParentKind::GitRepo => label(COMMIT_LABEL) == Some(&self.parent.status.commit),
-            ParentKind::HelmOp => {
-                self.has_wanted_version(bundle) && (write_id.is_some() || is_copy(&self.parent.spec, bundle))
+        match self.fleet_object.kind {
+            FleetKind::GitRepo => label(COMMIT_LABEL) == Some(&self.fleet_object.status.commit),
+            FleetKind::HelmOp => {
+                self.has_wanted_version(bundle) && (write_id.is_some() || is_copy(&self.fleet_object.spec, bundle))
             }
         }
     }
 
     fn has_wanted_version(&self, bundle: &Bundle) -> bool {
-        let (wanted, found) = (spec::text(&self.parent.spec, VERSION), spec::text(&bundle.spec.options, VERSION));
+        let (wanted, found) = (spec::text(&self.fleet_object.spec, VERSION), spec::text(&bundle.spec.options, VERSION));
         // While Fleet polls, the Bundle holds the range itself between an edit and the next poll.
         let is_resolved = found.parse::<Version>().is_ok();
         wanted.is_empty() || (is_resolved && wanted.parse::<Requirement>().is_ok_and(|wanted| wanted.is_met_by(found)))
@@ -159,17 +160,17 @@ impl Snapshot {
     /// The chart's version or the commit that Fleet rolls out for the present spec, if it has got that far.
     pub fn resolved(&self) -> Option<&str> {
         let bundle = self.bundles.iter().find(|bundle| self.has_made(bundle))?;
-        let found = match self.parent.kind {
-            ParentKind::HelmOp => spec::text(&bundle.spec.options, VERSION),
+        let found = match self.fleet_object.kind {
+            FleetKind::HelmOp => spec::text(&bundle.spec.options, VERSION),
             // Fleet can deploy a new revision and name the old commit until its next poll.
-            ParentKind::GitRepo => self.pinned_commit().unwrap_or(&self.parent.status.commit),
+            FleetKind::GitRepo => self.pinned_commit().unwrap_or(&self.fleet_object.status.commit),
         };
         Some(found).filter(|found| !found.is_empty())
     }
 
     pub(super) fn pinned_commit(&self) -> Option<&str> {
         let is_hash = |text: &&str| text.len() == 40 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-        Some(spec::text(&self.parent.spec, "revision")).filter(is_hash)
+        Some(spec::text(&self.fleet_object.spec, "revision")).filter(is_hash)
     }
 }
 

@@ -1,10 +1,10 @@
-//! A parent's spec: what it means, whatever Fleet has rewritten in it.
+//! A Fleet object's spec: what it means, whatever Fleet has rewritten in it.
 
 use serde_json::{Map, Value};
 
 use crate::helm::duration;
 use crate::helm::values::{KeyPath, Values};
-use crate::rancher::fleet::{Parent, ParentKind};
+use crate::rancher::fleet::{FleetKind, FleetObject};
 
 /// A label with a new value for each write. It reaches a Bundle together with the spec, and so ties the two.
 pub const WRITE_LABEL: &str = "rancherapps/write";
@@ -38,11 +38,11 @@ pub fn label_path() -> KeyPath {
     KeyPath(vec!["labels".to_owned(), WRITE_LABEL.to_owned()])
 }
 
-/// The value of [`WRITE_LABEL`], unless another tool made the parent.
-pub fn write_id(parent: &Parent) -> Option<&str> {
-    match parent.kind {
-        ParentKind::HelmOp => parent.spec.get(&label_path())?.as_str(),
-        ParentKind::GitRepo => parent.metadata.labels.get(WRITE_LABEL).map(String::as_str),
+/// The value of [`WRITE_LABEL`], unless another tool made the Fleet object.
+pub fn write_id(fleet_object: &FleetObject) -> Option<&str> {
+    match fleet_object.kind {
+        FleetKind::HelmOp => fleet_object.spec.get(&label_path())?.as_str(),
+        FleetKind::GitRepo => fleet_object.metadata.labels.get(WRITE_LABEL).map(String::as_str),
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::fault::FleetFault::{self, *};
 use super::spec::{self, FORCE, WRITE_LABEL};
-use super::{Wanted, *};
+use super::{WantedSpec, *};
 use crate::helm::values::Values;
 use crate::rancher::fleet::ID_LABEL;
 
@@ -17,30 +17,30 @@ fn yaml(text: &str) -> Values {
     serde_norway::from_str(&text.replace("WRITE", WRITE_LABEL).replace("ID:", &format!("{ID_LABEL}:"))).unwrap()
 }
 
-/// A rollout that is ready on two clusters, with the given YAML merged over its parent and its Bundle.
-fn snapshot(parent: Values, over_parent: &str, over_bundle: &str) -> Snapshot {
+/// A rollout that is ready on two clusters, with the given YAML merged over its Fleet object and its Bundle.
+fn snapshot(fleet_object: Values, over_parent: &str, over_bundle: &str) -> FleetSnapshot {
     let bundle = yaml(
         "{metadata: {generation: 2, labels: {WRITE: new, fleet.cattle.io/commit: abc}}, spec: {helm: {version: 1.0.0}}, \
          status: {observedGeneration: 2, summary: {desiredReady: 2, ready: 2}}}",
     );
-    Snapshot {
-        parent: Parent::deserialize(json!(parent.merged(&yaml(over_parent)))).unwrap(),
+    FleetSnapshot {
+        fleet_object: FleetObject::deserialize(json!(fleet_object.merged(&yaml(over_parent)))).unwrap(),
         job: JobState::Ended,
         bundles: vec![Bundle::deserialize(json!(bundle.merged(&yaml(over_bundle)))).unwrap()],
         absent_clusters: Vec::new(),
     }
 }
 
-fn app(over_parent: &str, over_bundle: &str) -> Snapshot {
-    let parent = "{kind: HelmOp, metadata: {namespace: ws}, spec: {labels: {WRITE: new}, helm: {version: 1.0.0}}, \
+fn app(over_parent: &str, over_bundle: &str) -> FleetSnapshot {
+    let fleet_object = "{kind: HelmOp, metadata: {namespace: ws}, spec: {labels: {WRITE: new}, helm: {version: 1.0.0}}, \
          status: {conditions: [{type: Ready, status: 'True'}]}}";
-    snapshot(yaml(parent), over_parent, over_bundle)
+    snapshot(yaml(fleet_object), over_parent, over_bundle)
 }
 
-fn repo(over_parent: &str, over_bundle: &str) -> Snapshot {
-    let parent = "{kind: GitRepo, metadata: {generation: 3, labels: {WRITE: new}}, status: {observedGeneration: 3, \
+fn repo(over_parent: &str, over_bundle: &str) -> FleetSnapshot {
+    let fleet_object = "{kind: GitRepo, metadata: {generation: 3, labels: {WRITE: new}}, status: {observedGeneration: 3, \
          commit: abc, gitJobStatus: Current, conditions: [{type: Ready, status: 'True'}]}}";
-    snapshot(yaml(parent), over_parent, over_bundle)
+    snapshot(yaml(fleet_object), over_parent, over_bundle)
 }
 
 fn condition(name: &str, status: &str, message: &str) -> String {
@@ -55,30 +55,31 @@ fn on_cluster(state: &str, message: &str) -> String {
     unready(json!([{"name": "ws/edge", "bundleState": state, "message": message}]))
 }
 
-fn first_verdict(snapshot: &Snapshot) -> Verdict {
-    History::new(Before::default(), 1).judge(snapshot, Duration::ZERO)
+fn first_verdict(snapshot: &FleetSnapshot) -> RolloutVerdict {
+    RolloutHistory::new(StatusBeforeWrite::default(), 1).classify(snapshot, Duration::ZERO)
 }
 
-fn fault(snapshot: &Snapshot) -> Option<FleetFault> {
+fn fault(snapshot: &FleetSnapshot) -> Option<FleetFault> {
     match first_verdict(snapshot) {
-        Verdict::Failed(fault, _) => Some(fault),
-        Verdict::Pending(_) => None,
-        Verdict::Ready => panic!("ready: {snapshot:?}"),
+        RolloutVerdict::Failed(fault, _) => Some(fault),
+        RolloutVerdict::Pending(_) => None,
+        RolloutVerdict::Ready => panic!("ready: {snapshot:?}"),
     }
 }
 
 #[track_caller]
-fn pending(snapshot: &Snapshot) -> String {
+fn pending(snapshot: &FleetSnapshot) -> String {
     match first_verdict(snapshot) {
-        Verdict::Pending(why) => why,
+        RolloutVerdict::Pending(why) => why,
         other => panic!("{other:?}"),
     }
 }
 
 /// The first second at which `after` is no longer pending, if it is shown from the write on.
-fn seconds_to_verdict(before: Before, after: &Snapshot) -> Option<u64> {
-    let mut history = History::new(before, 1);
-    (0..1000).find(|second| !matches!(history.judge(after, Duration::from_secs(*second)), Verdict::Pending(_)))
+fn seconds_to_verdict(before: StatusBeforeWrite, after: &FleetSnapshot) -> Option<u64> {
+    let mut history = RolloutHistory::new(before, 1);
+    (0..1000)
+        .find(|second| !matches!(history.classify(after, Duration::from_secs(*second)), RolloutVerdict::Pending(_)))
 }
 
 const OLD_BUNDLE: &str = "metadata: {labels: {WRITE: old}}";
@@ -129,15 +130,17 @@ fn a_failed_job_counts_only_for_the_present_generation() {
             "{}",
         )
     };
-    assert!(matches!(first_verdict(&failed(3)), Verdict::Failed(JobFailed, why) if why.ends_with("no resource found")));
+    assert!(
+        matches!(first_verdict(&failed(3)), RolloutVerdict::Failed(JobFailed, why) if why.ends_with("no resource found"))
+    );
     assert_eq!(fault(&failed(2)), None);
-    assert_eq!(seconds_to_verdict(Before::of(&failed(3)), &failed(3)), Some(0));
+    assert_eq!(seconds_to_verdict(StatusBeforeWrite::of(&failed(3)), &failed(3)), Some(0));
 }
 
 #[test]
 fn a_bundles_own_error_fails_unless_healthy_writes_show_it() {
-    let with = |parent: &str, message: &str| {
-        let mut snapshot = app(parent, &condition("Ready", "False", message));
+    let with = |fleet_object: &str, message: &str| {
+        let mut snapshot = app(fleet_object, &condition("Ready", "False", message));
         snapshot.bundles[0].status.observed_generation = 1;
         fault(&snapshot)
     };
@@ -155,14 +158,14 @@ fn bundles_of_an_earlier_spec_are_pending_whatever_they_say() {
         app("spec: {helm: {version: 1.x}}", "spec: {helm: {version: 1.x}}"),
         app("{}", "metadata: {generation: 3}"),
         app("{}", "metadata: {deletionTimestamp: '2026-01-01T00:00:00Z'}"),
-        Snapshot { bundles: Vec::new(), ..app("{}", "{}") },
+        FleetSnapshot { bundles: Vec::new(), ..app("{}", "{}") },
         app("spec: {labels: null, helm: {values: {a: 2}}}", "spec: {helm: {values: {a: 1}}}"),
         app("spec: {labels: {WRITE: newer}}", &on_cluster("ErrApplied", TEMPLATE_ERROR)),
         repo("{}", OLD_BUNDLE),
         repo("metadata: {generation: 4}", "{}"),
         repo("status: {commit: def}", "{}"),
         repo("status: {gitJobStatus: InProgress}", "{}"),
-        Snapshot { job: JobState::NotEnded, ..repo("{}", "{}") },
+        FleetSnapshot { job: JobState::NotEnded, ..repo("{}", "{}") },
     ];
     for snapshot in cases {
         pending(&snapshot);
@@ -198,17 +201,18 @@ fn a_failed_helm_run_fails_only_for_the_named_texts() {
         assert_eq!(fault(&app("{}", &on_cluster("ErrApplied", message))), expected, "{message}");
     }
     let refused = app("{}", &on_cluster("ErrApplied", "failed to read helm repo, error code: 401"));
-    assert_eq!(seconds_to_verdict(Before::default(), &refused), Some(60));
+    assert_eq!(seconds_to_verdict(StatusBeforeWrite::default(), &refused), Some(60));
 }
 
 #[test]
 fn too_few_clusters_are_pending() {
     let none = app("{}", "status: {summary: {desiredReady: 0, ready: 0}}");
     assert!(pending(&none).contains("select 0 clusters in the workspace ws"));
-    let with_minimum = |least, snapshot| History::new(Before::default(), least).judge(snapshot, Duration::ZERO);
-    assert_eq!(with_minimum(0, &none), Verdict::Ready);
+    let with_minimum =
+        |least, snapshot| RolloutHistory::new(StatusBeforeWrite::default(), least).classify(snapshot, Duration::ZERO);
+    assert_eq!(with_minimum(0, &none), RolloutVerdict::Ready);
     let two = app("{}", "{}");
-    assert!(matches!(with_minimum(3, &two), Verdict::Pending(_)));
+    assert!(matches!(with_minimum(3, &two), RolloutVerdict::Pending(_)));
 
     let by_id = ["c-1", "c-2", "c-3"].map(|id| format!("{{clusterSelector: {{matchLabels: {{ID: {id}}}}}}}"));
     pending(&app(&format!("spec: {{targets: [{}]}}", by_id.join(",")), "{}"));
@@ -216,11 +220,13 @@ fn too_few_clusters_are_pending() {
 
 #[test]
 fn a_cluster_that_joins_during_the_wait_is_given_time_to_be_counted() {
-    let (mut history, joined) = (History::new(Before::default(), 1), repo("{}", "{}"));
-    let building = Snapshot { absent_clusters: vec!["c-new".to_owned()], ..joined.clone() };
-    assert!(matches!(history.judge(&building, Duration::ZERO), Verdict::Pending(why) if why.ends_with("c-new")));
-    assert_ne!(history.judge(&joined, Duration::from_secs(600)), Verdict::Ready);
-    assert_eq!(history.judge(&joined, Duration::from_secs(605)), Verdict::Ready);
+    let (mut history, joined) = (RolloutHistory::new(StatusBeforeWrite::default(), 1), repo("{}", "{}"));
+    let building = FleetSnapshot { absent_clusters: vec!["c-new".to_owned()], ..joined.clone() };
+    assert!(
+        matches!(history.classify(&building, Duration::ZERO), RolloutVerdict::Pending(why) if why.ends_with("c-new"))
+    );
+    assert_ne!(history.classify(&joined, Duration::from_secs(600)), RolloutVerdict::Ready);
+    assert_eq!(history.classify(&joined, Duration::from_secs(605)), RolloutVerdict::Ready);
 }
 
 #[test]
@@ -234,32 +240,32 @@ fn a_cluster_that_is_on_its_way_is_pending() {
 
 #[test]
 fn ready_and_modified_clusters_are_ready() {
-    assert_eq!(first_verdict(&repo("{}", "{}")), Verdict::Ready);
+    assert_eq!(first_verdict(&repo("{}", "{}")), RolloutVerdict::Ready);
     let modified = app("{}", "status: {summary: {ready: 1, modified: 1, pending: 2}}");
-    assert_eq!((first_verdict(&modified), modified.counts()), (Verdict::Ready, Counts { ready: 2, desired: 2 }));
+    assert_eq!((first_verdict(&modified), modified.counts()), (RolloutVerdict::Ready, Counts { ready: 2, desired: 2 }));
 }
 
 #[test]
 fn an_error_from_before_the_write_must_outlast_its_grace() {
     let refused = app(&condition("Accepted", "False", "no chart name found"), OLD_BUNDLE);
-    assert_eq!(seconds_to_verdict(Before::of(&refused), &refused), Some(60));
+    assert_eq!(seconds_to_verdict(StatusBeforeWrite::of(&refused), &refused), Some(60));
 
     let failed = app("{}", &on_cluster("ErrApplied", TEMPLATE_ERROR));
     let repaired = app("spec: {helm: {values: {a: 1}}}", &on_cluster("ErrApplied", TEMPLATE_ERROR));
-    assert_eq!(seconds_to_verdict(Before::of(&failed), &failed), Some(60));
-    assert_eq!(seconds_to_verdict(Before::of(&failed), &repaired), Some(300));
-    assert_eq!(seconds_to_verdict(Before::of(&refused), &repaired), Some(0));
+    assert_eq!(seconds_to_verdict(StatusBeforeWrite::of(&failed), &failed), Some(60));
+    assert_eq!(seconds_to_verdict(StatusBeforeWrite::of(&failed), &repaired), Some(300));
+    assert_eq!(seconds_to_verdict(StatusBeforeWrite::of(&refused), &repaired), Some(0));
     let unnamed = app("{}", "status: {summary: {ready: 0, errApplied: 11}}");
-    assert_eq!(seconds_to_verdict(Before::of(&unnamed), &repaired), Some(300));
+    assert_eq!(seconds_to_verdict(StatusBeforeWrite::of(&unnamed), &repaired), Some(300));
 }
 
 #[test]
 fn a_poll_of_the_old_source_can_fail_after_the_write() {
-    let failed = |mut snapshot: Snapshot, name: &str, message: &str| {
-        snapshot.parent.status = repo(&condition(name, "False", message), "{}").parent.status;
+    let failed = |mut snapshot: FleetSnapshot, name: &str, message: &str| {
+        snapshot.fleet_object.status = repo(&condition(name, "False", message), "{}").fleet_object.status;
         snapshot
     };
-    let working = Before::of(&repo("spec: {branch: old, clientSecretName: old}", "{}"));
+    let working = StatusBeforeWrite::of(&repo("spec: {branch: old, clientSecretName: old}", "{}"));
     let cases = [
         ("{branch: old, clientSecretName: new}", "authentication required: ", 60),
         ("{branch: old, clientSecretName: old, repo: new}", "repository not found: ", 60),
@@ -273,31 +279,31 @@ fn a_poll_of_the_old_source_can_fail_after_the_write() {
     }
 
     let rotated = failed(app("spec: {helmSecretName: new}", OLD_BUNDLE), "Polled", "error code: 401");
-    assert_eq!(seconds_to_verdict(Before::of(&app("{}", "{}")), &rotated), Some(60));
+    assert_eq!(seconds_to_verdict(StatusBeforeWrite::of(&app("{}", "{}")), &rotated), Some(60));
     let mistyped = failed(app("{}", "{}"), "Polled", "error code: 404");
-    assert_eq!(seconds_to_verdict(Before::of(&mistyped), &rotated), Some(0));
+    assert_eq!(seconds_to_verdict(StatusBeforeWrite::of(&mistyped), &rotated), Some(0));
 }
 
 #[test]
 fn a_helm_run_of_the_old_spec_can_fail_after_the_write() {
-    let failed = |parent| app(parent, &on_cluster("ErrApplied", "post-upgrade hooks failed"));
+    let failed = |fleet_object| app(fleet_object, &on_cluster("ErrApplied", "post-upgrade hooks failed"));
     let (repeated, changed) = (failed("{}"), failed("spec: {helm: {values: {a: 1}}}"));
     let running = app("{}", &on_cluster("WaitApplied", ""));
-    assert_eq!(seconds_to_verdict(Before::of(&running), &changed), Some(300));
-    assert_eq!(seconds_to_verdict(Before::of(&running), &repeated), Some(0));
+    assert_eq!(seconds_to_verdict(StatusBeforeWrite::of(&running), &changed), Some(300));
+    assert_eq!(seconds_to_verdict(StatusBeforeWrite::of(&running), &repeated), Some(0));
     let elsewhere = app("{}", &unready(json!([{"name": "ws/prod", "bundleState": "WaitApplied"}])));
-    assert_eq!(seconds_to_verdict(Before::of(&elsewhere), &changed), Some(0));
+    assert_eq!(seconds_to_verdict(StatusBeforeWrite::of(&elsewhere), &changed), Some(0));
     let unnamed = app("{}", "status: {summary: {ready: 0, waitApplied: 11}}");
-    assert_eq!(seconds_to_verdict(Before::of(&unnamed), &changed), Some(300));
+    assert_eq!(seconds_to_verdict(StatusBeforeWrite::of(&unnamed), &changed), Some(300));
 
-    assert_eq!(seconds_to_verdict(Before::after(&running), &changed), Some(0));
+    assert_eq!(seconds_to_verdict(StatusBeforeWrite::after(&running), &changed), Some(0));
     let behind = app("spec: {labels: {WRITE: newer}}", &on_cluster("WaitApplied", ""));
-    assert_eq!(seconds_to_verdict(Before::after(&behind), &changed), Some(300));
+    assert_eq!(seconds_to_verdict(StatusBeforeWrite::after(&behind), &changed), Some(300));
 }
 
 #[test]
 fn a_new_tag_waits_for_its_commit_and_a_pinned_commit_is_known() {
-    let before = Before::of(&repo("spec: {revision: v1}", "{}"));
+    let before = StatusBeforeWrite::of(&repo("spec: {revision: v1}", "{}"));
     assert_eq!(seconds_to_verdict(before.clone(), &repo("spec: {revision: v2}", "{}")), Some(35));
     let polled =
         repo("{spec: {revision: v2}, status: {commit: def}}", "metadata: {labels: {fleet.cattle.io/commit: def}}");
@@ -349,10 +355,10 @@ fn what_fleet_rewrites_in_a_spec_changes_no_meaning() {
 #[test]
 fn helm_is_forced_only_where_fleet_would_otherwise_not_run_it() {
     // `None` for no write at all.
-    let force = |found: &Snapshot, changes: &str| {
-        let spec = spec::canonical(&found.parent.spec).merged(&yaml(changes));
-        let wanted = Wanted { kind: found.parent.kind, spec, write_id: Some("next".to_owned()) };
-        let change = wanted.change(Some(&found.parent), &Before::of(found))?;
+    let force = |found: &FleetSnapshot, changes: &str| {
+        let spec = spec::canonical(&found.fleet_object.spec).merged(&yaml(changes));
+        let wanted = WantedSpec { kind: found.fleet_object.kind, spec, write_id: Some("next".to_owned()) };
+        let change = wanted.change(Some(&found.fleet_object), &StatusBeforeWrite::of(found))?;
         Some(spec::field(&change.spec, FORCE).as_i64().unwrap_or(0))
     };
     let (ready, new_value) = (app("spec: {forceSyncGeneration: 4}", "{}"), "helm: {values: {a: 1}}");
@@ -365,7 +371,7 @@ fn helm_is_forced_only_where_fleet_would_otherwise_not_run_it() {
         (app("{}", &on_cluster("ErrApplied", TEMPLATE_ERROR)), app("{}", &on_cluster("WaitApplied", "")));
     assert_eq!((force(&failed, new_value), force(&failed, "{}")), (Some(1), Some(1)));
     assert_eq!((force(&running, new_value), force(&running, "{}")), (Some(1), None));
-    assert_eq!(force(&Snapshot { bundles: Vec::new(), ..app("{}", "{}") }, "{}"), Some(1));
+    assert_eq!(force(&FleetSnapshot { bundles: Vec::new(), ..app("{}", "{}") }, "{}"), Some(1));
 
     let after_lost_reply = app("spec: {labels: {WRITE: next}}", &on_cluster("ErrApplied", TEMPLATE_ERROR));
     assert_eq!(force(&after_lost_reply, "{}"), None);

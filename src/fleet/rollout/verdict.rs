@@ -1,21 +1,21 @@
-//! Whether every targeted cluster runs the parent's present spec. Nothing here does I/O or reads a clock.
+//! Whether every targeted cluster runs the Fleet object's present spec. Nothing here does I/O or reads a clock.
 
 use super::fault::FleetFault;
 use super::problems::{Place, Problem, printable, problems};
 use super::spec::field;
 use super::targets::Targets;
-use super::{Counts, Snapshot, lagging, listing};
-use crate::rancher::fleet::{Bundle, ClusterReport, ClusterState, ParentKind};
+use super::{Counts, FleetSnapshot, lagging, listing};
+use crate::rancher::fleet::{Bundle, ClusterReport, ClusterState, FleetKind};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum RolloutVerdict {
     Ready,
     Pending(String),
     Failed(FleetFault, String),
 }
 
 /// No error says which spec it is about, so the caller decides with `is_believed` which of them are about this one.
-pub fn verdict(snapshot: &Snapshot, min_clusters: i64, is_believed: impl Fn(&Problem) -> bool) -> Verdict {
+pub fn verdict(snapshot: &FleetSnapshot, min_clusters: i64, is_believed: impl Fn(&Problem) -> bool) -> RolloutVerdict {
     let problems = problems(snapshot);
     let lag = snapshot.lag();
     // Until the Bundles are current, what the clusters report is about an earlier spec.
@@ -24,32 +24,37 @@ pub fn verdict(snapshot: &Snapshot, min_clusters: i64, is_believed: impl Fn(&Pro
     let first_final =
         relevant.iter().find_map(|problem| Some((problem, problem.fault.filter(|_| is_believed(problem))?)));
     if let Some((problem, fault)) = first_final {
-        return Verdict::Failed(fault, describe(problem, &relevant));
+        return RolloutVerdict::Failed(fault, describe(problem, &relevant));
     }
     if let Some(why) = lag {
-        return Verdict::Pending(with_latest_error(why, snapshot, &relevant));
+        return RolloutVerdict::Pending(with_latest_error(why, snapshot, &relevant));
     }
     if !snapshot.absent_clusters.is_empty() {
-        return Verdict::Pending(format!(
+        return RolloutVerdict::Pending(format!(
             "these clusters have not joined Fleet, which they do when Rancher has built them: {}",
             listing(&snapshot.absent_clusters)
         ));
     }
     let Counts { desired, .. } = snapshot.counts();
     if desired < min_clusters {
-        return Verdict::Pending(format!(
+        return RolloutVerdict::Pending(format!(
             "the targets select {desired} clusters in the workspace {}, and `min_clusters` is {min_clusters}",
-            snapshot.parent.metadata.namespace
+            snapshot.fleet_object.metadata.namespace
         ));
     }
     // A repository's `fleet.yaml` can leave out any cluster.
-    if snapshot.parent.kind == ParentKind::HelmOp && desired < Targets::of(&snapshot.parent.spec).certain() as i64 {
-        return Verdict::Pending("the Bundle does not count all clusters of the targets yet".to_owned());
+    if snapshot.fleet_object.kind == FleetKind::HelmOp
+        && desired < Targets::of(&snapshot.fleet_object.spec).certain() as i64
+    {
+        return RolloutVerdict::Pending("the Bundle does not count all clusters of the targets yet".to_owned());
     }
     if snapshot.bundles.iter().all(is_rolled_out) {
-        return Verdict::Ready;
+        return RolloutVerdict::Ready;
     }
-    Verdict::Pending(progress(snapshot, snapshot.bundles.iter().flat_map(|bundle| &bundle.status.summary.unready)))
+    RolloutVerdict::Pending(progress(
+        snapshot,
+        snapshot.bundles.iter().flat_map(|bundle| &bundle.status.summary.unready),
+    ))
 }
 
 /// Before Fleet 0.16, the first status of a new spec counts every cluster as ready. Only `unavailable` shows otherwise.
@@ -60,14 +65,14 @@ pub fn is_rolled_out(bundle: &Bundle) -> bool {
         && status.unavailable_partitions == 0
 }
 
-pub fn progress<'a>(snapshot: &Snapshot, reports: impl IntoIterator<Item = &'a ClusterReport>) -> String {
+pub fn progress<'a>(snapshot: &FleetSnapshot, reports: impl IntoIterator<Item = &'a ClusterReport>) -> String {
     let Counts { ready, desired } = snapshot.counts();
-    let paused = if field(&snapshot.parent.spec, "paused") == true { "the spec says `paused`, and " } else { "" };
+    let paused = if field(&snapshot.fleet_object.spec, "paused") == true { "the spec says `paused`, and " } else { "" };
     format!("{paused}{}", lagging::summary(ready, desired, reports))
 }
 
 /// The clusters on which a ready rollout differs from its release, one cause to a line.
-pub fn modified_clusters(snapshot: &Snapshot) -> Option<String> {
+pub fn modified_clusters(snapshot: &FleetSnapshot) -> Option<String> {
     let reports = snapshot.bundles.iter().flat_map(|bundle| &bundle.status.summary.unready);
     let lines = lagging::by_cause(reports.filter(|report| report.state == ClusterState::Modified));
     Some(lines).filter(|lines| !lines.is_empty() && snapshot.lag().is_none())
@@ -88,8 +93,9 @@ fn describe(problem: &Problem, all: &[&Problem]) -> String {
     }
 }
 
-fn with_latest_error(why: &str, snapshot: &Snapshot, problems: &[&Problem]) -> String {
-    let has_status = ["Ready", "Accepted"].iter().any(|name| snapshot.parent.status.conditions.get(name).is_some());
+fn with_latest_error(why: &str, snapshot: &FleetSnapshot, problems: &[&Problem]) -> String {
+    let has_status =
+        ["Ready", "Accepted"].iter().any(|name| snapshot.fleet_object.status.conditions.get(name).is_some());
     match problems.first() {
         Some(problem) => format!("{why}. It reports: {}", printable(&problem.text)),
         None if has_status => why.to_owned(),

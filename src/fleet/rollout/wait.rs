@@ -6,19 +6,23 @@ use tokio::time::Instant;
 
 use super::installed::with_advice;
 use super::verdict::progress;
-use super::{Counts, History, Snapshot, Verdict};
-use crate::rancher::fleet::{ClusterReport, ParentId};
+use super::{Counts, FleetSnapshot, RolloutHistory, RolloutVerdict};
+use crate::rancher::fleet::{ClusterReport, FleetId};
 use crate::wait::{Failure, Obstacle, Pending, Probe, Waiter};
 
 /// A rollout that takes longer is looked at less often. Nothing is watched: a status changes with each cluster's.
 const QUICK_ROLLOUT: Duration = Duration::from_secs(20);
 
-/// Returns the snapshot that was ready, or `None` if someone has deleted the parent.
-pub async fn until_rolled_out(waiter: &Waiter, id: &ParentId, history: History) -> Result<Option<Snapshot>, Failure> {
+/// Returns the snapshot that was ready, or `None` if someone has deleted the Fleet object.
+pub async fn until_rolled_out(
+    waiter: &Waiter,
+    id: &FleetId,
+    history: RolloutHistory,
+) -> Result<Option<FleetSnapshot>, Failure> {
     let mut rollout = Rollout { waiter, id, history, started: Instant::now(), latest: None };
     let mut wait = waiter.wait_for(format!("the rollout of the {id}"));
     loop {
-        match wait.step(async { with_advice(rollout.look().await) }).await {
+        match wait.step(async { with_advice(rollout.observe().await) }).await {
             Ok(None) => {}
             Ok(Some(())) => return Ok(rollout.latest),
             Err(Failure::TimedOut(mut report)) if report.obstacle == Obstacle::Other => {
@@ -34,28 +38,28 @@ pub async fn until_rolled_out(waiter: &Waiter, id: &ParentId, history: History) 
 
 struct Rollout<'a> {
     waiter: &'a Waiter,
-    id: &'a ParentId,
-    history: History,
+    id: &'a FleetId,
+    history: RolloutHistory,
     started: Instant,
-    latest: Option<Snapshot>,
+    latest: Option<FleetSnapshot>,
 }
 
 impl Rollout<'_> {
-    async fn look(&mut self) -> Probe<()> {
+    async fn observe(&mut self) -> Probe<()> {
         let api = self.waiter.api();
-        let Some(parent) = api.fleet_parent(self.id).await? else {
+        let Some(fleet_object) = api.fleet_object(self.id).await? else {
             self.latest = None;
             return Ok(());
         };
-        let snapshot = self.latest.insert(Snapshot::read(api, parent).await?);
+        let snapshot = self.latest.insert(FleetSnapshot::read(api, fleet_object).await?);
         let elapsed = self.started.elapsed();
-        match self.history.judge(snapshot, elapsed) {
-            Verdict::Ready => Ok(()),
-            Verdict::Failed(fault, why) => {
+        match self.history.classify(snapshot, elapsed) {
+            RolloutVerdict::Ready => Ok(()),
+            RolloutVerdict::Failed(fault, why) => {
                 Err(fault.with(format!("The {} cannot be rolled out. {why}", self.id)).into())
             }
-            Verdict::Pending(why) if elapsed < QUICK_ROLLOUT => Pending::coming(why).hold(),
-            Verdict::Pending(why) => Pending::coming(why).slowly().hold(),
+            RolloutVerdict::Pending(why) if elapsed < QUICK_ROLLOUT => Pending::expected(why).not_ready(),
+            RolloutVerdict::Pending(why) => Pending::expected(why).slowly().not_ready(),
         }
     }
 

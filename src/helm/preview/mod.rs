@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::values::{KeyPaths, Values};
 
 /// What to preview.
-pub struct Request<'a> {
+pub struct PreviewRequest<'a> {
     pub rendering: Rendering<'a>,
     pub values: &'a Values,
     /// The paths in `values` that are secret.
@@ -28,7 +28,7 @@ pub struct Request<'a> {
 
 /// Renders up to three times: with the values, again to find what is random, and with other secrets to find what is
 /// made from them.
-pub async fn preview(helm: &Program, request: Request<'_>) -> Result<Diff, HelmError> {
+pub async fn preview(helm: &Program, request: PreviewRequest<'_>) -> Result<Diff, HelmError> {
     let namespace = request.rendering.namespace;
     let render = async |values| {
         let manifest = helm.template(&request.rendering, values).await?;

@@ -86,7 +86,7 @@ pub struct Output {
 
 /// What was seen below the objects.
 #[derive(Default)]
-pub struct Snapshot {
+pub struct PodSnapshot {
     pub pods: Vec<Pod>,
     pub events: Vec<Event>,
     pub logs: BTreeMap<LogKey, Output>,
@@ -104,7 +104,7 @@ pub fn is_telling(event: &Event) -> bool {
     event.is_warning() || event.involved_object.kind == CLAIM
 }
 
-impl Snapshot {
+impl PodSnapshot {
     pub fn explain(&self, suspects: &[Suspect]) -> Diagnosis {
         let finding = |suspect: &Suspect| Finding {
             object: suspect.object.clone(),

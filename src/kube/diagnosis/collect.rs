@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use futures::future::join_all;
 
-use super::causes::{LogKey, LogRequest, Output, Snapshot, Suspect, is_telling, is_unready};
-use super::evidence::Look;
+use super::causes::{LogKey, LogRequest, Output, PodSnapshot, Suspect, is_telling, is_unready};
+use super::evidence::Observation;
 use super::{Diagnosis, LOG_LINES};
 use crate::helm::manifest::ObjectRef;
 use crate::kube::health::is_always_ready;
@@ -24,37 +24,37 @@ const MAX_LOGS: usize = 4;
 /// Which of `objects` are not ready, and why. It looks once, also after the waiter's time has run out, and never
 /// fails. Objects that do not exist are left out.
 pub async fn diagnose(waiter: &Waiter, objects: &[ObjectRef], default_namespace: &str) -> Diagnosis {
-    look(waiter.api(), objects, default_namespace).await.diagnosis
+    observe(waiter.api(), objects, default_namespace).await.diagnosis
 }
 
-pub(super) async fn look(api: ClusterApi<'_>, objects: &[ObjectRef], default_namespace: &str) -> Look {
+pub(super) async fn observe(api: ClusterApi<'_>, objects: &[ObjectRef], default_namespace: &str) -> Observation {
     let mut objects: Vec<_> = objects.iter().filter(|object| !is_always_ready(object)).collect();
     // Where time runs out, the workloads are the ones to have read.
     objects.sort_by_key(|object| !matches!(object.group(), "apps" | "batch"));
     let reads: Vec<_> = objects.iter().map(|object| attempt(api.find(object, default_namespace))).collect();
-    let mut look = Look::default();
+    let mut observe = Observation::default();
     let mut suspects = Vec::new();
     for (object, found) in objects.into_iter().zip(join_all(reads).await) {
         match found {
             Some(Some(found)) => match Suspect::of(&found) {
                 Some(suspect) => suspects.push(suspect),
-                None => look.ready.push(found.reference()),
+                None => observe.ready.push(found.reference()),
             },
-            Some(None) => look.missing.push(object.or_in(default_namespace)),
+            Some(None) => observe.missing.push(object.or_in(default_namespace)),
             None => {}
         }
     }
     let mut snapshot = look_below(api, &suspects).await;
     let logs = read_logs(api, snapshot.missing_logs(&suspects)).await;
     snapshot.logs.extend(logs);
-    Look { diagnosis: snapshot.explain(&suspects), ..look }
+    Observation { diagnosis: snapshot.explain(&suspects), ..observe }
 }
 
 async fn attempt<T>(request: impl Future<Output = Result<T, ApiError>>) -> Option<T> {
     tokio::time::timeout(ROUND, request).await.ok()?.ok()
 }
 
-async fn look_below(api: ClusterApi<'_>, suspects: &[Suspect]) -> Snapshot {
+async fn look_below(api: ClusterApi<'_>, suspects: &[Suspect]) -> PodSnapshot {
     let mut namespaces: BTreeSet<_> = suspects.iter().map(|suspect| suspect.object.namespace.as_str()).collect();
     namespaces.remove("");
     let mut reads = Vec::new();
@@ -62,7 +62,7 @@ async fn look_below(api: ClusterApi<'_>, suspects: &[Suspect]) -> Snapshot {
         let pods = api.pods(namespace, |pod| is_unready(pod) && suspects.iter().any(|suspect| suspect.owns(pod)));
         reads.push(futures::future::join(attempt(pods), attempt(api.events(namespace, is_telling))));
     }
-    let mut snapshot = Snapshot::default();
+    let mut snapshot = PodSnapshot::default();
     for (pods, events) in join_all(reads).await {
         snapshot.pods.extend(pods.unwrap_or_default());
         snapshot.events.extend(events.unwrap_or_default());

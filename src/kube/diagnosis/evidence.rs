@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::causes::{Snapshot, Suspect, is_unready};
+use super::causes::{PodSnapshot, Suspect, is_unready};
 use super::{Diagnosis, Finding};
 use crate::helm::manifest::ObjectRef;
-use crate::rancher::Change;
+use crate::rancher::WatchEvent;
 use crate::rancher::pods::{Event, Pod};
 
 const DELETED: &str = "it was not ready, and has been deleted since";
@@ -13,7 +13,7 @@ const DELETED: &str = "it was not ready, and has been deleted since";
 #[derive(Default)]
 pub struct Evidence {
     /// The unready pods and the latest warnings of the whole namespace.
-    pub snapshot: Snapshot,
+    pub snapshot: PodSnapshot,
     /// The objects that are waited for, once they are known. None of them has been read.
     pub suspects: Vec<Suspect>,
     /// The last finding with a cause for each object that has not recovered since.
@@ -21,10 +21,10 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    pub fn record_pod(&mut self, change: Change<Pod>) {
-        let (Change::Present(pod) | Change::Deleted(pod)) = &change;
+    pub fn record_pod(&mut self, change: WatchEvent<Pod>) {
+        let (WatchEvent::Present(pod) | WatchEvent::Deleted(pod)) = &change;
         self.snapshot.pods.retain(|known| known.metadata.uid != pod.metadata.uid);
-        let Change::Present(pod) = change else { return };
+        let WatchEvent::Present(pod) = change else { return };
         if pod.metadata.deletion_timestamp.is_some() {
             return;
         }
@@ -67,8 +67,8 @@ impl Evidence {
     }
 
     /// Completes a full look at the cluster with what was seen earlier of the objects and pods that are gone.
-    pub fn complete(&mut self, look: Look) -> Diagnosis {
-        let Look { mut diagnosis, ready, missing } = look;
+    pub fn complete(&mut self, observe: Observation) -> Diagnosis {
+        let Observation { mut diagnosis, ready, missing } = observe;
         self.kept.retain(|object, _| !ready.contains(object));
         for kept in self.kept.values() {
             match diagnosis.findings.iter_mut().find(|finding| finding.object == kept.object) {
@@ -90,7 +90,7 @@ impl Evidence {
 
 /// The result of reading every object once. One that could not be read is in none of its parts.
 #[derive(Default)]
-pub struct Look {
+pub struct Observation {
     pub diagnosis: Diagnosis,
     pub ready: Vec<ObjectRef>,
     pub missing: Vec<ObjectRef>,

@@ -12,12 +12,12 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Diagnosis;
 use super::causes::Suspect;
-use super::collect::{look, read_logs};
-use super::evidence::{Evidence, Look};
+use super::collect::{observe, read_logs};
+use super::evidence::{Evidence, Observation};
 use crate::helm::manifest::ObjectRef;
 use crate::rancher::kube::timestamp;
 use crate::rancher::pods::{Event, Pod};
-use crate::rancher::{ApiError, Change, ClusterApi, Kind};
+use crate::rancher::{ApiError, ClusterApi, ErrorKind, WatchEvent};
 use crate::shared::lock;
 use crate::wait::Waiter;
 
@@ -38,7 +38,7 @@ pub struct Monitor {
 }
 
 enum Sighting {
-    Pod(Box<Change<Pod>>),
+    Pod(Box<WatchEvent<Pod>>),
     Event(Box<Event>),
     TimeIsNearlyUp,
 }
@@ -73,8 +73,11 @@ impl Monitor {
     /// Looks at every object once more, and adds what was seen of those that are gone. It never fails, and after an
     /// interrupt it asks the cluster nothing.
     pub async fn conclude(&self, waiter: &Waiter, objects: &[ObjectRef]) -> Diagnosis {
-        let found =
-            if waiter.is_interrupted() { Look::default() } else { look(waiter.api(), objects, &self.namespace).await };
+        let found = if waiter.is_interrupted() {
+            Observation::default()
+        } else {
+            observe(waiter.api(), objects, &self.namespace).await
+        };
         lock(&self.evidence).complete(found)
     }
 
@@ -150,8 +153,8 @@ fn sightings<'a>(
     .boxed()
 }
 
-fn recent(change: Change<Event>, since: OffsetDateTime) -> Option<Sighting> {
-    let Change::Present(event) = change else { return None };
+fn recent(change: WatchEvent<Event>, since: OffsetDateTime) -> Option<Sighting> {
+    let WatchEvent::Present(event) = change else { return None };
     let is_recent = timestamp(&Some(event.time().to_owned())).is_none_or(|time| time >= since);
     is_recent.then(|| Sighting::Event(Box::new(event)))
 }
@@ -164,7 +167,7 @@ fn reopened<Items: Stream, Opening: Future<Output = Result<Items, ApiError>>>(
     let watches = stream::unfold(Instant::now() + delay, move |at| async move {
         sleep_until(at).await;
         let opened = match open().await {
-            Err(error) if error.kind == Kind::Forbidden => return None,
+            Err(error) if error.kind == ErrorKind::Forbidden => return None,
             other => other.ok(),
         };
         Some((stream::iter(opened).flatten(), Instant::now() + REOPEN))

@@ -1,9 +1,9 @@
 use serde_json::{Value, json};
 
-use super::causes::{Output, Snapshot, Suspect};
-use super::evidence::{Evidence, Look};
+use super::causes::{Output, PodSnapshot, Suspect};
+use super::evidence::{Evidence, Observation};
 use crate::helm::manifest::ObjectRef;
-use crate::rancher::Change;
+use crate::rancher::WatchEvent;
 use crate::rancher::pods::{ContainerRun, Event, Pod};
 
 fn suspect(api_version: &str, kind: &str, name: &str, status: Value) -> Suspect {
@@ -46,7 +46,7 @@ fn warning(kind: &str, name: &str, reason: &str, message: &str) -> Event {
 
 /// The lines below the Deployment `web`, whose one pod has `status`.
 fn causes(status: Value, events: Vec<Event>) -> String {
-    let snapshot = Snapshot { pods: vec![pod("web-5d-a", status)], events, ..Snapshot::default() };
+    let snapshot = PodSnapshot { pods: vec![pod("web-5d-a", status)], events, ..PodSnapshot::default() };
     let text = snapshot.explain(&[deployment("web")]).to_string();
     text.lines().skip(2).map(str::trim).collect::<Vec<_>>().join("\n")
 }
@@ -58,7 +58,7 @@ fn ten_replicas_with_one_cause_are_one_entry() {
     pods.push(pod("web-cache-7f-a", crashing()));
     let events = vec![warning("Pod", "web-5d-0", "Failed", "Failed to pull image \"shop/web:9\": not found")];
     assert_eq!(
-        Snapshot { pods, events, ..Snapshot::default() }.explain(&[deployment("web")]).to_string(),
+        PodSnapshot { pods, events, ..PodSnapshot::default() }.explain(&[deployment("web")]).to_string(),
         "These objects are not ready:\n  Deployment shop/web: 0 of 1 replicas are available\n    Pod web-5d-0 and 9 \
          more, container app: ImagePullBackOff: the image shop/web:9 cannot be pulled: not found"
     );
@@ -107,7 +107,7 @@ fn a_failing_probe_is_named_only_for_its_own_pod() {
 fn a_crash_shows_the_end_of_one_log_with_secrets_masked_before_the_cut() {
     let suspects = [deployment("web")];
     let pods = vec![pod("web-5d-a", crashing()), pod("web-5d-b", crashing())];
-    let mut snapshot = Snapshot { pods, ..Snapshot::default() };
+    let mut snapshot = PodSnapshot { pods, ..PodSnapshot::default() };
     let [request] = &snapshot.missing_logs(&suspects)[..] else { panic!("one log explains both pods") };
     assert_eq!(request.run, ContainerRun::Previous);
     crate::redact::text("a-password-across-the-cut");
@@ -124,7 +124,7 @@ fn nothing_that_a_pod_with_a_secret_wrote_is_shown_unmasked() {
     let explain = |status, events| {
         let mut pod = pod("web-5d-a", status);
         pod.spec = json!({"volumes": [{"secret": {"secretName": "login"}}]});
-        Snapshot { pods: vec![pod], events, ..Snapshot::default() }.explain(&[deployment("web")]).to_string()
+        PodSnapshot { pods: vec![pod], events, ..PodSnapshot::default() }.explain(&[deployment("web")]).to_string()
     };
     let ended = container(json!({"terminated": {"exitCode": 1, "message": "TOKEN"}}), json!({}));
     assert!(explain(ended, vec![]).ends_with("it exited with code 1"));
@@ -146,7 +146,7 @@ fn refused_pods_are_explained_without_any_pod() {
         warning("ReplicaSet", "mended-5d", "FailedCreate", "Error creating: exceeded quota: small"),
     ];
     assert_eq!(
-        Snapshot { events, ..Snapshot::default() }.explain(&suspects).to_string(),
+        PodSnapshot { events, ..PodSnapshot::default() }.explain(&suspects).to_string(),
         "These objects are not ready:\n  Deployment shop/web: 0 of 1 replicas are available\n    Its pods cannot be \
          created: exceeded quota: small\n  Job shop/migrate: it has not completed\n    Its pods cannot be created: \
          violates PodSecurity \"restricted:latest\"\n  Deployment shop/mended: 0 of 1 replicas are available"
@@ -156,7 +156,8 @@ fn refused_pods_are_explained_without_any_pod() {
 #[test]
 fn many_objects_fit_on_a_screen_with_the_explained_ones_first() {
     let suspects: Vec<_> = (0..60).map(|n| deployment(&format!("web{n}"))).collect();
-    let diagnosis = Snapshot { pods: vec![pod("web59-5d-a", crashing())], ..Snapshot::default() }.explain(&suspects);
+    let diagnosis =
+        PodSnapshot { pods: vec![pod("web59-5d-a", crashing())], ..PodSnapshot::default() }.explain(&suspects);
     let text = diagnosis.to_string();
     assert_eq!(text.lines().count(), 25);
     assert!(text.lines().nth(1).unwrap().contains("web59") && text.ends_with("web40, and 18 more"), "{text}");
@@ -174,7 +175,7 @@ fn job_pod(name: &str, phase: &str, exit_code: i64) -> Pod {
 fn failed_hook() -> (Evidence, ObjectRef) {
     let job = suspect("batch/v1", "Job", "migrate", json!({})).object;
     let mut evidence = Evidence::default();
-    evidence.record_pod(Change::Present(job_pod("migrate-a", "Failed", 1)));
+    evidence.record_pod(WatchEvent::Present(job_pod("migrate-a", "Failed", 1)));
     assert!(evidence.snapshot.shows_a_problem());
     evidence.suspects = Suspect::unread(std::slice::from_ref(&job), "other");
     let request = evidence.snapshot.missing_logs(&evidence.suspects).remove(0);
@@ -186,34 +187,34 @@ fn failed_hook() -> (Evidence, ObjectRef) {
 #[test]
 fn the_log_of_a_deleted_hook_is_kept() {
     let (mut evidence, job) = failed_hook();
-    evidence.record_pod(Change::Deleted(job_pod("migrate-a", "Failed", 1)));
+    evidence.record_pod(WatchEvent::Deleted(job_pod("migrate-a", "Failed", 1)));
     evidence.record_event(warning("Job", "migrate", "BackoffLimitExceeded", "Job has reached the limit"));
     evidence.explain();
     let below = "\n    Pod migrate-a, container app: it exited with code 1\n      | no database";
-    let without_pods = Snapshot::default().explain(&[suspect("batch/v1", "Job", "migrate", json!({}))]);
-    let text = evidence.complete(Look { diagnosis: without_pods, ..Look::default() }).to_string();
+    let without_pods = PodSnapshot::default().explain(&[suspect("batch/v1", "Job", "migrate", json!({}))]);
+    let text = evidence.complete(Observation { diagnosis: without_pods, ..Observation::default() }).to_string();
     assert!(text.ends_with(&format!("it has not completed{below}")), "{text}");
-    let text = evidence.complete(Look { missing: vec![job], ..Look::default() }).to_string();
+    let text = evidence.complete(Observation { missing: vec![job], ..Observation::default() }).to_string();
     assert!(text.ends_with(&format!("has been deleted since{below}")), "{text}");
 }
 
 #[test]
 fn what_has_recovered_is_not_blamed() {
     let (mut evidence, job) = failed_hook();
-    evidence.record_pod(Change::Present(job_pod("migrate-b", "Succeeded", 0)));
+    evidence.record_pod(WatchEvent::Present(job_pod("migrate-b", "Succeeded", 0)));
     assert!(evidence.explain().is_empty());
-    assert!(evidence.complete(Look { missing: vec![job], ..Look::default() }).is_empty());
+    assert!(evidence.complete(Observation { missing: vec![job], ..Observation::default() }).is_empty());
 
     let (mut evidence, job) = failed_hook();
-    assert!(evidence.complete(Look { ready: vec![job], ..Look::default() }).is_empty());
+    assert!(evidence.complete(Observation { ready: vec![job], ..Observation::default() }).is_empty());
 }
 
 #[test]
 fn pods_that_start_or_stop_normally_are_no_problem() {
     let mut evidence = Evidence::default();
-    evidence.record_pod(Change::Present(pod("web-5d-a", waiting("ContainerCreating", ""))));
+    evidence.record_pod(WatchEvent::Present(pod("web-5d-a", waiting("ContainerCreating", ""))));
     let mut stopped = pod("web-4c-a", container(json!({"terminated": {"exitCode": 143}}), json!({})));
     stopped.metadata.deletion_timestamp = Some("2026-01-01T00:00:00Z".to_owned());
-    evidence.record_pod(Change::Present(stopped));
+    evidence.record_pod(WatchEvent::Present(stopped));
     assert!(!evidence.snapshot.shows_a_problem());
 }

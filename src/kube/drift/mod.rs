@@ -15,8 +15,8 @@ use tokio::sync::OnceCell;
 
 use super::fetch::{Lookup, fetch};
 use crate::helm::manifest::{Declared, ObjectRef};
-use crate::rancher::objects::{AnyObject, Apply, Location};
-use crate::rancher::{ApiError, ClusterApi, Kind};
+use crate::rancher::objects::{AnyObject, Apply, ObjectPath};
+use crate::rancher::{ApiError, ClusterApi, ErrorKind};
 use crate::shared::PerKey;
 
 const MAX_FIELDS_SHOWN: usize = 8;
@@ -104,7 +104,7 @@ pub struct Report {
     pub unchecked: Vec<Unchecked>,
 }
 
-enum Verdict {
+enum DriftVerdict {
     InSync,
     Drifted { difference: Difference, body: Value },
     Unchecked(String),
@@ -129,7 +129,7 @@ impl<'a> Revision<'a> {
 
 /// The body to apply over a live object.
 #[derive(Clone, Debug)]
-pub struct Wanted {
+pub struct WantedObject {
     pub body: Value,
     /// The fields that keep their live values.
     ignored: Vec<String>,
@@ -149,7 +149,7 @@ impl Comparison<'_> {
     pub async fn detect(self, declared: &[Declared]) -> Result<Report, ApiError> {
         let declared: Vec<_> = declared.iter().filter(|object| !self.ignores(&object.reference)).collect();
         let lookups = fetch(self.api, &declared, self.default_namespace).await;
-        self.judge(declared.into_iter().zip(lookups).collect()).await
+        self.classify(declared.into_iter().zip(lookups).collect()).await
     }
 
     /// Whether `drift_ignore` names the whole object.
@@ -170,7 +170,7 @@ impl Comparison<'_> {
     }
 
     /// As [`Self::detect`], for objects that have been fetched already.
-    pub async fn judge(self, fetched: Vec<(&Declared, Result<Lookup, ApiError>)>) -> Result<Report, ApiError> {
+    pub async fn classify(self, fetched: Vec<(&Declared, Result<Lookup, ApiError>)>) -> Result<Report, ApiError> {
         let targets = ScaleTargets::default();
         let mut objects = Vec::new();
         let mut checks = Vec::new();
@@ -184,11 +184,11 @@ impl Comparison<'_> {
         let mut report = Report::default();
         for (object, verdict) in objects.into_iter().zip(join_all(checks).await) {
             match verdict.or_else(uncheckable)? {
-                Verdict::InSync => {}
-                Verdict::Drifted { difference, body } => {
+                DriftVerdict::InSync => {}
+                DriftVerdict::Drifted { difference, body } => {
                     report.drifted.push(Drift { object, difference, body });
                 }
-                Verdict::Unchecked(why) => report.unchecked.push(Unchecked { object, why }),
+                DriftVerdict::Unchecked(why) => report.unchecked.push(Unchecked { object, why }),
             }
         }
         Ok(report)
@@ -199,10 +199,10 @@ impl Comparison<'_> {
         declared: &Declared,
         lookup: Result<Lookup, ApiError>,
         targets: &ScaleTargets,
-    ) -> Result<Verdict, ApiError> {
-        let whole = |difference| Ok(Verdict::Drifted { difference, body: compare::normalise(declared, "") });
+    ) -> Result<DriftVerdict, ApiError> {
+        let whole = |difference| Ok(DriftVerdict::Drifted { difference, body: compare::normalise(declared, "") });
         match lookup? {
-            Lookup::Missing(_) if self.may_be_missing(declared) => Ok(Verdict::InSync),
+            Lookup::Missing(_) if self.may_be_missing(declared) => Ok(DriftVerdict::InSync),
             Lookup::Missing(_) => whole(Difference::Missing),
             Lookup::KindNotServed => whole(Difference::KindNotServed),
             Lookup::Found(_, live) if live.metadata.deletion_timestamp.is_some() => whole(Difference::BeingDeleted),
@@ -213,29 +213,29 @@ impl Comparison<'_> {
     async fn compare(
         self,
         declared: &Declared,
-        location: &Location,
+        location: &ObjectPath,
         live: &AnyObject,
         targets: &ScaleTargets,
-    ) -> Result<Verdict, ApiError> {
+    ) -> Result<DriftVerdict, ApiError> {
         if let Some(release) = other_release(&declared.body, live) {
-            return Ok(Verdict::Unchecked(format!("it now belongs to the Helm release {release}")));
+            return Ok(DriftVerdict::Unchecked(format!("it now belongs to the Helm release {release}")));
         }
         let wanted = self.wanted(Revision::unchanged(declared), location, live, targets).await?;
         let fields = self.drifted_fields(&wanted, location, live).await?;
         if fields.is_empty() {
-            return Ok(Verdict::InSync);
+            return Ok(DriftVerdict::InSync);
         }
-        Ok(Verdict::Drifted { difference: Difference::Fields(fields), body: wanted.body })
+        Ok(DriftVerdict::Drifted { difference: Difference::Fields(fields), body: wanted.body })
     }
 
     /// What to apply over `live`. Ignored fields keep their live values, unless the manifest itself changes them.
     pub async fn wanted(
         self,
         revision: Revision<'_>,
-        location: &Location,
+        location: &ObjectPath,
         live: &AnyObject,
         targets: &ScaleTargets,
-    ) -> Result<Wanted, ApiError> {
+    ) -> Result<WantedObject, ApiError> {
         let namespace = &location.collection.namespace;
         let mut body = compare::normalise(revision.now, namespace);
         let mut ignored = self.ignored_fields(&revision.now.reference);
@@ -255,14 +255,14 @@ impl Comparison<'_> {
         ignored.push(compare::write_only_pointer());
         compare::remove_server_fields(&mut body);
         crate::redact::logins::restore_all(&mut body, &live.json);
-        Ok(Wanted { body, ignored })
+        Ok(WantedObject { body, ignored })
     }
 
     /// The fields that differ, given that `wanted` is what was last applied.
     pub async fn drifted_fields(
         self,
-        wanted: &Wanted,
-        at: &Location,
+        wanted: &WantedObject,
+        at: &ObjectPath,
         live: &AnyObject,
     ) -> Result<Vec<String>, ApiError> {
         let is_as_written = compare::literal_differences(&wanted.body, &live.json).is_empty();
@@ -275,15 +275,15 @@ impl Comparison<'_> {
     /// The fields that an apply of `wanted` would change or remove, by a dry run.
     pub async fn changing_fields(
         self,
-        wanted: &Wanted,
-        at: &Location,
+        wanted: &WantedObject,
+        at: &ObjectPath,
         live: &AnyObject,
     ) -> Result<Vec<String>, ApiError> {
         let how = Apply { field_manager: self.field_manager, force: true, dry_run: true };
         let mut fields = match self.api.apply_object(at, &wanted.body, how).await {
             Ok(dry_run) => compare::differences(&wanted.body, &live.json, &dry_run.json),
             // The object has changed in a way that cannot be undone in place, as when a volume was enlarged.
-            Err(error) if error.kind == Kind::Rejected && error.message.contains(" is invalid: ") => {
+            Err(error) if error.kind == ErrorKind::Rejected && error.message.contains(" is invalid: ") => {
                 compare::literal_differences(&wanted.body, &live.json)
             }
             Err(error) => return Err(error),
@@ -292,7 +292,7 @@ impl Comparison<'_> {
         Ok(fields)
     }
 
-    async fn is_autoscaled(self, location: &Location, targets: &ScaleTargets) -> Result<bool, ApiError> {
+    async fn is_autoscaled(self, location: &ObjectPath, targets: &ScaleTargets) -> Result<bool, ApiError> {
         let namespace = &location.collection.namespace;
         let list = || async {
             let autoscalers = self.api.collection("autoscaling/v1", "HorizontalPodAutoscaler", namespace).await?;
@@ -319,16 +319,16 @@ fn other_release(wanted: &Value, live: &AnyObject) -> Option<String> {
 }
 
 /// The server's own words are left out, since they can quote a value.
-fn uncheckable(error: ApiError) -> Result<Verdict, ApiError> {
+fn uncheckable(error: ApiError) -> Result<DriftVerdict, ApiError> {
     let why = match error.kind {
-        Kind::Forbidden => "the token may not read it, or may not make a dry run of a change to it",
-        Kind::Rejected => "the cluster refused a dry run of it",
-        Kind::ServerError | Kind::NoRoute | Kind::NotStarted | Kind::NotFound => {
+        ErrorKind::Forbidden => "the token may not read it, or may not make a dry run of a change to it",
+        ErrorKind::Rejected => "the cluster refused a dry run of it",
+        ErrorKind::ServerError | ErrorKind::NoRoute | ErrorKind::NotStarted | ErrorKind::NotFound => {
             "the cluster or an admission webhook answered with an error"
         }
         _ => return Err(error),
     };
-    Ok(Verdict::Unchecked(why.to_owned()))
+    Ok(DriftVerdict::Unchecked(why.to_owned()))
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use super::{Comparison, Difference, Drift, Unchecked};
 use crate::helm::manifest::{Declared, ObjectRef};
 use crate::rancher::objects::Apply;
-use crate::rancher::{ApiError, Kind};
+use crate::rancher::{ApiError, ErrorKind};
 use crate::redact;
 use crate::shared::lock;
 use crate::wait::{Failure, Pending, Probe, Waiter};
@@ -26,7 +26,8 @@ pub struct Refused {
 }
 
 impl Comparison<'_> {
-    /// Applies each object that has drifted, in the order of the manifest, and takes back the fields that others changed.
+    /// Applies each object that has drifted, in the order of the manifest, and takes back the fields that others
+    /// changed.
     pub async fn repair(self, waiter: &Waiter, declared: &[Declared]) -> Result<Repair, Failure> {
         let restored = Mutex::new(Vec::new());
         waiter.until("the repair of its objects", || self.repair_once(declared, &restored)).await
@@ -45,17 +46,19 @@ impl Comparison<'_> {
                     lock(restored).push(object);
                 }
                 Ok(false) => held_up = Some(drift.to_string()),
-                Err(error) if matches!(error.kind, Kind::Rejected | Kind::Forbidden) => {
+                Err(error) if matches!(error.kind, ErrorKind::Rejected | ErrorKind::Forbidden) => {
                     refused.push(Refused { object, error })
                 }
-                Err(error) if matches!(error.kind, Kind::ServerError | Kind::NotFound | Kind::NoRoute) => {
+                Err(error)
+                    if matches!(error.kind, ErrorKind::ServerError | ErrorKind::NotFound | ErrorKind::NoRoute) =>
+                {
                     held_up = Some(format!("{object}: {error}"));
                 }
                 Err(error) => return Err(error.into()),
             }
         }
         match held_up {
-            Some(why) if refused.is_empty() => Pending::doubtful(why).slowly().hold(),
+            Some(why) if refused.is_empty() => Pending::uncertain(why).slowly().not_ready(),
             _ => Ok(Repair { restored: lock(restored).clone(), refused, unchecked: report.unchecked }),
         }
     }

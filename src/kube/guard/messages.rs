@@ -6,8 +6,8 @@ use std::fmt;
 use super::{DeletionPolicy, Kept};
 use crate::helm::manifest::ObjectRef;
 use crate::plugin::{Headline, Reportable, headline, list};
-use crate::rancher::{ApiError, Kind};
-use crate::wait::{Cause, Failure, Hold};
+use crate::rancher::{ApiError, ErrorKind};
+use crate::wait::{Cause, Failure, NotReady};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Fate {
@@ -116,9 +116,9 @@ pub struct CannotKeep {
 
 impl CannotKeep {
     /// What the error of a write that protects `object` means.
-    pub fn hold(object: &ObjectRef, error: ApiError) -> Hold {
+    pub fn hold(object: &ObjectRef, error: ApiError) -> NotReady {
         match error.kind {
-            Kind::Forbidden | Kind::Rejected => {
+            ErrorKind::Forbidden | ErrorKind::Rejected => {
                 Failure::from(Self { object: object.clone(), why: error.message }).into()
             }
             _ => error.into(),

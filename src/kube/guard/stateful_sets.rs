@@ -36,7 +36,7 @@ pub async fn release_claims(waiter: &Waiter, stateful_set: &AnyObject) -> Result
                 has_written = true;
             }
         }
-        if has_written { Pending::doubtful("it still owns some of them").hold() } else { Ok(()) }
+        if has_written { Pending::uncertain("it still owns some of them").not_ready() } else { Ok(()) }
     };
     waiter.until(format!("the claims of {object}"), disown).await
 }

@@ -7,15 +7,15 @@ use super::rule::{BoundClaim, ClaimName, Seen, Storage, Usage, is_bound, is_cust
 use crate::helm::manifest::ObjectRef;
 use crate::kube::pod_spec::secrets_used_by;
 use crate::rancher::objects::{AnyObject, Collection};
-use crate::rancher::{ApiError, ClusterApi, Kind, Optional};
+use crate::rancher::{ApiError, ClusterApi, ErrorKind, Optional};
 
 /// An operator's resource, its StatefulSet and the claim are three.
 const LONGEST_CHAIN_OF_OWNERS: usize = 8;
 
 /// The result of a read of `kind`. Only the API of a custom kind can be down for good while the cluster answers.
 pub fn seen<T>(kind: &ObjectRef, read: Result<T, ApiError>) -> Result<Seen<T>, ApiError> {
-    let blind = [Kind::Forbidden, Kind::Rejected, Kind::ServerError];
-    Ok(read.unless(if is_custom(kind) { &blind } else { &blind[..2] })?.map_or(Seen::No, Seen::Yes))
+    let blind = [ErrorKind::Forbidden, ErrorKind::Rejected, ErrorKind::ServerError];
+    Ok(read.none_on(if is_custom(kind) { &blind } else { &blind[..2] })?.map_or(Seen::No, Seen::Yes))
 }
 
 pub fn owners(object: &AnyObject) -> impl Iterator<Item = ObjectRef> {

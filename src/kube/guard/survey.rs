@@ -61,7 +61,7 @@ impl Deletion<'_> {
         if !self.objects.iter().any(|object| self.is_candidate(object)) {
             return Ok(Survey::default());
         }
-        waiter.ask("a check of what would be lost", || self.look(waiter.api())).await
+        waiter.ask("a check of what would be lost", || self.observe(waiter.api())).await
     }
 
     fn is_candidate(&self, object: &ObjectRef) -> bool {
@@ -77,7 +77,7 @@ impl Deletion<'_> {
         }
     }
 
-    async fn look(&self, api: ClusterApi<'_>) -> Result<Survey, ApiError> {
+    async fn observe(&self, api: ClusterApi<'_>) -> Result<Survey, ApiError> {
         let mut candidates = Vec::new();
         for object in self.objects.iter().filter(|object| self.is_candidate(object)) {
             match seen(object, api.locate_in_any_version(object, self.namespace).await)? {

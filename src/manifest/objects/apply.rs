@@ -1,7 +1,8 @@
 //! Applying the objects of a manifest, server-side and under the rules of ownership.
 //!
 //! All objects pass through one stage before any enters the next. They are checked for other holders, and written in
-//! order. Then the objects that left the manifest are deleted, and the rest are waited for. Last, new ids are confirmed.
+//! order. Then the objects that left the manifest are deleted, and the rest are waited for. Last, new ids are
+//! confirmed.
 
 use futures::StreamExt;
 use futures::future::{join_all, try_join_all};
@@ -10,22 +11,22 @@ use futures::stream::FuturesUnordered;
 use super::delete::{self, Remains};
 use super::object::{Context, HeldObject};
 use super::task::Task;
-use super::{DEFAULT_NAMESPACE, Error, Member, MemberOutcome};
+use super::{DEFAULT_NAMESPACE, Error, ManifestObject, MemberOutcome};
 use crate::kube::drift::IgnoreRule;
 use crate::kube::jobs::JobWatch;
 use crate::kube::prerequisites::Prerequisites;
 use crate::kube::wait::until_healthy;
-use crate::ownership::Claimant;
+use crate::ownership::Claim;
 use crate::ownership::held::Held;
 use crate::wait::Waiter;
 
 /// One apply of a manifest.
-pub struct Request<'a> {
+pub struct ApplyRequest<'a> {
     /// In the order in which to write them.
-    pub members: Vec<Member<'a>>,
+    pub members: Vec<ManifestObject<'a>>,
     /// The objects that have left the manifest. `None` for a create.
-    pub dropped: Option<delete::Request<'a>>,
-    pub me: &'a Claimant,
+    pub dropped: Option<delete::Removal<'a>>,
+    pub me: &'a Claim,
     /// Nothing has been written since an import.
     pub is_imported: bool,
     pub ignore: &'a [IgnoreRule],
@@ -40,7 +41,7 @@ pub struct Outcome {
     pub result: Result<(), Error>,
 }
 
-pub async fn apply(waiter: &Waiter, request: Request<'_>) -> Outcome {
+pub async fn apply(waiter: &Waiter, request: ApplyRequest<'_>) -> Outcome {
     let mut context = Context::new(waiter.api(), request.ignore, &request.members);
     context.is_imported = request.is_imported;
     let objects: Vec<_> =
@@ -59,7 +60,7 @@ pub async fn apply(waiter: &Waiter, request: Request<'_>) -> Outcome {
 
 async fn run_stages(
     waiter: &Waiter,
-    request: &Request<'_>,
+    request: &ApplyRequest<'_>,
     tasks: &mut [Task<'_>],
     remains: &mut Remains,
 ) -> Result<(), Error> {

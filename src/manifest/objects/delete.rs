@@ -8,12 +8,12 @@ use crate::helm::manifest::{Declared, ObjectRef};
 use crate::kube::guard::{self, Deletion, DeletionPolicy, Kept};
 use crate::kube::health::{Health, health};
 use crate::ownership::held::{self, Held};
-use crate::ownership::{Claimant, Decision, Holders, Intent, Notice, Relation, decide};
+use crate::ownership::{Claim, Decision, Holders, Intent, Notice, Relation, decide};
 use crate::rancher::objects::AnyObject;
 use crate::wait::{Failure, Waiter};
 
 #[derive(Clone, Copy)]
-pub struct Request<'a> {
+pub struct Removal<'a> {
     /// In the order in which they were written.
     pub objects: &'a [ObjectRef],
     /// All objects of the last apply.
@@ -22,7 +22,7 @@ pub struct Request<'a> {
     pub wanted_again: &'a [ObjectRef],
     pub policy: DeletionPolicy,
     /// It knows no identity, so that only an object with its id, or with none at all, is deleted.
-    pub me: &'a Claimant,
+    pub me: &'a Claim,
 }
 
 /// The objects that are still there.
@@ -43,7 +43,7 @@ fn rank(object: &ObjectRef) -> u8 {
     }
 }
 
-impl Request<'_> {
+impl Removal<'_> {
     /// What the default policy would keep. Changes nothing.
     pub async fn data(self, waiter: &Waiter) -> Result<Vec<Kept>, Failure> {
         let mut objects = self.objects.to_vec();

@@ -5,23 +5,23 @@
 
 use futures::future::try_join_all;
 
-use super::{Change, Error, FIELD_MANAGER, Member, subject};
+use super::{Error, FIELD_MANAGER, ManifestObject, TextChange, subject};
 use crate::helm::index::near_names;
 use crate::helm::manifest::{ObjectRef, is_built_in};
 use crate::kube::drift::{Comparison, Revision, ScaleTargets, compare, first_fields};
 use crate::kube::fetch::{Lookup, fetch};
-use crate::ownership::{Claimant, Decision, Intent, Live, Refusal, Rival, decide};
+use crate::ownership::{Claim, Decision, Intent, Live, OtherOwner, Refusal, decide};
 use crate::rancher::objects::Apply;
-use crate::rancher::{ApiError, ClusterApi, Kind};
+use crate::rancher::{ApiError, ClusterApi, ErrorKind};
 
-const PROVES_NOTHING: [Kind; 7] = [
-    Kind::Forbidden,
-    Kind::NotFound,
-    Kind::NoRoute,
-    Kind::NotStarted,
-    Kind::ServerError,
-    Kind::Conflict,
-    Kind::Rejected,
+const PROVES_NOTHING: [ErrorKind; 7] = [
+    ErrorKind::Forbidden,
+    ErrorKind::NotFound,
+    ErrorKind::NoRoute,
+    ErrorKind::NotStarted,
+    ErrorKind::ServerError,
+    ErrorKind::Conflict,
+    ErrorKind::Rejected,
 ];
 
 pub enum Finding {
@@ -36,8 +36,8 @@ pub enum Finding {
 /// What stands against an apply of `members` by a new resource, `me`, or by their holder.
 pub async fn findings(
     comparison: Comparison<'_>,
-    members: &[Member<'_>],
-    me: &Claimant,
+    members: &[ManifestObject<'_>],
+    me: &Claim,
 ) -> Result<Vec<Finding>, ApiError> {
     let declared: Vec<_> = members.iter().map(|member| member.declared).collect();
     let lookups = fetch(comparison.api, &declared, comparison.default_namespace).await;
@@ -62,9 +62,9 @@ pub async fn findings(
 
 async fn finding(
     comparison: Comparison<'_>,
-    member: Member<'_>,
+    member: ManifestObject<'_>,
     lookup: Result<Lookup, ApiError>,
-    me: &Claimant,
+    me: &Claim,
     targets: &ScaleTargets,
 ) -> Result<Option<Finding>, ApiError> {
     let now = member.declared;
@@ -74,22 +74,25 @@ async fn finding(
             (location, body)
         }
         (Lookup::Found(_, live), _) if live.metadata.deletion_timestamp.is_some() => return Ok(None),
-        (Lookup::Found(location, live), Change::Edited { before }) => {
+        (Lookup::Found(location, live), TextChange::Edited { before }) => {
             let wanted = comparison.wanted(Revision { now, before: Some(before) }, &location, &live, targets).await?;
             (location, wanted.body)
         }
         (Lookup::Found(location, object), _) => {
-            let Decision::Refuse(rival) = decide(Intent::Create, me, Some(&Live::of(&object.metadata))) else {
+            let Decision::Refuse(other_owner) = decide(Intent::Create, me, Some(&Live::of(&object.metadata))) else {
                 return Ok(None);
             };
             let wanted = comparison.wanted(Revision { now, before: None }, &location, &object, targets).await?;
             let fields = comparison.changing_fields(&wanted, &location, &object).await?;
-            let refusal =
-                Refusal::differing(subject(comparison.api.id, &location.reference()), rival, &first_fields(&fields));
-            return Ok(match rival {
+            let refusal = Refusal::differing(
+                subject(comparison.api.id, &location.reference()),
+                other_owner,
+                &first_fields(&fields),
+            );
+            return Ok(match other_owner {
                 _ if fields.is_empty() => None,
-                Rival::Tool => Some(Finding::Fault(Error::Wait(refusal.into()))),
-                Rival::Resource => Some(Finding::Held(refusal)),
+                OtherOwner::Tool => Some(Finding::Fault(Error::Wait(refusal.into()))),
+                OtherOwner::Resource => Some(Finding::Held(refusal)),
             });
         }
         (Lookup::KindNotServed, _) => return Ok(Some(not_served(comparison.api, &now.reference).await?)),

@@ -2,7 +2,7 @@
 
 use crate::helm::manifest::{Declared, ObjectRef};
 use crate::kube::drift::{Comparison, IgnoreRule};
-use crate::ownership::Subject;
+use crate::ownership::ObjectName;
 use crate::rancher::ClusterApi;
 
 /// The same for every manifest, so that a resource which takes an object over can remove what the last one set.
@@ -14,16 +14,16 @@ pub fn comparison<'a>(api: ClusterApi<'a>, ignore: &'a [IgnoreRule]) -> Comparis
 }
 
 /// An object, with the id that imports it.
-pub fn subject(cluster: &str, object: &ObjectRef) -> Subject {
+pub fn subject(cluster: &str, object: &ObjectRef) -> ObjectName {
     let ObjectRef { api_version, kind, namespace, name } = object;
     let parts: Vec<&str> = [api_version, kind, namespace, name].map(String::as_str).into();
     let path: Vec<_> = parts.into_iter().filter(|part| !part.is_empty()).collect();
-    Subject { kind: "object", id: format!("{cluster}.{}", path.join("/")) }
+    ObjectName { kind: "object", id: format!("{cluster}.{}", path.join("/")) }
 }
 
 /// What has become of an object in the manifest since the last apply.
 #[derive(Clone, Copy)]
-pub enum Change<'a> {
+pub enum TextChange<'a> {
     New,
     Edited {
         before: &'a Declared,
@@ -35,10 +35,10 @@ pub enum Change<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Member<'a> {
+pub struct ManifestObject<'a> {
     /// Its `metadata.annotations` must be a map, or absent.
     pub declared: &'a Declared,
-    pub change: Change<'a>,
+    pub change: TextChange<'a>,
     /// The uid that the object had when the resource last held it.
     pub identity: Option<&'a str>,
 }

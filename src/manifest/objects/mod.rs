@@ -9,4 +9,4 @@ mod object;
 mod task;
 
 pub use error::Error;
-pub use member::{Change, DEFAULT_NAMESPACE, FIELD_MANAGER, Member, MemberOutcome, comparison, subject};
+pub use member::{DEFAULT_NAMESPACE, FIELD_MANAGER, ManifestObject, MemberOutcome, TextChange, comparison, subject};

@@ -6,18 +6,20 @@ use async_trait::async_trait;
 use serde_json::json;
 use tokio::sync::{Notify, OnceCell};
 
-use super::{Change, FIELD_MANAGER, Member, comparison, subject};
+use super::{FIELD_MANAGER, ManifestObject, TextChange, comparison, subject};
 use crate::helm::manifest::{Declared, ObjectRef};
-use crate::kube::drift::{Comparison, IgnoreRule, RELEASE_NAME, Revision, ScaleTargets, Wanted, compare, first_fields};
+use crate::kube::drift::{
+    Comparison, IgnoreRule, RELEASE_NAME, Revision, ScaleTargets, WantedObject, compare, first_fields,
+};
 use crate::kube::prerequisites::WAIT_FOR_ADVICE;
 use crate::ownership::held::{Found, Held};
-use crate::ownership::requests::{FINALIZER_ADVICE, Stored, why_it_lingers};
-use crate::ownership::{Claimant, HOLDERS, Holders, LastObject, Live, Subject};
-use crate::rancher::objects::{AnyObject, Apply, Location};
-use crate::rancher::{ApiError, ClusterApi, Kind, Optional};
+use crate::ownership::requests::{FINALIZER_ADVICE, StoredObject, why_it_lingers};
+use crate::ownership::{Claim, HOLDERS, Holders, LastObject, Live, ObjectName};
+use crate::rancher::objects::{AnyObject, Apply, ObjectPath};
+use crate::rancher::{ApiError, ClusterApi, ErrorKind, Optional};
 use crate::redact::logins;
 use crate::shared::{PerKey, lock};
-use crate::wait::{Failure, Hold, OUTDATED, Pending, Probe, Waiter, Written};
+use crate::wait::{Failure, NotReady, OUTDATED, Pending, Probe, Waiter, Written};
 
 /// An apply with a version that no object has creates the object, and conflicts with one that exists.
 const NO_SUCH_VERSION: &str = "1";
@@ -40,8 +42,8 @@ pub struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub fn new(api: ClusterApi<'a>, ignore: &'a [IgnoreRule], members: &[Member<'_>]) -> Self {
-        let is_webhook = |member: &Member<'_>| {
+    pub fn new(api: ClusterApi<'a>, ignore: &'a [IgnoreRule], members: &[ManifestObject<'_>]) -> Self {
+        let is_webhook = |member: &ManifestObject<'_>| {
             let Declared { reference, body } = member.declared;
             reference.kind.ends_with("WebhookConfiguration") || body["spec"]["conversion"]["strategy"] == "Webhook"
         };
@@ -55,10 +57,10 @@ impl<'a> Context<'a> {
     }
 
     /// `holders`, with the ids of creates that were killed before their last write as unconfirmed.
-    async fn without_killed_creates(&self, mut holders: Holders, me: &Claimant) -> Result<Holders, ApiError> {
+    async fn without_killed_creates(&self, mut holders: Holders, me: &Claim) -> Result<Holders, ApiError> {
         for (id, LastObject { object, uid }) in holders.last_objects(me) {
             let read = || async {
-                let found = self.comparison.api.find(&object, "").await.unless(&[Kind::Forbidden])?.flatten();
+                let found = self.comparison.api.find(&object, "").await.none_on(&[ErrorKind::Forbidden])?.flatten();
                 Ok(found
                     .filter(|found| found.metadata.uid == uid)
                     .map(|found| Live::of(&found.metadata).holders)
@@ -75,16 +77,16 @@ impl<'a> Context<'a> {
 /// An object as it was last read or written.
 #[derive(Clone)]
 pub struct Seen {
-    location: Location,
+    location: ObjectPath,
     pub live: AnyObject,
     holders: Holders,
     /// `None` if there is nothing to apply.
-    wanted: Option<Wanted>,
+    wanted: Option<WantedObject>,
     differences: Vec<String>,
 }
 
 impl Seen {
-    fn of(location: Location, object: AnyObject) -> Self {
+    fn of(location: ObjectPath, object: AnyObject) -> Self {
         Self {
             location,
             holders: Live::of(&object.metadata).holders,
@@ -107,7 +109,7 @@ enum Memory {
 struct Log {
     /// Every write is conditional on this, so it is harmless if it has become outdated.
     memory: Memory,
-    location: Option<Location>,
+    location: Option<ObjectPath>,
     is_written: bool,
     last_object: Option<LastObject>,
     /// Applies that were sent, and that the cluster has not turned down.
@@ -118,20 +120,20 @@ pub struct HeldObject<'a> {
     context: &'a Context<'a>,
     reference: ObjectRef,
     /// `None` for an object that is being given up.
-    member: Option<Member<'a>>,
-    pub me: Claimant,
+    member: Option<ManifestObject<'a>>,
+    pub me: Claim,
     log: Mutex<Log>,
     /// Notified when the object waits for something that need not hold up the others.
     pub is_held_up: Notify,
 }
 
 impl<'a> HeldObject<'a> {
-    pub fn wanted(context: &'a Context<'a>, member: Member<'a>, me: &Claimant) -> Self {
+    pub fn wanted(context: &'a Context<'a>, member: ManifestObject<'a>, me: &Claim) -> Self {
         let me = me.clone().with_identity(member.identity);
         Self { member: Some(member), ..Self::given_up(context, member.declared.reference.clone(), me) }
     }
 
-    pub fn given_up(context: &'a Context<'a>, reference: ObjectRef, me: Claimant) -> Self {
+    pub fn given_up(context: &'a Context<'a>, reference: ObjectRef, me: Claim) -> Self {
         Self { context, reference, member: None, me, log: Mutex::default(), is_held_up: Notify::new() }
     }
 
@@ -147,7 +149,7 @@ impl<'a> HeldObject<'a> {
 
     /// Without a namespace, once it is known that the kind has none.
     pub fn reference(&self) -> ObjectRef {
-        lock(&self.log).location.as_ref().map_or_else(|| self.reference.clone(), Location::reference)
+        lock(&self.log).location.as_ref().map_or_else(|| self.reference.clone(), ObjectPath::reference)
     }
 
     /// The object as it was last seen, if it existed and nothing has been sent since.
@@ -167,40 +169,41 @@ impl<'a> HeldObject<'a> {
     }
 
     /// Whether the manifest has content that the object has not been given yet.
-    pub fn has_news(&self) -> bool {
-        let is_changed = self.member.is_some_and(|member| matches!(member.change, Change::New | Change::Edited { .. }));
+    pub fn has_unapplied_change(&self) -> bool {
+        let is_changed =
+            self.member.is_some_and(|member| matches!(member.change, TextChange::New | TextChange::Edited { .. }));
         is_changed && !lock(&self.log).is_written
     }
 
-    fn gate(&self) -> String {
+    fn waiting_for(&self) -> String {
         self.reference().to_string()
     }
 
-    fn hold_up(&self, pending: Pending) -> Hold {
+    fn hold_up(&self, pending: Pending) -> NotReady {
         self.is_held_up.notify_one();
         pending.into()
     }
 
     /// What an error about this object means.
-    fn explain(&self, error: ApiError) -> Hold {
+    fn explain(&self, error: ApiError) -> NotReady {
         if error.is_webhook_down() && self.context.brings_a_webhook {
-            self.hold_up(Pending::coming(error.message))
+            self.hold_up(Pending::expected(error.message))
         } else if error.is_webhook_down() || error.awaits_another_object() {
-            self.hold_up(Pending::doubtful(error.message).advising(WAIT_FOR_ADVICE))
-        } else if error.kind == Kind::NotFound {
-            self.hold_up(Pending::doubtful(error.message).advising(NAMESPACE_ADVICE))
+            self.hold_up(Pending::uncertain(error.message).advising(WAIT_FOR_ADVICE))
+        } else if error.kind == ErrorKind::NotFound {
+            self.hold_up(Pending::uncertain(error.message).advising(NAMESPACE_ADVICE))
         } else {
-            let kind = if error.is_refused_by_admission() { Kind::Rejected } else { error.kind };
+            let kind = if error.is_refused_by_admission() { ErrorKind::Rejected } else { error.kind };
             ApiError { kind, ..error }.into()
         }
     }
 
-    fn judge<T>(&self, result: Result<T, ApiError>) -> Probe<T> {
+    fn classify<T>(&self, result: Result<T, ApiError>) -> Probe<T> {
         result.map_err(|error| self.explain(error))
     }
 
     /// `None` if the kind is not served.
-    async fn locate(&self, waiter: &Waiter) -> Probe<Option<Location>> {
+    async fn locate(&self, waiter: &Waiter) -> Probe<Option<ObjectPath>> {
         let (api, namespace) = (waiter.api(), self.context.comparison.default_namespace);
         let located = match self.member {
             Some(_) => api.locate(&self.reference, namespace).await,
@@ -208,40 +211,42 @@ impl<'a> HeldObject<'a> {
         };
         let location = match located {
             // An aggregated API answers so until its server is up, and this manifest may be what starts it.
-            Err(error) if error.kind == Kind::ServerError => return Err(self.hold_up(Pending::coming(error.message))),
+            Err(error) if error.kind == ErrorKind::ServerError => {
+                return Err(self.hold_up(Pending::expected(error.message)));
+            }
             other => other?,
         };
         lock(&self.log).location.clone_from(&location);
         Ok(location)
     }
 
-    async fn look(&self, waiter: &Waiter) -> Probe<Option<Seen>> {
+    async fn observe(&self, waiter: &Waiter) -> Probe<Option<Seen>> {
         let Some(location) = self.locate(waiter).await? else { return Ok(None) };
-        let Some(live) = self.judge(waiter.api().object(&location).await)? else { return Ok(None) };
+        let Some(live) = self.classify(waiter.api().object(&location).await)? else { return Ok(None) };
         let mut seen = Seen::of(location, live);
         let Some(member) = self.member else { return Ok(Some(seen)) };
         if seen.live.metadata.deletion_timestamp.is_some() {
-            return Err(self.hold_up(Pending::coming(why_it_lingers(&seen.live)).advising(FINALIZER_ADVICE)));
+            return Err(self.hold_up(Pending::expected(why_it_lingers(&seen.live)).advising(FINALIZER_ADVICE)));
         }
-        if matches!(member.change, Change::New) {
+        if matches!(member.change, TextChange::New) {
             seen.holders = self.context.without_killed_creates(seen.holders, &self.me).await?;
         }
-        self.judge(self.compare(member, &mut seen).await)?;
+        self.classify(self.compare(member, &mut seen).await)?;
         Ok(Some(seen))
     }
 
-    async fn compare(&self, member: Member<'_>, seen: &mut Seen) -> Result<(), ApiError> {
+    async fn compare(&self, member: ManifestObject<'_>, seen: &mut Seen) -> Result<(), ApiError> {
         let Context { comparison, scale_targets, .. } = self.context;
         let Seen { location, live, .. } = &*seen;
         let before = match member.change {
-            Change::Unseen => return Ok(()),
-            Change::Unchanged if comparison.ignores(&self.reference) => return Ok(()),
-            Change::New | Change::Unchanged => None,
-            Change::Edited { before } => Some(before),
+            TextChange::Unseen => return Ok(()),
+            TextChange::Unchanged if comparison.ignores(&self.reference) => return Ok(()),
+            TextChange::New | TextChange::Unchanged => None,
+            TextChange::Edited { before } => Some(before),
         };
         let wanted =
             comparison.wanted(Revision { now: member.declared, before }, location, live, scale_targets).await?;
-        seen.differences = if matches!(member.change, Change::Unchanged) {
+        seen.differences = if matches!(member.change, TextChange::Unchanged) {
             comparison.drifted_fields(&wanted, location, live).await?
         } else if seen.holders.has_no_other(&self.me) {
             // It is written in any case, so a dry run would decide nothing.
@@ -253,11 +258,17 @@ impl<'a> HeldObject<'a> {
         Ok(())
     }
 
-    async fn apply(&self, waiter: &Waiter, member: Member<'_>, over: Option<&Seen>, with: &Holders) -> Probe<Written> {
+    async fn apply(
+        &self,
+        waiter: &Waiter,
+        member: ManifestObject<'_>,
+        over: Option<&Seen>,
+        with: &Holders,
+    ) -> Probe<Written> {
         let Some(location) = self.locate(waiter).await? else {
             let ObjectRef { api_version, kind, .. } = &self.reference;
             let why = format!("the cluster does not serve the kind {kind} in {api_version}");
-            return Err(self.hold_up(Pending::doubtful(why).advising(KIND_ADVICE)));
+            return Err(self.hold_up(Pending::uncertain(why).advising(KIND_ADVICE)));
         };
         let mut body = match over.and_then(|seen| seen.wanted.as_ref()) {
             Some(wanted) => wanted.body.clone(),
@@ -265,7 +276,7 @@ impl<'a> HeldObject<'a> {
         };
         let is_creator = over.is_none() && self.reference.is_namespace();
         let with = if is_creator { with.with_creator(self.me.id()) } else { with.clone() };
-        logins::require_restored(&body).map_err(|error| ApiError::new(Kind::Rejected, error.to_string()))?;
+        logins::require_restored(&body).map_err(|error| ApiError::new(ErrorKind::Rejected, error.to_string()))?;
         let metadata = &mut body["metadata"];
         metadata["annotations"][HOLDERS] = json!(with).to_string().into();
         metadata["resourceVersion"] = over.map_or(NO_SUCH_VERSION, |seen| &seen.live.metadata.resource_version).into();
@@ -280,15 +291,15 @@ impl<'a> HeldObject<'a> {
         if reply.as_ref().is_err_and(|error| !error.may_have_acted() || error.is_webhook_down()) {
             lock(&self.log).possible_writes -= 1;
         }
-        let outdated = if over.is_some() { &OUTDATED[..] } else { &[Kind::Conflict] };
-        let written = self.judge(reply.unless(outdated))?;
+        let outdated = if over.is_some() { &OUTDATED[..] } else { &[ErrorKind::Conflict] };
+        let written = self.classify(reply.none_on(outdated))?;
         lock(&self.log).is_written |= written.is_some();
         Ok(self.remember(written.map(|live| Seen::of(location, live))))
     }
 
     /// An apply would remove those keys of a Secret that an earlier state had applied, and that the text lacks. Tells
     /// whether the object is still as it was seen.
-    async fn protect_imported_data(&self, member: Member<'_>, seen: &Seen) -> Probe<bool> {
+    async fn protect_imported_data(&self, member: ManifestObject<'_>, seen: &Seen) -> Probe<bool> {
         let (text, version) = (compare::normalise(member.declared, ""), &seen.live.metadata.resource_version);
         let mut data = seen.live.json["data"].as_object().cloned().unwrap_or_default();
         data.retain(|key, _| text["data"].get(key).is_none());
@@ -296,7 +307,7 @@ impl<'a> HeldObject<'a> {
         let same_data = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data});
         let how = Apply { field_manager: IMPORT_MANAGER, force: false, dry_run: false };
         let reply = self.context.comparison.api.apply_object(&seen.location, &same_data, how).await;
-        Ok(self.judge(reply.unless(&OUTDATED))?.is_some_and(|now| now.metadata.resource_version == *version))
+        Ok(self.classify(reply.none_on(&OUTDATED))?.is_some_and(|now| now.metadata.resource_version == *version))
     }
 
     fn remember(&self, reply: Option<Seen>) -> Written {
@@ -310,7 +321,7 @@ impl<'a> HeldObject<'a> {
 impl Held for HeldObject<'_> {
     type Stored = Seen;
 
-    fn subject(&self) -> Subject {
+    fn subject(&self) -> ObjectName {
         subject(self.context.comparison.api.id, &self.reference())
     }
 
@@ -320,7 +331,7 @@ impl Held for HeldObject<'_> {
             Memory::Absent => None,
             Memory::Present(seen) => Some(*seen),
             Memory::Empty => {
-                let seen = waiter.until(self.gate(), || self.look(waiter)).await?;
+                let seen = waiter.until(self.waiting_for(), || self.observe(waiter)).await?;
                 lock(&self.log).memory = seen.clone().map_or(Memory::Absent, |seen| Memory::Present(Box::new(seen)));
                 seen
             }
@@ -333,11 +344,11 @@ impl Held for HeldObject<'_> {
     }
 
     async fn write(&self, waiter: &Waiter, over: Option<&Seen>, with: &Holders) -> Result<Written, Failure> {
-        let is_as_wanted = |seen: &&Seen| seen.differences.is_empty() && !self.has_news();
+        let is_as_wanted = |seen: &&Seen| seen.differences.is_empty() && !self.has_unapplied_change();
         if let Some((member, seen)) = self.member.zip(over)
             && self.context.is_imported
             && self.reference.is("", "Secret")
-            && !waiter.until(self.gate(), || self.protect_imported_data(member, seen)).await?
+            && !waiter.until(self.waiting_for(), || self.protect_imported_data(member, seen)).await?
         {
             self.forget();
             return Ok(Written::Outdated);
@@ -347,7 +358,7 @@ impl Held for HeldObject<'_> {
             (None, None) => Ok(Written::Done),
             (Some(member), None) => {
                 self.forget();
-                waiter.until(self.gate(), || self.apply(waiter, member, over, with)).await
+                waiter.until(self.waiting_for(), || self.apply(waiter, member, over, with)).await
             }
         }
     }
@@ -357,15 +368,19 @@ impl Held for HeldObject<'_> {
             return Ok(Written::Done);
         }
         self.forget();
-        let stored = Stored { at: on.location.clone(), seen: &on.live.metadata, explain: &|error| self.explain(error) };
+        let stored =
+            StoredObject { at: on.location.clone(), seen: &on.live.metadata, explain: &|error| self.explain(error) };
         let written = stored.write_holders(waiter, holders).await?;
         Ok(self.remember(written.map(|live| Seen { holders: Live::of(&live.metadata).holders, live, ..on.clone() })))
     }
 
     async fn delete(&self, waiter: &Waiter, seen: &Seen) -> Result<Written, Failure> {
         self.forget();
-        let stored =
-            Stored { at: seen.location.clone(), seen: &seen.live.metadata, explain: &|error| self.explain(error) };
+        let stored = StoredObject {
+            at: seen.location.clone(),
+            seen: &seen.live.metadata,
+            explain: &|error| self.explain(error),
+        };
         stored.delete(waiter).await
     }
 

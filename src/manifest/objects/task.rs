@@ -1,7 +1,7 @@
 //! What each stage of an apply does with one object.
 
 use super::object::HeldObject;
-use super::{Change, Error, FIELD_MANAGER, Member, MemberOutcome};
+use super::{Error, FIELD_MANAGER, ManifestObject, MemberOutcome, TextChange};
 use crate::kube::drift::compare;
 use crate::ownership::held::{Held, Work};
 use crate::ownership::{Adoption, Intent, LastObject, Live, Match, Notice, Relation};
@@ -18,8 +18,8 @@ pub struct Task<'a> {
 }
 
 impl<'a> Task<'a> {
-    pub fn new(held: &'a HeldObject<'a>, member: Member<'a>) -> Self {
-        let is_new = matches!(member.change, Change::New);
+    pub fn new(held: &'a HeldObject<'a>, member: ManifestObject<'a>) -> Self {
+        let is_new = matches!(member.change, TextChange::New);
         let work = Work::new(held, &held.me, if is_new { Intent::Create } else { Intent::Update });
         Self { held, work, is_new, is_left_out: false, notice: None }
     }
@@ -36,14 +36,14 @@ impl<'a> Task<'a> {
 
     async fn check_holders(&mut self, waiter: &Waiter) -> Result<(), Failure> {
         let (held, me) = (self.held, &self.held.me);
-        match held.read(waiter).await?.filter(|_| !held.has_news()) {
+        match held.read(waiter).await?.filter(|_| !held.has_unapplied_change()) {
             // An object that went to someone else must not block changes to the rest.
             Some(found) if found.live.relation(me) == Relation::NotHolding && me.adoption == Adoption::Never => {
                 self.is_left_out = found.live.content == Match::Exact;
                 self.notice = Some(Notice::NotHeld(held.subject()));
             }
             Some(_) => {}
-            None => self.is_left_out = held.may_vanish() && !held.has_news(),
+            None => self.is_left_out = held.may_vanish() && !held.has_unapplied_change(),
         }
         if self.is_left_out { Ok(()) } else { self.work.check(waiter).await }
     }

@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use super::{accepted, draw, is_accepted, typed};
 use crate::plugin::Names;
-use crate::terraform::resource::Managed;
+use crate::terraform::resource::Resource;
 use crate::terraform::schema::Attributes;
 
 const TRIES_FOR_AN_ARGUMENT: u64 = 100;
@@ -22,7 +22,7 @@ pub fn arguments<A: Attributes>() -> Names {
 }
 
 /// Some edits of each of `arguments`.
-pub fn of<M: Managed>(arguments: &Names) -> Vec<Edit<M>> {
+pub fn of<M: Resource>(arguments: &Names) -> Vec<Edit<M>> {
     let block = M::block();
     let mut edits = Vec::new();
     for seed in 0..TRIES_FOR_AN_ARGUMENT {
@@ -41,7 +41,7 @@ pub fn of<M: Managed>(arguments: &Names) -> Vec<Edit<M>> {
 
 /// Fails with `advice` if, for one of `arguments`, no edit has an effect.
 #[track_caller]
-pub fn assert_each_has_effect<M: Managed>(mut arguments: Names, has_effect: impl Fn(&Edit<M>) -> bool, advice: &str) {
+pub fn assert_each_has_effect<M: Resource>(mut arguments: Names, has_effect: impl Fn(&Edit<M>) -> bool, advice: &str) {
     for edit in of::<M>(&arguments) {
         if arguments.contains(edit.argument) && has_effect(&edit) {
             arguments.remove(edit.argument);

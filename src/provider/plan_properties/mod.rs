@@ -12,7 +12,7 @@ use tf_provider::value::Value;
 
 use crate::cluster::sync;
 use crate::plugin::unknowns::Members;
-use crate::terraform::resource::Managed;
+use crate::terraform::resource::Resource;
 use crate::{app, catalog, feature, fleet, manifest};
 
 const CASES: u64 = 1500;
@@ -25,7 +25,7 @@ fn members_of(object: &impl serde::Serialize) -> Option<Members> {
     rmp_serde::from_slice(&rmp_serde::to_vec_named(object).ok()?).ok()
 }
 
-struct Prior<M: Managed> {
+struct Prior<M: Resource> {
     state: M,
     private: M::Private,
 }
@@ -35,24 +35,24 @@ struct Plan {
     replaces: bool,
 }
 
-fn plan<M: Managed>(config: &Members, prior: Option<&Prior<M>>) -> Plan {
+fn plan<M: Resource>(config: &Members, prior: Option<&Prior<M>>) -> Plan {
     let (planned, replace) = typed::<M>(config).plan(prior.map(|prior| (&prior.state, &prior.private)));
     Plan { state: members_of(&planned.without_write_only()).unwrap(), replaces: !replace.is_empty() }
 }
 
-fn is_accepted<M: Managed>(config: &Members) -> bool {
+fn is_accepted<M: Resource>(config: &Members) -> bool {
     let mut diags = Diagnostics::default();
     typed::<M>(config).validate(&mut diags);
     diags.errors.is_empty()
 }
 
 /// Draws until the resource accepts the configuration.
-fn accepted<M: Managed>(mut draw: impl FnMut() -> Members) -> Members {
+fn accepted<M: Resource>(mut draw: impl FnMut() -> Members) -> Members {
     (0..1000).map(|_| draw()).find(is_accepted::<M>).expect("an argument needs valid samples in draw.rs")
 }
 
 /// The state that `config` left, or the one that an import or a move of the same object gives.
-fn prior<M: Managed>(rng: &mut Rng, config: &Members) -> Prior<M> {
+fn prior<M: Resource>(rng: &mut Rng, config: &Members) -> Prior<M> {
     let block = M::block();
     let mut state = draw::filled(rng, &block, plan::<M>(config, None).state);
     let private = draw::private(rng);
@@ -70,7 +70,7 @@ fn prior<M: Managed>(rng: &mut Rng, config: &Members) -> Prior<M> {
 }
 
 /// Tells whether the case was an update in place, which is the kind that can go wrong.
-fn check<M: Managed>(seed: u64) -> Result<bool, String> {
+fn check<M: Resource>(seed: u64) -> Result<bool, String> {
     let (rng, block) = (&mut Rng::with_seed(seed), M::block());
     let earlier = accepted::<M>(|| draw::config(rng, &block));
     let prior = (rng.u8(..10) > 0).then(|| prior::<M>(rng, &earlier));
@@ -98,7 +98,7 @@ fn check<M: Managed>(seed: u64) -> Result<bool, String> {
     verdict().map_err(|fault| format!("seed {seed}: {fault}\nprior: {before:?}\nconfiguration: {partial:?}"))
 }
 
-fn plans_are_consistent<M: Managed>() {
+fn plans_are_consistent<M: Resource>() {
     let updates = (0..CASES).filter(|seed| check::<M>(*seed).unwrap_or_else(|fault| panic!("{fault}"))).count();
     assert!(updates as u64 > CASES / 10, "{updates} updates: the cases test too little");
 }

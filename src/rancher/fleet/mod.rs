@@ -3,7 +3,7 @@
 mod types;
 
 pub use types::{
-    Bundle, ClusterGroup, ClusterReport, ClusterState, GitJob, ObjectReport, Parent, ParentId, ParentKind, Selector,
+    Bundle, ClusterGroup, ClusterReport, ClusterState, FleetId, FleetKind, FleetObject, GitJob, ObjectReport, Selector,
     Summary,
 };
 
@@ -15,8 +15,8 @@ use serde_json::{Map, Value, json};
 
 use super::client::Call;
 use super::kube::{Edits, Strings};
-use super::objects::{Collection, Location};
-use super::{ApiError, ClusterApi, Kind, Optional};
+use super::objects::{Collection, ObjectPath};
+use super::{ApiError, ClusterApi, ErrorKind, Optional};
 use crate::helm::or_default;
 use crate::helm::values::Values;
 
@@ -32,8 +32,8 @@ pub const BUNDLE_ANNOTATION: &str = "fleet.cattle.io/bundle-id";
 const IDS_IN_A_SELECTOR: usize = 100;
 const CLUSTERS_IN_A_PAGE: u32 = 1000;
 
-impl ParentId {
-    pub fn location(&self) -> Location {
+impl FleetId {
+    pub fn location(&self) -> ObjectPath {
         Collection::new(API_VERSION, self.kind.name(), self.kind.plural(), &self.workspace).member(&self.name)
     }
 }
@@ -47,8 +47,8 @@ pub struct FleetCluster {
     pub labels: Strings,
 }
 
-/// All that one write of a parent sets.
-pub struct ParentChange {
+/// All that one write of a Fleet object sets.
+pub struct FleetChange {
     pub spec: Values,
     pub labels: Edits,
     pub annotations: Edits,
@@ -59,7 +59,7 @@ impl<'a> ClusterApi<'a> {
         self.kube(API_VERSION, &[&["namespaces", workspace], path].concat())
     }
 
-    fn at_parent(self, id: &ParentId) -> Call<'a> {
+    fn at_object(self, id: &FleetId) -> Call<'a> {
         self.in_workspace(&id.workspace, &[id.kind.plural(), &id.name])
     }
 
@@ -68,9 +68,9 @@ impl<'a> ClusterApi<'a> {
     }
 
     /// `None` proves that it does not exist, which it cannot while its kind is not served.
-    pub async fn fleet_parent(self, id: &ParentId) -> Result<Option<Parent>, ApiError> {
-        match self.at_parent(id).json().await.optional() {
-            Err(error) if error.kind == Kind::NoRoute => {
+    pub async fn fleet_object(self, id: &FleetId) -> Result<Option<FleetObject>, ApiError> {
+        match self.at_object(id).json().await.optional() {
+            Err(error) if error.kind == ErrorKind::NoRoute => {
                 let is_served = self.kinds(API_VERSION).await?.iter().any(|served| served.kind == id.kind.name());
                 if is_served { Err(error) } else { Ok(None) }
             }
@@ -78,31 +78,31 @@ impl<'a> ClusterApi<'a> {
         }
     }
 
-    /// Creates the parent, or replaces the spec of `over` if that has not changed since it was read.
+    /// Creates the Fleet object, or replaces the spec of `over` if that has not changed since it was read.
     ///
     /// A merge patch could not set a chart value to null.
-    pub async fn write_fleet_parent(
+    pub async fn write_fleet_object(
         self,
-        id: &ParentId,
-        over: Option<&Parent>,
-        change: &ParentChange,
+        id: &FleetId,
+        over: Option<&FleetObject>,
+        change: &FleetChange,
     ) -> Result<(), ApiError> {
-        let mut metadata = over.map_or_else(Map::new, |parent| parent.whole_metadata.clone());
-        let before = over.map(|parent| parent.metadata.clone()).unwrap_or_default();
+        let mut metadata = over.map_or_else(Map::new, |fleet_object| fleet_object.whole_metadata.clone());
+        let before = over.map(|fleet_object| fleet_object.metadata.clone()).unwrap_or_default();
         metadata.insert("name".to_owned(), json!(id.name));
         metadata.insert("labels".to_owned(), edited(before.labels, &change.labels));
         metadata.insert("annotations".to_owned(), edited(before.annotations, &change.annotations));
         let body =
             json!({"apiVersion": API_VERSION, "kind": id.kind.name(), "metadata": metadata, "spec": change.spec});
         let call = match over {
-            Some(_) => self.at_parent(id).write(Method::PUT, &body),
+            Some(_) => self.at_object(id).write(Method::PUT, &body),
             None => self.in_workspace(&id.workspace, &[id.kind.plural()]).write(Method::POST, &body),
         };
         // Without this, Kubernetes drops a misspelt field and says nothing.
         call.query("fieldValidation", "Strict").done().await
     }
 
-    pub async fn bundles_of(self, id: &ParentId) -> Result<Vec<Bundle>, ApiError> {
+    pub async fn bundles_of(self, id: &FleetId) -> Result<Vec<Bundle>, ApiError> {
         let selector = format!("{}={}", id.kind.bundle_label(), id.name);
         // Each Bundle holds its files, up to a megabyte of them.
         self.in_workspace(&id.workspace, &["bundles"]).query("labelSelector", &selector).list_with(20, Ok).await
@@ -110,7 +110,7 @@ impl<'a> ClusterApi<'a> {
 
     /// `None` if the token may not read Jobs, as with Rancher's roles for a workspace.
     pub async fn git_jobs(self, workspace: &str) -> Result<Option<Vec<GitJob>>, ApiError> {
-        self.kube("batch/v1", &["namespaces", workspace, "jobs"]).list().await.unless(&[Kind::Forbidden])
+        self.kube("batch/v1", &["namespaces", workspace, "jobs"]).list().await.none_on(&[ErrorKind::Forbidden])
     }
 
     /// The state of `bundle` on each of its clusters. Only administrators may read this.
@@ -119,7 +119,7 @@ impl<'a> ClusterApi<'a> {
         let selector = format!("fleet.cattle.io/bundle-namespace={workspace},fleet.cattle.io/bundle-name={name}");
         let call = self.kube(API_VERSION, &["bundledeployments"]).query("labelSelector", &selector);
         let report = |deployment: types::BundleDeployment| Ok(deployment.into());
-        call.list_with(200, report).await.unless(&[Kind::Forbidden])
+        call.list_with(200, report).await.none_on(&[ErrorKind::Forbidden])
     }
 
     pub async fn fleet_clusters(self, workspace: &str) -> Result<Vec<FleetCluster>, ApiError> {

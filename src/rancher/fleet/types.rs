@@ -14,12 +14,12 @@ use crate::rancher::kube::{Conditions, Metadata, Object, Strings};
 
 /// The kinds from which Fleet makes Bundles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-pub enum ParentKind {
+pub enum FleetKind {
     HelmOp,
     GitRepo,
 }
 
-impl ParentKind {
+impl FleetKind {
     pub fn name(self) -> &'static str {
         match self {
             Self::HelmOp => "HelmOp",
@@ -34,7 +34,7 @@ impl ParentKind {
         }
     }
 
-    /// The label with which a Bundle names its parent.
+    /// The label with which a Bundle names its Fleet object.
     pub(super) fn bundle_label(self) -> &'static str {
         match self {
             Self::HelmOp => "fleet.cattle.io/fleet-helm-name",
@@ -44,13 +44,13 @@ impl ParentKind {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ParentId {
-    pub kind: ParentKind,
+pub struct FleetId {
+    pub kind: FleetKind,
     pub workspace: String,
     pub name: String,
 }
 
-impl fmt::Display for ParentId {
+impl fmt::Display for FleetId {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{} {}/{}", self.kind.name(), self.workspace, self.name)
     }
@@ -58,44 +58,44 @@ impl fmt::Display for ParentId {
 
 /// A HelmOp or a GitRepo.
 #[derive(Clone, Debug, Deserialize)]
-#[serde(try_from = "StoredParent")]
-pub struct Parent {
-    pub kind: ParentKind,
+#[serde(try_from = "RawObject")]
+pub struct FleetObject {
+    pub kind: FleetKind,
     pub metadata: Metadata,
     /// An update must send back the finalizers, and whatever else others have put there.
     pub(super) whole_metadata: Map<String, Value>,
     pub spec: Values,
-    pub status: ParentStatus,
+    pub status: ObjectStatus,
 }
 
 #[derive(Deserialize)]
-struct StoredParent {
-    kind: ParentKind,
+struct RawObject {
+    kind: FleetKind,
     metadata: Map<String, Value>,
     #[serde(default)]
     spec: Values,
     #[serde(default, deserialize_with = "or_default")]
-    status: ParentStatus,
+    status: ObjectStatus,
 }
 
-impl TryFrom<StoredParent> for Parent {
+impl TryFrom<RawObject> for FleetObject {
     type Error = serde_json::Error;
 
-    fn try_from(stored: StoredParent) -> Result<Self, Self::Error> {
-        let StoredParent { kind, metadata, spec, status } = stored;
+    fn try_from(stored: RawObject) -> Result<Self, Self::Error> {
+        let RawObject { kind, metadata, spec, status } = stored;
         Ok(Self { kind, metadata: Metadata::deserialize(&metadata)?, whole_metadata: metadata, spec, status })
     }
 }
 
-impl Parent {
-    pub fn id(&self) -> ParentId {
-        ParentId { kind: self.kind, workspace: self.metadata.namespace.clone(), name: self.metadata.name.clone() }
+impl FleetObject {
+    pub fn id(&self) -> FleetId {
+        FleetId { kind: self.kind, workspace: self.metadata.namespace.clone(), name: self.metadata.name.clone() }
     }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct ParentStatus {
+pub struct ObjectStatus {
     pub conditions: Conditions,
     pub summary: Summary,
     #[serde(rename = "resources", deserialize_with = "only_claims")]
@@ -301,9 +301,9 @@ struct JobStatus {
 }
 
 impl GitJob {
-    /// Whether it belongs to `parent`, and is running or has failed.
-    pub fn holds_up(&self, parent: &Parent) -> bool {
-        self.status.succeeded == 0 && self.metadata.owners.iter().any(|owner| owner.uid == parent.metadata.uid)
+    /// Whether it belongs to `fleet_object`, and is running or has failed.
+    pub fn holds_up(&self, fleet_object: &FleetObject) -> bool {
+        self.status.succeeded == 0 && self.metadata.owners.iter().any(|owner| owner.uid == fleet_object.metadata.uid)
     }
 }
 

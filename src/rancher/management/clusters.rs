@@ -7,7 +7,7 @@ use url::Url;
 
 use crate::helm::or_default;
 use crate::rancher::kube::Strings;
-use crate::rancher::{ApiError, Client, Kind};
+use crate::rancher::{ApiError, Client, ErrorKind};
 
 /// Rancher reads all clusters for each page, so pages are as large as the limit on a reply safely allows.
 const PAGE_SIZE: &str = "250";
@@ -56,7 +56,7 @@ impl Pagination {
         match Url::parse(link).ok().and_then(marker_in) {
             Some(marker) if Some(marker.as_str()) != current => Ok(Some(marker)),
             // A part of the list must never pass for all of it.
-            _ => Err(ApiError::new(Kind::Garbled, "the list of clusters does not say where its next page starts")),
+            _ => Err(ApiError::new(ErrorKind::Garbled, "the list of clusters does not say where its next page starts")),
         }
     }
 }
@@ -86,7 +86,7 @@ impl Client {
 mod tests {
     use super::*;
 
-    fn after(current: &str, link: Option<&str>) -> Result<Option<String>, Kind> {
+    fn after(current: &str, link: Option<&str>) -> Result<Option<String>, ErrorKind> {
         Pagination { next: link.map(str::to_owned) }.next_marker(Some(current)).map_err(|error| error.kind)
     }
 
@@ -95,7 +95,7 @@ mod tests {
         let link = Some("https://rancher.example/v3/clusters?limit=250&marker=c-m-b");
         assert_eq!(after("c-m-a", link), Ok(Some("c-m-b".to_owned())));
         assert_eq!(after("c-m-a", None), Ok(None));
-        assert_eq!(after("c-m-b", link), Err(Kind::Garbled));
-        assert_eq!(after("c-m-a", Some("https://rancher.example/v3/clusters")), Err(Kind::Garbled));
+        assert_eq!(after("c-m-b", link), Err(ErrorKind::Garbled));
+        assert_eq!(after("c-m-a", Some("https://rancher.example/v3/clusters")), Err(ErrorKind::Garbled));
     }
 }

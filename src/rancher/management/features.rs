@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::Collection;
 use crate::helm::or_default;
 use crate::rancher::kube::{Edits, Metadata, Object, Strings};
-use crate::rancher::{ApiError, Client, Kind, Optional};
+use crate::rancher::{ApiError, Client, ErrorKind, Optional};
 
 const MANAGEMENT_API: &str = "management.cattle.io/v3";
 const FEATURE_TYPE: &str = "management.cattle.io.features";
@@ -97,7 +97,7 @@ impl Client {
             ![feature.annotations.get(key), new.as_ref()].contains(&kept.get(key))
         };
         if annotations.iter().any(is_foreign) {
-            return Err(ApiError::new(Kind::Conflict, "the feature has changed since it was read"));
+            return Err(ApiError::new(ErrorKind::Conflict, "the feature has changed since it was read"));
         }
         kept.retain(|key, _| !annotations.contains_key(key));
         kept.extend(annotations.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))));

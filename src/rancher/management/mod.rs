@@ -11,14 +11,15 @@ use serde_json::Value;
 
 use super::kube::{Conditions, Object, Strings};
 use super::server_version::ServerVersion;
-use super::{ApiError, Client, Kind, Optional, fleet};
+use super::{ApiError, Client, ErrorKind, Optional, fleet};
 use crate::helm::or_default;
 pub use clusters::ClusterSummary;
 pub use features::{Feature, FeatureStatus};
 
 const PROVISIONING_TYPE: &str = "provisioning.cattle.io.clusters";
 /// Errors that mean a lookup on the side is not open to this token or this server.
-const UNAVAILABLE: [Kind; 5] = [Kind::Forbidden, Kind::TokenRefused, Kind::NotFound, Kind::NoSchema, Kind::NoRoute];
+const UNAVAILABLE: [ErrorKind; 5] =
+    [ErrorKind::Forbidden, ErrorKind::TokenRefused, ErrorKind::NotFound, ErrorKind::NoSchema, ErrorKind::NoRoute];
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -193,13 +194,13 @@ impl Client {
     }
 
     async fn provisioning(&self, workspace: &str, name: &str) -> Result<Option<Provisioning>, ApiError> {
-        self.cluster("local").steve(&[PROVISIONING_TYPE, workspace, name]).json().await.unless(&UNAVAILABLE)
+        self.cluster("local").steve(&[PROVISIONING_TYPE, workspace, name]).json().await.none_on(&UNAVAILABLE)
     }
 
     /// The ids of the visible clusters with this display name, or else this provisioning name.
     pub async fn cluster_ids_named(&self, name: &str) -> Result<Vec<String>, ApiError> {
         let listed = self.get(&["v3", "clusters"]).query("name", name).json::<Collection<ClusterInfo>>().await;
-        let listed = listed.unless(&[Kind::Forbidden])?.map_or_else(Vec::new, |list| list.data);
+        let listed = listed.none_on(&[ErrorKind::Forbidden])?.map_or_else(Vec::new, |list| list.data);
         let mut ids: Vec<_> = listed.into_iter().filter(|found| found.name == name).map(|found| found.id).collect();
         if ids.is_empty() {
             let (workspace, name) = name.split_once('/').unwrap_or(("fleet-default", name));
@@ -237,7 +238,7 @@ impl Client {
 
     async fn public_version(&self) -> Result<Option<PublicVersion>, ApiError> {
         // Before 2.7 this path is a 404, or the web interface's page.
-        let body = self.get(&["rancherversion"]).text().await.unless(&UNAVAILABLE)?;
+        let body = self.get(&["rancherversion"]).text().await.none_on(&UNAVAILABLE)?;
         Ok(body.and_then(|body| serde_json::from_str(&body).ok()))
     }
 
@@ -268,7 +269,8 @@ impl Client {
         }
         // Under the cluster's own path, where a cluster-scoped token counts.
         let listed = self.get(&["v3", "clusters", cluster, "projects"]).json::<Collection<Project>>().await;
-        let listed = listed.unless(&[Kind::Forbidden, Kind::NotFound])?.map_or_else(Vec::new, |list| list.data);
+        let listed =
+            listed.none_on(&[ErrorKind::Forbidden, ErrorKind::NotFound])?.map_or_else(Vec::new, |list| list.data);
         let special = |role: &str, name: &str| {
             let label = format!("authz.management.cattle.io/{role}-project");
             let labelled = listed.iter().find(|project| project.labels.get(&label).is_some_and(|is| is == "true"));
@@ -287,11 +289,12 @@ impl Client {
             self.cluster("local").kube(fleet::API_VERSION, &path)
         };
         let selector = format!("{}={}", fleet::ID_LABEL, cluster.id);
-        let labelled = call(&[]).query("labelSelector", &selector).list::<Fleet>().await.unless(&[Kind::NoRoute])?;
+        let labelled =
+            call(&[]).query("labelSelector", &selector).list::<Fleet>().await.none_on(&[ErrorKind::NoRoute])?;
         let found = match labelled.and_then(|mut list| list.pop()) {
             Some(found) => Some(found),
             // Rancher 2.5 names it after the id and sets no label.
-            None => call(&[&cluster.id]).json().await.unless(&[Kind::NoRoute, Kind::NotFound])?,
+            None => call(&[&cluster.id]).json().await.none_on(&[ErrorKind::NoRoute, ErrorKind::NotFound])?,
         };
         Ok(found.map(|found| found.status))
     }

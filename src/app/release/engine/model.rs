@@ -1,10 +1,10 @@
 //! The inputs and the output of the decision.
 
-use crate::app::release::history::View;
+use crate::app::release::history::Visibility;
 use crate::app::runner::Capabilities;
-use crate::app::runner::liveness::Progress;
+use crate::app::runner::liveness::PodProgress;
 use crate::helm::record::Status;
-use crate::ownership::{Claimant, Holders, Match, Relation, Rival};
+use crate::ownership::{Claim, Holders, Match, OtherOwner, Relation};
 
 /// Why the release is being worked on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,7 +12,7 @@ pub enum Role {
     Create,
     Update,
     /// A CRD chart that an app needs. It is installed or upgraded, but not held.
-    Companion,
+    CrdChart,
     Destroy,
     /// A destroy that only gives up the hold.
     Abandon,
@@ -22,7 +22,7 @@ pub enum Role {
 #[derive(Clone, Debug)]
 pub struct Goal {
     pub role: Role,
-    pub me: Claimant,
+    pub me: Claim,
     pub atomic: bool,
     pub force_destroy: bool,
     /// Helm may take over objects that were there before the release.
@@ -37,19 +37,19 @@ pub struct Observed {
     /// One that has not ended.
     pub operation: Option<Operation>,
     /// `None` if there is no record at all.
-    pub release: Option<Found>,
+    pub release: Option<InstalledRelease>,
     pub holders: Holders,
     /// When the release was first installed.
     pub identity: String,
     pub marks: MarksState,
-    pub view: View,
+    pub view: Visibility,
     /// Rancher shows no App, but the release's objects are still there.
     pub objects_remain: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Operation {
-    pub progress: Progress,
+    pub progress: PodProgress,
     pub author: Author,
 }
 
@@ -73,7 +73,7 @@ pub enum MarksState {
 
 /// What a release has come to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Life {
+pub enum ServiceHistory {
     /// No revision has worked, and none of its objects exists.
     Empty,
     /// No revision has worked, but it may have objects.
@@ -83,12 +83,12 @@ pub enum Life {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Found {
+pub struct InstalledRelease {
     /// Of the newest revision.
     pub status: Status,
     /// Of the newest revision.
     pub author: Author,
-    pub life: Life,
+    pub life: ServiceHistory,
     /// Every revision since the first is this run's.
     pub installed_by_this_run: bool,
     /// The newest revision is pending, and may belong to a Helm that no operation shows.
@@ -219,8 +219,8 @@ pub enum Pause {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
-    Exists(Rival),
-    NotHeld(Rival),
+    Exists(OtherOwner),
+    NotHeld(OtherOwner),
     Uninstalling,
     /// A repair needs Helm's records, which the token cannot see.
     CannotRepair,

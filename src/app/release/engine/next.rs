@@ -1,10 +1,10 @@
 //! The rules. In each function, the first that applies decides.
 
 use super::model::*;
-use crate::app::release::history::View;
-use crate::app::runner::liveness::Progress;
+use crate::app::release::history::Visibility;
+use crate::app::runner::liveness::PodProgress;
 use crate::helm::record::Status;
-use crate::ownership::{Adoption, Decision, Holders, Intent, Live, Match, Relation, Rival, decide};
+use crate::ownership::{Adoption, Decision, Holders, Intent, Live, Match, OtherOwner, Relation, decide};
 
 /// How often Helm may be started without reaching a verdict.
 pub const MAX_RESTARTS: u32 = 6;
@@ -33,7 +33,7 @@ struct Case<'a> {
 }
 
 impl Case<'_> {
-    fn installed(self) -> Option<Found> {
+    fn installed(self) -> Option<InstalledRelease> {
         self.observed.release.filter(|found| found.status != Status::Uninstalled)
     }
 
@@ -46,10 +46,10 @@ impl Case<'_> {
     }
 
     /// Whether this create installed the release from nothing, and it has never worked. Only such a one may be removed.
-    fn is_own_failed_install(self, found: Found) -> bool {
+    fn is_own_failed_install(self, found: InstalledRelease) -> bool {
         self.goal.role == Role::Create
             && found.installed_by_this_run
-            && (found.life != Life::Served || self.journal.objects.are_unhealthy)
+            && (found.life != ServiceHistory::Served || self.journal.objects.are_unhealthy)
             && !self.goal.take_ownership
             && !self.journal.found_workload
             && self.relation() == Relation::Only
@@ -73,11 +73,11 @@ impl Case<'_> {
         Some(match (ending, helm) {
             (Ending::Succeeded, _) => return None,
             // Helm purges the release even when a post-delete hook fails.
-            _ if self.has_uninstalled() && self.observed.view == View::Records => return None,
+            _ if self.has_uninstalled() && self.observed.view == Visibility::Records => return None,
             (Ending::NoVerdict | Ending::AppMissing, _) if self.journal.restarts >= MAX_RESTARTS => {
                 Step::Fail(Reason::NoVerdict)
             }
-            (Ending::AppMissing, _) if self.observed.view == View::Records => Step::RepublishApp,
+            (Ending::AppMissing, _) if self.observed.view == Visibility::Records => Step::RepublishApp,
             (Ending::NoVerdict | Ending::AppMissing, _) => Step::Pause(Pause::BeforeRestart),
             (Ending::MissingOwnCrd, _) => Step::Fail(Reason::MissingOwnCrd),
             (Ending::MissingPrerequisite, Helm::Install | Helm::Upgrade) => Step::AwaitPrerequisite,
@@ -90,7 +90,7 @@ impl Case<'_> {
     /// Nothing is decided about a release while Helm may be working on it, or while it is unclear whether it exists.
     fn obstacle(self) -> Option<Step> {
         if let Some(operation) = self.observed.operation {
-            let may_cancel = operation.progress == Progress::Stuck
+            let may_cancel = operation.progress == PodProgress::Stuck
                 && operation.author != Author::Other
                 && !self.journal.cannot_cancel
                 && self.may_change();
@@ -100,7 +100,7 @@ impl Case<'_> {
             return Some(Step::Wait(Obstacle::OtherHelm));
         }
         let is_in_state = matches!(self.goal.role, Role::Update | Role::Destroy | Role::Abandon);
-        let lacks_app = self.observed.view == View::App && self.observed.release.is_none();
+        let lacks_app = self.observed.view == Visibility::App && self.observed.release.is_none();
         if is_in_state && lacks_app && !self.has_run(|run| matches!(run.helm, Helm::Uninstall(_))) {
             if !self.journal.has_paused {
                 return Some(Step::Pause(Pause::ForApp));
@@ -115,7 +115,7 @@ impl Case<'_> {
     }
 
     /// The decision that all objects share, and what is particular to a release.
-    fn decision(self, found: Found) -> Decision {
+    fn decision(self, found: InstalledRelease) -> Decision {
         let (holders, me) = (&self.observed.holders, &self.goal.me);
         // A release of another tool is never shared: that tool would not know.
         let is_shareable = found.status == Status::Deployed && holders.has_confirmed_resource();
@@ -123,25 +123,29 @@ impl Case<'_> {
         match self.goal.role {
             Role::Create => match self.decide(Intent::Create, content) {
                 // What is left of an install that made nothing is no one's work.
-                Decision::Refuse(Rival::Tool) if found.life == Life::Empty && found.same_chart => {
+                Decision::Refuse(OtherOwner::Tool) if found.life == ServiceHistory::Empty && found.same_chart => {
                     Decision::Change(holders.during_create(me))
                 }
                 // An upgrade to another chart deletes the workload.
                 Decision::Change(_) if !found.same_chart && me.adoption == Adoption::Never => {
-                    Decision::Refuse(Rival::Resource)
+                    Decision::Refuse(OtherOwner::Resource)
                 }
                 decision => decision,
             },
             Role::Update => self.decide(Intent::Update, content),
-            Role::Companion if found.same_chart => Decision::Change(holders.clone()),
-            Role::Companion => Decision::Refuse(Rival::Tool),
+            Role::CrdChart if found.same_chart => Decision::Change(holders.clone()),
+            Role::CrdChart => Decision::Refuse(OtherOwner::Tool),
             Role::Destroy => self.decide(Intent::Destroy, content),
             Role::Abandon => self.decide(Intent::Abandon, content),
         }
     }
 
-    fn refusal(self, rival: Rival) -> Step {
-        Step::Fail(if self.goal.role == Role::Update { Reason::NotHeld(rival) } else { Reason::Exists(rival) })
+    fn refusal(self, other_owner: OtherOwner) -> Step {
+        Step::Fail(if self.goal.role == Role::Update {
+            Reason::NotHeld(other_owner)
+        } else {
+            Reason::Exists(other_owner)
+        })
     }
 
     fn deploy(self) -> Step {
@@ -154,8 +158,8 @@ impl Case<'_> {
                 let repair_drift = self.goal.objects.repair_drift && !is_create;
                 return self.conclude(found, holders, ObjectGoal { repair_drift, ..self.goal.objects });
             }
-            Decision::Refuse(rival) => return self.refusal(rival),
-            _ => return self.refusal(Rival::Resource),
+            Decision::Refuse(other_owner) => return self.refusal(other_owner),
+            _ => return self.refusal(OtherOwner::Resource),
         };
         let is_wanted = found.content == Match::Exact && !self.must_stamp();
         if found.status == Status::Deployed && (is_wanted || found.author == Author::ThisRun) {
@@ -163,13 +167,13 @@ impl Case<'_> {
         }
         let has_deployed = found.status == Status::Deployed && self.has_run(|run| run.ending == Ending::Succeeded);
         match self.decide(Intent::Confirm, Match::Differs) {
-            Decision::Refuse(rival) if is_create && has_deployed => self.refusal(rival),
+            Decision::Refuse(other_owner) if is_create && has_deployed => self.refusal(other_owner),
             _ => self.change(found, holders),
         }
     }
 
     /// The holders are confirmed last, so that the next apply can finish a create that fails on its objects.
-    fn conclude(self, found: Found, holders: Holders, objects: ObjectGoal) -> Step {
+    fn conclude(self, found: InstalledRelease, holders: Holders, objects: ObjectGoal) -> Step {
         match objects.once_deployed(found, self.journal.objects) {
             Some(step) => Step::Objects(step),
             None if self.goal.role == Role::Create => {
@@ -184,8 +188,8 @@ impl Case<'_> {
         let Some(found) = self.installed().filter(|found| found.status == Status::Deployed) else {
             return Step::Fail(Reason::ChangedSincePlan);
         };
-        if let Decision::Refuse(rival) = self.decision(found) {
-            return self.refusal(rival);
+        if let Decision::Refuse(other_owner) = self.decision(found) {
+            return self.refusal(other_owner);
         }
         self.goal
             .objects
@@ -199,13 +203,13 @@ impl Case<'_> {
         let needs_to_hold = match self.goal.role {
             Role::Create => true,
             Role::Update => !self.relation().may_change(),
-            Role::Companion | Role::Destroy | Role::Abandon => false,
+            Role::CrdChart | Role::Destroy | Role::Abandon => false,
         };
         *marks == MarksState::Unreachable && needs_to_hold && !holders.contains(self.goal.me.id())
     }
 
     fn install(self) -> Step {
-        let can_see_records = self.observed.view == View::Records;
+        let can_see_records = self.observed.view == Visibility::Records;
         let is_uninstalled = self.observed.release.is_some();
         if !self.journal.prepared {
             return Step::Prepare;
@@ -221,29 +225,29 @@ impl Case<'_> {
             Role::Create => earlier.during_create(&self.goal.me),
             Role::Update if earlier.contains(self.goal.me.id()) => earlier,
             Role::Update => Holders::only(self.goal.me.id()),
-            Role::Companion | Role::Destroy | Role::Abandon => earlier,
+            Role::CrdChart | Role::Destroy | Role::Abandon => earlier,
         };
         Step::Helm(helm, holders)
     }
 
     /// Brings a release that this run may change towards `deployed` with the wanted content.
-    fn change(self, found: Found, holders: Holders) -> Step {
+    fn change(self, found: InstalledRelease, holders: Holders) -> Step {
         let starts_afresh = found.same_chart
             && match found.life {
-                Life::Empty => true,
-                Life::NeverServed => matches!(found.status, Status::Failed | Status::PendingInstall),
-                Life::Served => false,
+                ServiceHistory::Empty => true,
+                ServiceHistory::NeverServed => matches!(found.status, Status::Failed | Status::PendingInstall),
+                ServiceHistory::Served => false,
             };
         let repair = match found.status {
             // Without the records, an upgrade is the nearest thing to a fresh install.
-            Status::Failed if self.observed.view == View::App => None,
+            Status::Failed if self.observed.view == Visibility::App => None,
             _ if starts_afresh => Some(Step::PurgeRecords),
             Status::Uninstalling if !self.goal.force_destroy => return Step::Fail(Reason::Uninstalling),
             Status::Deployed | Status::Failed | Status::Superseded => None,
             _ => Some(Step::MarkFailed),
         };
         match repair {
-            Some(_) if self.observed.view == View::App => Step::Fail(Reason::CannotRepair),
+            Some(_) if self.observed.view == Visibility::App => Step::Fail(Reason::CannotRepair),
             _ if !self.journal.prepared => Step::Prepare,
             Some(step) => step,
             None if found.has_removed_kinds => Step::MapRemovedKinds,
@@ -261,7 +265,7 @@ impl Case<'_> {
         match self.observed.marks {
             MarksState::Unreachable => Step::Finish(outcome),
             MarksState::Current if is_same => Step::Finish(outcome),
-            MarksState::Absent if is_same && self.goal.role == Role::Companion => Step::Finish(outcome),
+            MarksState::Absent if is_same && self.goal.role == Role::CrdChart => Step::Finish(outcome),
             _ => Step::WriteMarks(holders),
         }
     }
@@ -287,21 +291,21 @@ impl Case<'_> {
         }
     }
 
-    fn uninstall(self, found: Found) -> Step {
+    fn uninstall(self, found: InstalledRelease) -> Step {
         if !self.journal.prepared {
             return Step::Prepare;
         }
         if !self.journal.is_data_protected {
             return Step::ProtectFromUninstall;
         }
-        if found.names_absent_account && self.observed.view == View::Records {
+        if found.names_absent_account && self.observed.view == Visibility::Records {
             return Step::DropServiceAccount;
         }
         if found.has_removed_kinds {
             return Step::MapRemovedKinds;
         }
         // Hooks that run on deletion often guard data.
-        let may_skip = self.goal.force_destroy || found.life == Life::Empty;
+        let may_skip = self.goal.force_destroy || found.life == ServiceHistory::Empty;
         let hooks = if self.has_run(|run| run.helm == Helm::Uninstall(Hooks::Tried)) {
             Hooks::Skipped
         } else if !may_skip {
@@ -328,13 +332,14 @@ impl Case<'_> {
         if self.must_restore() {
             return Step::RestoreRecord;
         }
-        let is_own_failure = |found: &Found| found.author == Author::ThisRun && found.status != Status::Deployed;
+        let is_own_failure =
+            |found: &InstalledRelease| found.author == Author::ThisRun && found.status != Status::Deployed;
         let Some(found) = self.installed().filter(is_own_failure) else { return Step::EndUndo(Undone::NothingToUndo) };
         if self.is_own_failed_install(found) {
             self.uninstall(found)
         } else if !self.may_change() {
-            Step::Fail(Reason::NotHeld(Rival::Resource))
-        } else if !found.can_roll_back || self.observed.view == View::App {
+            Step::Fail(Reason::NotHeld(OtherOwner::Resource))
+        } else if !found.can_roll_back || self.observed.view == Visibility::App {
             Step::Fail(Reason::NoGoodRevision)
         } else if !self.journal.prepared {
             Step::Prepare
@@ -349,12 +354,13 @@ impl Case<'_> {
 
     fn stop(self, timed_out: bool) -> Step {
         // After an interrupt Helm may well succeed, and the next apply should pick its release up, not replace it.
-        let taints = |found: &Found| self.is_own_failed_install(*found) && (timed_out || !found.status.is_pending());
+        let taints =
+            |found: &InstalledRelease| self.is_own_failed_install(*found) && (timed_out || !found.status.is_pending());
         let leftover = self.installed().filter(taints).map_or(Leftover::Keep, |_| Leftover::Taint);
         let outcome = Outcome::Stopped(leftover);
         if let Some(operation) = self.observed.operation {
             let may_cancel = operation.author == Author::ThisRun
-                && operation.progress != Progress::Running
+                && operation.progress != PodProgress::Running
                 && !self.journal.cannot_cancel;
             // The marks keep the request, so that the next plan knows of it.
             return if may_cancel { Step::CancelOperation } else { Step::Finish(outcome) };

@@ -1,6 +1,6 @@
 //! The rules for work on a release's objects, before and after Helm.
 
-use super::{Found, ObjectGoal, ObjectJournal, ObjectStep};
+use super::{InstalledRelease, ObjectGoal, ObjectJournal, ObjectStep};
 
 impl ObjectJournal {
     /// What is to be done after Helm is to be done after each run of it.
@@ -19,7 +19,7 @@ impl ObjectGoal {
     }
 
     /// An upgrade does not make a repair needless: Helm leaves changes to custom resources as they are.
-    pub(super) fn once_deployed(self, found: Found, journal: ObjectJournal) -> Option<ObjectStep> {
+    pub(super) fn once_deployed(self, found: InstalledRelease, journal: ObjectJournal) -> Option<ObjectStep> {
         let may_have_drifted = self.repair_drift && !found.installed_by_this_run;
         journal.first_due([
             may_have_drifted.then_some(ObjectStep::Repair),

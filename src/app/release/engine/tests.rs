@@ -1,11 +1,11 @@
 //! The decision over every combination of its inputs, held to the rules of ownership and recovery.
 
 use super::*;
-use crate::app::release::history::View;
+use crate::app::release::history::Visibility;
 use crate::app::runner::Capabilities;
-use crate::app::runner::liveness::Progress;
+use crate::app::runner::liveness::PodProgress;
 use crate::helm::record::Status;
-use crate::ownership::{Adoption, Claimant, Holders, Match, Relation, Rival};
+use crate::ownership::{Adoption, Claim, Holders, Match, OtherOwner, Relation};
 
 const STATUSES: [Status; 9] = [
     Status::Deployed,
@@ -18,7 +18,7 @@ const STATUSES: [Status; 9] = [
     Status::Uninstalled,
     Status::Unknown,
 ];
-const ROLES: [Role; 5] = [Role::Create, Role::Update, Role::Companion, Role::Destroy, Role::Abandon];
+const ROLES: [Role; 5] = [Role::Create, Role::Update, Role::CrdChart, Role::Destroy, Role::Abandon];
 const PHASES: [Phase; 4] =
     [Phase::Pursuing, Phase::Undoing, Phase::Stopping { timed_out: false }, Phase::Stopping { timed_out: true }];
 const BOTH: [bool; 2] = [false, true];
@@ -74,8 +74,8 @@ impl HeldBy {
     }
 }
 
-fn resource(id: &str, adoption: Adoption) -> Claimant {
-    Claimant::in_state(Some(id), adoption)
+fn resource(id: &str, adoption: Adoption) -> Claim {
+    Claim::in_state(Some(id), adoption)
 }
 
 #[derive(Clone, Debug)]
@@ -89,10 +89,10 @@ struct Case {
 impl Case {
     /// A healthy release that differs from what its only holder now wants.
     fn new(role: Role) -> Self {
-        let found = Found {
+        let found = InstalledRelease {
             status: Status::Deployed,
             author: Author::Provider,
-            life: Life::Served,
+            life: ServiceHistory::Served,
             installed_by_this_run: false,
             maybe_running: false,
             same_chart: true,
@@ -107,7 +107,7 @@ impl Case {
             holders: HeldBy::Me.holders(),
             identity: "2026-01-01T00:00:00Z".to_owned(),
             marks: MarksState::Current,
-            view: View::Records,
+            view: Visibility::Records,
             objects_remain: false,
         };
         let me = resource("me", Adoption::Never);
@@ -134,7 +134,7 @@ impl Case {
         self
     }
 
-    fn found(mut self, change: impl FnOnce(&mut Found)) -> Self {
+    fn found(mut self, change: impl FnOnce(&mut InstalledRelease)) -> Self {
         self.observed.release.iter_mut().next().map(change);
         self
     }
@@ -147,23 +147,26 @@ impl Case {
         next(&self.observed, &self.goal, &self.journal)
     }
 
-    fn installed(&self) -> Option<Found> {
+    fn installed(&self) -> Option<InstalledRelease> {
         self.observed.release.filter(|found| found.status != Status::Uninstalled)
     }
 }
 
-fn releases() -> Vec<Option<Found>> {
+fn releases() -> Vec<Option<InstalledRelease>> {
     let mut all = vec![None];
     let template = Case::new(Role::Create).observed.release.unwrap();
     for status in STATUSES {
-        let lives =
-            if status.has_served() { &[Life::Served][..] } else { &[Life::Empty, Life::NeverServed, Life::Served] };
+        let lives = if status.has_served() {
+            &[ServiceHistory::Served][..]
+        } else {
+            &[ServiceHistory::Empty, ServiceHistory::NeverServed, ServiceHistory::Served]
+        };
         let authors =
             [(Author::ThisRun, true), (Author::ThisRun, false), (Author::Provider, false), (Author::Other, false)];
         for (&life, (author, installed_by_this_run)) in lives.iter().flat_map(|life| authors.map(|each| (life, each))) {
             for (same_chart, content) in [(true, Match::Exact), (true, Match::Differs), (false, Match::Differs)] {
-                let can_roll_back = life == Life::Served;
-                let found = Found {
+                let can_roll_back = life == ServiceHistory::Served;
+                let found = InstalledRelease {
                     status,
                     author,
                     life,
@@ -174,7 +177,7 @@ fn releases() -> Vec<Option<Found>> {
                     ..template
                 };
                 all.push(Some(found));
-                all.extend(status.is_pending().then_some(Some(Found { maybe_running: true, ..found })));
+                all.extend(status.is_pending().then_some(Some(InstalledRelease { maybe_running: true, ..found })));
             }
         }
     }
@@ -187,7 +190,7 @@ fn goals() -> Vec<Goal> {
         let adoptions = match role {
             Role::Create => &[Adoption::Never, Adoption::Now][..],
             Role::Update => &[Adoption::Never, Adoption::IfNeeded, Adoption::Now],
-            Role::Companion | Role::Destroy | Role::Abandon => &[Adoption::Never],
+            Role::CrdChart | Role::Destroy | Role::Abandon => &[Adoption::Never],
         };
         for (&adoption, force_destroy) in adoptions.iter().flat_map(|adoption| BOTH.map(|force| (adoption, force))) {
             all.push(Goal { me: resource("me", adoption), force_destroy, ..Case::new(role).goal });
@@ -199,13 +202,13 @@ fn goals() -> Vec<Goal> {
 /// Calls `check` with every status, holder, view of the token, role and phase.
 fn for_every_case(mut check: impl FnMut(&Case, &Step)) {
     let views = [
-        (View::Records, MarksState::Current),
-        (View::Records, MarksState::Absent),
-        (View::Records, MarksState::Unreachable),
-        (View::App, MarksState::Unreachable),
+        (Visibility::Records, MarksState::Current),
+        (Visibility::Records, MarksState::Absent),
+        (Visibility::Records, MarksState::Unreachable),
+        (Visibility::App, MarksState::Unreachable),
     ];
-    let stuck = |author| Some(Operation { progress: Progress::Stuck, author });
-    let running = Some(Operation { progress: Progress::Running, author: Author::ThisRun });
+    let stuck = |author| Some(Operation { progress: PodProgress::Stuck, author });
+    let running = Some(Operation { progress: PodProgress::Running, author: Author::ThisRun });
     let (releases, mut case) = (releases(), Case::new(Role::Create));
     for (goal, held) in goals().into_iter().flat_map(|goal| HeldBy::ALL.map(|held| (goal.clone(), held))) {
         case = case.with(|case| (case.goal, case.held) = (goal, held));
@@ -247,12 +250,13 @@ fn no_case_breaks_a_rule() {
         };
         let Case { held, observed, goal, journal } = case;
         let (found, adopts) = (case.installed(), goal.me.adoption != Adoption::Never);
-        let is = |test: fn(Found) -> bool| found.is_some_and(test);
+        let is = |test: fn(InstalledRelease) -> bool| found.is_some_and(test);
         let changes = changes_the_release(step);
         let uninstalls = matches!(step, Step::Helm(Helm::Uninstall(_), _));
         let is_stopping = matches!(journal.phase, Phase::Stopping { .. });
         let is_create = goal.role == Role::Create;
-        let is_own_failed_install = is_create && is(|found| found.installed_by_this_run && found.life != Life::Served);
+        let is_own_failed_install =
+            is_create && is(|found| found.installed_by_this_run && found.life != ServiceHistory::Served);
 
         rule(
             "a create leaves another resource's release alone",
@@ -261,7 +265,7 @@ fn no_case_breaks_a_rule() {
         );
         rule(
             "an update or a destroy leaves a release that another tool has made again",
-            !is_create && goal.role != Role::Companion && !adopts && found.is_some() && *held == HeldBy::Tool,
+            !is_create && goal.role != Role::CrdChart && !adopts && found.is_some() && *held == HeldBy::Tool,
             !changes,
         );
         rule(
@@ -269,7 +273,7 @@ fn no_case_breaks_a_rule() {
             is_create
                 && !adopts
                 && *held == HeldBy::Tool
-                && is(|found| found.life != Life::Empty || !found.same_chart)
+                && is(|found| found.life != ServiceHistory::Empty || !found.same_chart)
                 && journal.phase == Phase::Pursuing,
             !changes,
         );
@@ -287,7 +291,7 @@ fn no_case_breaks_a_rule() {
         rule(
             "hooks that guard objects are skipped only by force",
             matches!(step, Step::Helm(Helm::Uninstall(Hooks::Skipped | Hooks::Tried), _)),
-            goal.force_destroy || is(|found| found.life == Life::Empty),
+            goal.force_destroy || is(|found| found.life == ServiceHistory::Empty),
         );
         rule(
             "what has served is never tainted",
@@ -297,11 +301,11 @@ fn no_case_breaks_a_rule() {
         rule(
             "records go only if they never served, and are of the same chart",
             *step == Step::PurgeRecords && found.is_some(),
-            is(|found| found.life != Life::Served && found.same_chart),
+            is(|found| found.life != ServiceHistory::Served && found.same_chart),
         );
         rule(
             "records are not repaired through an App",
-            observed.view == View::App,
+            observed.view == Visibility::App,
             !matches!(step, Step::MarkFailed | Step::PurgeRecords | Step::WriteMarks(_)),
         );
         rule(
@@ -317,7 +321,7 @@ fn no_case_breaks_a_rule() {
         rule(
             "only our own operation is cancelled, and never once it runs",
             *step == Step::CancelOperation,
-            observed.operation.is_some_and(|it| it.author != Author::Other && it.progress != Progress::Running),
+            observed.operation.is_some_and(|it| it.author != Author::Other && it.progress != PodProgress::Running),
         );
         rule(
             "no Helm starts after a stop",
@@ -373,8 +377,14 @@ fn a_create_shares_what_is_exactly_right_and_refuses_the_rest() {
     let theirs = Case::new(Role::Create).with(|case| case.held = HeldBy::Other);
     let equal = theirs.clone().found(|found| found.content = Match::Exact);
     assert_eq!(equal.step(), Step::WriteMarks(HeldBy::OtherThenMe.holders()));
-    assert_eq!(equal.clone().with(|case| case.held = HeldBy::Tool).step(), Step::Fail(Reason::Exists(Rival::Tool)));
-    assert_eq!(equal.found(|found| found.status = Status::Failed).step(), Step::Fail(Reason::Exists(Rival::Resource)));
+    assert_eq!(
+        equal.clone().with(|case| case.held = HeldBy::Tool).step(),
+        Step::Fail(Reason::Exists(OtherOwner::Tool))
+    );
+    assert_eq!(
+        equal.found(|found| found.status = Status::Failed).step(),
+        Step::Fail(Reason::Exists(OtherOwner::Resource))
+    );
     let adopting = theirs.with(|case| case.goal.me.adoption = Adoption::Now);
     assert_eq!(adopting.step(), Step::Helm(Helm::Upgrade, HeldBy::OtherWhileIAdopt.holders()));
 }
@@ -383,7 +393,7 @@ fn a_create_shares_what_is_exactly_right_and_refuses_the_rest() {
 fn a_create_puts_no_other_chart_over_a_release_that_no_one_holds() {
     for held in [HeldBy::Nobody, HeldBy::KilledCreate] {
         let other_chart = Case::new(Role::Create).found(|found| found.same_chart = false).with(|case| case.held = held);
-        assert_eq!(other_chart.step(), Step::Fail(Reason::Exists(Rival::Resource)));
+        assert_eq!(other_chart.step(), Step::Fail(Reason::Exists(OtherOwner::Resource)));
     }
 }
 
@@ -404,13 +414,13 @@ fn helm_never_runs_over_a_release_before_its_data_is_protected() {
 fn each_status_has_its_repair() {
     let upgrade = Step::Helm(Helm::Upgrade, HeldBy::Me.holders());
     let rows = [
-        (Status::Failed, Life::Served, upgrade.clone()),
-        (Status::Failed, Life::NeverServed, Step::PurgeRecords),
-        (Status::PendingInstall, Life::NeverServed, Step::PurgeRecords),
-        (Status::PendingUpgrade, Life::Served, Step::MarkFailed),
-        (Status::Uninstalling, Life::Empty, Step::PurgeRecords),
-        (Status::Uninstalling, Life::NeverServed, Step::Fail(Reason::Uninstalling)),
-        (Status::Uninstalled, Life::Served, upgrade),
+        (Status::Failed, ServiceHistory::Served, upgrade.clone()),
+        (Status::Failed, ServiceHistory::NeverServed, Step::PurgeRecords),
+        (Status::PendingInstall, ServiceHistory::NeverServed, Step::PurgeRecords),
+        (Status::PendingUpgrade, ServiceHistory::Served, Step::MarkFailed),
+        (Status::Uninstalling, ServiceHistory::Empty, Step::PurgeRecords),
+        (Status::Uninstalling, ServiceHistory::NeverServed, Step::Fail(Reason::Uninstalling)),
+        (Status::Uninstalled, ServiceHistory::Served, upgrade),
     ];
     for (status, life, step) in rows {
         assert_eq!(Case::new(Role::Update).found(|found| (found.status, found.life) = (status, life)).step(), step);
@@ -483,7 +493,7 @@ fn a_failure_is_undone_and_put_in_order() {
 
     let first = failed(Role::Create, stopping)
         .with(|case| case.held = HeldBy::MeUnconfirmed)
-        .found(|found| (found.life, found.installed_by_this_run) = (Life::NeverServed, true));
+        .found(|found| (found.life, found.installed_by_this_run) = (ServiceHistory::NeverServed, true));
     let (taint, keep) =
         (Step::Finish(Outcome::Stopped(Leftover::Taint)), Step::Finish(Outcome::Stopped(Leftover::Keep)));
     assert_eq!(first.step(), taint);
@@ -528,7 +538,7 @@ fn objects_are_prepared_before_an_upgrade_and_seen_to_after_it() {
     assert_eq!(object_steps(without_helm.clone()), (vec![Repair, AwaitHealth], finish));
     assert_eq!(
         without_helm.clone().with(|case| case.held = HeldBy::Other).step(),
-        Step::Fail(Reason::NotHeld(Rival::Resource))
+        Step::Fail(Reason::NotHeld(OtherOwner::Resource))
     );
     assert_eq!(without_helm.found(|found| found.status = Status::Failed).step(), Step::Fail(Reason::ChangedSincePlan));
 }

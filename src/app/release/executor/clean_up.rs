@@ -2,7 +2,7 @@
 
 use super::{End, Execution};
 use crate::app::release::engine::{Author, Journal, Leftover, Outcome, Phase, Undone};
-use crate::app::release::{Error, Failed, History, Location, Notice};
+use crate::app::release::{Error, Failed, Notice, ReleaseHistory, ReleaseId};
 use crate::helm::record::Status;
 use crate::kube::diagnosis::diagnose;
 use crate::rancher::releases::Revision;
@@ -11,13 +11,13 @@ use crate::wait::{Failure, Waiter};
 impl Execution<'_, '_> {
     fn enter(&mut self, phase: Phase) {
         self.snapshot = None;
-        self.memory.journal = Journal { phase, last_run: None, restarts: 0, ..self.memory.journal };
+        self.data.journal = Journal { phase, last_run: None, restarts: 0, ..self.data.journal };
     }
 
     /// Takes back what can be taken back after `error`, and says what could not be.
-    pub(super) async fn wind_up(mut self, error: Error) -> Failed {
-        let (session, at) = (self.session, self.at);
-        if self.memory.requests.markers.is_empty() && self.memory.purged.is_none() && !self.memory.marks_sent {
+    pub(super) async fn clean_up(mut self, error: Error) -> Failed {
+        let (session, release) = (self.session, self.release);
+        if self.data.requests.markers.is_empty() && self.data.purged.is_none() && !self.data.marks_sent {
             return *Box::<Failed>::from(error);
         }
         let timed_out = matches!(error, Error::Wait(Failure::TimedOut(_)));
@@ -29,29 +29,29 @@ impl Execution<'_, '_> {
         self.enter(Phase::Stopping { timed_out });
         let waiter = session.waiter.for_cleanup();
         let (end, snapshot) = self.run(&waiter).await.ok().unzip();
-        if self.memory.journal.owes_record && snapshot.as_ref().is_none_or(|seen| seen.history.newest().is_none()) {
-            session.waiter.warn(Notice::MayBeUntracked(at.clone()));
+        if self.data.journal.owes_record && snapshot.as_ref().is_none_or(|seen| seen.history.newest().is_none()) {
+            session.waiter.warn(Notice::MayBeUntracked(release.clone()));
         }
         snapshot.iter().for_each(|seen| self.report_kept(&seen.history));
         let is_unfinished = match &snapshot {
             Some(seen) => seen.operation.as_ref().is_some_and(|live| live.author == Author::ThisRun),
-            None => self.memory.requests.open.is_some(),
+            None => self.data.requests.open.is_some(),
         };
         let history = snapshot.map(|seen| seen.history);
-        let newest = history.as_ref().and_then(History::installed);
+        let newest = history.as_ref().and_then(ReleaseHistory::installed);
         let is_in_order = history.is_some() && newest.is_none_or(|newest| newest.status() == Status::Deployed);
         if self.goal.atomic && !can_undo && (is_unfinished || !is_in_order) {
             let why = "The apply was interrupted, or its time ran out, before Helm could be run again.";
-            session.waiter.warn(Notice::NotUndone(at.clone(), why.to_owned()));
+            session.waiter.warn(Notice::NotUndone(release.clone(), why.to_owned()));
         }
         let helm_error = match overtaken {
-            Some(run) => run.error(&waiter, at, history.as_ref().filter(|_| !is_unfinished)).await,
+            Some(run) => run.error(&waiter, release, history.as_ref().filter(|_| !is_unfinished)).await,
             None => None,
         };
         let error = match helm_error.unwrap_or(error) {
             Error::Wait(failure) if is_unfinished => {
                 let waiting_for = match newest.filter(|_| timed_out) {
-                    Some(newest) => what_helm_waits_for(&waiter, at, newest).await,
+                    Some(newest) => what_helm_waits_for(&waiter, release, newest).await,
                     None => String::new(),
                 };
                 Error::Unfinished { failure, waiting_for }
@@ -64,23 +64,23 @@ impl Execution<'_, '_> {
 
     /// The apply fails either way, so the result is only a notice.
     async fn undo(&mut self) {
-        let at = self.at.clone();
+        let release = self.release.clone();
         self.enter(Phase::Undoing);
         let notice = match self.run(&self.session.waiter).await.map(|(end, _)| end) {
-            Ok(End::Undone(Undone::RolledBack)) => Notice::RolledBack(at),
-            Ok(End::Undone(Undone::Removed)) => Notice::Removed(at),
+            Ok(End::Undone(Undone::RolledBack)) => Notice::RolledBack(release),
+            Ok(End::Undone(Undone::Removed)) => Notice::Removed(release),
             Ok(End::Undone(Undone::NothingToUndo) | End::Finished(_)) => return,
-            Err(error) => Notice::NotUndone(at, error.to_string()),
+            Err(error) => Notice::NotUndone(release, error.to_string()),
         };
         self.session.waiter.warn(notice);
     }
 }
 
 /// A paragraph for an error, or nothing if it cannot be told.
-async fn what_helm_waits_for(waiter: &Waiter, at: &Location, newest: &Revision) -> String {
+async fn what_helm_waits_for(waiter: &Waiter, release: &ReleaseId, newest: &Revision) -> String {
     let Some(hook) = newest.running_hook() else {
-        return diagnose(waiter, &newest.objects().unwrap_or_default(), &at.namespace).await.paragraph();
+        return diagnose(waiter, &newest.objects().unwrap_or_default(), &release.namespace).await.paragraph();
     };
-    let diagnosis = diagnose(waiter, hook.object().as_slice(), &at.namespace).await;
+    let diagnosis = diagnose(waiter, hook.object().as_slice(), &release.namespace).await;
     format!("\n\nHelm is waiting for the hook {hook}.{}", diagnosis.paragraph())
 }

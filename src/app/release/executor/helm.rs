@@ -2,17 +2,17 @@
 
 use super::{Execution, Task};
 use crate::app::release::engine::{Ending, Helm, HelmRun, Hooks, Phase, Role};
-use crate::app::release::observe::Snapshot;
+use crate::app::release::observe::ReleaseSnapshot;
 use crate::app::release::operation::{self, HelmRequest};
 use crate::app::release::timeout::{self, Share};
-use crate::app::release::{Error, History, Notice, advice, crds};
+use crate::app::release::{Error, Notice, ReleaseHistory, advice, crds};
 use crate::helm::log::MissingPrerequisite;
 use crate::ownership::Holders;
 use crate::rancher::action::{Flags, Verb};
 use crate::wait::{Failure, Waiter};
 
 impl Execution<'_, '_> {
-    fn request(&self, helm: Helm, holders: &Holders, history: &History) -> Option<(Verb, Flags)> {
+    fn request(&self, helm: Helm, holders: &Holders, history: &ReleaseHistory) -> Option<(Verb, Flags)> {
         let (wanted, facts) = match (self.task, helm) {
             (task, Helm::Uninstall(hooks)) => {
                 let tolerations = match task {
@@ -25,7 +25,7 @@ impl Execution<'_, '_> {
             (Task::Deploy { wanted, facts, .. }, _) => (wanted, facts),
             (Task::Remove(_), _) => return None,
         };
-        let stamp = if self.goal.role == Role::Companion || helm == Helm::Rollback {
+        let stamp = if self.goal.role == Role::CrdChart || helm == Helm::Rollback {
             holders.oldest_resource()
         } else {
             Some(self.goal.me.id().to_owned())
@@ -33,7 +33,7 @@ impl Execution<'_, '_> {
         let content = if helm == Helm::Rollback {
             wanted.last_good_content(history, stamp)?
         } else {
-            wanted.content(self.memory.source.as_ref()?, history, facts, stamp)
+            wanted.content(self.data.source.as_ref()?, history, facts, stamp)
         };
         let verb = match helm {
             Helm::Install => Verb::Install { content, project: wanted.project.clone() },
@@ -48,25 +48,25 @@ impl Execution<'_, '_> {
         waiter: &Waiter,
         helm: Helm,
         holders: Holders,
-        seen: Snapshot,
-    ) -> Result<Option<Snapshot>, Error> {
-        let (at, history) = (self.at, seen.history);
-        if self.memory.requests.markers.is_empty() && timeout::is_too_late(waiter) {
-            return Err(Error::TooLate { at: at.clone(), setting: waiter.policy.budget.setting });
+        seen: ReleaseSnapshot,
+    ) -> Result<Option<ReleaseSnapshot>, Error> {
+        let (release, history) = (self.release, seen.history);
+        if self.data.requests.markers.is_empty() && timeout::is_too_late(waiter) {
+            return Err(Error::TooLate { release: release.clone(), setting: waiter.policy.budget.setting });
         }
         let (verb, flags) = self.request(helm, &holders, &history).ok_or(Error::Internal)?;
         if let Task::Deploy { wanted, .. } = self.task
             && history.newest().is_none()
             && !history.has_marks()
         {
-            wanted.create_namespace(waiter, at).await?;
+            wanted.create_namespace(waiter, release).await?;
         }
         let is_uninstall = matches!(helm, Helm::Uninstall(_));
         if is_uninstall {
-            self.memory.removed = history.newest().cloned();
+            self.data.removed = history.newest().cloned();
         }
         let needs_second_run =
-            helm == Helm::Uninstall(Hooks::Tried) || (self.goal.atomic && self.memory.journal.phase == Phase::Pursuing);
+            helm == Helm::Uninstall(Hooks::Tried) || (self.goal.atomic && self.data.journal.phase == Phase::Pursuing);
         // With `upgrade_crds` the chart's own kinds have been applied, so a missing one is only late.
         let upgrade = match &verb {
             Verb::Upgrade { content } if history.installed().is_some() && !self.goal.objects.upgrade_crds => {
@@ -74,15 +74,15 @@ impl Execution<'_, '_> {
             }
             _ => None,
         };
-        self.memory.journal.objects.note_helm_run();
-        self.memory.journal.is_data_protected = false;
+        self.data.journal.objects.note_helm_run();
+        self.data.journal.is_data_protected = false;
         if self.goal.objects.wait_for_objects {
-            self.memory.jobs.get_or_insert_default().add(waiter, &at.namespace).await?;
+            self.data.jobs.get_or_insert_default().add(waiter, &release.namespace).await?;
         }
         let request = HelmRequest {
             waiter,
             runner: self.session.runner.as_ref(),
-            at,
+            release,
             verb,
             flags: &flags,
             share: if needs_second_run { Share::Half } else { Share::All },
@@ -91,36 +91,36 @@ impl Execution<'_, '_> {
             holder: self.goal.me.id(),
         };
         let mut after = None;
-        let ending = match request.perform(&mut self.memory.requests).await? {
+        let ending = match request.perform(&mut self.data.requests).await? {
             operation::Outcome::Outdated => return Ok(None),
             operation::Outcome::Succeeded(history) => {
-                after = Some(Snapshot::of(*history));
+                after = Some(ReleaseSnapshot::of(*history));
                 Ending::Succeeded
             }
-            operation::Outcome::TooLarge(sizes) => return Err(Error::TooLarge { at: at.clone(), sizes }),
+            operation::Outcome::TooLarge(sizes) => return Err(Error::TooLarge { release: release.clone(), sizes }),
             operation::Outcome::Failed(mut failure) => {
                 if let Task::Deploy { wanted, .. } = self.task {
                     failure.log += &advice::for_failure(wanted, &failure.log, failure.missing.as_ref());
                 }
                 failure.missing.take_if(|missing| !advice::missing_built_in_kinds(Some(missing)).is_empty());
                 if let (Some(MissingPrerequisite::Kinds(kinds)), Some(content)) = (&failure.missing, &upgrade) {
-                    self.memory.own_crds = crds::providing(waiter, content, kinds).await;
+                    self.data.own_crds = crds::providing(waiter, content, kinds).await;
                 }
                 let ending = match failure.missing {
                     None => Ending::Failed,
-                    Some(_) if self.memory.own_crds.is_empty() => Ending::MissingPrerequisite,
+                    Some(_) if self.data.own_crds.is_empty() => Ending::MissingPrerequisite,
                     Some(_) => Ending::MissingOwnCrd,
                 };
-                self.memory.failure = failure;
+                self.data.failure = failure;
                 ending
             }
             operation::Outcome::NoVerdict(why) => self.count_restart(why, Ending::NoVerdict),
             operation::Outcome::AppMissing => self.count_restart("Rancher had no App for it", Ending::AppMissing),
         };
-        self.memory.journal.last_run = Some(HelmRun { helm, ending });
+        self.data.journal.last_run = Some(HelmRun { helm, ending });
         match ending {
             Ending::Succeeded if flags.no_hooks && is_uninstall => {
-                self.session.waiter.warn(Notice::HooksSkipped(at.clone()))
+                self.session.waiter.warn(Notice::HooksSkipped(release.clone()))
             }
             Ending::Failed if is_uninstall => after = self.note_failed_uninstall(waiter).await?,
             _ => {}
@@ -129,16 +129,18 @@ impl Execution<'_, '_> {
     }
 
     fn count_restart(&mut self, why: &'static str, ending: Ending) -> Ending {
-        self.memory.no_verdict = why;
-        self.memory.journal.restarts += 1;
+        self.data.no_verdict = why;
+        self.data.journal.restarts += 1;
         ending
     }
 
     /// Helm purges the release even when a post-delete hook fails.
-    async fn note_failed_uninstall(&mut self, waiter: &Waiter) -> Result<Option<Snapshot>, Failure> {
+    async fn note_failed_uninstall(&mut self, waiter: &Waiter) -> Result<Option<ReleaseSnapshot>, Failure> {
         let snapshot = self.current(waiter).await?;
         if snapshot.history.installed().is_none() {
-            self.session.waiter.warn(Notice::UninstalledWithErrors(self.at.clone(), self.memory.failure.log.clone()));
+            self.session
+                .waiter
+                .warn(Notice::UninstalledWithErrors(self.release.clone(), self.data.failure.log.clone()));
         }
         Ok(Some(snapshot))
     }

@@ -17,10 +17,10 @@ use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit};
 use super::engine::{self, Goal, Journal, Obstacle, Outcome, Phase, Step, Undone};
 use super::marks::Secrets;
 use super::missing::Missing;
-use super::observe::{Comparison, Observer, Requests, Snapshot};
+use super::observe::{Comparison, Observer, ReleaseSnapshot, Requests};
 use super::operation::HelmFailure;
 use super::wanted::Source;
-use super::{Error, History, Location, Removal, Session, Wanted, guard};
+use super::{Error, ReleaseHistory, ReleaseId, Removal, Session, WantedRelease, guard};
 use crate::kube::guard::{DataNotice, DeletionPolicy, Kept};
 use crate::kube::jobs::JobWatch;
 use crate::ownership::Match;
@@ -32,11 +32,11 @@ use crate::wait::{Facts, Failure, Next, Pending, Performed, Probe, Reconcile, Wa
 const STILL_FRESH: Duration = Duration::from_millis(500);
 
 /// Resolves the chart for a release with this history, and waits for all that the chart needs.
-pub type Prepare<'a> = &'a (dyn Fn(History) -> BoxFuture<'a, Result<Source, Error>> + Sync);
+pub type Prepare<'a> = &'a (dyn Fn(ReleaseHistory) -> BoxFuture<'a, Result<Source, Error>> + Sync);
 
 #[derive(Clone, Copy)]
 pub enum Task<'a> {
-    Deploy { wanted: &'a Wanted, facts: &'a Facts, prepare: Prepare<'a> },
+    Deploy { wanted: &'a WantedRelease, facts: &'a Facts, prepare: Prepare<'a> },
     Remove(&'a Removal),
 }
 
@@ -58,7 +58,7 @@ impl<'a> Task<'a> {
 
 pub struct Finished {
     pub outcome: Outcome,
-    pub history: History,
+    pub history: ReleaseHistory,
     pub has_run_helm: bool,
     /// The newest revision as it was before an uninstall.
     pub removed: Option<Revision>,
@@ -67,7 +67,7 @@ pub struct Finished {
 pub struct Failed {
     pub error: Error,
     /// The release as it was last seen, if this run may have changed it.
-    pub history: Option<History>,
+    pub history: Option<ReleaseHistory>,
     /// Whether it is a first install of this create that has never worked, which the next apply may replace.
     pub is_tainted: bool,
     /// Whether Helm may still change the release.
@@ -86,16 +86,22 @@ impl From<Failure> for Box<Failed> {
     }
 }
 
-pub async fn execute(session: &Session, at: &Location, goal: Goal, task: Task<'_>) -> Result<Finished, Box<Failed>> {
-    let mut execution = Execution { session, at, goal, task, turn: None, snapshot: None, memory: Memory::default() };
+pub async fn execute(
+    session: &Session,
+    release: &ReleaseId,
+    goal: Goal,
+    task: Task<'_>,
+) -> Result<Finished, Box<Failed>> {
+    let mut execution =
+        Execution { session, release, goal, task, turn: None, snapshot: None, data: StepData::default() };
     match execution.run(&session.waiter).boxed().await {
-        Ok((End::Finished(outcome), Snapshot { history, .. })) => {
+        Ok((End::Finished(outcome), ReleaseSnapshot { history, .. })) => {
             execution.report_kept(&history);
-            let Memory { requests, removed, .. } = execution.memory;
+            let StepData { requests, removed, .. } = execution.data;
             Ok(Finished { outcome, history, has_run_helm: !requests.markers.is_empty(), removed })
         }
         Ok((End::Undone(_), _)) => Err(Error::Internal.into()),
-        Err(error) => Err(Box::new(execution.wind_up(error).boxed().await)),
+        Err(error) => Err(Box::new(execution.clean_up(error).boxed().await)),
     }
 }
 
@@ -105,7 +111,7 @@ pub enum End {
 }
 
 /// The right to work on the release.
-struct Turn {
+struct ReleaseLock {
     _release: OwnedMutexGuard<()>,
     /// Taken before the observation that leads to a Helm run, so that nothing is repaired and then left waiting.
     _operation: Option<OwnedSemaphorePermit>,
@@ -113,7 +119,7 @@ struct Turn {
 
 /// The journal, and the details behind it that only the steps need.
 #[derive(Default)]
-struct Memory {
+struct StepData {
     journal: Journal,
     requests: Requests,
     source: Option<Source>,
@@ -135,32 +141,32 @@ struct Memory {
 
 struct Execution<'a, 'task> {
     session: &'a Session,
-    at: &'a Location,
+    release: &'a ReleaseId,
     goal: Goal,
     task: Task<'task>,
-    turn: Option<Turn>,
+    turn: Option<ReleaseLock>,
     /// `None` once a step may have outdated it.
-    snapshot: Option<Snapshot>,
-    memory: Memory,
+    snapshot: Option<ReleaseSnapshot>,
+    data: StepData,
 }
 
 #[async_trait]
 impl Reconcile for Execution<'_, '_> {
-    type Observed = Snapshot;
+    type Observed = ReleaseSnapshot;
     type Step = Step;
     type End = End;
     type Error = Error;
 
     fn subject(&self) -> String {
-        self.at.subject().to_string()
+        self.release.subject().to_string()
     }
 
-    async fn observe(&mut self, waiter: &Waiter) -> Result<Snapshot, Failure> {
+    async fn observe(&mut self, waiter: &Waiter) -> Result<ReleaseSnapshot, Failure> {
         self.take_turn().await?;
         self.current(waiter).await
     }
 
-    fn next(&self, seen: &Snapshot) -> Next<Step, End> {
+    fn next(&self, seen: &ReleaseSnapshot) -> Next<Step, End> {
         match self.step(seen) {
             Step::Finish(outcome) => Next::Finish(End::Finished(outcome)),
             Step::EndUndo(undone) => Next::Finish(End::Undone(undone)),
@@ -168,62 +174,62 @@ impl Reconcile for Execution<'_, '_> {
         }
     }
 
-    async fn perform(&mut self, waiter: &Waiter, step: Step, seen: Snapshot) -> Result<Performed, Error> {
+    async fn perform(&mut self, waiter: &Waiter, step: Step, seen: ReleaseSnapshot) -> Result<Performed, Error> {
         self.take_step(waiter, step, seen).await
     }
 }
 
 impl Execution<'_, '_> {
-    async fn run(&mut self, waiter: &Waiter) -> Result<(End, Snapshot), Error> {
+    async fn run(&mut self, waiter: &Waiter) -> Result<(End, ReleaseSnapshot), Error> {
         reconcile(self, waiter).boxed().await
     }
 
-    fn report_kept(&mut self, history: &History) {
-        let kept = guard::left_behind(std::mem::take(&mut self.memory.kept), self.at, history);
-        DataNotice::was_kept(&self.at.cluster, kept).into_iter().for_each(|it| self.session.waiter.warn(it));
+    fn report_kept(&mut self, history: &ReleaseHistory) {
+        let kept = guard::left_behind(std::mem::take(&mut self.data.kept), self.release, history);
+        DataNotice::was_kept(&self.release.cluster, kept).into_iter().for_each(|it| self.session.waiter.warn(it));
     }
 
     async fn take_turn(&mut self) -> Result<(), Failure> {
-        let journal = self.memory.journal;
+        let journal = self.data.journal;
         if self.turn.is_some() || matches!(journal.phase, Phase::Stopping { .. }) {
             return Ok(());
         }
-        let release = lock_object(&self.session.waiter, &self.at.subject()).await?;
+        let release = lock_object(&self.session.waiter, &self.release.subject()).await?;
         let operation = if journal.prepared { self.session.operation_slot().await? } else { None };
-        self.turn = Some(Turn { _release: release, _operation: operation });
+        self.turn = Some(ReleaseLock { _release: release, _operation: operation });
         // The marks are written conditionally, which covers the moment without the lock.
         self.snapshot.take_if(|snapshot| snapshot.taken.elapsed() > STILL_FRESH || snapshot.history.is_app_only());
         Ok(())
     }
 
-    fn step(&self, snapshot: &Snapshot) -> Step {
+    fn step(&self, snapshot: &ReleaseSnapshot) -> Step {
         let history = &snapshot.history;
         let comparison = match self.task {
             Task::Deploy { wanted, facts, .. } => wanted.compare(history, facts),
             Task::Remove(_) => Comparison { same_chart: true, content: Match::Differs },
         };
-        let secrets = Some(self.task.secrets()).filter(|_| !self.memory.marks_refused);
-        engine::next(&snapshot.summary(&self.memory.requests, comparison, secrets), &self.goal, &self.memory.journal)
+        let secrets = Some(self.task.secrets()).filter(|_| !self.data.marks_refused);
+        engine::next(&snapshot.summary(&self.data.requests, comparison, secrets), &self.goal, &self.data.journal)
     }
 
     /// An observation whose next step is not a wait.
-    async fn current(&mut self, waiter: &Waiter) -> Result<Snapshot, Failure> {
+    async fn current(&mut self, waiter: &Waiter) -> Result<ReleaseSnapshot, Failure> {
         if let Some(known) = self.snapshot.take().filter(|known| !matches!(self.step(known), Step::Wait(_))) {
             return Ok(known);
         }
         let this = &*self;
-        let snapshot = waiter.until(self.at.gate(), || this.look(waiter)).await?;
+        let snapshot = waiter.until(self.release.waiting_for(), || this.observe_once(waiter)).await?;
         let newest = snapshot.history.newest();
-        if self.memory.purged.take_if(|copy| newest.is_some_and(|newest| !copy.is_of(newest))).is_some() {
-            self.memory.journal.owes_record = false;
+        if self.data.purged.take_if(|copy| newest.is_some_and(|newest| !copy.is_of(newest))).is_some() {
+            self.data.journal.owes_record = false;
         }
         Ok(snapshot)
     }
 
-    async fn look(&self, waiter: &Waiter) -> Probe<Snapshot> {
+    async fn observe_once(&self, waiter: &Waiter) -> Probe<ReleaseSnapshot> {
         let observer = Observer {
-            at: self.at,
-            requests: &self.memory.requests,
+            release: self.release,
+            requests: &self.data.requests,
             known_objects: match self.task {
                 Task::Deploy { wanted, .. } => &wanted.known_objects,
                 Task::Remove(removal) => &removal.known_objects,
@@ -234,19 +240,20 @@ impl Execution<'_, '_> {
         self.task.secrets().redact(&snapshot.history.revisions);
         match (self.step(&snapshot), &snapshot.operation) {
             (Step::Wait(Obstacle::Operation), Some(live)) => {
-                Pending::coming(format!("{}: {}", live.title, live.activity.description)).hold()
+                Pending::expected(format!("{}: {}", live.title, live.activity.description)).not_ready()
             }
-            (Step::Wait(_), _) => {
-                Pending::coming(format!("it is `{}` in a Helm run that this provider did not start", status(&snapshot)))
-                    .advising("Let that run finish. Once the revision is an hour old, an apply repairs the release.")
-                    .slowly()
-                    .hold()
-            }
+            (Step::Wait(_), _) => Pending::expected(format!(
+                "it is `{}` in a Helm run that this provider did not start",
+                status(&snapshot)
+            ))
+            .advising("Let that run finish. Once the revision is an hour old, an apply repairs the release.")
+            .slowly()
+            .not_ready(),
             _ => Ok(snapshot),
         }
     }
 }
 
-fn status(seen: &Snapshot) -> &'static str {
+fn status(seen: &ReleaseSnapshot) -> &'static str {
     seen.history.newest().map(Revision::status).unwrap_or_default().as_str()
 }

@@ -6,7 +6,7 @@
 use super::Execution;
 use crate::app::release::engine::{Ending, Helm, HelmRun, Hooks};
 use crate::app::release::operation::{deployed_objects, marked, masked_tail, uninstall_hooks};
-use crate::app::release::{Error, History, Location};
+use crate::app::release::{Error, ReleaseHistory, ReleaseId};
 use crate::helm::record::Status;
 use crate::kube::diagnosis::diagnose;
 use crate::rancher::releases::Revision;
@@ -23,18 +23,17 @@ pub(super) enum Overtaken {
 
 impl Execution<'_, '_> {
     pub(super) fn overtaken_run(&self) -> Option<Overtaken> {
-        if let Some(marker) = self.memory.requests.open.clone() {
-            let is_first_uninstall =
-                self.memory.removed.as_ref().is_some_and(|was| was.status() != Status::Uninstalling);
+        if let Some(marker) = self.data.requests.open.clone() {
+            let is_first_uninstall = self.data.removed.as_ref().is_some_and(|was| was.status() != Status::Uninstalling);
             return Some(Overtaken::Unjudged { marker, is_first_uninstall });
         }
-        let HelmRun { helm, ending } = self.memory.journal.last_run?;
+        let HelmRun { helm, ending } = self.data.journal.last_run?;
         let error = match (ending, helm) {
             // A second run without the hooks was still to come.
             (_, Helm::Uninstall(Hooks::Tried)) => return None,
             (Ending::Failed, _) => self.helm_error(None),
             (Ending::MissingOwnCrd, _) => {
-                Error::MissingOwnCrd { at: self.at.clone(), crds: self.memory.own_crds.clone() }
+                Error::MissingOwnCrd { release: self.release.clone(), crds: self.data.own_crds.clone() }
             }
             _ => return None,
         };
@@ -44,14 +43,19 @@ impl Execution<'_, '_> {
 
 impl Overtaken {
     /// The error of the run, if it has failed. `after` is the release, if it was read while no run was at work on it.
-    pub(super) async fn error(self, waiter: &Waiter, at: &Location, after: Option<&History>) -> Option<Error> {
+    pub(super) async fn error(
+        self,
+        waiter: &Waiter,
+        release: &ReleaseId,
+        after: Option<&ReleaseHistory>,
+    ) -> Option<Error> {
         match self {
             Self::Judged(error) => Some(error),
             Self::Unjudged { marker, is_first_uninstall } => {
                 let newest = after?.newest()?;
                 match newest.status() {
-                    Status::Failed => Some(failed_deploy(waiter, at, marked(after?, &marker)?).await),
-                    Status::Uninstalling if is_first_uninstall => Some(failed_uninstall(waiter, at, newest).await),
+                    Status::Failed => Some(failed_deploy(waiter, release, marked(after?, &marker)?).await),
+                    Status::Uninstalling if is_first_uninstall => Some(failed_uninstall(waiter, release, newest).await),
                     _ => None,
                 }
             }
@@ -59,15 +63,15 @@ impl Overtaken {
     }
 }
 
-async fn failed_deploy(waiter: &Waiter, at: &Location, failed: &Revision) -> Error {
-    let diagnosis = diagnose(waiter, &deployed_objects(failed), &at.namespace).await;
+async fn failed_deploy(waiter: &Waiter, release: &ReleaseId, failed: &Revision) -> Error {
+    let diagnosis = diagnose(waiter, &deployed_objects(failed), &release.namespace).await;
     let log = masked_tail(&failed.info.description) + &diagnosis.paragraph();
-    Error::Helm { at: at.clone(), log }
+    Error::Helm { release: release.clone(), log }
 }
 
 /// Helm does not record why an uninstall has failed.
-async fn failed_uninstall(waiter: &Waiter, at: &Location, left: &Revision) -> Error {
-    let diagnosis = diagnose(waiter, &uninstall_hooks(left), &at.namespace).await;
+async fn failed_uninstall(waiter: &Waiter, release: &ReleaseId, left: &Revision) -> Error {
+    let diagnosis = diagnose(waiter, &uninstall_hooks(left), &release.namespace).await;
     let log = format!("Time ran out before Helm's log could be read.{}", diagnosis.paragraph());
-    Error::Uninstall { at: at.clone(), log, hook: left.unfinished_delete_hook().map(ToString::to_string) }
+    Error::Uninstall { release: release.clone(), log, hook: left.unfinished_delete_hook().map(ToString::to_string) }
 }

@@ -9,11 +9,11 @@ use super::{Execution, STILL_FRESH, Task, status};
 use crate::app::release::engine::{self, Helm, ObjectStep, Pause, Phase, Reason, Step};
 use crate::app::release::guard::{self, Protection};
 use crate::app::release::history::APP_LAG;
-use crate::app::release::observe::Snapshot;
+use crate::app::release::observe::ReleaseSnapshot;
 use crate::app::release::operation::HelmFailure;
 use crate::app::release::records::{self, MarksWritten};
-use crate::app::release::{Error, History, Notice, crds, objects, removed_kinds};
-use crate::app::runner::liveness::Progress;
+use crate::app::release::{Error, Notice, ReleaseHistory, crds, objects, removed_kinds};
+use crate::app::runner::liveness::PodProgress;
 use crate::helm::record::Status;
 use crate::ownership::{Holders, Refusal};
 use crate::rancher::releases::Revision;
@@ -28,9 +28,9 @@ impl Execution<'_, '_> {
         &mut self,
         waiter: &Waiter,
         step: Step,
-        mut seen: Snapshot,
+        mut seen: ReleaseSnapshot,
     ) -> Result<Performed, Error> {
-        let (at, started) = (self.at, Instant::now());
+        let (release, started) = (self.release, Instant::now());
         match (step, seen.history.newest()) {
             (Step::Helm(helm, holders), _) => {
                 self.snapshot = self.run_helm(waiter, helm, holders, seen).boxed().await?
@@ -41,91 +41,96 @@ impl Execution<'_, '_> {
                 self.snapshot = Some(seen);
             }
             (Step::ProtectFromUpgrade, _) => {
-                let protection = guard::before_upgrade(waiter, at, &seen.history, self.task.policy()).await?;
+                let protection = guard::before_upgrade(waiter, release, &seen.history, self.task.policy()).await?;
                 self.note_protection(protection, seen, started);
             }
             (Step::ProtectFromUninstall, Some(newest)) => {
-                let protection = guard::before_uninstall(waiter, at, newest, self.task.policy()).await?;
+                let protection = guard::before_uninstall(waiter, release, newest, self.task.policy()).await?;
                 self.note_protection(protection, seen, started);
             }
             (Step::Prepare, _) => {
-                // What the chart waits for may need this very release as its companion.
+                // What the chart waits for may need this very release as its CRD chart.
                 self.turn = None;
                 if let Task::Deploy { prepare, .. } = self.task
-                    && self.memory.journal.phase == Phase::Pursuing
+                    && self.data.journal.phase == Phase::Pursuing
                 {
-                    self.memory.source = Some(prepare(seen.history.clone()).await?);
+                    self.data.source = Some(prepare(seen.history.clone()).await?);
                 }
-                self.memory.journal.prepared = true;
+                self.data.journal.prepared = true;
                 self.snapshot = Some(seen);
             }
             (Step::Pause(pause), _) => self.pause(waiter, pause).await?,
             (Step::AwaitPrerequisite, _) => {
                 self.turn = None;
-                let HelmFailure { log, missing, .. } = self.memory.failure.clone();
-                self.memory.missing.wait(waiter, at, missing.ok_or(Error::Internal)?, log).await?;
+                let HelmFailure { log, missing, .. } = self.data.failure.clone();
+                self.data.missing.wait(waiter, release, missing.ok_or(Error::Internal)?, log).await?;
                 // Something may have removed a CRD chart since it was installed.
-                self.memory.journal.prepared = false;
-                self.memory.journal.last_run = None;
+                self.data.journal.prepared = false;
+                self.data.journal.last_run = None;
             }
             (Step::Objects(step), Some(newest)) => self.work_on_objects(step, &seen.history, newest).await?,
             (Step::CancelOperation, _) => self.cancel_operation(waiter, &seen).await?,
             (Step::MarkFailed, Some(newest)) => {
                 let written = records::mark_failed(waiter, newest).await?;
                 if written == Written::Done {
-                    self.session.waiter.warn(Notice::Unlocked(at.clone(), newest.status().as_str()));
+                    self.session.waiter.warn(Notice::Unlocked(release.clone(), newest.status().as_str()));
                 }
                 return Ok(written.of(RECORD));
             }
             (Step::PurgeRecords, Some(newest)) => return Ok(self.purge(waiter, &seen, newest).await?.of(RECORD)),
             (Step::RestoreRecord, _) => {
-                records::restore(waiter, self.memory.purged.as_ref().ok_or(Error::Internal)?).await?;
-                self.memory.purged = None;
-                self.memory.journal.owes_record = false;
+                records::restore(waiter, self.data.purged.as_ref().ok_or(Error::Internal)?).await?;
+                self.data.purged = None;
+                self.data.journal.owes_record = false;
             }
             (Step::MapRemovedKinds, _) => {
                 removed_kinds::repair(waiter, &seen.history, &seen.removed_kinds).await?;
                 let kinds: Vec<_> = seen.removed_kinds.iter().map(ToString::to_string).collect();
-                self.session.waiter.warn(Notice::RemovedKinds(at.clone(), kinds.join(", ")));
+                self.session.waiter.warn(Notice::RemovedKinds(release.clone(), kinds.join(", ")));
             }
             (Step::RepublishApp, Some(newest)) => {
-                records::republish_app(waiter, at, newest).await?;
-                self.memory.journal.last_run = None;
+                records::republish_app(waiter, release, newest).await?;
+                self.data.journal.last_run = None;
             }
-            (Step::DropServiceAccount, Some(newest)) => records::drop_service_account(waiter, at, newest).await?,
+            (Step::DropServiceAccount, Some(newest)) => records::drop_service_account(waiter, release, newest).await?,
             (Step::Fail(reason), _) => return Err(self.error(reason, &seen)),
             (Step::Wait(_) | Step::EndUndo(_) | Step::Finish(_), _) | (_, None) => return Err(Error::Internal),
         }
         Ok(Performed::Other)
     }
 
-    fn note_protection(&mut self, Protection { kept, written }: Protection, seen: Snapshot, started: Instant) {
-        self.memory.journal.is_data_protected = written != Some(Written::Outdated);
-        self.memory.kept = kept;
+    fn note_protection(&mut self, Protection { kept, written }: Protection, seen: ReleaseSnapshot, started: Instant) {
+        self.data.journal.is_data_protected = written != Some(Written::Outdated);
+        self.data.kept = kept;
         self.snapshot = Some(seen).filter(|_| written.is_none() && started.elapsed() <= STILL_FRESH);
     }
 
-    async fn work_on_objects(&mut self, step: ObjectStep, history: &History, newest: &Revision) -> Result<(), Error> {
+    async fn work_on_objects(
+        &mut self,
+        step: ObjectStep,
+        history: &ReleaseHistory,
+        newest: &Revision,
+    ) -> Result<(), Error> {
         let Task::Deploy { wanted, facts, .. } = self.task else { return Err(Error::Internal) };
-        let (session, at) = (self.session, self.at);
-        self.memory.journal.objects.last_step = Some(step);
+        let (session, release) = (self.session, self.release);
+        self.data.journal.objects.last_step = Some(step);
         match step {
             ObjectStep::ApplyCrds => {
-                let content = wanted.content(self.memory.source.as_ref().ok_or(Error::Internal)?, history, facts, None);
-                crds::apply(&session.waiter, at, &content).await
+                let content = wanted.content(self.data.source.as_ref().ok_or(Error::Internal)?, history, facts, None);
+                crds::apply(&session.waiter, release, &content).await
             }
             ObjectStep::Repair => {
-                let restored = objects::repair(session, at, newest, &wanted.objects).await?;
+                let restored = objects::repair(session, release, newest, &wanted.objects).await?;
                 self.end_turn();
-                objects::finish_repair(&session.waiter, at, restored, wanted.flags.wait).await
+                objects::finish_repair(&session.waiter, release, restored, wanted.flags.wait).await
             }
             ObjectStep::AwaitHealth => {
                 self.end_turn();
-                let result = objects::await_all(session, at, newest, self.memory.jobs.take()).await;
-                self.memory.journal.objects.are_unhealthy = result.is_err() && !session.waiter.is_interrupted();
-                if result.is_err() && self.goal.atomic && !self.memory.requests.markers.is_empty() {
+                let result = objects::await_all(session, release, newest, self.data.jobs.take()).await;
+                self.data.journal.objects.are_unhealthy = result.is_err() && !session.waiter.is_interrupted();
+                if result.is_err() && self.goal.atomic && !self.data.requests.markers.is_empty() {
                     let why = "Helm itself succeeded, and the wait of `wait_for_objects` comes after it.";
-                    session.waiter.warn(Notice::NotUndone(at.clone(), why.to_owned()));
+                    session.waiter.warn(Notice::NotUndone(release.clone(), why.to_owned()));
                 }
                 result
             }
@@ -135,14 +140,14 @@ impl Execution<'_, '_> {
     /// Before a long wait that needs neither the release nor a place among the cluster's operations.
     fn end_turn(&mut self) {
         self.turn = None;
-        self.memory.journal.prepared = false;
+        self.data.journal.prepared = false;
     }
 
     async fn pause(&mut self, waiter: &Waiter, pause: Pause) -> Result<(), Failure> {
-        let journal = &mut self.memory.journal;
+        let journal = &mut self.data.journal;
         let (why, length) = match pause {
             Pause::ForApp => ("Rancher shows no App for it, perhaps only for a moment", APP_LAG),
-            Pause::BeforeRestart => (self.memory.no_verdict, Duration::from_millis(125 << journal.restarts)),
+            Pause::BeforeRestart => (self.data.no_verdict, Duration::from_millis(125 << journal.restarts)),
         };
         if pause == Pause::BeforeRestart {
             journal.last_run = None;
@@ -150,52 +155,57 @@ impl Execution<'_, '_> {
             journal.has_paused = true;
             self.turn = None;
         }
-        waiter.pause(&self.at.gate(), why, length).await
+        waiter.pause(&self.release.waiting_for(), why, length).await
     }
 
-    async fn cancel_operation(&mut self, waiter: &Waiter, seen: &Snapshot) -> Result<(), Error> {
+    async fn cancel_operation(&mut self, waiter: &Waiter, seen: &ReleaseSnapshot) -> Result<(), Error> {
         let live = seen.operation.as_ref().ok_or(Error::Internal)?;
         let pod = live.activity.pod.as_ref().ok_or(Error::Internal)?;
         match self.session.runner.cancel(waiter, pod).await? {
-            None => self.memory.journal.cannot_cancel = true,
-            Some(Written::Done) if live.activity.progress == Progress::Stuck => {
-                self.session.waiter.warn(Notice::Cancelled(self.at.clone(), live.activity.description.clone()));
+            None => self.data.journal.cannot_cancel = true,
+            Some(Written::Done) if live.activity.progress == PodProgress::Stuck => {
+                self.session.waiter.warn(Notice::Cancelled(self.release.clone(), live.activity.description.clone()));
             }
             Some(_) => {}
         }
         Ok(())
     }
 
-    async fn purge(&mut self, waiter: &Waiter, seen: &Snapshot, newest: &Revision) -> Result<Written, Failure> {
+    async fn purge(&mut self, waiter: &Waiter, seen: &ReleaseSnapshot, newest: &Revision) -> Result<Written, Failure> {
         let is_installed = newest.status() != Status::Uninstalled;
-        let is_own = seen.is_installed_by(&self.memory.requests);
+        let is_own = seen.is_installed_by(&self.data.requests);
         if is_installed && !seen.is_empty() {
             // Without a record, the objects would belong to no release if Helm then stored none.
-            self.memory.purged = records::copy(waiter, newest).await?;
-            self.memory.journal.owes_record = self.memory.purged.is_some();
-            self.memory.journal.found_workload |= !is_own;
+            self.data.purged = records::copy(waiter, newest).await?;
+            self.data.journal.owes_record = self.data.purged.is_some();
+            self.data.journal.found_workload |= !is_own;
         }
         let written = records::purge(waiter, &seen.history).await?;
-        if written == Written::Done && is_installed && !self.memory.missing.has_occurred() {
-            self.session.waiter.warn(Notice::Reinstalled(self.at.clone()));
+        if written == Written::Done && is_installed && !self.data.missing.has_occurred() {
+            self.session.waiter.warn(Notice::Reinstalled(self.release.clone()));
         }
         Ok(written)
     }
 
-    async fn write_marks(&mut self, waiter: &Waiter, holders: Holders, mut seen: Snapshot) -> Result<Written, Failure> {
+    async fn write_marks(
+        &mut self,
+        waiter: &Waiter,
+        holders: Holders,
+        mut seen: ReleaseSnapshot,
+    ) -> Result<Written, Failure> {
         let marks = seen.history.marks_for(holders, self.task.secrets(), None);
-        self.memory.marks_sent = true;
+        self.data.marks_sent = true;
         let mut wait = waiter.wait_for("the provider's Secret for the release");
         let written = loop {
             let write =
-                async { Ok(records::write_marks(waiter.api(), self.at, &mut seen.history, marks.clone()).await?) };
+                async { Ok(records::write_marks(waiter.api(), self.release, &mut seen.history, marks.clone()).await?) };
             if let Some(written) = wait.step(write).await? {
                 break written;
             }
         };
         if written == MarksWritten::Refused {
-            self.memory.marks_refused = true;
-            self.session.waiter.warn(Notice::MarksRefused(self.at.clone()));
+            self.data.marks_refused = true;
+            self.session.waiter.warn(Notice::MarksRefused(self.release.clone()));
         }
         self.snapshot = Some(seen).filter(|_| written != MarksWritten::Outdated);
         Ok(if written == MarksWritten::Done { Written::Done } else { Written::Outdated })
@@ -203,26 +213,26 @@ impl Execution<'_, '_> {
 
     /// The error of the latest Helm run, which has failed. `left` is the newest revision, if it was read since.
     pub(super) fn helm_error(&self, left: Option<&Revision>) -> Error {
-        let (at, log) = (self.at.clone(), self.memory.failure.log.clone());
-        if self.memory.journal.last_run.is_some_and(|run| matches!(run.helm, Helm::Uninstall(_))) {
+        let (release, log) = (self.release.clone(), self.data.failure.log.clone());
+        if self.data.journal.last_run.is_some_and(|run| matches!(run.helm, Helm::Uninstall(_))) {
             let hook = left.and_then(Revision::unfinished_delete_hook).map(ToString::to_string);
-            return Error::Uninstall { at, log, hook };
+            return Error::Uninstall { release, log, hook };
         }
-        Error::Helm { at, log }
+        Error::Helm { release, log }
     }
 
-    fn error(&self, reason: Reason, seen: &Snapshot) -> Error {
-        let at = self.at.clone();
+    fn error(&self, reason: Reason, seen: &ReleaseSnapshot) -> Error {
+        let release = self.release.clone();
         match reason {
-            Reason::Exists(rival) => Error::Wait(seen.history.refusal_of_create(&at, rival).into()),
-            Reason::NotHeld(rival) => Error::Wait(Refusal::NotHeld(at.subject(), rival).into()),
-            Reason::Uninstalling => Error::Uninstalling { at },
-            Reason::CannotRepair => Error::CannotRepair { at, status: status(seen) },
-            Reason::AppMissing => Error::AppMissing { at },
+            Reason::Exists(other_owner) => Error::Wait(seen.history.refusal_of_create(&release, other_owner).into()),
+            Reason::NotHeld(other_owner) => Error::Wait(Refusal::NotHeld(release.subject(), other_owner).into()),
+            Reason::Uninstalling => Error::Uninstalling { release },
+            Reason::CannotRepair => Error::CannotRepair { release, status: status(seen) },
+            Reason::AppMissing => Error::AppMissing { release },
             Reason::HelmFailed => self.helm_error(seen.history.newest()),
-            Reason::MissingOwnCrd => Error::MissingOwnCrd { at, crds: self.memory.own_crds.clone() },
-            Reason::ChangedSincePlan => Error::ChangedSincePlan { at },
-            Reason::NoVerdict => Error::NeverRan { at, attempts: engine::MAX_RESTARTS, why: self.memory.no_verdict },
+            Reason::MissingOwnCrd => Error::MissingOwnCrd { release, crds: self.data.own_crds.clone() },
+            Reason::ChangedSincePlan => Error::ChangedSincePlan { release },
+            Reason::NoVerdict => Error::NeverRan { release, attempts: engine::MAX_RESTARTS, why: self.data.no_verdict },
             Reason::NoGoodRevision => Error::NoGoodRevision,
         }
     }

@@ -8,7 +8,7 @@ pub use updates::{Offer, offers};
 
 use crate::plugin::{Headline, Reportable, headline};
 use crate::rancher::installed::Installed;
-use crate::rancher::{Kind, Optional};
+use crate::rancher::{ErrorKind, Optional};
 use crate::wait::{Failure, Waiter};
 
 #[derive(Debug, thiserror::Error)]
@@ -37,10 +37,12 @@ pub async fn installed(waiter: &Waiter, namespace: Option<&str>) -> Result<Insta
     let list = || async {
         match api.installed_releases(namespace).await {
             // In an access review, the empty namespace stands for all of them.
-            Err(error) if error.kind == Kind::Forbidden && !api.may_list_secrets(namespace.unwrap_or("")).await? => {
+            Err(error)
+                if error.kind == ErrorKind::Forbidden && !api.may_list_secrets(namespace.unwrap_or("")).await? =>
+            {
                 let apps = api.installed_apps(namespace).await;
                 // A right in one namespace may be on its way. A project member never gets one in all of them.
-                Ok(if namespace.is_some() { Some(apps?) } else { apps.unless(&[Kind::Forbidden])? })
+                Ok(if namespace.is_some() { Some(apps?) } else { apps.none_on(&[ErrorKind::Forbidden])? })
             }
             releases => Ok(Some(releases?)),
         }

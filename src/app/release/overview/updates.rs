@@ -7,7 +7,7 @@ use crate::helm::index::Index;
 use crate::plugin::{Message, headline};
 use crate::rancher::installed::ReleaseSummary;
 use crate::rancher::repo::IndexView;
-use crate::rancher::{Kind, Optional};
+use crate::rancher::{ErrorKind, Optional};
 use crate::wait::{Failure, Waiter};
 
 #[derive(Debug, PartialEq)]
@@ -39,7 +39,7 @@ fn offer(release: &ReleaseSummary, repo: &str, index: &Index) -> Option<Offer> {
 /// no offer.
 pub async fn offers(waiter: &Waiter, releases: &[ReleaseSummary]) -> Result<Vec<Option<Offer>>, Failure> {
     let api = waiter.api();
-    let list = || async { Ok(api.repos().await.unless(&[Kind::Forbidden])?) };
+    let list = || async { Ok(api.repos().await.none_on(&[ErrorKind::Forbidden])?) };
     let mut found: Vec<Vec<Offer>> = releases.iter().map(|_| Vec::new()).collect();
     for repo in waiter.until("the list of catalogs", list).await?.unwrap_or_default() {
         let name = repo.metadata.name;

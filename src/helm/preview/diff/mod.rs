@@ -21,12 +21,12 @@ struct Identity {
 }
 
 /// An object, kept as JSON text, which takes a tenth of the memory of a tree.
-struct Stored {
+struct PackedObject {
     reference: ObjectRef,
     json: String,
 }
 
-impl Stored {
+impl PackedObject {
     fn declared(&self) -> Declared {
         Declared { reference: self.reference.clone(), body: serde_json::from_str(&self.json).unwrap_or_default() }
     }
@@ -34,7 +34,7 @@ impl Stored {
 
 /// The objects of one manifest.
 #[derive(Default)]
-pub struct Objects(BTreeMap<Identity, Stored>);
+pub struct Objects(BTreeMap<Identity, PackedObject>);
 
 impl Objects {
     pub fn read(text: &str, namespace: &str) -> Result<Self, ManifestError> {
@@ -45,7 +45,7 @@ impl Objects {
             }
             body["metadata"]["namespace"] = Value::Null;
             let identity = Identity { kind, namespace, name, group: reference.group().to_owned() };
-            (identity, Stored { reference, json: body.to_string() })
+            (identity, PackedObject { reference, json: body.to_string() })
         };
         Ok(Self(manifest::read_with(text, RELEASE_LIMITS, store)?.into_iter().collect()))
     }
@@ -99,7 +99,7 @@ struct Field {
     shown: Shown,
 }
 
-enum Change {
+enum ObjectChange {
     Added,
     Removed,
     /// No longer in the release, but Helm leaves it in the cluster.
@@ -110,7 +110,7 @@ enum Change {
 struct ChangedObject {
     identity: Identity,
     reference: ObjectRef,
-    change: Change,
+    change: ObjectChange,
 }
 
 pub struct Diff(Vec<ChangedObject>);
@@ -135,11 +135,11 @@ impl Diff {
             let (stored, change) = match (installed.0.get(identity), rendered.0.get(identity)) {
                 (Some(old), Some(new)) if old.json != new.json => {
                     let fields = changed_fields(&old.declared(), &new.declared());
-                    (new, Change::Fields(Some(fields).filter(|fields| !fields.is_empty())?))
+                    (new, ObjectChange::Fields(Some(fields).filter(|fields| !fields.is_empty())?))
                 }
-                (None, Some(new)) => (new, Change::Added),
-                (Some(old), None) if old.declared().is_kept() => (old, Change::Kept),
-                (Some(old), None) => (old, Change::Removed),
+                (None, Some(new)) => (new, ObjectChange::Added),
+                (Some(old), None) if old.declared().is_kept() => (old, ObjectChange::Kept),
+                (Some(old), None) => (old, ObjectChange::Removed),
                 _ => return None,
             };
             Some(ChangedObject { identity: identity.clone(), reference: stored.reference.clone(), change })
@@ -149,12 +149,12 @@ impl Diff {
     }
 
     pub fn changes_fields(&self) -> bool {
-        self.0.iter().any(|object| matches!(object.change, Change::Fields(_)))
+        self.0.iter().any(|object| matches!(object.change, ObjectChange::Fields(_)))
     }
 
     /// The objects that Helm will delete.
     pub fn removed(&self) -> impl Iterator<Item = &ObjectRef> {
-        self.0.iter().filter(|object| matches!(object.change, Change::Removed)).map(|object| &object.reference)
+        self.0.iter().filter(|object| matches!(object.change, ObjectChange::Removed)).map(|object| &object.reference)
     }
 
     pub fn mark_unstable(&mut self, rendered: &Objects, again: &Objects) {
@@ -168,7 +168,7 @@ impl Diff {
 
     fn restrict(&mut self, rendered: &Objects, other: &Objects, shown: Shown) {
         for ChangedObject { identity, change, .. } in &mut self.0 {
-            let Change::Fields(fields) = change else { continue };
+            let ObjectChange::Fields(fields) = change else { continue };
             let (first, second) = (rendered.fields(identity), other.fields(identity));
             let differs = |field: &&mut Field| first.get(&field.path) != second.get(&field.path);
             for field in fields.iter_mut().filter(differs).filter(|field| field.shown != Shown::Unstable) {
@@ -179,7 +179,7 @@ impl Diff {
 
     pub fn hide_installed_values(&mut self) {
         for object in &mut self.0 {
-            if let Change::Fields(fields) = &mut object.change {
+            if let ObjectChange::Fields(fields) = &mut object.change {
                 let showing_both = fields.iter_mut().filter(|field| field.shown == Shown::BothValues);
                 showing_both.for_each(|field| field.shown = Shown::NewValue);
             }

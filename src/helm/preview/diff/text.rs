@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::{Change, ChangedObject, Field, Shown};
+use super::{ChangedObject, Field, ObjectChange, Shown};
 use crate::helm::preview::Diff;
 use crate::helm::preview::effects::Effect;
 use crate::redact::scrub;
@@ -18,17 +18,17 @@ const SHARED_FROM: usize = 3;
 impl ChangedObject {
     fn fields(&self) -> &[Field] {
         match &self.change {
-            Change::Fields(fields) => fields,
-            Change::Added | Change::Removed | Change::Kept => &[],
+            ObjectChange::Fields(fields) => fields,
+            ObjectChange::Added | ObjectChange::Removed | ObjectChange::Kept => &[],
         }
     }
 
     fn sign(&self) -> char {
         match &self.change {
-            Change::Added => '+',
-            Change::Removed | Change::Kept => '-',
-            Change::Fields(fields) if fields.iter().all(|field| field.shown == Shown::Unstable) => '?',
-            Change::Fields(_) => '~',
+            ObjectChange::Added => '+',
+            ObjectChange::Removed | ObjectChange::Kept => '-',
+            ObjectChange::Fields(fields) if fields.iter().all(|field| field.shown == Shown::Unstable) => '?',
+            ObjectChange::Fields(_) => '~',
         }
     }
 }
@@ -59,10 +59,10 @@ impl fmt::Display for Diff {
             let own: Vec<_> = object.fields().iter().filter(|field| !shared.contains_key(&field.to_string())).collect();
             let heading = format!("\n  {} {}", object.sign(), object.reference);
             match &object.change {
-                Change::Added | Change::Removed => out.write_str(&heading)?,
-                Change::Kept => write!(out, "{heading} (stays in the cluster because of its resource policy)")?,
-                Change::Fields(_) if own.is_empty() => only_relabelled.push(heading),
-                Change::Fields(_) => {
+                ObjectChange::Added | ObjectChange::Removed => out.write_str(&heading)?,
+                ObjectChange::Kept => write!(out, "{heading} (stays in the cluster because of its resource policy)")?,
+                ObjectChange::Fields(_) if own.is_empty() => only_relabelled.push(heading),
+                ObjectChange::Fields(_) => {
                     out.write_str(&heading)?;
                     write_fields(out, own)?;
                 }
