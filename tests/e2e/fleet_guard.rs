@@ -37,7 +37,7 @@ fn a_release_of_another_tool_is_taken_over_only_by_adoption_and_a_replacement_is
     assert!(scene.by_hand("web", "1.0.0", &[]));
     let config =
         |body: &str| impatient() + &fleet_app(&scene, "", &format!("{ONLY_PROD}; namespace = \"shop\"; {body}"));
-    scene.apply(config("")).fails_with(&["Release already exists", "shop/web", PROD, "adopt_existing"]);
+    scene.apply(config("")).fails_with(&["Fleet would overwrite a release", "shop/web", PROD, "adopt_existing"]);
     assert_eq!(helm_op(&scene), None);
 
     scene.apply(config("adopt_existing = true")).ok();

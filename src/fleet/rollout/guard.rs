@@ -43,7 +43,7 @@ impl Reportable for Danger {
     fn headline(&self) -> Headline {
         match self {
             Self::DeletesClaims { .. } => headline!("Fleet would delete data"),
-            Self::OverwritesRelease { .. } => headline!("Release already exists"),
+            Self::OverwritesRelease { .. } => headline!("Fleet would overwrite a release"),
         }
     }
 }
