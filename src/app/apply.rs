@@ -53,8 +53,8 @@ pub async fn create(planned: App, config: &App, Call { provider, diags, private 
 
 fn what_the_state_holds(failed: &Failed) -> &'static str {
     if failed.is_tainted {
-        "\n\nThe release is in the state as tainted, so the next apply uninstalls it and installs again. To keep what \
-         it created, `untaint` it first."
+        "\n\nThe release is in the state as tainted, so the next apply replaces it. To upgrade it in place \
+         instead, `untaint` it first."
     } else if failed.is_unfinished {
         "\n\nNothing was added to the state, so keep the resource in the configuration until the next apply has \
          taken the release into the state."
@@ -205,11 +205,12 @@ fn redact_stored_secrets(app: &App) {
         .for_each(|(_, value)| crate::redact::value(value));
 }
 
-pub async fn destroy(app: &App, Call { provider, diags, private }: Call<'_, App>) -> Option<()> {
+pub async fn destroy(app: &App, successor: Option<&App>, call: Call<'_, App>) -> Option<()> {
+    let Call { provider, diags, private } = call;
     let release = app.real_location();
     let session = session(provider, &release, timeouts::budgets(diags, &app.timeouts).delete);
     redact_stored_secrets(app);
-    let removal = app.removal(diags, private);
+    let removal = app.removal(successor, diags, private);
     let result = release::destroy(&session, &release, &removal, &app.hold().in_state()).await;
     report::warn(diags, session.waiter.take_warnings());
     private.unfinished |= result.as_ref().is_err_and(|failed| failed.is_unfinished);

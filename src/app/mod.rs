@@ -119,9 +119,9 @@ impl Resource for App {
         checks::check_replacement(self, prior, call).await
     }
 
-    async fn destroy(&self, _: Option<&Self>, call: Call<'_, Self>) -> Option<()> {
+    async fn destroy(&self, successor: Option<&Self>, call: Call<'_, Self>) -> Option<()> {
         helm_release::require_cluster(self).explain(call.diags)?;
-        apply::destroy(self, call).await
+        apply::destroy(self, successor, call).await
     }
 
     async fn import(provider: &ConfiguredProvider, diags: &mut Diagnostics, id: &str) -> Option<(Self, Private)> {

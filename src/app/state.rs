@@ -170,8 +170,14 @@ impl App {
         self.operation_tolerations.iter().flatten().flatten().map(&mut check).collect()
     }
 
-    pub fn removal(&self, diags: &mut Diagnostics, private: &Private) -> Removal {
+    pub fn removal(&self, successor: Option<&Self>, diags: &mut Diagnostics, private: &Private) -> Removal {
+        // A chart can dictate its place, which then stays the same.
+        let is_as_typed = self.typed_location() == self.real_location();
+        let same_chart = successor.filter(|successor| successor.chart_name == self.chart_name && is_as_typed);
+        let is_placed = |app: &&Self| app.name.is_value() && app.namespace.is_value();
         Removal {
+            is_replaced: successor.is_some_and(|it| it.cluster_id == self.cluster_id || it.cluster_id.is_unknown()),
+            successor: same_chart.filter(is_placed).map(Self::typed_location),
             force: is_on(&self.force_destroy),
             policy: holding::policy(&self.deletion_policy),
             crd_charts: is_on(&self.delete_crd_charts),

@@ -53,7 +53,7 @@ fn content(history: &ReleaseHistory) -> String {
 fn every_argument_reaches_the_apply_or_the_destroy() {
     let orders = |config: &App| {
         let Inputs { location, wanted, budgets, .. } = inputs(config);
-        let removal = config.removal(&mut Diagnostics::default(), &Private::default());
+        let removal = config.removal(None, &mut Diagnostics::default(), &Private::default());
         format!("{location} {wanted:?} {removal:?} {budgets:?}")
     };
     let has_effect = |Edit { before, after, .. }: &Edit<App>| {

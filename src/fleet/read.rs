@@ -68,7 +68,7 @@ pub async fn refresh<S: Source>(prior: &Fleet<S>, call: Call<'_, Fleet<S>>) -> R
     let Call { provider, diags, private } = call;
     let (id, stored) = (prior.fleet_id(), prior.checked_spec());
     let waiter = provider.waiter(Scope::Rancher, &id, Purpose::Refresh);
-    let depth = if private.unconfirmed { Depth::Verdict } else { Depth::Attributes };
+    let depth = if private.unconfirmed || private.is_keep_on_its_way { Depth::Verdict } else { Depth::Attributes };
     let Some(snapshot) = observe(&waiter, &id, depth).await? else { return Ok(None) };
     if snapshot.fleet_object.metadata.deletion_timestamp.is_some() {
         return Ok(None);
@@ -76,11 +76,12 @@ pub async fn refresh<S: Source>(prior: &Fleet<S>, call: Call<'_, Fleet<S>>) -> R
 
     let held = Live::of(&snapshot.fleet_object.metadata);
     let uid = prior.hold().refresh(diags, subject(&id), &held);
-    private.has_claims = !snapshot.fleet_object.status.claims.is_empty();
+    private.has_claims = !snapshot.fleet_object.status.storage.is_empty();
     let min_clusters = prior.min_clusters.unwrap_or_default() as i64;
     let has_caught_up = StatusBeforeWrite::of(&snapshot).was_ready()
         && snapshot.absent_clusters.is_empty()
         && snapshot.counts().desired >= min_clusters;
+    private.is_keep_on_its_way &= !has_caught_up;
     private.unconfirmed =
         (private.unconfirmed && !has_caught_up) || held.holders.is_unconfirmed(prior.hold().in_state().id());
     let (mut state, mut live) = (Fleet { uid, ..prior.clone() }, snapshot.fleet_object.spec.clone());

@@ -100,7 +100,9 @@ pub struct Private {
     /// An update was written but did not become ready. Fleet shows the new spec, so only this keeps it in the plan.
     pub unconfirmed: bool,
     pub has_credentials: bool,
-    /// Fleet's status listed a claim when it was last read.
+    /// `keep_resources` was turned on without a wait, and no read has shown since that every cluster has it.
+    pub is_keep_on_its_way: bool,
+    /// Fleet's status listed a claim, or what can have claims, when it was last read.
     pub has_claims: bool,
 }
 
@@ -128,7 +130,7 @@ impl<S: Source> Fleet<S> {
         Permissions {
             delete_claims: holding::policy(&self.deletion_policy) == DeletionPolicy::Delete,
             take_over_releases: is_on(&self.adopt_existing) || self.adopt_existing.is_unknown(),
-            doubts_live_spec: private.unconfirmed,
+            doubts_live_spec: private.unconfirmed || private.is_keep_on_its_way,
         }
     }
 

@@ -15,7 +15,7 @@ use crate::ownership::lock::lock_object;
 use crate::ownership::{Claim, Intent, Refusal};
 use crate::plugin::{Report, headline};
 use crate::terraform::configured::ConfiguredProvider;
-use crate::terraform::input::{known, unless_errors};
+use crate::terraform::input::{is_on, known, unless_errors};
 use crate::terraform::report::{self, Explain};
 use crate::terraform::resource::Call;
 use crate::terraform::schema::Attributes;
@@ -75,8 +75,8 @@ async fn finish<S: Source>(
     report::warn(diags, fleet_object.clean_up_secrets(&waiter).await);
     Private {
         has_credentials: fleet_object.has_credentials(),
-        unconfirmed: false,
-        has_claims: !snapshot.fleet_object.status.claims.is_empty(),
+        has_claims: !snapshot.fleet_object.status.storage.is_empty(),
+        ..Private::default()
     }
 }
 
@@ -187,7 +187,9 @@ pub async fn update<S: Source>(
     private.unconfirmed |= fleet_object.has_written();
     // After a failure the old Secret stays, because the Bundle may still name it.
     let applied = result.explain(diags)?;
-    *private = finish(&mut planned, &fleet_object, &waiter, diags, applied).await;
+    let was_kept = is_on(&prior.keep_resources) && !private.is_keep_on_its_way;
+    let is_keep_on_its_way = is_on(&planned.keep_resources) && !was_kept && !is_on(&planned.wait);
+    *private = Private { is_keep_on_its_way, ..finish(&mut planned, &fleet_object, &waiter, diags, applied).await };
     Some(planned)
 }
 

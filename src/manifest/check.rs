@@ -130,8 +130,8 @@ pub async fn warn_of_data(
     if objects.is_empty() || policy == DeletionPolicy::Abandon {
         return;
     }
-    let request =
-        delete::Removal { objects, own: &state.declared(), wanted_again, policy, me: &state.hold().in_state() };
+    let (own, me) = (&state.declared(), &state.hold().in_state());
+    let request = delete::Removal { objects, own, wanted_again, policy, me, uids: &Default::default() };
     match request.data(&provider.for_plan(state.cluster(), format!("plan of {}", state.label()))).await {
         Ok(data) => report::warn(diags, DataNotice::forecast(state.cluster(), data, policy)),
         Err(failure) => provider.could_not_check(diags, headline!("Manifest not checked"), &failure),

@@ -3,13 +3,18 @@
 use tf_provider::Diagnostics;
 
 use super::objects::delete::Remains;
+use crate::helm::manifest::ObjectRef;
 use crate::kube::guard::DataNotice;
 use crate::ownership::Notice;
 use crate::plugin::{Report, Reportable, list};
 use crate::terraform::report;
 
-pub fn report_remains(diags: &mut Diagnostics, cluster: &str, Remains { notices, kept }: Remains) {
-    report_notices(diags, notices);
+/// `wanted_again` are the objects of the manifest that replaces this one.
+pub fn report_remains(diags: &mut Diagnostics, cluster: &str, remains: Remains, wanted_again: &[ObjectRef]) {
+    report_notices(diags, remains.notices);
+    let (passed_on, kept) =
+        remains.kept.into_iter().partition(|kept| kept.made_by.as_ref().unwrap_or(&kept.object).is_among(wanted_again));
+    report::warn(diags, DataNotice::was_kept_for_replacement(cluster, passed_on));
     report::warn(diags, DataNotice::was_kept(cluster, kept));
 }
 
@@ -22,7 +27,7 @@ pub fn report_notices(diags: &mut Diagnostics, mut notices: Vec<Notice>) {
         let mut detail = first.to_string();
         if alike.len() > 1 {
             let more = list(alike[1..].iter().map(|notice| &notice.subject().id));
-            detail += &format!("\n\nThe same holds for these objects:\n{more}");
+            detail += &format!("\n\nThis is also true of these objects:\n{more}");
         }
         diags.warn(first.headline(), detail);
     }

@@ -85,6 +85,13 @@ pub struct Private {
     pub uids: BTreeMap<String, String>,
 }
 
+impl Private {
+    /// After a failed create or an import, the resource may know an object that it has never held.
+    pub fn uids_of_held_objects(&self) -> BTreeMap<String, String> {
+        if self.has_failed_create || self.is_imported { BTreeMap::new() } else { self.uids.clone() }
+    }
+}
+
 /// An object that the arguments declare. It has a namespace even if its kind turns out to have none.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Item {
@@ -240,8 +247,8 @@ impl Manifest {
                 && text.as_deref_option().is_some_and(|text| documents::read(text).is_ok_and(|all| all.is_empty()))
             {
                 let why = format!(
-                    "it has no object, so all that it had ({had}) would be deleted. Check the template or the file that \
-                     it comes from. To delete them all, set it to `null`"
+                    "it has no objects now, and it had {had}. The apply would delete them all. Check the template or the \
+                     file that it comes from. If you want to delete them, set it to `null`"
                 );
                 diags.refuse(attribute, why);
             }

@@ -84,7 +84,8 @@ async fn perform(
         wait: is_on(&planned.wait),
     };
     let mut outcome = apply(&waiter, request).await;
-    report_remains(diags, planned.cluster(), explaining_import(std::mem::take(&mut outcome.remains), is_imported));
+    let remains = explaining_import(std::mem::take(&mut outcome.remains), is_imported);
+    report_remains(diags, planned.cluster(), remains, &[]);
     Some(outcome)
 }
 
@@ -201,10 +202,10 @@ pub async fn update(
     me.gain = if prior.hold().is_pending() { Gain::ChangeAndDelete } else { Gain::ChangeOnly };
     let wanted: Vec<_> = items.iter().map(|item| item.declared.reference.clone()).collect();
     let (leaving, own) = (leaving(prior, &wanted), prior.declared());
-    let policy = planned.deletion_policy(private);
+    let (policy, uids) = (planned.deletion_policy(private), &private.uids_of_held_objects());
     let work = Work {
         members: items.iter().filter(|item| !item.lacks_text).map(|item| history.member(item)).collect(),
-        dropped: Some(delete::Removal { objects: &leaving, own: &own, wanted_again: &[], policy, me: &me }),
+        dropped: Some(delete::Removal { objects: &leaving, own: &own, wanted_again: &[], policy, me: &me, uids }),
         me: &me,
         is_imported: private.is_imported,
         purpose: timeouts::budgets(diags, &planned.timeouts).update,
@@ -245,10 +246,11 @@ pub async fn destroy(state: &Manifest, successor: Option<&Manifest>, call: Call<
         wanted_again: &wanted_again(state, successor),
         policy,
         me: &state.hold().in_state(),
+        uids: &private.uids_of_held_objects(),
     };
     let mut remains = Remains::default();
     let result = request.delete(&waiter, &mut remains).await;
-    report_remains(diags, state.cluster(), explaining_import(remains, private.is_imported));
+    report_remains(diags, state.cluster(), explaining_import(remains, private.is_imported), request.wanted_again);
     match result {
         Err(Error::Wait(failure)) => report::end_destroy(diags, failure),
         other => other.explain(diags),

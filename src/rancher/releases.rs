@@ -168,11 +168,8 @@ fn unusable(secret: &Metadata, error: RecordError) -> ApiError {
 }
 
 pub(super) fn revision(Secret { metadata, data }: Secret) -> Result<Revision, ApiError> {
-    let Record { version, info, chart, config, mut manifest, hooks } =
+    let Record { version, info, chart, config, manifest, hooks } =
         record::decode(&data.release).map_err(|error| unusable(&metadata, error))?;
-    if info.status == Status::Superseded {
-        manifest = String::new();
-    }
     let inventory = Inventory::Manifest(manifest);
     Ok(Revision {
         metadata,
@@ -241,7 +238,11 @@ impl<'a> ClusterApi<'a> {
                 let json = STANDARD.decode(&secret.data.marks).unwrap_or_default();
                 return Ok(Listed::Marks(Box::new(MarksSecret { metadata: secret.metadata, json })));
             }
-            revision(secret).map(|revision| Listed::Revision(Box::new(revision)))
+            let mut revision = Box::new(revision(secret)?);
+            if revision.status() == Status::Superseded {
+                revision.inventory = Inventory::Manifest(String::new());
+            }
+            Ok(Listed::Revision(revision))
         };
         let selector = format!("owner in (helm,{MARKS_OWNER}),name={name}{filter}");
         let mut found = ReleaseSecrets::default();
@@ -252,6 +253,14 @@ impl<'a> ClusterApi<'a> {
             }
         }
         found.revisions.sort_by_key(|revision| revision.number);
+        // If someone has deleted the later records, Helm acts on this one's manifest.
+        if let Some(newest) = found.revisions.last_mut()
+            && newest.status() == Status::Superseded
+            && which == Revisions::All
+            && let Some(whole) = self.copy_record(newest).await.optional()?
+        {
+            *newest = whole.revision()?;
+        }
         Ok(found)
     }
 

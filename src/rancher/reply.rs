@@ -237,6 +237,8 @@ pub fn classify(request: &str, status: u16, accepted: Option<bool>, body: &[u8])
         _ if json.is_some() => ErrorKind::ServerError,
         500 if !html && says(&AGENT_NOT_REACHED) => ErrorKind::AgentDown,
         500 if !html => ErrorKind::TunnelBroke,
+        // Kubernetes says this for an aggregated API whose service is down. The rest of the cluster answers.
+        503 if accepted == Some(true) && text == "service unavailable" => ErrorKind::ServerError,
         503 if says(&NO_BACKEND) => ErrorKind::ServerDown,
         _ => ErrorKind::ReplyLost,
     };

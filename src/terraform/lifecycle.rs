@@ -14,6 +14,7 @@ use super::renames::{self, Entry, Target};
 use super::report::Explain;
 use super::resource::{Call, Planning, Replacement, Resource};
 use super::server_record::ServerRecord;
+use crate::kube::guard::DeletionPolicy;
 use crate::plugin::{AnyResource, Names, PackedState, Report, ResourceChange, codec, headline};
 use crate::shared::lock;
 use crate::wait::{Failure, Obstacle};
@@ -117,6 +118,7 @@ impl<M: Resource> AsResource<M> {
 
     async fn check_destroy(&self, diags: &mut Diagnostics, prior: &M, successor: Option<&M>, own: &mut M::Private) {
         if let Some(provider) = self.for_checks(diags).filter(|_| !self.phase().is_applying) {
+            let prior = to_destroy(prior, successor, own);
             prior.check_destroy(successor, Call { provider: &provider, diags, private: own }).await;
         }
     }
@@ -209,6 +211,7 @@ impl<M: Resource> AsResource<M> {
             }
             return None;
         }
+        let prior = to_destroy(prior, successor.as_ref(), &private.own);
         prior.destroy(successor.as_ref(), Call { provider, diags, private: &mut private.own }).await
     }
 
@@ -227,6 +230,17 @@ impl<M: Resource> AsResource<M> {
             private.record_server(provider, prior).await;
         }
         Ok(state)
+    }
+}
+
+/// A replacement deletes data only if the configuration still allows that. A tainted state never gets a new policy.
+fn to_destroy<M: Resource>(prior: &M, successor: Option<&M>, own: &M::Private) -> M {
+    let deletes = |resource: &M| resource.deletion_policy(own) == DeletionPolicy::Delete;
+    match successor {
+        Some(successor) if deletes(prior) && !deletes(successor) => {
+            prior.clone().with_values_of(&M::default(), &Names::from(["deletion_policy"]))
+        }
+        _ => prior.clone(),
     }
 }
 

@@ -108,7 +108,8 @@ pub enum Clash {
 
 #[derive(Default)]
 struct Table {
-    in_state: Vec<Target>,
+    /// One list for each resource.
+    in_state: Vec<Vec<Target>>,
     entries: Vec<Entry>,
 }
 
@@ -118,14 +119,15 @@ pub struct Renames(Mutex<Table>);
 impl Renames {
     /// The CLI passes each resource's state by before it plans that resource.
     pub fn note_in_state(&self, targets: Vec<Target>) {
-        lock(&self.0).in_state.extend(targets);
+        lock(&self.0).in_state.push(targets);
     }
 
     /// Whether a resource of this state stands for the object, and has not been planned to keep it.
     pub fn may_be_replaced(&self, wanted: &Target) -> bool {
         let table = lock(&self.0);
         let mut kept = table.entries.iter().flat_map(|entry| &entry.keeps);
-        table.in_state.iter().any(|target| wanted.is_same(target)) && !kept.any(|target| wanted.is_same(target))
+        table.in_state.iter().flatten().any(|target| wanted.is_same(target))
+            && !kept.any(|target| wanted.is_same(target))
     }
 
     pub fn enter(&self, entry: Entry) -> Vec<Clash> {
@@ -157,7 +159,7 @@ impl Table {
         let mut clashes = Vec::new();
         for (old, new) in pairs(&giver.gives_up, &taker.creates) {
             let is_passed_on = abandons && (new.adopts || new.has_content_of(old));
-            if new.is_same(old) && !is_passed_on && !self.is_deposed(old) {
+            if new.is_same(old) && !is_passed_on && !self.is_deposed(old, giver, taker) {
                 clashes.push(Clash::Certain(old.subject.clone()));
             } else if !abandons && new.keys.last().is_some_and(|name| !name.value.is_unknown()) {
                 clashes.extend(possible(old, new));
@@ -173,8 +175,11 @@ impl Table {
     }
 
     /// `create_before_destroy` can leave an old object in the state, beside a tainted one that is created again.
-    fn is_deposed(&self, old: &Target) -> bool {
-        self.in_state.iter().any(|other| other.is_same(old) && holding::holds_beside(&other.owner_id, &old.owner_id))
+    /// A resource with objects of its own only shares `old`, and the CLI may not have passed it by yet.
+    fn is_deposed(&self, old: &Target, giver: &Entry, taker: &Entry) -> bool {
+        let is_involved = |other: &Target| giver.gives_up.iter().chain(&taker.creates).any(|it| it.is_same(other));
+        let holds_it = |other: &Target| other.is_same(old) && holding::holds_beside(&other.owner_id, &old.owner_id);
+        self.in_state.iter().any(|others| others.iter().any(holds_it) && others.iter().all(is_involved))
     }
 }
 
@@ -310,6 +315,8 @@ mod tests {
         let in_state = [target("a", "deposed"), target("a", "tainted")];
         let entries = [destroy(target("a", "deposed"), DeletionPolicy::KeepData), create(target("a", ""))];
         assert_eq!(outcome(&in_state, &entries), [""; 0]);
+        let sharer = [target("a", "sharer"), target("b", "sharer")];
+        assert_eq!(outcome(&sharer, &entries), outcome(&[], &entries));
     }
 
     #[test]

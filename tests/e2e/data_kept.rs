@@ -9,9 +9,14 @@ use crate::scene::*;
 
 const DB: &str = "rancherapps_app.db";
 const DELETE: &str = r#"deletion_policy = "delete""#;
-const CLAIM: &str = "---\n{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: db-data}, \
+pub const CLAIM: &str = "---\n{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: db-data}, \
     spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}\n";
-const STATEFUL_SET: &str = "---\n{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db}, spec: {
+const SECRET: &str = "---\n{apiVersion: v1, kind: Secret, metadata: {name: db}}\n";
+const WORKLOAD: &str = "---\n{apiVersion: apps/v1, kind: Deployment, metadata: {name: db}, spec: {
+    selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {
+      containers: [{name: a, image: a, envFrom: [{secretRef: {name: db}}]}],
+      volumes: [{name: a, persistentVolumeClaim: {claimName: db-data}}]}}}}\n";
+pub const STATEFUL_SET: &str = "---\n{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db}, spec: {
     selector: {matchLabels: {a: b}}, persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete},
     template: {metadata: {labels: {a: b}}, spec: {containers: [{name: a, image: sandbox/run}]}},
     volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce],
@@ -48,7 +53,10 @@ fn an_app_keeps_its_data_until_it_is_told_to_delete(version: Version, cli: Cli) 
     let command = "kubectl delete --namespace shop persistentvolumeclaim/db-data secret/db";
     scene.apply(config(1, "persistence: false", "")).ok().says(&["Data was kept", command]);
     scene.apply(config(1, "", "")).ok().never_says(&["Warning"]);
-    scene.apply(config(2, "", "")).ok().says(&["must be replaced", "Data will be kept"]);
+    scene.apply(config(2, "", "")).ok().says(&["must be replaced", "Data will be kept"]).never_says(&["kubectl"]);
+    scene.apply(config(2, "", DELETE)).ok();
+    scene.tf.run(&["taint", DB]).ok();
+    scene.apply(config(2, "", "")).ok().says(&["Data was kept"]);
     scene.tf.destroy().ok().says(&["Data will be kept", "Data was kept", command]);
     assert_eq!((data(&scene), is_running(&scene)), (before.clone(), false));
     scene.converge(config(2, "", ""));
@@ -69,6 +77,86 @@ fn an_app_keeps_its_data_under_helm_3() {
 #[test]
 fn an_app_keeps_its_data_under_helm_4() {
     an_app_keeps_its_data_until_it_is_told_to_delete(Version::V2_15, Cli::Tofu);
+}
+
+#[test]
+fn a_release_whose_newest_record_was_deleted_keeps_its_data() {
+    let scene = with_volumes(Version::V2_15, Cli::Tofu);
+    scene.apply(store("", "")).ok();
+    scene.apply(store("label: second", "")).ok();
+    let before = data(&scene);
+    scene.kube().delete("/api/v1/namespaces/shop/secrets/sh.helm.release.v1.db.v2");
+    scene.tf.destroy().ok().says(&["Data was kept"]);
+    assert_eq!((data(&scene), is_running(&scene)), (before, false));
+}
+
+#[test]
+fn a_renamed_release_takes_the_kept_objects_that_it_has_too() {
+    let own = CLAIM.replace("db-data", "'{{ .Release.Name }}-own'");
+    let chart = Chart::new("web", "1.0.0").named("two").file("templates/a.yaml", &CLAIM.replace("db-data", "fixed"));
+    let scene = scene_with(Version::V2_15, Cli::Tofu, [chart.file("templates/b.yaml", &own)]);
+    scene.bind_all_claims();
+    let config = |name: &str| app("db", &format!("chart_name = \"two\"; name = {name:?}"));
+    let uids = || ["fixed", "db-own"].map(|name| scene.uid(&format!("persistentvolumeclaims/{name}")).unwrap());
+    scene.apply(config("db")).ok();
+    let before = uids();
+    scene.apply(config("typo")).ok();
+    scene.converge(config("db"));
+    assert_eq!(uids(), before);
+}
+
+#[test]
+fn an_object_that_the_chart_keeps_keeps_its_namespace() {
+    let objects = "{apiVersion: v1, kind: Namespace, metadata: {name: side}}\n---\n{apiVersion: v1, kind: ConfigMap, \
+        metadata: {name: kept, namespace: side, annotations: {helm.sh/resource-policy: keep}}}\n";
+    let chart = Chart::new("web", "1.0.0").named("side").file("templates/side.yaml", objects);
+    let scene = scene_with(Version::V2_15, Cli::Tofu, [chart]);
+    scene.apply(app("db", r#"chart_name = "side""#)).ok();
+    scene.tf.destroy().ok().says(&["Namespace side: ConfigMap side/kept would be deleted with it"]);
+    assert!(scene.kube().get("/api/v1/namespaces/side/configmaps/kept").is_some());
+}
+
+#[test]
+fn a_namespace_stays_while_an_api_is_down() {
+    let scene = Scene::bare(Version::V2_15, Cli::Tofu);
+    scene.apply(impatient() + &manifest("main", SHOP, "")).ok();
+    let spec = json!({
+        "group": "metrics.k8s.io", "version": "v1beta1", "groupPriorityMinimum": 100, "versionPriority": 100,
+        "service": {"namespace": "kube-system", "name": "absent"}, "insecureSkipTLSVerify": true,
+    });
+    let service = json!({"metadata": {"name": "v1beta1.metrics.k8s.io"}, "spec": spec});
+    scene.kube().create("/apis/apiregistration.k8s.io/v1/apiservices", service);
+    scene.wait_until("the group", || scene.kube().get("/apis/metrics.k8s.io").is_some());
+    scene.tf.destroy().ok().says(&["Namespace shop: the provider could not read"]);
+}
+
+#[test]
+fn a_second_destroy_leaves_what_the_first_kept_and_what_someone_made_again() {
+    let scene = with_volumes(Version::V2_15, Cli::Tofu);
+    scene.create_shop();
+    let secret = format!("wait = false\nyaml_wo = {:?}", [SECRET, WORKLOAD].concat());
+    scene.apply(manifest("main", &(config_map("plain", "") + CLAIM), &secret)).ok();
+    let before = data(&scene);
+    scene.inject(Rule::on("PATCH", "/persistentvolumeclaims").times(1).then(Fault::Forbidden));
+    scene.tf.destroy().fails_with(&["db-data"]);
+    assert!(!is_running(&scene));
+
+    let abandoned = json!({"metadata": {"name": "plain", "annotations": {"rancherapps/holders": "[]"}}});
+    scene.kube().create("/api/v1/namespaces/shop/configmaps", abandoned);
+    scene.tf.destroy().ok();
+    assert_eq!((data(&scene), scene.workload("plain").is_some()), (before, true));
+}
+
+#[test]
+fn a_password_stays_with_its_claim_after_their_workload_has_gone() {
+    let scene = with_volumes(Version::V2_15, Cli::Tofu);
+    scene.create_shop();
+    let storage = manifest("main", &[SECRET, CLAIM].concat(), "");
+    scene.apply(storage.clone() + &manifest("workload", WORKLOAD, &format!("depends_on = [{MAIN}]"))).ok();
+    let before = data(&scene);
+    scene.converge(storage);
+    scene.tf.destroy().ok().says(&["Secret shop/db: it may hold the password"]);
+    assert_eq!(data(&scene), before);
 }
 
 #[test]
@@ -107,12 +195,7 @@ fn what_cannot_be_read_is_kept_and_an_abandoned_app_keeps_running() {
 #[test]
 fn a_manifest_keeps_a_claim_with_its_secret_and_its_namespace() {
     let scene = with_volumes(Version::V2_15, Cli::Tofu);
-    let rest = SHOP.to_owned()
-        + &config_map("plain", "")
-        + "---\n{apiVersion: v1, kind: Secret, metadata: {name: db}}\n\
-           ---\n{apiVersion: apps/v1, kind: Deployment, metadata: {name: db}, spec: {selector: {matchLabels: {a: b}},
-           template: {metadata: {labels: {a: b}}, spec: {containers: [{name: a, image: a, envFrom: [{secretRef: {name: db}}]}],
-           volumes: [{name: a, persistentVolumeClaim: {claimName: db-data}}]}}}}\n";
+    let rest = SHOP.to_owned() + &config_map("plain", "") + SECRET + WORKLOAD;
     let all = |body: &str| manifest("main", &(rest.clone() + CLAIM), body);
     scene.apply(all("")).ok();
     let before = data(&scene);
@@ -120,7 +203,7 @@ fn a_manifest_keeps_a_claim_with_its_secret_and_its_namespace() {
     scene.apply(manifest("main", &rest, "")).ok().says(&["Data will be kept", "Data was kept"]);
     scene.converge(all(""));
     scene.tf.run(&["apply", "-auto-approve", "-replace", MAIN]).ok();
-    scene.tf.destroy().ok().says(&["Secret shop/db: the pods of the claim db-data use it", "Namespace shop"]);
+    scene.tf.destroy().ok().says(&["Secret shop/db: it may hold the password to the claim db-data", "Namespace shop"]);
     assert_eq!((data(&scene), scene.workload("plain"), is_running(&scene)), (before, None, false));
 
     scene.converge(all(DELETE));

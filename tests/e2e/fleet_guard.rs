@@ -1,6 +1,8 @@
 //! Fleet is not told to uninstall a claim, or to go over someone else's release.
 
-use sandbox::{Cli, Version};
+use sandbox::{Chart, Cli, Version};
+
+use crate::data_kept::{CLAIM, STATEFUL_SET};
 
 use crate::fleet::{BOTH, EDGE, PROD, fleet_app, helm_op, two_clusters};
 use crate::scene::*;
@@ -28,6 +30,30 @@ fn a_claim_is_uninstalled_only_when_that_is_allowed() {
     scene.apply(store(&format!("{ONLY_PROD}; deletion_policy = \"abandon\""))).ok();
     scene.tf.destroy().ok().says(&["HelmOp left in place"]);
     assert!(helm_op(&scene).is_some() && fleet.installed(PROD, "web").is_some());
+}
+
+#[test]
+fn the_claims_of_a_stateful_set_count_and_keep_resources_only_once_it_has_arrived() {
+    let scene = two_clusters(Version::V2_15, Cli::Tofu);
+    scene.repo("stable").publish(Chart::new("web", "1.0.0").named("set").file("templates/set.yaml", STATEFUL_SET));
+    let fleet = scene.start_fleet();
+    let set = |body: &str| fleet_app(&scene, "", &format!("chart_name = \"set\"; {ONLY_PROD}; {body}"));
+    scene.apply(set("")).ok();
+    scene.tf.run(&["plan", "-destroy"]).ok();
+    let claim = serde_norway::from_str(&CLAIM.replace("db-data", "data-db-0")).unwrap();
+    scene.kube().create("/api/v1/namespaces/default/persistentvolumeclaims", claim);
+    scene.bind_claim("default", "data-db-0");
+    let refusal = ["Fleet would delete data", "PersistentVolumeClaim default/data-db-0"];
+    scene.tf.destroy().fails_with(&refusal);
+
+    fleet.set_online(PROD, false);
+    scene.apply(set("keep_resources = true; wait = false")).ok();
+    scene.tf.destroy().fails_with(&refusal);
+    fleet.set_online(PROD, true);
+    scene.wait_until("the rollout", || {
+        fleet.helm_runs(PROD, "web") == 2 && helm_op(&scene).unwrap()["status"]["summary"]["ready"] == 1
+    });
+    scene.tf.destroy().ok();
 }
 
 #[test]

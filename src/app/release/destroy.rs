@@ -4,13 +4,16 @@ use super::crd_charts::{self, CrdChartUse};
 use super::engine::{Goal, ObjectGoal, Outcome, Role};
 use super::executor::{Finished, Task, execute};
 use super::session::CrdChartId;
-use super::{Error, Failed, Notice, ReleaseId, Removal, Session};
+use super::{Error, Failed, Notice, ReleaseId, Removal, Session, guard};
 use crate::helm::chart::Chart;
 use crate::kube::guard::DeletionPolicy;
 use crate::ownership::{self, Adoption, Claim};
 
 pub async fn destroy(session: &Session, release: &ReleaseId, removal: &Removal, me: &Claim) -> Result<(), Box<Failed>> {
-    let Finished { outcome, removed, .. } = remove(session, release, removal, me).await?;
+    let Finished { outcome, removed, kept, .. } = remove(session, release, removal, me).await?;
+    if let Some(successor) = &removal.successor {
+        guard::hand_over(&session.waiter, &kept, release, successor).await.map_err(Error::from)?;
+    }
     if let Outcome::Left(relation) = outcome {
         session.waiter.warn(ownership::Notice::left(release.subject(), relation));
     } else if let Some(removed) = removed.filter(|_| removal.crd_charts) {

@@ -7,6 +7,7 @@ use serde_json::json;
 use super::operation::deployed_objects;
 use super::{ReleaseHistory, ReleaseId};
 use crate::helm::manifest::{self, Declared, ObjectRef, RESOURCE_POLICY, is_built_in};
+use crate::kube::drift::{RELEASE_NAME, RELEASE_NAMESPACE};
 use crate::kube::guard::{self, CannotKeep, Deletion, DeletionPolicy, Kept, Survey};
 use crate::rancher::objects::AnyObject;
 use crate::rancher::releases::Revision;
@@ -36,6 +37,10 @@ pub fn may_hold_data(revision: &Revision) -> bool {
     }
 }
 
+fn is_kept_by_chart(object: &Declared) -> bool {
+    object.is_kept() && object.body["metadata"]["annotations"][KEPT_BY_PROVIDER].is_null()
+}
+
 fn declared(revision: &Revision) -> Vec<Declared> {
     let names = || revision.objects().into_iter().flatten().map(Declared::named).collect();
     revision.manifest().map_or_else(names, manifest::readable)
@@ -51,8 +56,12 @@ pub async fn survey(
 ) -> Result<Survey, Failure> {
     let own = declared(revision);
     let objects: Vec<_> = own.iter().map(|own| own.reference.clone()).filter(&is_leaving).collect();
-    let with_hooks: Vec<_> =
-        deployed_objects(revision).iter().filter(|it| is_leaving(it)).map(|it| it.or_in(&release.namespace)).collect();
+    let staying: Vec<_> = own.iter().filter(|own| is_kept_by_chart(own)).map(|own| own.reference.clone()).collect();
+    let with_hooks: Vec<_> = deployed_objects(revision)
+        .iter()
+        .filter(|object| is_leaving(object) && !object.is_among(&staying))
+        .map(|object| object.or_in(&release.namespace))
+        .collect();
     let goes_too = |object: &AnyObject| {
         let label = |key: &str| object.metadata.labels.get(key).map(String::as_str);
         let is_record = matches!(label("owner"), Some("helm" | "rancherapps")) && label("name") == Some(&release.name);
@@ -121,12 +130,7 @@ pub async fn before_upgrade(
     };
     let mut survey = deletion.survey(waiter).await?;
     for Kept { object, reason, .. } in survey.kept.iter().filter(|kept| kept.made_by.is_none()) {
-        let is_kept_by_chart = own.iter().any(|own| {
-            own.reference.is_same_as(object)
-                && own.is_kept()
-                && own.body["metadata"]["annotations"][KEPT_BY_PROVIDER].is_null()
-        });
-        if !is_kept_by_chart {
+        if !own.iter().any(|own| own.reference.is_same_as(object) && is_kept_by_chart(own)) {
             mark_live(waiter, object, reason.holds_under(policy)).await?;
         }
     }
@@ -157,6 +161,30 @@ async fn mark_live(waiter: &Waiter, object: &ObjectRef, is_kept: bool) -> Result
         Ok(())
     };
     waiter.until(object.to_string(), write).await
+}
+
+/// Lets `next` take the objects that were kept of `old`, the same chart under another name or in another namespace.
+/// Helm refuses an object that names another release.
+pub async fn hand_over(waiter: &Waiter, kept: &[Kept], old: &ReleaseId, next: &ReleaseId) -> Result<(), Failure> {
+    let patch = json!({"metadata": {"annotations": {RELEASE_NAME: next.name, RELEASE_NAMESPACE: next.namespace}}});
+    for Kept { object, .. } in kept.iter().filter(|kept| kept.made_by.is_none() && recurs(&kept.object, old, next)) {
+        let write = || async {
+            let Some(path) = waiter.api().locate_in_any_version(object, "").await? else { return Ok(()) };
+            // Without the right, Helm's own error names the object.
+            waiter.api().patch_object(&path, &patch).await.none_on(&[ErrorKind::NotFound, ErrorKind::Forbidden])?;
+            Ok(())
+        };
+        waiter.until(object.to_string(), write).await?;
+    }
+    Ok(())
+}
+
+/// Whether the chart gives `next` this object of `old` too. One that is named after `old` waits for its return.
+fn recurs(object: &ObjectRef, old: &ReleaseId, next: &ReleaseId) -> bool {
+    let follows_name = old.name != next.name && object.name.contains(&old.name);
+    let follows_namespace =
+        old.namespace != next.namespace && (object.namespace == old.namespace || object.name.contains(&old.namespace));
+    old.cluster == next.cluster && old != next && (object.is_crd() || !(follows_name || follows_namespace))
 }
 
 /// Those of `kept` that the release no longer has.

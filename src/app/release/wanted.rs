@@ -56,6 +56,10 @@ pub struct WantedRelease {
 /// How a release should be uninstalled.
 #[derive(Clone, Debug, Default)]
 pub struct Removal {
+    /// It is the first half of a replacement in the same cluster.
+    pub is_replaced: bool,
+    /// The release of the same chart that replaces this one, if its place is known.
+    pub successor: Option<ReleaseId>,
     /// Skip failing hooks even though the release has a workload.
     pub force: bool,
     pub policy: DeletionPolicy,

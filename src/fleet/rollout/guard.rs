@@ -10,21 +10,25 @@ use super::workspace::{TargetChange, Workspace};
 use crate::helm::manifest::ObjectRef;
 use crate::helm::record::Status;
 use crate::helm::values::Values;
+use crate::kube::guard::{Seen, bound_claims};
 use crate::plugin::{Headline, Reportable, headline, list};
-use crate::rancher::fleet::{API_VERSION, BUNDLE_ANNOTATION, FleetId, FleetKind, FleetObject, ID_LABEL};
+use crate::rancher::fleet::{
+    API_VERSION, BUNDLE_ANNOTATION, FleetCluster, FleetId, FleetKind, FleetObject, ID_LABEL, Resource,
+};
 use crate::rancher::{ErrorKind, Optional};
 use crate::wait::{Cause, Failure, Purpose, Scope, Waiter};
 
-/// How many clusters are asked for their releases at once.
+/// How many clusters are asked at once.
 const CLUSTERS_AT_ONCE: usize = 32;
+const CLAIM: &str = "PersistentVolumeClaim";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Danger {
     #[error(
-        "With this change, Fleet would uninstall the {id} from clusters where it has these claims, and delete them with \
-         their data:\n{}\n\nNothing was changed. If this is a mistake, check `targets`, `paths` and the names. Otherwise, \
-         first apply one of these alone: `keep_resources = true` leaves the objects on the clusters, and \
-         `deletion_policy = \"delete\"` allows the deletion.",
+        "With this change, Fleet would uninstall the {id} from clusters where it has these claims, and delete them or \
+         their passwords:\n{}\n\nNothing was changed. If this is a mistake, check `targets`, `paths` and the names. \
+         Otherwise, first apply one of these alone: `keep_resources = true` leaves the objects on the clusters, once it \
+         has reached all of them, and `deletion_policy = \"delete\"` allows the deletion.",
         list(claims)
     )]
     DeletesClaims { id: FleetId, claims: Vec<String> },
@@ -71,24 +75,55 @@ pub async fn claims_at_risk(
     fleet_object: &FleetObject,
     next: Option<&Values>,
 ) -> Result<Vec<String>, Failure> {
-    let mut claims: Vec<_> = fleet_object.status.claims.iter().collect();
     // Fleet's status does not say which path a claim comes from.
     let moves = |next: &Values| {
         !removed_paths(&fleet_object.spec, next).is_empty()
             || spec::text(next, "targetNamespace") != spec::text(&fleet_object.spec, "targetNamespace")
     };
-    match next.filter(|next| !claims.is_empty() && !moves(next)) {
-        Some(next) if field(next, "targets") == field(&fleet_object.spec, "targets") => claims.clear(),
-        Some(next) => {
-            let change = TargetChange { before: Some(Targets::of(&fleet_object.spec)), after: Targets::of(next) };
-            if let Some(workspace) = workspace(waiter, &fleet_object.id(), &change).await? {
-                let removed = workspace.removed(&change);
-                claims.retain(|claim| removed.iter().any(|cluster| claim.may_be_on(&cluster.name)));
-            }
-        }
-        None => {}
+    let (storage, staying) = (&fleet_object.status.storage, next.filter(|next| !moves(next)));
+    if storage.is_empty() || staying.is_some_and(|next| field(next, "targets") == field(&fleet_object.spec, "targets"))
+    {
+        return Ok(Vec::new());
     }
-    Ok(claims.iter().map(|claim| format!("PersistentVolumeClaim {}/{}", claim.namespace, claim.name)).collect())
+    let before = Targets::of(&fleet_object.spec);
+    let change = TargetChange { after: Targets::of(staying.unwrap_or(&fleet_object.spec)), before: Some(before) };
+    let workspace = workspace(waiter, &fleet_object.id(), &change).await?;
+    let leaving = workspace.as_ref().map(|workspace| match staying {
+        Some(_) => workspace.removed(&change),
+        None => workspace.selected_before(&change),
+    });
+    let mut claims = BTreeSet::new();
+    for resource in storage {
+        let clusters = leaving.as_ref().map(|all| all.iter().filter(|it| resource.may_be_on(&it.name)));
+        match clusters.map(Iterator::collect::<Vec<_>>) {
+            Some(clusters) if clusters.is_empty() && staying.is_some() => {}
+            _ if resource.kind == CLAIM => claims.extend([format!("{CLAIM} {}/{}", resource.namespace, resource.name)]),
+            Some(clusters) => {
+                let reads: Vec<_> = clusters.into_iter().map(|cluster| claims_of(waiter, resource, cluster)).collect();
+                claims.extend(stream::iter(reads).buffered(CLUSTERS_AT_ONCE).concat().await);
+            }
+            None => claims.extend([unread(resource, "the workspace's clusters")]),
+        }
+    }
+    Ok(claims.into_iter().collect())
+}
+
+fn unread(Resource { kind, name, .. }: &Resource, what: &str) -> String {
+    format!("any claims of the {kind} {name}, since the provider could not read {what}")
+}
+
+/// The bound claims in a Namespace, or of a StatefulSet. Those lose at least the Secret with their password.
+async fn claims_of(waiter: &Waiter, resource: &Resource, cluster: &FleetCluster) -> Vec<String> {
+    let is_namespace = resource.kind == "Namespace";
+    let namespace = if is_namespace { &resource.name } else { &resource.namespace };
+    let id = cluster.labels.get(ID_LABEL).unwrap_or(&cluster.name);
+    let quick = Waiter::new(&waiter.server, Scope::Cluster(id), waiter.subject(), Purpose::Refresh);
+    let Ok(Seen::Yes(claims)) = quick.ask("the claims", || bound_claims(quick.api(), namespace)).await else {
+        return vec![unread(resource, &format!("them in the cluster {id}"))];
+    };
+    let is_of_set = |claim: &str| claim.trim_end_matches(char::is_numeric).ends_with(&format!("-{}-", resource.name));
+    let names = claims.iter().map(|claim| &claim.metadata.name).filter(|claim| is_namespace || is_of_set(claim));
+    names.map(|name| format!("{CLAIM} {namespace}/{name}")).collect()
 }
 
 /// Fails if a cluster that a HelmOp's `next` spec newly selects has someone else's release under its name. A cluster

@@ -30,6 +30,10 @@ impl Workspace {
         change.before.as_ref().is_some_and(|before| before.selects(cluster, &self.groups))
     }
 
+    pub fn selected_before(&self, change: &TargetChange) -> Vec<&FleetCluster> {
+        self.clusters.iter().filter(|it| self.was_selected(change, it)).collect()
+    }
+
     pub fn added(&self, change: &TargetChange) -> Vec<&FleetCluster> {
         self.clusters
             .iter()

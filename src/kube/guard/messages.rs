@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use super::rule::is_claim;
 use super::{DeletionPolicy, Kept};
 use crate::helm::manifest::ObjectRef;
 use crate::plugin::{Headline, Reportable, headline, list};
@@ -14,9 +15,10 @@ enum Fate {
     WillBeKept,
     WillBeDeleted,
     WasKept,
+    WasKeptForReplacement,
 }
 
-/// A warning that names objects with data. Its headline names the first, since the CLIs fold equal headlines.
+/// A warning that names objects with data. Its headline names one, since the CLIs fold equal headlines.
 #[derive(Clone, Debug, PartialEq)]
 pub struct DataNotice {
     fate: Fate,
@@ -31,6 +33,11 @@ impl DataNotice {
 
     pub fn was_kept(cluster: &str, kept: Vec<Kept>) -> Option<Self> {
         Self::new(Fate::WasKept, cluster, kept)
+    }
+
+    /// It gives no command, which could delete what the replacement uses.
+    pub fn was_kept_for_replacement(cluster: &str, kept: Vec<Kept>) -> Option<Self> {
+        Self::new(Fate::WasKeptForReplacement, cluster, kept)
     }
 
     /// For a plan. `data` is what the default policy would keep.
@@ -79,13 +86,18 @@ impl fmt::Display for DataNotice {
                 "The apply will leave these objects in the cluster {cluster}:\n{objects}\n\nTo have them deleted, first \
                  apply `deletion_policy = \"delete\"`."
             ),
+            Fate::WasKeptForReplacement => write!(
+                out,
+                "These objects stay in the cluster {cluster}:\n{objects}\n\nThe replacement of this resource takes back \
+                 those that it also has."
+            ),
             Fate::WasKept if commands.is_empty() => {
                 write!(out, "These objects stay in the cluster {cluster}:\n{objects}")
             }
             Fate::WasKept => write!(
                 out,
                 "These objects stay in the cluster {cluster}:\n{objects}\n\nA resource that creates the same objects \
-                 takes them back. To delete them with all their data, run this on that cluster:\n{}",
+                 takes them back. If nothing uses them, and you want to delete them with all their data, run this on that cluster:\n{}",
                 list(commands)
             ),
         }
@@ -97,9 +109,10 @@ impl Reportable for DataNotice {
         let headline = match self.fate {
             Fate::WillBeKept => headline!("Data will be kept"),
             Fate::WillBeDeleted => headline!("Data will be deleted"),
-            Fate::WasKept => headline!("Data was kept"),
+            Fate::WasKept | Fate::WasKeptForReplacement => headline!("Data was kept"),
         };
-        self.objects.iter().take(1).fold(headline, |headline, first| headline.naming(&first.object))
+        let claim = self.objects.iter().find(|kept| is_claim(&kept.object));
+        claim.or(self.objects.first()).into_iter().fold(headline, |headline, first| headline.naming(&first.object))
     }
 }
 

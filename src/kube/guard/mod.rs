@@ -5,6 +5,7 @@
 
 mod messages;
 mod occupants;
+mod passwords;
 mod rule;
 mod stateful_sets;
 mod storage;
@@ -13,6 +14,7 @@ mod survey;
 mod tests;
 
 pub use messages::{CannotKeep, DataNotice};
-pub use rule::{DeletionPolicy, Kept, may_hold_data};
-pub use storage::owners;
+pub use passwords::{mark_passwords, marked_password};
+pub use rule::{DeletionPolicy, Kept, Seen, may_hold_data};
+pub use storage::{bound_claims, owners};
 pub use survey::{Deletion, Survey};

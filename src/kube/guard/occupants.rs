@@ -8,6 +8,8 @@ use super::owners;
 use super::rule::Seen;
 use super::storage::{bound_claims, seen};
 use crate::helm::manifest::ObjectRef;
+use crate::kube::drift::RELEASE_NAME;
+use crate::ownership::HOLDERS;
 use crate::rancher::objects::{AnyObject, Collection, MAX_IN_FLIGHT};
 use crate::rancher::{ApiError, ClusterApi};
 
@@ -31,7 +33,9 @@ impl Leaving<'_> {
 /// Whether Kubernetes or Rancher puts such an object into namespaces, or keeps it only as a trace of something else.
 pub fn is_bookkeeping(object: &AnyObject) -> bool {
     let (name, annotations) = (object.metadata.name.as_str(), &object.metadata.annotations);
-    let is_ranchers = object.metadata.labels.keys().any(|key| key.contains("cattle.io/"));
+    // Fleet gives such a label to all that it deploys.
+    let is_deployed = annotations.contains_key(RELEASE_NAME) || annotations.contains_key(HOLDERS);
+    let is_ranchers = !is_deployed && object.metadata.labels.keys().any(|key| key.contains("cattle.io/"));
     let copied_or_issued = [
         "kubernetes.io/service-account.name",
         "management.cattle.io/project-scoped-secret-copy",

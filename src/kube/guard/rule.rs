@@ -66,7 +66,7 @@ impl fmt::Display for KeepReason {
             Self::BoundClaim => out.write_str("it is bound to a volume"),
             Self::UsedVolume => out.write_str("it is or was bound to a claim"),
             Self::OwnsClaim(claim) => write!(out, "it owns the claim {claim}"),
-            Self::UsedWithClaim(claim) => write!(out, "the pods of the claim {claim} use it"),
+            Self::UsedWithClaim(claim) => write!(out, "it may hold the password to the claim {claim}"),
             Self::Contains(object) => write!(out, "{object} would be deleted with it"),
             Self::SystemNamespace => out.write_str("Kubernetes, Rancher or Fleet needs it"),
             Self::Unseen(what) => write!(out, "the provider could not read {what}"),

@@ -174,7 +174,11 @@ fn claims_and_secrets_are_found_in_every_kind_of_workload() {
 #[test]
 fn only_what_every_namespace_gets_is_overlooked() {
     let ranchers = json!({"metadata": {"labels": {"cattle.io/creator": "norman"}}});
+    let fleets = json!({"metadata": {
+        "labels": {"objectset.rio.cattle.io/hash": "1"}, "annotations": {"meta.helm.sh/release-name": "team"},
+    }});
     let rows = [
+        (object("networking.k8s.io/v1", "NetworkPolicy", "team", fleets), false),
         (object("v1", "ServiceAccount", "default", json!({})), true),
         (object("v1", "ServiceAccount", "deployer", json!({})), false),
         (object("v1", "ConfigMap", "kube-root-ca.crt", json!({})), true),

@@ -1,5 +1,7 @@
 //! Giving up the objects of a manifest: deleting those that nothing else wants, in the reverse of their order.
 
+use std::collections::BTreeMap;
+
 use futures::future::try_join_all;
 
 use super::object::{Context, HeldObject};
@@ -23,6 +25,19 @@ pub struct Removal<'a> {
     pub policy: DeletionPolicy,
     /// It knows no identity, so that only an object with its id, or with none at all, is deleted.
     pub me: &'a Claim,
+    /// By `Kind NAMESPACE/NAME`: the uids of the objects that the resource has held.
+    pub uids: &'a BTreeMap<String, String>,
+}
+
+/// What becomes of an object that a manifest gives up.
+enum Fate {
+    DeletedUnlessData,
+    Left,
+    KeptAsPassword(Kept),
+    /// Someone has deleted it and created it again.
+    Replaced,
+    /// A run that failed later has kept it. An operator's pods, which showed it to be data, may be gone by now.
+    KeptEarlier,
 }
 
 /// The objects that are still there.
@@ -77,11 +92,17 @@ impl Removal<'_> {
         let mut deleted = Vec::new();
         for group in ordered.chunk_by(|one, next| rank(&one.reference()) == rank(&next.reference())) {
             let mut doomed = Vec::new();
-            let reads: Vec<_> = group.iter().map(|held| self.would_delete(waiter, held)).collect();
-            for (held, would_delete) in group.iter().zip(try_join_all(reads).await?) {
-                match would_delete {
-                    true => doomed.push(held),
-                    false => self.give_up(waiter, held, Intent::Abandon, remains).await?,
+            let reads: Vec<_> = group.iter().map(|held| self.fate(waiter, held)).collect();
+            for (held, fate) in group.iter().zip(try_join_all(reads).await?) {
+                match fate {
+                    Fate::DeletedUnlessData => doomed.push(held),
+                    Fate::Left => self.give_up(waiter, held, Intent::Abandon, remains).await?,
+                    Fate::KeptAsPassword(kept) => {
+                        self.give_up(waiter, held, Intent::Abandon, &mut Remains::default()).await?;
+                        remains.kept.push(kept);
+                    }
+                    Fate::Replaced => remains.notices.push(Notice::left(held.subject(), Relation::NotHolding)),
+                    Fate::KeptEarlier => {}
                 }
             }
             let objects: Vec<_> = doomed.iter().map(|held| held.reference()).collect();
@@ -94,6 +115,9 @@ impl Removal<'_> {
             for held in kept {
                 self.give_up(waiter, held, Intent::Abandon, &mut Remains::default()).await?;
             }
+            for live in doomed.iter().filter_map(|held| held.last_seen()).collect::<Vec<_>>() {
+                guard::mark_passwords(waiter, &live).await?;
+            }
             for held in doomed {
                 self.give_up(waiter, held, Intent::Destroy, remains).await?;
                 deleted.push(held.reference());
@@ -102,12 +126,18 @@ impl Removal<'_> {
         Ok(())
     }
 
-    /// Whether the object is this resource's to delete, unless it is data.
-    async fn would_delete(self, waiter: &Waiter, held: &HeldObject<'_>) -> Result<bool, Error> {
+    async fn fate(self, waiter: &Waiter, held: &HeldObject<'_>) -> Result<Fate, Error> {
         let Some(found) = held.read(waiter).await.map_err(|failure| Error::about(held, failure))? else {
-            return Ok(false);
+            return Ok(Fate::Left);
         };
         let (object, holders) = (held.reference(), &found.live.holders);
+        match self.uids.get(&object.to_string()).filter(|_| *holders == Holders::nobody()) {
+            Some(uid) if *uid != found.live.identity => return Ok(Fate::Replaced),
+            Some(_) if object.is("", "Secret") && self.policy == DeletionPolicy::KeepData => {
+                return Ok(Fate::KeptEarlier);
+            }
+            _ => {}
+        }
         // These never run again, and cannot be changed.
         let has_failed = (object.is("batch", "Job") || object.is("", "Pod"))
             && matches!(health(&found.stored.live), Health::Failed(_));
@@ -115,7 +145,14 @@ impl Removal<'_> {
             (holders.is_unconfirmed(self.me.id()) || *holders == Holders::nobody()) && !has_failed;
         let is_passed_on = object.is_among(self.wanted_again) && (object.contains_others() || is_of_failed_create);
         let may_delete = decide(Intent::Destroy, self.me, Some(&found.live)) == Decision::Delete;
-        Ok(may_delete && !is_passed_on && self.policy != DeletionPolicy::Abandon)
+        Ok(match self.policy {
+            _ if !may_delete || is_passed_on => Fate::Left,
+            DeletionPolicy::Abandon => Fate::Left,
+            DeletionPolicy::Delete => Fate::DeletedUnlessData,
+            DeletionPolicy::KeepData => guard::marked_password(waiter, &found.stored.live)
+                .await?
+                .map_or(Fate::DeletedUnlessData, Fate::KeptAsPassword),
+        })
     }
 
     async fn give_up(

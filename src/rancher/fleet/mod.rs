@@ -3,8 +3,8 @@
 mod types;
 
 pub use types::{
-    Bundle, ClusterGroup, ClusterReport, ClusterState, FleetId, FleetKind, FleetObject, GitJob, ObjectReport, Selector,
-    Summary,
+    Bundle, ClusterGroup, ClusterReport, ClusterState, FleetId, FleetKind, FleetObject, GitJob, ObjectReport, Resource,
+    Selector, Summary,
 };
 
 use std::collections::BTreeSet;

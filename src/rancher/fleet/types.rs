@@ -98,8 +98,9 @@ impl FleetObject {
 pub struct ObjectStatus {
     pub conditions: Conditions,
     pub summary: Summary,
-    #[serde(rename = "resources", deserialize_with = "only_claims")]
-    pub claims: Vec<Resource>,
+    /// The claims, and the StatefulSets and Namespaces, which can have claims that Fleet does not list.
+    #[serde(rename = "resources", deserialize_with = "only_storage")]
+    pub storage: Vec<Resource>,
     /// This and the fields below are a GitRepo's only.
     pub observed_generation: i64,
     pub commit: String,
@@ -110,7 +111,7 @@ pub struct ObjectStatus {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Resource {
-    kind: String,
+    pub kind: String,
     pub namespace: String,
     pub name: String,
     /// From Fleet 0.12, the names of the clusters by state. Before that, a list of the unready ones.
@@ -126,9 +127,10 @@ impl Resource {
     }
 }
 
-fn only_claims<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<Resource>, D::Error> {
+fn only_storage<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<Resource>, D::Error> {
     let mut resources: Vec<Resource> = or_default(from)?;
-    resources.retain(|resource| resource.kind == "PersistentVolumeClaim");
+    resources
+        .retain(|resource| matches!(resource.kind.as_str(), "PersistentVolumeClaim" | "StatefulSet" | "Namespace"));
     Ok(resources)
 }
 

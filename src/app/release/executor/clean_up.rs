@@ -32,7 +32,9 @@ impl Execution<'_, '_> {
         if self.data.journal.owes_record && snapshot.as_ref().is_none_or(|seen| seen.history.newest().is_none()) {
             session.waiter.warn(Notice::MayBeUntracked(release.clone()));
         }
-        snapshot.iter().for_each(|seen| self.report_kept(&seen.history));
+        if let Some(seen) = &snapshot {
+            self.report_kept(&seen.history);
+        }
         let is_unfinished = match &snapshot {
             Some(seen) => seen.operation.as_ref().is_some_and(|live| live.author == Author::ThisRun),
             None => self.data.requests.open.is_some(),

@@ -62,6 +62,8 @@ pub struct Finished {
     pub has_run_helm: bool,
     /// The newest revision as it was before an uninstall.
     pub removed: Option<Revision>,
+    /// What the release has left behind.
+    pub kept: Vec<Kept>,
 }
 
 pub struct Failed {
@@ -96,9 +98,9 @@ pub async fn execute(
         Execution { session, release, goal, task, turn: None, snapshot: None, data: StepData::default() };
     match execution.run(&session.waiter).boxed().await {
         Ok((End::Finished(outcome), ReleaseSnapshot { history, .. })) => {
-            execution.report_kept(&history);
+            let kept = execution.report_kept(&history);
             let StepData { requests, removed, .. } = execution.data;
-            Ok(Finished { outcome, history, has_run_helm: !requests.markers.is_empty(), removed })
+            Ok(Finished { outcome, history, has_run_helm: !requests.markers.is_empty(), removed, kept })
         }
         Ok((End::Undone(_), _)) => Err(Error::Internal.into()),
         Err(error) => Err(Box::new(execution.clean_up(error).boxed().await)),
@@ -184,9 +186,16 @@ impl Execution<'_, '_> {
         reconcile(self, waiter).boxed().await
     }
 
-    fn report_kept(&mut self, history: &ReleaseHistory) {
+    fn report_kept(&mut self, history: &ReleaseHistory) -> Vec<Kept> {
         let kept = guard::left_behind(std::mem::take(&mut self.data.kept), self.release, history);
-        DataNotice::was_kept(&self.release.cluster, kept).into_iter().for_each(|it| self.session.waiter.warn(it));
+        let notice = match self.task {
+            Task::Remove(Removal { is_replaced: true, .. }) => DataNotice::was_kept_for_replacement,
+            _ => DataNotice::was_kept,
+        };
+        if let Some(notice) = notice(&self.release.cluster, kept.clone()) {
+            self.session.waiter.warn(notice);
+        }
+        kept
     }
 
     async fn take_turn(&mut self) -> Result<(), Failure> {
