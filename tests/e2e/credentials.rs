@@ -82,7 +82,8 @@ fn the_secret_follows_its_catalog_and_no_other_secret_is_touched() {
         .ok()
         .says(&["Catalog will be taken over"])
         .never_says(&["- secret_name"]);
-    scene.apply(oci("renamed")).ok();
+    let moved = "moved {\nfrom = rancherapps_catalog.first\nto = rancherapps_catalog.renamed\n}\n";
+    scene.apply(oci("renamed") + moved).ok();
     assert_eq!(only_secret(&scene), secret);
 
     let http = |body: &str| named("renamed", format!("url = {:?}; {body}", repo.url()));

@@ -137,7 +137,8 @@ fn a_second_destroy_leaves_what_the_first_kept_and_what_someone_made_again() {
     let secret = format!("wait = false\nyaml_wo = {:?}", [SECRET, WORKLOAD].concat());
     scene.apply(manifest("main", &(config_map("plain", "") + CLAIM), &secret)).ok();
     let before = data(&scene);
-    scene.inject(Rule::on("PATCH", "/persistentvolumeclaims").times(1).then(Fault::Forbidden));
+    let refusal = Fault::Reply { status: 400, content_type: String::new(), body: "refused".to_owned() };
+    scene.inject(Rule::on("PATCH", "/persistentvolumeclaims").times(1).then(refusal));
     scene.tf.destroy().fails_with(&["db-data"]);
     assert!(!is_running(&scene));
 

@@ -31,7 +31,7 @@ fn versions_secrets_and_adoptions_are_pointed_out() {
     scene
         .plan(strict() + &hcl)
         .changed()
-        .says(&["- greeting (dropped) ~ password (changed) + (hidden key) (added)"])
+        .says(&["- greeting (dropped) ~ (hidden key) (changed) + (hidden key) (added)"])
         .says(&[&format!("Chart is deprecated: {CLUSTER}.shop/old")])
         .says(&["takes over revision 1", "web 1.1.0 -> web 1.0.0 - greeting (dropped) ~ replicas (changed)"])
         .never_says(&["hunter", "alice"]);

@@ -1,6 +1,6 @@
 //! What the user is told about data.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use super::rule::is_claim;
@@ -51,18 +51,18 @@ impl DataNotice {
 
     /// One command for each namespace. The system's own namespaces are in none.
     fn commands(&self) -> Vec<String> {
-        let mut by_namespace: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+        let mut by_namespace: BTreeMap<&str, BTreeSet<String>> = BTreeMap::new();
         for Kept { object, .. } in self.objects.iter().filter(|kept| !kept.reason.holds_under(DeletionPolicy::Delete)) {
             let kind = [&object.kind.to_lowercase(), object.group()].join(".");
-            by_namespace.entry(&object.namespace).or_default().push(format!(
-                "{}/{}",
-                kind.trim_end_matches('.'),
-                object.name
-            ));
+            let argument = format!("{}/{}", kind.trim_end_matches('.'), object.name);
+            by_namespace.entry(&object.namespace).or_default().insert(argument);
         }
-        let command = |(namespace, objects): (&str, Vec<String>)| match namespace {
-            "" => format!("kubectl delete {}", objects.join(" ")),
-            _ => format!("kubectl delete --namespace {namespace} {}", objects.join(" ")),
+        let command = |(namespace, objects): (&str, BTreeSet<String>)| {
+            let objects = Vec::from_iter(objects).join(" ");
+            match namespace {
+                "" => format!("kubectl delete {objects}"),
+                _ => format!("kubectl delete --namespace {namespace} {objects}"),
+            }
         };
         by_namespace.into_iter().rev().map(command).collect()
     }
