@@ -33,7 +33,7 @@ pub struct Removal<'a> {
 enum Fate {
     DeletedUnlessData,
     Left,
-    KeptAsPassword(Kept),
+    KeptAsPassword(Box<Kept>),
     /// Someone has deleted it and created it again.
     Replaced,
     /// A run that failed later has kept it. An operator's pods, which showed it to be data, may be gone by now.
@@ -99,7 +99,7 @@ impl Removal<'_> {
                     Fate::Left => self.give_up(waiter, held, Intent::Abandon, remains).await?,
                     Fate::KeptAsPassword(kept) => {
                         self.give_up(waiter, held, Intent::Abandon, &mut Remains::default()).await?;
-                        remains.kept.push(kept);
+                        remains.kept.push(*kept);
                     }
                     Fate::Replaced => remains.notices.push(Notice::left(held.subject(), Relation::NotHolding)),
                     Fate::KeptEarlier => {}
@@ -151,7 +151,7 @@ impl Removal<'_> {
             DeletionPolicy::Delete => Fate::DeletedUnlessData,
             DeletionPolicy::KeepData => guard::marked_password(waiter, &found.stored.live)
                 .await?
-                .map_or(Fate::DeletedUnlessData, Fate::KeptAsPassword),
+                .map_or(Fate::DeletedUnlessData, |kept| Fate::KeptAsPassword(Box::new(kept))),
         })
     }
 
