@@ -138,8 +138,9 @@ fn a_second_destroy_leaves_what_the_first_kept_and_what_someone_made_again() {
     scene.apply(manifest("main", &(config_map("plain", "") + CLAIM), &secret)).ok();
     let before = data(&scene);
     let refusal = Fault::Reply { status: 400, content_type: String::new(), body: "refused".to_owned() };
-    scene.inject(Rule::on("PATCH", "/persistentvolumeclaims").times(1).then(refusal));
-    scene.tf.destroy().fails_with(&["db-data"]);
+    scene.inject(Rule::on("PATCH", "/persistentvolumeclaims").times(usize::MAX).then(refusal));
+    scene.tf.destroy().fails_with(&["db-data", "refused"]);
+    scene.clear_faults();
     assert!(!is_running(&scene));
 
     let abandoned = json!({"metadata": {"name": "plain", "annotations": {"rancherapps/holders": "[]"}}});
