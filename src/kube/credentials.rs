@@ -185,10 +185,11 @@ impl SecretStore {
     }
 
     async fn try_clean_up(&self, waiter: &Waiter) -> Result<(), ApiError> {
-        let owner = waiter.api().object(&self.owner).await?;
         let (secrets, selector) = (self.secrets(), format!("{OWNER_KIND}={}", self.owner.collection.kind));
         let listed =
             waiter.api().objects(&secrets, &selector, |secret| self.has_made(&secret).then_some(secret)).await?;
+        // Read after the list, so that it can name a Secret that another run has just made.
+        let owner = waiter.api().object(&self.owner).await?;
         for secret in listed.into_iter().flatten() {
             match owner.as_ref().filter(|owner| owner.text(&self.name_field) == secret.metadata.name) {
                 Some(owner) => self.refer_to_owner(waiter, &secret, &owner.metadata.uid).await?,

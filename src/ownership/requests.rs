@@ -32,16 +32,17 @@ impl StoredObject<'_> {
         let (api, waiting_for) = (waiter.api(), format!("the deletion of {}", self.at.reference()));
         let outdated = [ErrorKind::Conflict, ErrorKind::NoRoute];
         let delete = || async { api.delete_object(&self.at, self.seen).await.none_on(&outdated).map_err(self.explain) };
+        let still_there = || async {
+            let found = api.find(&self.at.reference(), "").await.map_err(self.explain)?;
+            Probe::Ok(found.filter(|now| now.metadata.uid == self.seen.uid))
+        };
         if waiter.until(&waiting_for, delete).await?.is_none() {
-            return Ok(Written::Outdated);
+            // A request whose reply was lost may have deleted it, and someone may have taken the name since.
+            let is_there = waiter.until(&waiting_for, still_there).await?.is_some();
+            return Ok(if is_there { Written::Outdated } else { Written::Done });
         }
         let is_gone = || async {
-            match api
-                .find(&self.at.reference(), "")
-                .await
-                .map_err(self.explain)?
-                .filter(|now| now.metadata.uid == self.seen.uid)
-            {
+            match still_there().await? {
                 Some(now) => Pending::expected(why_it_lingers(&now)).advising(FINALIZER_ADVICE).not_ready(),
                 None => Ok(()),
             }

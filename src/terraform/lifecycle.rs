@@ -26,6 +26,9 @@ struct Private<Own> {
     own: Own,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     server: Option<ServerRecord>,
+    /// The create has failed, and no update has succeeded since.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_tainted: bool,
     /// From a planned create to the destroy that may come before it: the plan, in msgpack and base64.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     next_state: Option<String>,
@@ -36,7 +39,7 @@ struct Private<Own> {
 
 impl<Own> From<Own> for Private<Own> {
     fn from(own: Own) -> Self {
-        Self { own, server: None, next_state: None, replacement: None }
+        Self { own, server: None, is_tainted: false, next_state: None, replacement: None }
     }
 }
 
@@ -165,7 +168,7 @@ impl<M: Resource> AsResource<M> {
             // Both halves are checked here, because the CLIs drop the warnings of the second call.
             let (mut successor, _) = config.plan(None);
             let (creates, policy) = (successor.targets(None).unwrap_or_default(), prior.deletion_policy(own));
-            self.enter(diags, Entry { gives_up: held, policy, creates, keeps: Vec::new() });
+            self.enter(diags, Entry { gives_up: held, policy, creates, ..Entry::default() });
             if let Some(provider) = self.for_checks(diags) {
                 successor
                     .check_plan(&self.planning(&provider, &config, Some(Replacement::Requested)), own, diags)
@@ -186,7 +189,7 @@ impl<M: Resource> AsResource<M> {
         if let Some(prior) = prior {
             let (gives_up, policy) =
                 (prior.targets(Some(&private.own)).unwrap_or_default(), prior.deletion_policy(&private.own));
-            self.enter(diags, Entry { gives_up, policy, ..Entry::default() });
+            self.enter(diags, Entry { gives_up, policy, is_tainted: private.is_tainted, ..Entry::default() });
             self.check_destroy(diags, &prior, None, &mut private.own).await;
         }
         store::<M>(diags, None, private.lasting())
@@ -249,7 +252,7 @@ fn update_entry<M: Resource>(held: Vec<Target>, planned: &M, own: &M::Private) -
     let Some(mut creates) = planned.targets(Some(own)) else { return Entry { keeps: held, ..Entry::default() } };
     let (keeps, gives_up): (Vec<_>, _) = held.into_iter().partition(|old| creates.iter().any(|new| new.may_be(old)));
     creates.retain(|new| !keeps.iter().any(|old| new.may_be(old)));
-    Entry { gives_up, policy: planned.deletion_policy(own), creates, keeps }
+    Entry { gives_up, policy: planned.deletion_policy(own), is_tainted: false, creates, keeps }
 }
 
 #[async_trait]
@@ -367,6 +370,7 @@ impl<M: Resource> AnyResource for AsResource<M> {
             (None, Some(planned)) => {
                 private = Private::default();
                 let state = planned.create(&config?, Call { provider, diags, private: &mut private.own }).await?;
+                private.is_tainted = !diags.errors.is_empty();
                 private.record_server(provider, &state).await;
                 return store(diags, Some(state), private);
             }
@@ -382,7 +386,9 @@ impl<M: Resource> AnyResource for AsResource<M> {
                     None => None,
                 };
                 match updated {
-                    Some(state) if diags.errors.is_empty() => return store(diags, Some(state), private.lasting()),
+                    Some(state) if diags.errors.is_empty() => {
+                        return store(diags, Some(state), Private { is_tainted: false, ..private.lasting() });
+                    }
                     updated => updated.unwrap_or(prior).with_values_of(&with_policy, &policy),
                 }
             }

@@ -95,6 +95,8 @@ pub struct Entry {
     pub gives_up: Vec<Target>,
     /// For those that it gives up.
     pub policy: DeletionPolicy,
+    /// The resource that gives them up is what a failed create has left.
+    pub is_tainted: bool,
     pub creates: Vec<Target>,
     pub keeps: Vec<Target>,
 }
@@ -108,8 +110,7 @@ pub enum Clash {
 
 #[derive(Default)]
 struct Table {
-    /// One list for each resource.
-    in_state: Vec<Vec<Target>>,
+    in_state: Vec<Target>,
     entries: Vec<Entry>,
 }
 
@@ -119,15 +120,14 @@ pub struct Renames(Mutex<Table>);
 impl Renames {
     /// The CLI passes each resource's state by before it plans that resource.
     pub fn note_in_state(&self, targets: Vec<Target>) {
-        lock(&self.0).in_state.push(targets);
+        lock(&self.0).in_state.extend(targets);
     }
 
     /// Whether a resource of this state stands for the object, and has not been planned to keep it.
     pub fn may_be_replaced(&self, wanted: &Target) -> bool {
         let table = lock(&self.0);
         let mut kept = table.entries.iter().flat_map(|entry| &entry.keeps);
-        table.in_state.iter().flatten().any(|target| wanted.is_same(target))
-            && !kept.any(|target| wanted.is_same(target))
+        table.in_state.iter().any(|target| wanted.is_same(target)) && !kept.any(|target| wanted.is_same(target))
     }
 
     pub fn enter(&self, entry: Entry) -> Vec<Clash> {
@@ -159,7 +159,7 @@ impl Table {
         let mut clashes = Vec::new();
         for (old, new) in pairs(&giver.gives_up, &taker.creates) {
             let is_passed_on = abandons && (new.adopts || new.has_content_of(old));
-            if new.is_same(old) && !is_passed_on && !self.is_deposed(old, giver, taker) {
+            if new.is_same(old) && !is_passed_on && !(giver.is_tainted && self.has_twin(old)) {
                 clashes.push(Clash::Certain(old.subject.clone()));
             } else if !abandons && new.keys.last().is_some_and(|name| !name.value.is_unknown()) {
                 clashes.extend(possible(old, new));
@@ -174,12 +174,10 @@ impl Table {
         clashes
     }
 
-    /// `create_before_destroy` can leave an old object in the state, beside a tainted one that is created again.
-    /// A resource with objects of its own only shares `old`, and the CLI may not have passed it by yet.
-    fn is_deposed(&self, old: &Target, giver: &Entry, taker: &Entry) -> bool {
-        let is_involved = |other: &Target| giver.gives_up.iter().chain(&taker.creates).any(|it| it.is_same(other));
-        let holds_it = |other: &Target| other.is_same(old) && holding::holds_beside(&other.owner_id, &old.owner_id);
-        self.in_state.iter().any(|others| others.iter().any(holds_it) && others.iter().all(is_involved))
+    /// Two failed creates under `create_before_destroy` leave both in the state, under one address. No other resource
+    /// shares the object of a failed create, so this does not depend on which states the CLI has passed by so far.
+    fn has_twin(&self, old: &Target) -> bool {
+        self.in_state.iter().any(|other| other.is_same(old) && holding::holds_beside(&other.owner_id, &old.owner_id))
     }
 }
 
@@ -200,7 +198,8 @@ pub fn report(diags: &mut Diagnostics, type_name: &str, clashes: &[Clash]) {
             "This plan deletes the following at one address, and creates or imports it at another:\n{}\n\nNothing was \
              changed. If you renamed the resource or its key, add this block, in place of any `import` block:\n\n  \
              moved {{\n    from = {type_name}.OLD\n    to   = {type_name}.NEW\n  }}\n\n- If entries of `count` have shifted, \
-             or two resources have swapped, use `for_each` with names as keys, or move each one with `state mv`.{way_to_move}",
+             or two resources have swapped, use `for_each` with names as keys, or move each one with `state mv`.\n\
+             - If the resource is tainted and the plan destroys a deposed object of it, `untaint` it.{way_to_move}",
             list(&certain)
         );
         diags.fail(headline!("Resource needs a `moved` block"), detail);
@@ -313,10 +312,11 @@ mod tests {
     #[test]
     fn a_deposed_object_is_no_rename() {
         let in_state = [target("a", "deposed"), target("a", "tainted")];
-        let entries = [destroy(target("a", "deposed"), DeletionPolicy::KeepData), create(target("a", ""))];
-        assert_eq!(outcome(&in_state, &entries), [""; 0]);
-        let sharer = [target("a", "sharer"), target("b", "sharer")];
-        assert_eq!(outcome(&sharer, &entries), outcome(&[], &entries));
+        let old = destroy(target("a", "deposed"), DeletionPolicy::KeepData);
+        let entries = |is_tainted| [Entry { is_tainted, ..old.clone() }, create(target("a", ""))];
+        assert_eq!(outcome(&in_state, &entries(true)), [""; 0]);
+        // The other one may only share the object, and the CLI may come to it later.
+        assert_eq!([outcome(&in_state, &entries(false)), outcome(&[], &entries(false))], [["a"]; 2]);
     }
 
     #[test]

@@ -1,6 +1,8 @@
 //! Who holds the objects of a `rancherapps_manifest`, and how they pass from one resource to another.
 
-use sandbox::{CLUSTER, Cli, Version};
+use std::time::Duration;
+
+use sandbox::{CLUSTER, Cli, Fault, Rule, Version};
 use serde_json::json;
 
 use crate::manifests::{SHOP, config_map, data, manifest, path};
@@ -64,4 +66,56 @@ fn an_object_moves_between_manifests_in_two_applies() {
     assert_eq!(uids(), before);
     scene.tf.destroy().ok();
     assert_eq!((scene.workload("stays"), scene.workload("moves")), (None, None));
+}
+
+#[test]
+fn of_two_holders_that_leave_at_once_the_last_deletes_the_object() {
+    let scene = Scene::bare(Version::V2_15, Cli::Tofu);
+    scene.create_shop();
+    let config = manifest("main", &config_map("ours", ""), "");
+    scene.apply(&config).ok();
+    let holders = scene.kube().get(&path("ours")).unwrap()["metadata"]["annotations"].clone();
+    scene.workspace(Cli::Tofu, PROVIDER).write(&config).apply().ok().says(&["Object is shared"]);
+    scene.tf.run(&["plan", "-destroy", "-out=plan"]).ok();
+
+    let earlier = scene.requests().len();
+    scene.inject(Rule::on("PATCH", "/configmaps/ours").times(usize::MAX).then(Fault::Reset));
+    let destroy = scene.tf.spawn(&["apply", "plan"]);
+    scene.wait_until("the write", || scene.requests()[earlier..].iter().any(|it| it.is("PATCH", "/configmaps/ours")));
+    scene.kube().patch(&path("ours"), json!({"metadata": {"annotations": holders}}));
+    scene.clear_faults();
+    destroy.wait().ok().never_says(&["left in place"]);
+    assert_eq!(scene.workload("ours"), None);
+}
+
+#[test]
+fn an_object_that_is_made_again_during_its_deletion_is_not_reported_as_left() {
+    let scene = Scene::bare(Version::V2_15, Cli::Tofu);
+    scene.create_shop();
+    scene.apply(manifest("main", &config_map("ours", ""), "")).ok();
+    scene.inject(Rule::on("DELETE", "/configmaps/ours").then(Fault::LoseReply));
+    scene.inject(Rule::on("DELETE", "/configmaps/ours").times(usize::MAX).then(Fault::Reset));
+    let destroy = scene.tf.spawn(&["destroy", "-auto-approve"]);
+    scene.wait_until("the deletion", || scene.workload("ours").is_none());
+    scene.kube().create("/api/v1/namespaces/shop/configmaps", json!({"metadata": {"name": "ours"}}));
+    scene.clear_faults();
+    destroy.wait().ok().never_says(&["Warning"]);
+    assert!(scene.workload("ours").is_some());
+}
+
+#[test]
+fn an_object_that_is_deleted_during_its_comparison_is_created() {
+    let scene = Scene::bare(Version::V2_15, Cli::Tofu);
+    scene.create_shop();
+    let config = manifest("main", &config_map("ours", "by: us"), "");
+    scene.workspace(Cli::Tofu, PROVIDER).write(&config).apply().ok();
+    scene.tf.write(&config).run(&["plan", "-out=plan"]).ok();
+
+    let earlier = scene.requests().len();
+    scene.inject(Rule::on("PATCH", "dryRun").then(Fault::Delay(Duration::from_secs(2))));
+    let apply = scene.tf.spawn(&["apply", "plan"]);
+    scene.wait_until("the dry run", || scene.requests()[earlier..].iter().any(|it| it.is("PATCH", "dryRun")));
+    scene.kube().delete(&path("ours"));
+    apply.wait().ok();
+    assert_eq!(data(&scene, "ours"), json!({"by": "us"}));
 }

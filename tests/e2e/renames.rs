@@ -74,7 +74,9 @@ fn a_replacement_for_an_unknown_argument_says_so() {
 fn create_before_destroy_replaces_a_tainted_app() {
     let scene = Scene::new();
     let config = |values: &str| web(values, "lifecycle { create_before_destroy = true }");
-    scene.apply(config(r#"hooks = {post-install = {outcome = "fail"}}"#)).fails_with(&["tainted"]);
+    for _ in 0..2 {
+        scene.apply(config(r#"hooks = {post-install = {outcome = "fail"}}"#)).fails_with(&["tainted"]);
+    }
     scene.converge(config(""));
     let workload = scene.workload("web");
     scene.tf.run(&["apply", "-auto-approve", "-replace", WEB]).ok();

@@ -281,6 +281,9 @@ impl Comparison<'_> {
     ) -> Result<Vec<String>, ApiError> {
         let how = Apply { field_manager: self.field_manager, force: true, dry_run: true };
         let mut fields = match self.api.apply_object(at, &wanted.body, how).await {
+            Ok(dry_run) if dry_run.metadata.uid != live.metadata.uid => {
+                return Err(ApiError::new(ErrorKind::Conflict, "it was deleted while it was being compared"));
+            }
             Ok(dry_run) => compare::differences(&wanted.body, &live.json, &dry_run.json),
             // The object has changed in a way that cannot be undone in place, as when a volume was enlarged.
             Err(error) if error.kind == ErrorKind::Rejected && error.message.contains(" is invalid: ") => {

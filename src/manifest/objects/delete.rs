@@ -33,6 +33,8 @@ pub struct Removal<'a> {
 enum Fate {
     DeletedUnlessData,
     Left,
+    /// Another resource holds it too.
+    Shared,
     KeptAsPassword(Box<Kept>),
     /// Someone has deleted it and created it again.
     Replaced,
@@ -97,6 +99,7 @@ impl Removal<'_> {
                 match fate {
                     Fate::DeletedUnlessData => doomed.push(held),
                     Fate::Left => self.give_up(waiter, held, Intent::Abandon, remains).await?,
+                    Fate::Shared => doomed.extend(self.was_last_to_leave(waiter, held, remains).await?.then_some(held)),
                     Fate::KeptAsPassword(kept) => {
                         self.give_up(waiter, held, Intent::Abandon, &mut Remains::default()).await?;
                         remains.kept.push(*kept);
@@ -146,13 +149,32 @@ impl Removal<'_> {
         let is_passed_on = object.is_among(self.wanted_again) && (object.contains_others() || is_of_failed_create);
         let may_delete = decide(Intent::Destroy, self.me, Some(&found.live)) == Decision::Delete;
         Ok(match self.policy {
-            _ if !may_delete || is_passed_on => Fate::Left,
             DeletionPolicy::Abandon => Fate::Left,
+            _ if is_passed_on => Fate::Left,
+            _ if matches!(found.live.relation(self.me), Relation::First | Relation::Later) => Fate::Shared,
+            _ if !may_delete => Fate::Left,
             DeletionPolicy::Delete => Fate::DeletedUnlessData,
             DeletionPolicy::KeepData => guard::marked_password(waiter, &found.stored.live)
                 .await?
                 .map_or(Fate::DeletedUnlessData, |kept| Fate::KeptAsPassword(Box::new(kept))),
         })
+    }
+
+    /// Gives up a shared object. The other holder may be doing the same, and then one of the two has to delete it.
+    async fn was_last_to_leave(
+        self,
+        waiter: &Waiter,
+        held: &HeldObject<'_>,
+        remains: &mut Remains,
+    ) -> Result<bool, Error> {
+        let mut left = Remains::default();
+        self.give_up(waiter, held, Intent::Abandon, &mut left).await?;
+        let found = held.read(waiter).await.map_err(|failure| Error::about(held, failure))?;
+        let was_last = found.is_some_and(|found| found.live.holders == Holders::nobody());
+        if !was_last {
+            remains.notices.extend(left.notices);
+        }
+        Ok(was_last)
     }
 
     async fn give_up(

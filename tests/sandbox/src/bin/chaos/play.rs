@@ -82,6 +82,7 @@ impl<'a, 'b> Player<'a, 'b> {
                 self.run_and_cut(&apply, cut)?;
             }
             if step.is_reverted() {
+                self.storm.await_lost_requests();
                 self.revert();
             }
             self.run(&apply)?;

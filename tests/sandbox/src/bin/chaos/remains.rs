@@ -35,7 +35,7 @@ pub fn check(environment: &Environment, precious: &Precious, step: &Step, played
             }
             let wanted = objects(&played.configs);
             let mut removed = objects(&step.before).into_iter().filter(|(name, _)| !wanted.contains_key(name));
-            removed.try_for_each(|(name, object)| left_nothing(environment, precious, &name, &object))
+            removed.try_for_each(|(name, object)| left_nothing(environment, precious, step, &name, &object))
         }
         // The judge compares the abandoned objects with their last configuration.
         Policy::Abandon => Ok(()),
@@ -52,7 +52,13 @@ fn has_no_holder(environment: &Environment, thing: &Thing) -> Result<(), String>
 }
 
 /// Looks for anything that is named after the object: its parts, Helm's records and the provider's marks.
-fn left_nothing(environment: &Environment, precious: &Precious, name: &str, object: &Object) -> Result<(), String> {
+fn left_nothing(
+    environment: &Environment,
+    precious: &Precious,
+    step: &Step,
+    name: &str,
+    object: &Object,
+) -> Result<(), String> {
     let (namespace, prefix) = match object {
         Object::App(_) => (environment.namespace.as_str(), String::new()),
         Object::Manifest(_) => (DEFAULT_NAMESPACE, environment.unique("")),
@@ -64,7 +70,9 @@ fn left_nothing(environment: &Environment, precious: &Precious, name: &str, obje
             let found = item["metadata"]["name"].as_str().unwrap_or_default();
             let is_its = found.starts_with(&prefix) && found.split(['.', '-']).any(|part| part == name);
             let thing = Thing::Object(format!("{collection}/{found}"));
-            require(!is_its || precious.contains(&thing), || format!("`delete` has left {thing:?}"))?;
+            // If Helm ends after the run was cut short, the next refresh forgets the app, and a refresh never writes.
+            let is_excused = step.cut.is_some() && found.starts_with("rancherapps.marks.");
+            require(!is_its || is_excused || precious.contains(&thing), || format!("`delete` has left {thing:?}"))?;
         }
     }
     Ok(())

@@ -14,6 +14,7 @@ use sandbox::{Agent, CLUSTER, Controls, Fault, Request, Sandbox};
 /// Faults pass: a step has at most this many, and only one of them is a hang.
 const FAULTS: usize = 9;
 const IN_FLIGHT: Duration = Duration::from_millis(1500);
+const SLOWEST: Duration = Duration::from_millis(3500);
 
 #[derive(Clone)]
 pub struct MetFault {
@@ -78,6 +79,13 @@ impl Storm {
         self.log().faults.clone()
     }
 
+    /// Lets a request that is still on its way arrive. No later run could know of it.
+    pub fn await_lost_requests(&self) {
+        if self.faults().iter().any(|fault| matches!(fault.name.as_str(), "LostInFlight" | "SlowReply")) {
+            std::thread::sleep(SLOWEST + IN_FLIGHT);
+        }
+    }
+
     pub fn requests(&self) -> usize {
         self.log().requests
     }
@@ -133,7 +141,7 @@ fn draw(rng: &mut Rng, request: &Request, controls: &Controls, has_hung: bool) -
             controls.after(soon, Controls::delete_running_pods);
             return ("DeletedPods", None);
         }
-        16 | 17 => ("SlowReply", Fault::Delay(Duration::from_millis(rng.u64(1000..3500)))),
+        16 | 17 => ("SlowReply", Fault::Delay(Duration::from_millis(rng.u64(1000..SLOWEST.as_millis() as u64)))),
         _ => ("LostReply", Fault::LoseReply),
     };
     (name, Some(fault))
