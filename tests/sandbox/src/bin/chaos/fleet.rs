@@ -5,7 +5,7 @@ use sandbox::{CLUSTER, Sandbox, Version};
 use serde_json::{Value, json};
 
 use crate::config::Policy;
-use crate::environment::Environment;
+use crate::environment::{Environment, items};
 use crate::object::Observed;
 use crate::precious::Thing;
 
@@ -92,5 +92,17 @@ impl FleetRelease {
 
     pub fn data(&self, name: &str, environment: &Environment) -> Thing {
         Thing::FleetRelease { cluster: CLUSTERS[self.target], bundle: self.bundle(name, environment) }
+    }
+}
+
+/// A run that is cut short does not wait for Fleet's finalizer, and the next refresh takes the object for gone.
+pub fn await_deletions(environment: &Environment) {
+    let is_going = |parent: &Value| {
+        let is_own = parent["metadata"]["name"].as_str().is_some_and(|name| name.starts_with(&environment.unique("")));
+        is_own && parent["metadata"]["deletionTimestamp"].is_string()
+    };
+    for plural in ["gitrepos", "helmops"] {
+        let parents = || items(&environment.sandbox, &format!("{WORKSPACE}/{plural}"));
+        environment.sandbox.wait_until("Fleet's finalizer", || !parents().iter().any(is_going));
     }
 }

@@ -133,6 +133,9 @@ impl<'a, 'b> Player<'a, 'b> {
         if self.last().code != 0 {
             return Ok(());
         }
+        if self.step.cut.is_some() {
+            crate::fleet::await_deletions(self.environment);
+        }
         if self.step.is_killed() && self.last().flat().contains("is shared") {
             self.storm.note("AdoptedAfterKill");
             self.played.configs[self.step.workspace].adopts = true;
