@@ -30,8 +30,8 @@ fn every_entry_parses_and_resolves() {
             rule.parse::<Constraint>().unwrap();
             constraints += 1;
         }
-        for companion in chart.companions() {
-            assert!(!index.versions(&companion.chart).is_empty(), "{companion:?} of {}", chart.name);
+        for crd_chart in chart.crd_charts() {
+            assert!(!index.versions(&crd_chart.chart).is_empty(), "{crd_chart:?} of {}", chart.name);
         }
     }
     println!("{versions} versions and {constraints} constraints");

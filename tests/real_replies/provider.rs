@@ -91,7 +91,7 @@ fn every_index_and_chart_is_read() {
             .unwrap_or_else(|error| panic!("{name}: {error}"))
     };
     assert_eq!(chart("link-info").version, "1.0.0");
-    assert_eq!(chart("link-info-oci-older-tag").companions()[0].chart, "rancher-cis-benchmark-crd");
+    assert_eq!(chart("link-info-oci-older-tag").crd_charts()[0].chart, "rancher-cis-benchmark-crd");
     assert_eq!(chart("link-info-untyped").app_version, "1.16");
     assert_eq!(chart("link-info-untyped-annotation").catalog_annotation("hidden"), Some("true"));
 }
