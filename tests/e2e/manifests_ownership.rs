@@ -112,9 +112,11 @@ fn an_object_that_is_deleted_during_its_comparison_is_created() {
     scene.tf.write(&config).run(&["plan", "-out=plan"]).ok();
 
     let earlier = scene.requests().len();
-    scene.inject(Rule::on("PATCH", "dryRun").then(Fault::Delay(Duration::from_secs(2))));
+    // The CLI plans again before it applies, so the first dry run is the plan's.
+    scene.inject(Rule::on("PATCH", "dryRun").skip(1).then(Fault::Delay(Duration::from_secs(2))));
     let apply = scene.tf.spawn(&["apply", "plan"]);
-    scene.wait_until("the dry run", || scene.requests()[earlier..].iter().any(|it| it.is("PATCH", "dryRun")));
+    let dry_runs = || scene.requests()[earlier..].iter().filter(|it| it.is("PATCH", "dryRun")).count();
+    scene.wait_until("the apply's dry run", || dry_runs() >= 2);
     scene.kube().delete(&path("ours"));
     apply.wait().ok();
     assert_eq!(data(&scene, "ours"), json!({"by": "us"}));
