@@ -108,6 +108,8 @@ pub async fn update(mut planned: App, prior: &App, config: &App, call: Call<'_, 
         }
         let mut result = Ok(());
         if objects::has_work(&planned, prior) {
+            // Otherwise the last upgrade has applied them.
+            inputs.wanted.objects.upgrade_crds &= !is_on(&prior.upgrade_crds);
             result = release::update_objects(&session, &release, &inputs.wanted, &prior.hold().in_state()).await;
         }
         report::warn(diags, session.waiter.take_warnings());

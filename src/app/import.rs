@@ -20,7 +20,7 @@ use crate::rancher::repo::IndexView;
 use crate::terraform::configured::ConfiguredProvider;
 use crate::terraform::holding;
 use crate::terraform::input::{Check, Text, known, text_map};
-use crate::terraform::report::Explain;
+use crate::terraform::report::{self, Explain};
 use crate::terraform::schema::Attributes;
 use crate::wait::{Failure, Purpose, Waiter};
 
@@ -39,6 +39,8 @@ pub async fn import(provider: &ConfiguredProvider, diags: &mut Diagnostics, id: 
         diags.fail(headline!("Nothing to import"), detail);
         return None;
     };
+    let controller = release::controllers::warning(&waiter, &release, newest).await.explain(diags)?;
+    report::warn(diags, controller);
     let values = imported_values(diags, &release, &history);
     let owner_id = holding::imported_id(diags, [(release.subject(), history.holders())]);
     let repo = match newest.repo() {

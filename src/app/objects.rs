@@ -37,10 +37,11 @@ fn has_new_rules(planned: &App, prior: &App) -> bool {
     is_on(&planned.repair_drift) && (!is_on(&prior.repair_drift) || planned.drift_ignore != prior.drift_ignore)
 }
 
-/// Whether an update that runs no Helm has objects to restore or to wait for.
+/// Whether an update that runs no Helm has CRDs to apply, or objects to restore or to wait for.
 pub fn has_work(planned: &App, prior: &App) -> bool {
     has_new_rules(planned, prior)
         || (is_on(&planned.repair_drift) && planned.drifted_objects != prior.drifted_objects)
+        || (is_on(&planned.upgrade_crds) && !is_on(&prior.upgrade_crds))
         || (is_on(&planned.wait_for_objects) && !is_on(&prior.wait_for_objects))
 }
 

@@ -135,6 +135,9 @@ impl Fields {
             max_wait: count("exponential_backoff_max_wait", &self.exponential_backoff_max_wait),
             max_retries: count("exponential_backoff_max_retries", &self.exponential_backoff_max_retries),
         };
+        if retries.max_wait > 0 && retries.min_wait > retries.max_wait {
+            diags.refuse("exponential_backoff_min_wait", "it must not be more than `exponential_backoff_max_wait`");
+        }
         Settings {
             url: diags.parsed("url", &self.url, address).unwrap_or_default(),
             git_repo: string(&self.git_repo),

@@ -3,12 +3,18 @@
 use std::time::Duration;
 
 use crate::catalog::index::repository::{self, Accept};
+use crate::helm::manifest::ObjectRef;
 use crate::kube::prerequisites::{Prerequisites, Unmet, Unreachable};
-use crate::rancher::{ErrorKind, Optional};
+use crate::rancher::kube::timestamp;
+use crate::rancher::management::FleetAgent;
+use crate::rancher::{ApiError, ClusterApi, ErrorKind, Optional};
 use crate::wait::{Failure, NotReady, Pending, Probe, Waiter};
 
 /// Between the checks that `state_confirm` asks for, as in rancher2.
 const CONFIRM_INTERVAL: Duration = Duration::from_secs(5);
+
+/// Fleet's agents check in every 15 minutes.
+const MISSED_CHECK_INS: Duration = Duration::from_secs(35 * 60);
 
 pub struct Goal {
     pub confirmations: i64,
@@ -65,9 +71,11 @@ impl Goal {
                 found => found.map(Option::flatten),
             };
             // Fleet's `Ready` is about bundles, which may themselves wait for apps behind this gate.
-            let seen = status.map(|status| status.is_some_and(|status| status.agent.last_seen.is_some()));
-            unmet
-                .check("Fleet's agent".to_owned(), seen.map(|seen| (!seen).then(|| "has not checked in".to_owned())))?;
+            let obstacle = match status {
+                Ok(status) => why_agent_is_down(api, status.map(|status| status.agent).unwrap_or_default()).await,
+                Err(error) => Err(error),
+            };
+            unmet.check("Fleet's agent".to_owned(), obstacle)?;
         }
         if self.ready_nodes > 0 {
             let shortfall =
@@ -77,4 +85,23 @@ impl Goal {
         self.prerequisites.check(waiter, &mut unmet).await?;
         unmet.verdict()
     }
+}
+
+/// A check-in stays in Fleet's status when the agent stops, so its workload decides. A token that may not read that can
+/// go only by the age of the check-in.
+async fn why_agent_is_down(api: ClusterApi<'_>, agent: FleetAgent) -> Result<Option<String>, ApiError> {
+    let Some(last_seen) = timestamp(&agent.last_seen) else { return Ok(Some("has not checked in".to_owned())) };
+    for kind in ["Deployment", "StatefulSet"] {
+        let workload = ObjectRef::new("apps/v1", kind, &agent.namespace, "fleet-agent");
+        match api.find(&workload, "cattle-fleet-system").await.none_on(&[ErrorKind::Forbidden])? {
+            Some(Some(found)) if found.number("/status/readyReplicas") > Some(0) => return Ok(None),
+            Some(Some(_)) => return Ok(Some(format!("{workload} has no ready pod"))),
+            Some(None) => {}
+            None => {
+                let is_overdue = api.client.now() - last_seen > MISSED_CHECK_INS;
+                return Ok(is_overdue.then(|| "has not checked in for more than half an hour".to_owned()));
+            }
+        }
+    }
+    Ok(Some("has no workload in the cluster".to_owned()))
 }

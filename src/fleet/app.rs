@@ -164,6 +164,10 @@ impl Source for Chart {
         self.login = credentials.login;
     }
 
+    fn resolved(&self) -> &Text {
+        &self.resolved_version
+    }
+
     fn set_resolved(&mut self, resolved: Text) {
         self.resolved_version = resolved;
     }

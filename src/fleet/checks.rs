@@ -40,7 +40,7 @@ pub async fn check_claims<S: Source>(prior: &Fleet<S>, planned: Option<&Fleet<S>
         let Some(fleet_object) = fleet_object.filter(|fleet_object| is_affected(&fleet_object.metadata)) else {
             return Ok(());
         };
-        Permissions { delete_claims: false, ..deciding.permissions(private) }
+        Permissions { policy: DeletionPolicy::KeepData, ..deciding.permissions(private) }
             .check_claims(&waiter, &fleet_object, next.as_ref())
             .await
     };
@@ -91,8 +91,9 @@ pub async fn warn_of_changes<S: Source>(
     } else if spec::field(&before, "targets") != spec::field(&after, "targets") {
         let (change, waiter) =
             (TargetChange { before: Some(Targets::of(&before)), after: Targets::of(&after) }, waiter(provider, prior));
+        let both = change.both();
         let outcome = match waiter
-            .ask("the workspace's clusters", || Workspace::read(waiter.api(), &id.workspace, &change))
+            .ask("the workspace's clusters", || Workspace::read(waiter.api(), &id.workspace, &both))
             .await
         {
             Ok(workspace) => workspace.describe_change(&change, effect),

@@ -3,6 +3,7 @@
 mod app;
 mod checks;
 mod hidden;
+mod losses;
 mod read;
 mod repo;
 pub mod rollout;
@@ -47,6 +48,7 @@ impl<S: Source> Fleet<S> {
         };
         keeps_credentials
             && !private.unconfirmed
+            && !private.repairs.are_needed()
             && *prior
                 == Self {
                     timeouts: prior.timeouts.clone(),

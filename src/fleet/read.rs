@@ -3,9 +3,10 @@
 use tf_provider::Diagnostics;
 
 use super::hidden;
-use super::rollout::held::{secret_field, secret_store, subject};
+use super::rollout::held::subject;
 use super::rollout::installed::with_advice;
-use super::rollout::{FleetSnapshot, StatusBeforeWrite, spec};
+use super::rollout::rotation::{secret_field, secret_store};
+use super::rollout::{FleetSnapshot, StatusBeforeWrite, spec, values};
 use super::state::{Fleet, Private, Source};
 use crate::helm::values::{KeyPath, Values};
 use crate::kube::credentials::Found;
@@ -13,11 +14,11 @@ use crate::ownership::Live;
 use crate::plugin::{Report, headline};
 use crate::rancher::fleet::FleetId;
 use crate::terraform::configured::ConfiguredProvider;
-use crate::terraform::input::{Check, known};
+use crate::terraform::input::{Check, known, text};
 use crate::terraform::report::Explain;
 use crate::terraform::resource::Call;
 use crate::terraform::schema::Attributes;
-use crate::terraform::{holding, ids};
+use crate::terraform::{holding, ids, report};
 use crate::wait::{Failure, Purpose, Scope, Waiter};
 
 /// A workspace's restrictions write their defaults into these fields, again after every apply.
@@ -76,15 +77,21 @@ pub async fn refresh<S: Source>(prior: &Fleet<S>, call: Call<'_, Fleet<S>>) -> R
 
     let held = Live::of(&snapshot.fleet_object.metadata);
     let uid = prior.hold().refresh(diags, subject(&id), &held);
-    private.has_claims = !snapshot.fleet_object.status.storage.is_empty();
+    private.has_claims = snapshot.fleet_object.status.has_storage();
+    // Asking many clusters can take longer than a refresh may wait for one reply.
+    let patient = provider.waiter(Scope::Rancher, &id, Purpose::Lookup);
+    report::warn(diags, private.baseline.compare(&patient, &snapshot, &mut private.repairs).await?);
     let min_clusters = prior.min_clusters.unwrap_or_default() as i64;
     let has_caught_up = StatusBeforeWrite::of(&snapshot).was_ready()
         && snapshot.absent_clusters.is_empty()
         && snapshot.counts().desired >= min_clusters;
     private.is_keep_on_its_way &= !has_caught_up;
+    // Fleet is ready while a Job still runs.
+    let is_done = has_caught_up && snapshot.fleet_object.status.jobs().next().is_none();
     private.unconfirmed =
-        (private.unconfirmed && !has_caught_up) || held.holders.is_unconfirmed(prior.hold().in_state().id());
-    let (mut state, mut live) = (Fleet { uid, ..prior.clone() }, snapshot.fleet_object.spec.clone());
+        (private.unconfirmed && !is_done) || held.holders.is_unconfirmed(prior.hold().in_state().id());
+    let (mut state, mut live) =
+        (Fleet { uid, ..prior.clone() }, values::without_reset(snapshot.fleet_object.spec.clone()));
     let has_credentials = show_credentials(&mut state, &waiter, &mut live).await?;
     if private.has_credentials && !has_credentials {
         let detail = format!(
@@ -98,7 +105,7 @@ pub async fn refresh<S: Source>(prior: &Fleet<S>, call: Call<'_, Fleet<S>>) -> R
         live.remove(&KeyPath::dotted(field));
     }
     let mut state = state.showing(&hidden::refreshed(&live, &stored));
-    state.show_results(&snapshot);
+    state.show_results(&snapshot, snapshot.running().or(text(prior.source.resolved())));
     Ok(Some(state))
 }
 
@@ -116,7 +123,7 @@ pub async fn import<S: Source>(
     };
     let owner_id = holding::imported_id(diags, [(subject(&id), Live::of(&snapshot.fleet_object.metadata).holders)]);
 
-    let mut live = snapshot.fleet_object.spec.clone();
+    let mut live = values::without_reset(snapshot.fleet_object.spec.clone());
     let mut named = Fleet::<S> { workspace: known(&id.workspace), name: known(&id.name), ..Fleet::default() };
     let has_credentials = show_credentials(&mut named, &waiter, &mut live).await.explain(diags)?;
     let mut state = Fleet::<S> {
@@ -128,6 +135,6 @@ pub async fn import<S: Source>(
         ..Fleet::from_spec(&hidden::imported(&live))
     };
     state.source.set_credentials(named.source.credentials());
-    state.show_results(&snapshot);
+    state.show_results(&snapshot, snapshot.running());
     Some((state.with_defaults(), Private { has_credentials, ..Private::default() }))
 }

@@ -29,7 +29,7 @@ attributes! {
             "Put every object into this namespace. Fleet then refuses cluster-scoped objects. If you have those, set \
              `defaultNamespace` in `fleet.yaml` instead.",
         ),
-        commit: Text = computed("The commit that Fleet has read."),
+        commit: Text = computed("The commit that Fleet deploys. After a commit that Fleet cannot read, it is still the earlier one."),
         #[serde(flatten)]
         credentials: Arguments = flattened(),
     }
@@ -82,6 +82,10 @@ impl Source for Repository {
 
     fn set_credentials(&mut self, credentials: Arguments) {
         self.credentials = credentials;
+    }
+
+    fn resolved(&self) -> &Text {
+        &self.commit
     }
 
     fn set_resolved(&mut self, resolved: Text) {

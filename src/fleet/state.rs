@@ -5,13 +5,14 @@ use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
-use super::rollout::held::{FleetRequest, Permissions, secret_field};
+use super::losses::Baseline;
+use super::rollout::held::{FleetRequest, Permissions, Repairs};
+use super::rollout::rotation::secret_field;
 use super::rollout::spec::{self, FORCE, canonical};
 use super::rollout::{Counts, FleetSnapshot};
 use super::targets::{self, TargetList};
 use crate::helm::values::{KeyPath, Values};
 use crate::helm::yaml;
-use crate::kube::guard::DeletionPolicy;
 use crate::rancher::fleet::{FleetId, FleetKind};
 use crate::terraform::credentials::Arguments;
 use crate::terraform::holding::{self, Hold};
@@ -34,7 +35,8 @@ pub trait Source: Attributes + Serialize + DeserializeOwned + Send + Sync {
 
     fn credentials(&self) -> Arguments;
     fn set_credentials(&mut self, credentials: Arguments);
-    /// Sets the attribute with the chart's version or the commit.
+    /// The attribute with the chart's version or the commit.
+    fn resolved(&self) -> &Text;
     fn set_resolved(&mut self, resolved: Text);
 
     fn keep_spellings(&mut self, _prior: &Self) {}
@@ -87,7 +89,7 @@ attributes! {
         pub adopt_existing: Flag = holding::adopt_existing(S::KIND.name()),
         pub deletion_policy: Text = holding::deletion_policy(),
         pub ready_clusters: Number = computed(
-            "The number of clusters that run the current configuration and are healthy.",
+            "The number of clusters that run the current configuration, have all its objects and are healthy.",
         ),
         pub desired_clusters: Number = computed("The number of clusters that Fleet deploys to."),
         pub timeouts: Value<Timeouts> = timeouts::block(),
@@ -104,6 +106,10 @@ pub struct Private {
     pub is_keep_on_its_way: bool,
     /// Fleet's status listed a claim, or what can have claims, when it was last read.
     pub has_claims: bool,
+    /// No cluster is known to have used the present credentials, so the earlier Secret is still there.
+    pub has_unproven_credentials: bool,
+    pub baseline: Baseline,
+    pub repairs: Repairs,
 }
 
 /// Sets a field of a spec to an argument, unless that is unset.
@@ -128,7 +134,7 @@ impl<S: Source> Fleet<S> {
 
     pub fn permissions(&self, private: &Private) -> Permissions {
         Permissions {
-            delete_claims: holding::policy(&self.deletion_policy) == DeletionPolicy::Delete,
+            policy: holding::policy(&self.deletion_policy),
             take_over_releases: is_on(&self.adopt_existing) || self.adopt_existing.is_unknown(),
             doubts_live_spec: private.unconfirmed || private.is_keep_on_its_way,
         }
@@ -140,10 +146,11 @@ impl<S: Source> Fleet<S> {
         self
     }
 
-    pub fn show_results(&mut self, snapshot: &FleetSnapshot) {
+    /// `resolved` is the chart's version or the commit.
+    pub fn show_results(&mut self, snapshot: &FleetSnapshot, resolved: Option<&str>) {
         let Counts { ready, desired } = snapshot.counts();
         (self.ready_clusters, self.desired_clusters) = (Value::Value(ready as f64), Value::Value(desired as f64));
-        self.source.set_resolved(snapshot.resolved().map(str::to_owned).into());
+        self.source.set_resolved(resolved.map(str::to_owned).into());
     }
 
     pub fn keep_spellings(&mut self, prior: &Self) {
@@ -195,6 +202,7 @@ impl<S: Source> Fleet<S> {
             credentials: arguments.credentials(diags),
             min_clusters: min_clusters.filter(|_| is_on(&self.wait)),
             permissions: self.permissions(&Private::default()),
+            repairs: Repairs::default(),
         }
     }
 

@@ -3,7 +3,8 @@
 use tf_provider::Diagnostics;
 
 use super::hidden;
-use super::rollout::fault::FleetError;
+use super::losses::Baseline;
+use super::rollout::fault::{FleetError, FleetFault};
 use super::rollout::guard::Danger;
 use super::rollout::held::{FleetRequest, HeldFleetObject, StoredFleetObject};
 use super::rollout::targets::Targets;
@@ -14,6 +15,7 @@ use crate::ownership::held::{Applied, Held, Work, give_up};
 use crate::ownership::lock::lock_object;
 use crate::ownership::{Claim, Intent, Refusal};
 use crate::plugin::{Report, headline};
+use crate::rancher::fleet::FleetKind;
 use crate::terraform::configured::ConfiguredProvider;
 use crate::terraform::input::{is_on, known, unless_errors};
 use crate::terraform::report::{self, Explain};
@@ -38,6 +40,9 @@ async fn prepare<S: Source>(
     let (id, mut request) =
         (planned.fleet_id(), FleetRequest { permissions: planned.permissions(private), ..complete.request(diags) });
     unless_errors(diags, ())?;
+    request.repairs = private.repairs.clone();
+    // Only a download proves the credentials.
+    request.repairs.needs_helm |= private.has_unproven_credentials;
     installed::installed(waiter, &id).await.explain(diags)?;
     if hidden::has_placeholders(&request.spec) {
         let live = waiter
@@ -58,12 +63,14 @@ async fn finish<S: Source>(
     waiter: &Waiter,
     diags: &mut Diagnostics,
     applied: Applied<StoredFleetObject>,
+    earlier: &Private,
 ) -> Private {
     report::warn(diags, applied.notice);
+    report::warn(diags, waiter.take_warnings());
     planned.uid = applied.identity.into();
     let waiter = waiter.for_cleanup();
     let snapshot = fleet_object.outcome(&waiter, applied.stored.fleet_object).await;
-    planned.show_results(&snapshot);
+    planned.show_results(&snapshot, snapshot.resolved());
     if let Some(clusters) = modified_clusters(&snapshot) {
         let detail = format!(
             "Fleet says that objects of the {} differ from their release, on these clusters:\n{clusters}\n\nThe cause is \
@@ -72,10 +79,17 @@ async fn finish<S: Source>(
         );
         diags.warn(headline!("Objects are modified"), detail);
     }
-    report::warn(diags, fleet_object.clean_up_secrets(&waiter).await);
+    let was_used = is_on(&planned.wait) && (S::KIND == FleetKind::GitRepo || snapshot.counts().ready > 0);
+    let has_unproven_credentials =
+        (earlier.has_unproven_credentials || fleet_object.credentials.has_replaced()) && !was_used;
+    if !has_unproven_credentials {
+        report::warn(diags, fleet_object.credentials.clean_up(&waiter).await);
+    }
     Private {
-        has_credentials: fleet_object.has_credentials(),
-        has_claims: !snapshot.fleet_object.status.storage.is_empty(),
+        has_credentials: fleet_object.credentials.has_credentials(),
+        has_claims: snapshot.fleet_object.status.has_storage(),
+        has_unproven_credentials,
+        baseline: Baseline::of(&snapshot),
         ..Private::default()
     }
 }
@@ -100,7 +114,7 @@ pub async fn check_replacement<S: Source>(
     if planned.source.release_keys(&planned.name).iter().any(|key| key.value.is_unknown()) {
         return Some(());
     }
-    fleet_object.check_releases(&waiter, None, Some(&prior.fleet_id())).await.explain(diags)
+    fleet_object.check_releases(&waiter, None, Some(&prior.fleet_id())).await.explain(diags).map(drop)
 }
 
 pub async fn create<S: Source>(mut planned: Fleet<S>, config: &Fleet<S>, call: Call<'_, Fleet<S>>) -> Option<Fleet<S>> {
@@ -111,7 +125,7 @@ pub async fn create<S: Source>(mut planned: Fleet<S>, config: &Fleet<S>, call: C
     let mut work = Work::new(&fleet_object, &me, Intent::Create);
     match work.finish(&waiter).await {
         Ok(applied) => {
-            *private = finish(&mut planned, &fleet_object, &waiter, diags, applied).await;
+            *private = finish(&mut planned, &fleet_object, &waiter, diags, applied, private).await;
             Some(Fleet { owner_id: known(me.id()), ..planned })
         }
         // A state would be saved as tainted, and the next apply would uninstall from every cluster.
@@ -149,7 +163,7 @@ async fn report_failed_create(
         diags.warn(headline!("Rollout is not in the state yet"), detail);
     }
     if failure.cause::<Refusal>().is_none() {
-        report::warn(diags, fleet_object.clean_up_secrets(waiter).await);
+        report::warn(diags, fleet_object.credentials.clean_up(waiter).await);
     }
     report::fail(diags, failure);
 }
@@ -185,12 +199,34 @@ pub async fn update<S: Source>(
         result = Work::new(&fleet_object, &me, Intent::Update).finish(&waiter).await;
     }
     private.unconfirmed |= fleet_object.has_written();
-    // After a failure the old Secret stays, because the Bundle may still name it.
+    if let Err(failure) = &result {
+        after_failed_update(&fleet_object, &waiter.for_cleanup(), diags, private, failure).await;
+    }
     let applied = result.explain(diags)?;
     let was_kept = is_on(&prior.keep_resources) && !private.is_keep_on_its_way;
     let is_keep_on_its_way = is_on(&planned.keep_resources) && !was_kept && !is_on(&planned.wait);
-    *private = Private { is_keep_on_its_way, ..finish(&mut planned, &fleet_object, &waiter, diags, applied).await };
+    *private =
+        Private { is_keep_on_its_way, ..finish(&mut planned, &fleet_object, &waiter, diags, applied, private).await };
     Some(planned)
+}
+
+/// The old Secret stays in any case, because the Bundle may still name it.
+async fn after_failed_update(
+    fleet_object: &HeldFleetObject,
+    waiter: &Waiter,
+    diags: &mut Diagnostics,
+    private: &mut Private,
+    failure: &Failure,
+) {
+    if fleet_object.id.kind == FleetKind::GitRepo {
+        private.repairs.old_values = fleet_object.bundles_with_values();
+    }
+    if FleetFault::of(failure) == Some(FleetFault::CredentialsRefused)
+        && let Some(notice) = fleet_object.credentials.go_back(waiter).await
+    {
+        report::warn(diags, [notice]);
+        report::warn(diags, fleet_object.credentials.clean_up(waiter).await);
+    }
 }
 
 pub async fn destroy<S: Source>(state: &Fleet<S>, Call { provider, diags, private }: Call<'_, Fleet<S>>) -> Option<()> {
@@ -206,8 +242,9 @@ pub async fn destroy<S: Source>(state: &Fleet<S>, Call { provider, diags, privat
     };
     let notice = give_up(&fleet_object, &waiter, &state.hold().in_state(), intent).await.explain(diags)?;
     if notice.is_none() {
-        report::warn(diags, fleet_object.clean_up_secrets(&waiter).await);
+        report::warn(diags, fleet_object.credentials.clean_up(&waiter).await);
     }
     report::warn(diags, notice);
+    report::warn(diags, waiter.take_warnings());
     Some(())
 }

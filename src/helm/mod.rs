@@ -6,6 +6,7 @@ pub mod closed_keys;
 pub mod coalesce;
 pub mod constraint;
 pub mod duration;
+pub mod fields;
 pub mod index;
 pub mod layers;
 pub mod log;

@@ -126,6 +126,17 @@ pub struct Packaged {
     pub values: Values,
 }
 
+/// How Helm wrote a revision's objects. Helm 4 keeps to it in the next upgrade, unless it is told otherwise.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum ApplyMethod {
+    /// It fails on a field that someone else has changed.
+    #[serde(rename = "ssa")]
+    ServerSide,
+    #[default]
+    #[serde(other)]
+    ClientSide,
+}
+
 /// The parts of a record that the provider uses.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -137,6 +148,7 @@ pub struct Record {
     pub manifest: String,
     #[serde(deserialize_with = "super::or_default")]
     pub hooks: Vec<Hook>,
+    pub apply_method: ApplyMethod,
 }
 
 /// Decodes a Secret's `data.release`: base64 of base64 of JSON, usually gzipped.

@@ -20,6 +20,8 @@ use crate::wait::{Failure, Waiter, advising_on_rights};
 const OWNER_KIND: &str = "rancherapps/credentials-of-kind";
 /// The annotation with the owner's name, which can be too long for a label.
 const OWNER_NAME: &str = "rancherapps/credentials-of";
+/// Outside the namespaces `cattle-*`, Rancher's backups take a Secret only with this label.
+const BACKUP: &str = "resources.cattle.io/backup";
 const BASIC_AUTH: &str = "kubernetes.io/basic-auth";
 const SSH_AUTH: &str = "kubernetes.io/ssh-auth";
 /// With these two lengths, a Secret's name also fits a label value.
@@ -149,7 +151,8 @@ impl SecretStore {
         json!({
             "apiVersion": "v1", "kind": "Secret", "type": credentials.secret_type(), "immutable": true,
             "metadata": {
-                "name": name, "labels": {OWNER_KIND: self.owner.collection.kind}, "annotations": {OWNER_NAME: self.owner.name},
+                "name": name, "labels": {OWNER_KIND: self.owner.collection.kind, BACKUP: "true"},
+                "annotations": {OWNER_NAME: self.owner.name},
             },
             "data": credentials.secret_data(),
         })
@@ -200,14 +203,16 @@ impl SecretStore {
     }
 
     async fn refer_to_owner(&self, waiter: &Waiter, secret: &AnyObject, owner_uid: &str) -> Result<(), ApiError> {
-        if secret.text("/metadata/ownerReferences/0/uid") == owner_uid {
+        if secret.text("/metadata/ownerReferences/0/uid") == owner_uid && secret.metadata.labels.contains_key(BACKUP) {
             return Ok(());
         }
         let ObjectRef { api_version, kind, name, .. } = self.owner.reference();
         let reference = json!({"apiVersion": api_version, "kind": kind, "name": name, "uid": owner_uid});
         // With the uid, this cannot create a Secret that was deleted meanwhile.
-        let metadata =
-            json!({"name": secret.metadata.name, "uid": secret.metadata.uid, "ownerReferences": [reference]});
+        let metadata = json!({
+            "name": secret.metadata.name, "uid": secret.metadata.uid, "ownerReferences": [reference],
+            "labels": {BACKUP: "true"},
+        });
         let body = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata});
         let how = Apply { field_manager: "rancherapps-owner", force: true, dry_run: false };
         waiter.api().apply_object(&self.secrets().member(&secret.metadata.name), &body, how).await.map(drop)

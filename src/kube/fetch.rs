@@ -65,7 +65,12 @@ async fn fetch_members(
         let location = collection.member(&member.reference.name);
         let known = listed.remove(&location.name);
         reads.push(async move {
-            let found = if known.is_some() { known } else { api.object(&location).await? };
+            let found = match known {
+                Some(known) => Some(known),
+                None => {
+                    api.unless_namespace_is_gone(&collection.namespace, api.object(&location).await).await?.flatten()
+                }
+            };
             Ok(match found {
                 Some(object) => Lookup::Found(location, Box::new(object)),
                 None => Lookup::Missing(location),

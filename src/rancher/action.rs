@@ -129,6 +129,11 @@ impl<'a> ClusterApi<'a> {
                 body["wait"] = json!(wait);
                 body["disableOpenAPIValidation"] = json!(disable_open_api_validation);
                 body["skipSchemaValidation"] = json!(skip_schema_validation);
+                if !take_ownership && server.has(server_version::HELM_4) {
+                    // Under server-side apply, its default, Helm 4 fails on a field that someone else has changed or that
+                    // the cluster does not know, and cannot replace objects. `takeOwnership` needs that mode.
+                    body["serverSide"] = json!(false);
+                }
                 let name = if let Verb::Install { project, .. } = verb {
                     body["projectId"] = json!(project.as_deref().unwrap_or_default());
                     "install"
@@ -140,11 +145,6 @@ impl<'a> ClusterApi<'a> {
                     body["historyMax"] = json!(max_history);
                     let adopt = if server.has(server_version::TAKE_OWNERSHIP) { "takeOwnership" } else { "forceAdopt" };
                     body[adopt] = json!(take_ownership);
-                    if !take_ownership && server.has(server_version::HELM_4) {
-                        // Under server-side apply, its default, Helm 4 fails on a field that someone else has changed,
-                        // and cannot replace objects. `takeOwnership` needs that mode, and forces its way through.
-                        body["serverSide"] = json!(false);
-                    }
                     "upgrade"
                 };
                 body["charts"] = json!([chart]);

@@ -94,6 +94,11 @@ impl Client {
         self.url.as_str().trim_end_matches('/')
     }
 
+    /// The provider's `timeout`.
+    pub fn timeout(&self) -> Duration {
+        self.timeout
+    }
+
     /// Whether Rancher itself, rather than an ingress, has replied in this run.
     pub fn has_answered(&self) -> bool {
         lock(&self.last_answer).is_some()

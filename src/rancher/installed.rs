@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use serde::Deserialize;
+
 use super::kube::Object;
 use super::releases::{self, AppSpec, Revision, Secret};
 use super::repo::CATALOG_API;
-use super::{ApiError, ClusterApi};
+use super::{ApiError, ClusterApi, ErrorKind, Optional};
 use crate::helm::chart::Chart;
 use crate::helm::record::Status;
 
@@ -22,13 +24,33 @@ pub struct ReleaseSummary {
     pub chart: Chart,
     /// The catalog that it came from, where that was recorded.
     pub repo: Option<String>,
+    /// A [`HelmChart`] installs it.
+    pub has_helm_chart: bool,
+}
+
+/// An object from which the Helm controller of RKE2 and K3s makes a release.
+pub type HelmChart = Object<HelmChartSpec>;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct HelmChartSpec {
+    target_namespace: String,
+}
+
+impl HelmChart {
+    pub fn installs(&self, namespace: &str, release: &str) -> bool {
+        let target = Some(&self.spec.target_namespace).filter(|target| !target.is_empty());
+        self.metadata.name == release && target.unwrap_or(&self.metadata.namespace) == namespace
+    }
 }
 
 impl ReleaseSummary {
     fn of(name: String, revision: Revision) -> Self {
         let repo = revision.repo().map(str::to_owned);
         let Revision { metadata, number, info, chart, .. } = revision;
-        Self { namespace: metadata.namespace, name, revision: number, status: info.status, chart, repo }
+        // Newer controllers set this label.
+        let has_helm_chart = metadata.labels.contains_key("helmcharts.helm.cattle.io/configHash");
+        Self { namespace: metadata.namespace, name, revision: number, status: info.status, chart, repo, has_helm_chart }
     }
 }
 
@@ -85,6 +107,12 @@ impl ClusterApi<'_> {
         let call = self.secrets(namespace, "owner=helm,status!=superseded");
         let records = call.list_with(releases::PAGE_SIZE, |secret: Secret| Ok(Record::from(secret))).await?;
         Ok(records.into_iter().collect())
+    }
+
+    /// Empty if the cluster has no such kind, or the token may not list them.
+    pub async fn helm_charts(self) -> Result<Vec<HelmChart>, ApiError> {
+        let charts = self.kube("helm.cattle.io/v1", &["helmcharts"]).list_with(APPS_IN_PAGE, Ok).await;
+        Ok(charts.none_on(&[ErrorKind::NoRoute, ErrorKind::NotFound, ErrorKind::Forbidden])?.unwrap_or_default())
     }
 
     /// From Rancher's Apps, which can lag.

@@ -74,6 +74,11 @@ impl Conditions {
     }
 }
 
+/// The `CLUSTER:PROJECT` of a namespace, empty if it is in none.
+pub fn project_of(namespace: &Metadata) -> String {
+    namespace.annotations.get(PROJECT_ANNOTATION).cloned().unwrap_or_default()
+}
+
 pub fn timestamp(text: &Option<String>) -> Option<OffsetDateTime> {
     OffsetDateTime::parse(text.as_deref()?, &Rfc3339).ok()
 }
@@ -231,10 +236,30 @@ impl ClusterApi<'_> {
         Ok(call.json::<Object<IgnoredAny, Verdict>>().await?.status.allowed)
     }
 
-    /// The `CLUSTER:PROJECT` of a namespace, empty if it is in none; `None` if it does not exist.
-    pub async fn namespace_project(self, name: &str) -> Result<Option<String>, ApiError> {
-        let namespace: Option<Object> = self.kube("v1", &["namespaces", name]).json().await.optional()?;
-        Ok(namespace.map(|mut found| found.metadata.annotations.remove(PROJECT_ANNOTATION).unwrap_or_default()))
+    pub async fn namespace(self, name: &str) -> Result<Option<Metadata>, ApiError> {
+        Ok(self.kube("v1", &["namespaces", name]).json::<Object>().await.optional()?.map(|found| found.metadata))
+    }
+
+    /// `None` if `read` was refused because its namespace does not exist.
+    ///
+    /// A project member's rights go with the namespace, so every read there is refused, even that of the namespace. But
+    /// a member may create namespaces, and a dry run of that tells whether the name is free.
+    pub async fn unless_namespace_is_gone<T>(
+        self,
+        name: &str,
+        read: Result<T, ApiError>,
+    ) -> Result<Option<T>, ApiError> {
+        match read {
+            Err(refusal) if refusal.kind == ErrorKind::Forbidden && !name.is_empty() => {
+                let body = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+                let trial =
+                    self.kube("v1", &["namespaces"]).query("dryRun", "All").write(Method::POST, &body).done().await;
+                let is_free =
+                    trial.none_on(&[ErrorKind::Conflict, ErrorKind::Forbidden, ErrorKind::Rejected])?.is_some();
+                if is_free { Ok(None) } else { Err(refusal) }
+            }
+            other => other.map(Some),
+        }
     }
 
     /// Creates a namespace unless it exists.

@@ -21,6 +21,6 @@ mod watch;
 
 pub use changes::{Feed, WatchEvent};
 pub use client::{Client, ClusterApi, Connection};
-pub use reply::{ApiError, Denied, ErrorKind, Optional, classify};
+pub use reply::{ApiError, BARE_STATUS, Denied, ErrorKind, Optional, classify};
 pub use watch::Watch;
 // The crate passes this on to its tests.

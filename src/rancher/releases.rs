@@ -14,7 +14,7 @@ use super::{ApiError, ClusterApi, ErrorKind, Optional, protobuf};
 use crate::helm::chart::Chart;
 use crate::helm::manifest::{self, Declared, ManifestError, ObjectRef};
 use crate::helm::or_default;
-use crate::helm::record::{self, Hook, HookPhase, Info, Packaged, Record, RecordError, Status};
+use crate::helm::record::{self, ApplyMethod, Hook, HookPhase, Info, Packaged, Record, RecordError, Status};
 use crate::helm::values::Values;
 
 /// Records are up to 1 MiB each.
@@ -39,6 +39,7 @@ pub struct Revision {
     pub(crate) inventory: Inventory,
     /// `None` where an App hides them.
     pub hooks: Option<Vec<Hook>>,
+    pub apply_method: ApplyMethod,
 }
 
 #[derive(Clone, Debug)]
@@ -91,8 +92,21 @@ impl Revision {
         self.hooks.iter().flatten().filter(runs).filter_map(Hook::object).collect()
     }
 
-    pub fn running_hook(&self) -> Option<&Hook> {
-        self.hooks.iter().flatten().find(|hook| hook.last_run.phase == HookPhase::Running)
+    /// What an install or upgrade to this revision makes, hooks first.
+    pub fn deployed_objects(&self) -> Vec<ObjectRef> {
+        let events = ["pre-install", "post-install", "pre-upgrade", "post-upgrade"];
+        [self.hook_objects(&events), self.objects().unwrap_or_default()].concat()
+    }
+
+    /// Its objects, with their bodies where those can be read.
+    pub fn readable_objects(&self) -> Vec<Declared> {
+        let names = || self.objects().into_iter().flatten().map(Declared::named).collect();
+        self.manifest().map_or_else(names, manifest::readable)
+    }
+
+    /// Helm records the end of a hook only with the end of the revision, so these may have ended.
+    pub fn started_hooks(&self) -> impl Iterator<Item = &Hook> {
+        self.hooks.iter().flatten().filter(|hook| hook.last_run.phase == HookPhase::Running)
     }
 
     /// A hook that has to pass before an uninstall, and has not.
@@ -168,7 +182,7 @@ fn unusable(secret: &Metadata, error: RecordError) -> ApiError {
 }
 
 pub(super) fn revision(Secret { metadata, data }: Secret) -> Result<Revision, ApiError> {
-    let Record { version, info, chart, config, manifest, hooks } =
+    let Record { version, info, chart, config, manifest, hooks, apply_method } =
         record::decode(&data.release).map_err(|error| unusable(&metadata, error))?;
     let inventory = Inventory::Manifest(manifest);
     Ok(Revision {
@@ -180,6 +194,7 @@ pub(super) fn revision(Secret { metadata, data }: Secret) -> Result<Revision, Ap
         values: Some(config),
         inventory,
         hooks: Some(hooks),
+        apply_method,
     })
 }
 
@@ -205,6 +220,7 @@ impl From<Object<AppSpec>> for Revision {
             values: spec.values,
             inventory: Inventory::Listed(spec.resources),
             hooks: None,
+            apply_method: ApplyMethod::default(),
         }
     }
 }
@@ -361,6 +377,12 @@ impl<'a> ClusterApi<'a> {
                 *manifest = rewrite(manifest);
             }
         };
+        self.amend(revision, revision.status(), change).await
+    }
+
+    /// Has Helm 4 make the next upgrade as Helm 3 would.
+    pub async fn use_client_side_apply(self, revision: &Revision) -> Result<(), ApiError> {
+        let change = |record: &mut Map<String, Value>| drop(record.insert("apply_method".to_owned(), "csa".into()));
         self.amend(revision, revision.status(), change).await
     }
 

@@ -170,7 +170,10 @@ const BEFORE_THE_POD: [&str; 9] = [
     "failed to wait for roles",
     "Get \"",
 ];
-const FROM_REPOSITORY: [&str; 8] = [
+/// From Rancher 2.16, a link or an action passes on the status of a repository's refusal, with no code and no message.
+pub const BARE_STATUS: &str = "the chart's repository gave this answer";
+const FROM_REPOSITORY: [&str; 9] = [
+    BARE_STATUS,
     "gzip: invalid header",
     "basic credential not found",
     "response status code 401",
@@ -201,11 +204,19 @@ pub fn classify(request: &str, status: u16, accepted: Option<bool>, body: &[u8])
         json["type"] == "error" || json["kind"] == "Status" || json.get("Code").is_some_and(Value::is_object)
     });
     let json = json.as_ref();
-    let message = json.and_then(|json| json["message"].as_str().or(json["Message"].as_str())).unwrap_or(text);
+    let explanation = json.and_then(|json| json["message"].as_str().or(json["Message"].as_str()));
+    let message = explanation.unwrap_or(text);
     let says = |signs: &[&str]| signs.iter().any(|sign| message.contains(sign));
     let from_router = json.is_some_and(|json| json.get("Code").is_some());
     let from_kubernetes = json.is_some_and(|json| json["kind"] == "Status");
     let html = text.starts_with('<');
+
+    let is_about_chart = ["link=", "action=install", "action=upgrade"].iter().any(|sign| request.contains(sign));
+    let is_bare = explanation.is_none_or(str::is_empty)
+        && json.is_some_and(|json| json["code"].as_str().is_none_or(str::is_empty));
+    if is_about_chart && is_bare && accepted != Some(false) {
+        return ApiError::new(ErrorKind::NotStarted, format!("HTTP {status}: {BARE_STATUS}"));
+    }
 
     let kind = match status {
         401 | 403 if accepted == Some(false) || says(&["must authenticate", "system:unauthenticated"]) => {

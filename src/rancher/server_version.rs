@@ -17,6 +17,8 @@ pub const REPO_GENERATIONS: Since = Since(9, 2);
 pub const REPO_SCHEDULING: Since = Since(10, 0);
 pub const TOLERATIONS: Since = Since(10, 0);
 pub const HELM_4: Since = Since(15, 0);
+/// It reads only the first 5 MiB of an index from an HTTP repository.
+pub const INDEX_LIMIT: Since = Since(16, 0);
 
 impl std::fmt::Display for Since {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

@@ -136,8 +136,7 @@ fn advice_on_rights(denied: Denied) -> &'static str {
         }
         Denied::InsideNamespace => {
             "The token's user has no rights in this namespace. For a new namespace, a project member must set \
-             `project_id`. If the namespace was deleted, the rights were deleted with it: remove the resource with `state rm`, \
-             and apply to install it again."
+             `project_id`."
         }
         Denied::Other => "Give the token's user this right, or use another token.",
     }

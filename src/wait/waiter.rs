@@ -44,6 +44,14 @@ impl Waiter {
         }
     }
 
+    /// For the same resource's work on another cluster, with the time that is left.
+    pub fn on_cluster(&self, id: &str) -> Self {
+        Self {
+            started: self.started,
+            ..Self::new(&self.server, Scope::Cluster(id), &self.subject, self.policy.purpose)
+        }
+    }
+
     pub fn for_cleanup(&self) -> Self {
         let scope = if self.policy.gate == Gate::Open { Scope::Rancher } else { Scope::Cluster(&self.cluster.id) };
         Self::new(&self.server, scope, &self.subject, Purpose::Cleanup)

@@ -164,3 +164,26 @@ fn a_plan_that_changes_a_catalog_does_not_judge_charts_by_its_old_index() {
     let apply = scene.apply(catalog_at("mine", &new.url(), "") + &from_mine(r#"chart_version = "4.0.0""#));
     apply.ok().never_says(&["Warning"]);
 }
+
+#[test]
+fn a_wrong_address_and_a_backoff_that_cannot_work_do_not_use_up_the_timeout() {
+    let scene = Scene::new();
+    let wrong = |url: String| url.replace("stable", "stabel");
+    let git = catalog("git", &format!("git_repo = {:?}", wrong(scene.git_repo("stable").url())));
+    let run = scene
+        .apply(provider(r#"timeout = "60s""#) + &catalog_at("http", &wrong(scene.repo("stable").url()), "") + &git);
+    run.fails_with(&["Repository not found", "The address does not give an index", "Check `url` or `git_repo`"]);
+
+    let backoff = "exponential_backoff_min_wait = 9; exponential_backoff_max_wait = 3";
+    scene.plan(catalog_at("http", &scene.repo("stable").url(), backoff)).fails_with(&["must not be more than"]);
+}
+
+#[test]
+fn a_bare_status_from_a_repository_is_not_blamed_on_the_token() {
+    let scene = Scene::new();
+    let body = json!({"type": "error", "status": 403, "code": "", "message": ""}).to_string();
+    let refusal = Fault::Reply { status: 403, content_type: "application/json".into(), body };
+    scene
+        .on_request(move |sent| (sent.is("GET", "link=info") || sent.is("GET", "link=chart")).then(|| refusal.clone()));
+    scene.apply(web("", "")).fails_with(&["Catalog credentials refused"]).never_says(&["token"]);
+}

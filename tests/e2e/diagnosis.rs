@@ -183,3 +183,13 @@ fn wait_for_objects_covers_jobs_and_custom_resources() {
     scene.apply(stalled + &failing).fails_with(&["Job shop/batch-job: it failed", "| disk full", "tainted"]);
     assert!(scene.tf.is_tainted("rancherapps_app.batch"));
 }
+
+#[test]
+fn a_time_out_does_not_blame_a_hook_that_has_ended() {
+    let scene = Scene::with_pods(Version::V2_15);
+    let values = r#"image = "sandbox/missing", hooks = {pre-install = {seconds = 12}}"#;
+    scene
+        .apply(workload("web", values, "timeouts {; create = \"35s\"; }"))
+        .fails_with(&["Timed out", "sandbox/missing"])
+        .never_says(&["waiting for the hook"]);
+}

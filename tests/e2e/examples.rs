@@ -93,7 +93,7 @@ fn the_turtles_example_applies() {
 fn the_staged_fleet_example_stops_at_a_failure_in_dev() {
     let scene = Scene::bare(Version::V2_15, Cli::Tofu);
     let stages = ["dev", "staging", "prod"];
-    stages.iter().for_each(|stage| scene.add_fleet_cluster(&format!("c-m-{stage}"), stage, stage));
+    let _clusters = stages.map(|stage| scene.add_separate_fleet_cluster(&format!("c-m-{stage}"), stage, stage));
     let fleet = scene.start_fleet();
     load(&scene.tf, "staged-fleet");
     let apply = |version: &str, values: &str| {

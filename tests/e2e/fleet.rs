@@ -7,7 +7,7 @@ use crate::manifests::manifest;
 use crate::scene::*;
 
 pub const APP: &str = "rancherapps_fleet_app.web";
-const SITE: &str = "rancherapps_fleet_repo.site";
+pub const SITE: &str = "rancherapps_fleet_repo.site";
 pub const WORKSPACE: &str = "/apis/fleet.cattle.io/v1alpha1/namespaces/fleet-default";
 pub const EDGE: &str = "c-m-edge";
 pub const PROD: &str = "c-m-prod";
@@ -35,7 +35,11 @@ pub fn helm_op(scene: &Scene) -> Option<Value> {
     scene.kube().get(&format!("{WORKSPACE}/helmops/web"))
 }
 
-fn secret_names(scene: &Scene) -> Vec<Value> {
+pub fn config_map(name: &str) -> String {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}}).to_string()
+}
+
+pub fn secret_names(scene: &Scene) -> Vec<Value> {
     let secrets = scene.kube().get("/api/v1/namespaces/fleet-default/secrets").unwrap();
     secrets["items"].as_array().unwrap().iter().map(|secret| secret["metadata"]["name"].clone()).collect()
 }
@@ -83,7 +87,7 @@ fn an_app_waits_for_fleet_for_a_new_cluster_and_for_each_step_that_looks_ready()
     scene.until_it_says(&destroy, "a Bundle is still there");
     fleet.release(FleetStep::Deletion);
     destroy.wait().ok();
-    scene.wait_until("the uninstall", || fleet.installed(PROD, "web").is_none());
+    assert_eq!(scene.release("default", "web"), None);
 }
 
 #[test]
@@ -121,23 +125,19 @@ fn a_time_out_names_every_lagging_cluster_by_cause_and_a_late_success_ends_the_c
     scene.apply(fleet_app(&scene, "", &format!("{BOTH}; min_clusters = 14"))).ok();
 
     shops.iter().for_each(|shop| fleet.set_online(&format!("c-m-{shop}"), false));
-    fleet.edit_secret(EDGE, "web", "login", json!({"password": "aHVzaC1odXNo"}));
-    let says = |phrase: &str| helm_op(&scene).unwrap()["status"].to_string().contains(phrase);
-    scene.wait_until("the edit to show", || says("aHVzaC1odXNo"));
     let change = |body: &str| fleet_app(&scene, r#"greeting = "two""#, &format!("{BOTH}; {body}"));
     scene.apply(change("wait = false")).ok();
     scene.wait_until("prod", || {
-        helm_op(&scene).unwrap()["status"]["summary"]["waitApplied"] == 13 && greeting(&fleet, PROD) == "two"
+        helm_op(&scene).unwrap()["status"]["summary"]["waitApplied"] == 12 && greeting(&fleet, PROD) == "two"
     });
 
     let offline = shops.iter().map(|shop| format!("{shop}-prov")).collect::<Vec<_>>().join(", ");
     let impatient = change("timeouts {; update = \"10s\"; }");
-    scene
-        .begin(&impatient)
-        .wait()
-        .fails_with(&["Timed out", "1 of 14 clusters are ready", &format!("- {offline}: Its Fleet agent has not")])
-        .says(&["- edge-prov: Its Fleet agent", "Secret default/login", "helm.force"])
-        .never_says(&["aHVzaC1odXNo"]);
+    scene.begin(&impatient).wait().fails_with(&[
+        "Timed out",
+        "2 of 14 clusters are ready",
+        &format!("- {offline}: Its Fleet agent has not"),
+    ]);
     assert_eq!(fleet.helm_runs(PROD, "web"), 2, "only waiting again must not run Helm");
 
     let apply = scene.begin(change(r#"extra_spec = "helm: {force: true}""#));
@@ -154,9 +154,8 @@ fn a_time_out_names_every_lagging_cluster_by_cause_and_a_late_success_ends_the_c
 fn a_repo_waits_for_its_job_and_commit_on_an_older_fleet() {
     let scene = two_clusters(Version::V2_9, Cli::Tofu);
     let (fleet, git) = (scene.start_fleet(), scene.git_repo("site"));
-    let manifest = |text: &str| json!({"kind": "ConfigMap", "metadata": {"name": text}}).to_string();
-    let first = git.commit_files(&[("a/app.yaml", &manifest("one")), ("b/app.yaml", &manifest("one"))], "v1");
-    let second = git.commit_files(&[("a/app.yaml", &manifest("two"))], "v2");
+    let first = git.commit_files(&[("a/app.yaml", &config_map("one")), ("b/app.yaml", &config_map("other"))], "v1");
+    let second = git.commit_files(&[("a/app.yaml", &config_map("two"))], "v2");
     git.require_auth("robot", "right-password");
     let site = |password: &str, body: &str| {
         let login = format!("username = \"robot\"; password_wo = {password:?}");
@@ -170,7 +169,7 @@ fn a_repo_waits_for_its_job_and_commit_on_an_older_fleet() {
         .never_says(&["wrong-password"]);
     assert_eq!(secret_names(&scene).len(), 0);
     scene.converge(site("right-password", r#"git_revision = "v1"; paths = ["a", "b"]"#));
-    assert_eq!((running("site-b"), &scene.state(SITE)["commit"]), (Some(json!("one")), &json!(first)));
+    assert_eq!((running("site-b"), &scene.state(SITE)["commit"]), (Some(json!("other")), &json!(first)));
     assert!(!scene.tf.state().to_string().contains("right-password"));
 
     let steps = [
@@ -185,19 +184,19 @@ fn a_repo_waits_for_its_job_and_commit_on_an_older_fleet() {
         fleet.release(step);
     }
     apply.wait().ok().says(&["Paths are removed", "no longer lists \"b\"", "uninstalls there"]);
-    assert_eq!((running("site-a"), running("site-b")), (Some(json!("two")), None));
+    assert_eq!((running("site-a"), scene.release("default", "site-b")), (Some(json!("two")), None));
     assert_eq!(scene.state(SITE)["commit"], second);
 
     // The old password is revoked, and a poll with it fails, after the provider has looked and before it has written.
     let rotated = |body| site("next-password", &format!("credentials_wo_version = 2; {body}"));
     let writes = scene.count("PUT", "/gitrepos/site");
     scene.inject(Rule::on("PUT", "/gitrepos/site").times(usize::MAX).then(Fault::TooManyRequests { retry_after: 1 }));
-    fleet.hold(FleetStep::Poll);
     let apply = scene.begin(rotated(r#"git_revision = "v2"; paths = ["a"]"#));
     scene.wait_until("the write", || scene.count("PUT", "/gitrepos/site") > writes);
     git.require_auth("robot", "next-password");
     let status = || scene.kube().get(&format!("{WORKSPACE}/gitrepos/site")).unwrap()["status"].to_string();
     scene.wait_until("the failed poll", || status().contains("authentication required"));
+    fleet.hold(FleetStep::Poll);
     scene.clear_faults();
     scene.until_it_says(&apply, "It reports: authentication required");
     fleet.release(FleetStep::Poll);
@@ -212,7 +211,7 @@ fn a_repo_waits_for_its_job_and_commit_on_an_older_fleet() {
 fn a_repo_becomes_ready_on_a_fleet_that_passes_no_labels_on() {
     let scene = two_clusters(Version::V2_6, Cli::Tofu);
     let (fleet, git) = (scene.start_fleet(), scene.git_repo("site"));
-    git.commit_files(&[("a/app.yaml", "{kind: ConfigMap, metadata: {name: a}}")], "v1");
+    git.commit_files(&[("a/app.yaml", &config_map("a"))], "v1");
     let body = format!(r#"{BOTH}; paths = ["a"]"#);
     scene.converge(block("fleet_repo", "site", &[("name", "site"), ("git_repo", &git.url())], &body));
     assert_eq!([EDGE, PROD].map(|cluster| fleet.helm_runs(cluster, "site-a")), [1, 1]);

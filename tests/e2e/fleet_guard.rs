@@ -13,6 +13,7 @@ const ONLY_PROD: &str = r#"targets = [{cluster_labels = {env = "prod"}}]"#;
 fn a_claim_is_uninstalled_only_when_that_is_allowed() {
     let scene = two_clusters(Version::V2_15, Cli::Tofu);
     let fleet = scene.start_fleet();
+    scene.bind_all_claims();
     let store = |body: &str| fleet_app(&scene, "", &format!("chart_name = \"store\"; {body}"));
     scene.apply(store(BOTH)).ok();
     scene.tf.write(store(ONLY_PROD));
@@ -35,7 +36,8 @@ fn a_claim_is_uninstalled_only_when_that_is_allowed() {
 #[test]
 fn the_claims_of_a_stateful_set_count_and_keep_resources_only_once_it_has_arrived() {
     let scene = two_clusters(Version::V2_15, Cli::Tofu);
-    scene.repo("stable").publish(Chart::new("web", "1.0.0").named("set").file("templates/set.yaml", STATEFUL_SET));
+    let without_pods = STATEFUL_SET.replacen("spec: {", "spec: {replicas: 0,", 1);
+    scene.repo("stable").publish(Chart::new("web", "1.0.0").named("set").file("templates/set.yaml", &without_pods));
     let fleet = scene.start_fleet();
     let set = |body: &str| fleet_app(&scene, "", &format!("chart_name = \"set\"; {ONLY_PROD}; {body}"));
     scene.apply(set("")).ok();

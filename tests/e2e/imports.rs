@@ -3,6 +3,7 @@
 use std::fs;
 
 use sandbox::{CLUSTER, Cli, Version};
+use serde_json::json;
 
 use crate::scene::*;
 
@@ -67,4 +68,22 @@ fn the_import_of_a_catalog_prints_no_password_from_its_address() {
     let spec = &scene.catalog("mine").unwrap()["spec"];
     assert!(spec["url"] == private && spec["refreshInterval"] == 600, "{spec}");
     assert!(!scene.tf.state().to_string().contains(SECRET));
+}
+
+#[test]
+fn a_release_of_a_helm_chart_object_is_recognised() {
+    let scene = Scene::new();
+    scene.install_crd("helm.cattle.io/v1", "HelmChart", true);
+    let chart = json!({"apiVersion": "helm.cattle.io/v1", "kind": "HelmChart", "metadata": {"name": "web"}, "spec": {"targetNamespace": "shop"}});
+    scene.kube().create("/apis/helm.cattle.io/v1/namespaces/default/helmcharts", chart);
+    assert!(scene.by_hand("web", "1.0.0", &[]));
+
+    let list = format!("data \"rancherapps_apps\" \"all\" {{ cluster_id = {CLUSTER:?} }}\n");
+    scene
+        .apply(list + "output \"by\" { value = data.rancherapps_apps.all.apps[0].managed_by }\n")
+        .ok()
+        .says(&["by = \"rancher\""]);
+    let warning = ["A controller also manages the release", "HelmChart default/web"];
+    scene.plan(import(WEB, &format!("{CLUSTER}.shop/web")) + &web("", "")).says(&warning);
+    scene.apply(web("", "adopt_existing = true")).ok().says(&warning);
 }

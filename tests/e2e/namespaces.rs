@@ -38,3 +38,16 @@ fn the_namespace_is_labelled_before_helm_and_no_later_change_runs_helm() {
     assert_eq!(scene.runs(), ["install web", "install api"]);
     scene.plan(web("", r#"description = "a\u0000--dry-run""#)).fails_with(&["Invalid description"]);
 }
+
+#[test]
+fn a_namespace_that_is_being_deleted_is_made_again_in_its_project() {
+    let scene = Scene::new();
+    scene.create_shop();
+    let holder = "/api/v1/namespaces/shop/configmaps";
+    scene.kube().create(holder, json!({"metadata": {"name": "last", "finalizers": ["example.com/hold"]}}));
+    scene.kube().delete("/api/v1/namespaces/shop");
+    let apply = scene.begin(web("", r#"project_id = "p-default""#));
+    scene.until_it_says(&apply, "it is being deleted");
+    scene.kube().patch(&format!("{holder}/last"), json!({"metadata": {"finalizers": null}}));
+    apply.wait().ok().never_says(&["not moved"]);
+}

@@ -3,6 +3,7 @@
 use sandbox::{CLUSTER, Fault, Token};
 use serde_json::json;
 
+use crate::manifests::manifest;
 use crate::scene::*;
 
 #[test]
@@ -43,16 +44,18 @@ fn a_scoped_token_finds_its_cluster_by_id() {
 }
 
 #[test]
-fn a_member_whose_namespace_was_deleted_gets_the_cause_and_a_way_out() {
+fn a_member_whose_namespace_was_deleted_can_plan_apply_and_destroy() {
     let scene = Scene::new();
     scene.tf.env("RANCHER_TOKEN_KEY", scene.token(Token::Member));
-    scene.apply(web("", r#"project_id = "p-default""#)).ok();
+    let settings = "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings, namespace: shop}}\n";
+    let config =
+        web("", r#"project_id = "p-default""#) + &manifest("settings", settings, &format!("depends_on = [{WEB}]"));
+    scene.apply(config).ok();
     scene.delete_namespace("shop");
-    let cause = ["If the namespace was deleted", "state rm"];
-    scene.tf.plan().says(&cause).never_says(&["no longer exists"]);
-    let destroy = scene.tf.run(&["destroy", "-auto-approve", "-refresh=false"]).fails_with(&["Permission denied"]);
-    destroy.says(&cause).never_says(&["no longer exists"]);
-    scene.tf.run(&["state", "rm", WEB]).ok();
-    scene.tf.apply().ok();
-    assert_eq!(scene.statuses("web"), ["deployed"]);
+    scene.tf.apply().ok().says(&["1 added, 1 changed"]).never_says(&["Warning"]);
+    assert!(scene.statuses("web") == ["deployed"] && scene.uid("configmaps/settings").is_some());
+
+    scene.delete_namespace("shop");
+    scene.tf.run(&["destroy", "-auto-approve", "-refresh=false"]).ok().says(&["2 destroyed"]);
+    assert_eq!(scene.kube().get("/api/v1/namespaces/shop"), None);
 }

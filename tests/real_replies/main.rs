@@ -1,12 +1,14 @@
 //! The sandbox and the provider, held to replies recorded from a real Rancher 2.15.
 //!
-//! The recordings are not in this repository: `RANCHER_RECORDINGS` names their folder, and the tests run as
-//! `cargo test --test real_replies`.
+//! The recordings are not in this repository: `RANCHER_RECORDINGS` names their folder, beside which is a second one
+//! whose name adds `-more`. The tests run as `cargo test --test real_replies`.
 #![cfg(unix)]
 
 mod catalogs;
 mod compare;
 mod errors;
+mod fleet;
+mod kubernetes;
 mod operations;
 mod provider;
 mod recording;
@@ -29,4 +31,16 @@ fn the_sandbox_answers_as_the_real_server_did() {
     assert!(replay.differences.is_empty(), "the sandbox differs:\n{}", replay.differences.join("\n"));
     let left_out: Vec<_> = recording::names("").into_iter().filter(|name| !replay.compared.contains(name)).collect();
     assert_eq!(left_out, NOT_MODELLED);
+}
+
+#[test]
+fn the_sandbox_answers_as_the_real_fleet_and_the_real_cluster_did() {
+    let mut replay = Replay::start();
+    fleet::replay(&mut replay);
+    kubernetes::replay(&mut replay);
+    assert!(replay.differences.is_empty(), "the sandbox differs:\n{}", replay.differences.join("\n"));
+
+    let mut left_out = recording::names(recording::MORE);
+    left_out.retain(|name| !replay.compared.contains(name) && !name.starts_with("more/token-"));
+    assert_eq!(left_out, [""; 0]);
 }

@@ -42,20 +42,30 @@ impl Reply {
     }
 }
 
-fn folder() -> PathBuf {
-    std::env::var_os("RANCHER_RECORDINGS").expect("RANCHER_RECORDINGS names the folder of the recordings").into()
+/// The start of a name that is in the second folder, whose own name ends with `-more`.
+pub const MORE: &str = "more/";
+
+/// The folder, and the rest of the name.
+fn locate(name: &str) -> (PathBuf, &str) {
+    let first = std::env::var("RANCHER_RECORDINGS").expect("RANCHER_RECORDINGS names the folder of the recordings");
+    match name.strip_prefix(MORE) {
+        Some(rest) => (format!("{}-more", first.trim_end_matches('/')).into(), rest),
+        None => (first.into(), name),
+    }
 }
 
 pub fn load(name: &str) -> Recording {
-    let bytes = std::fs::read(folder().join(format!("{name}.json"))).unwrap_or_else(|error| panic!("{name}: {error}"));
+    let (folder, stem) = locate(name);
+    let bytes = std::fs::read(folder.join(format!("{stem}.json"))).unwrap_or_else(|error| panic!("{name}: {error}"));
     serde_json::from_slice(&bytes).unwrap_or_else(|error| panic!("{name}: {error}"))
 }
 
 /// The names that start with `prefix`, sorted.
 pub fn names(prefix: &str) -> Vec<String> {
-    let files = std::fs::read_dir(folder()).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
-    let names = files.filter_map(|file| file.strip_suffix(".json").map(String::from));
-    let mut names: Vec<_> = names.filter(|name| name.starts_with(prefix)).collect();
+    let (folder, start) = locate(prefix);
+    let files = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let names = files.filter_map(|file| Some(format!("{prefix}{}", file.strip_prefix(start)?.strip_suffix(".json")?)));
+    let mut names: Vec<_> = names.collect();
     names.sort();
     names
 }

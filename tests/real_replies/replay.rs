@@ -1,14 +1,14 @@
 //! Sends recorded requests to a sandbox, and collects how its replies differ.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use reqwest::{RequestBuilder, Response};
 use sandbox::{Chart, Sandbox, Token, Version};
 use serde_json::Value;
 
 use crate::compare;
-use crate::recording::{self, Reply, Request};
+use crate::recording::{self, Recording, Reply, Request};
 
 /// The id of the recorded cluster.
 const CLUSTER: &str = "c-wfwv2";
@@ -44,6 +44,24 @@ impl Replay {
         let reply = self.send(self.request(&recording::load(name).request));
         self.compare(name, &reply, &[]);
         reply
+    }
+
+    /// Repeats the recorded request until the controllers have got to the recorded state, or half a minute has passed.
+    /// Compares what `essence` leaves of each body.
+    pub fn settle(&mut self, name: &str, essence: impl Fn(&Value) -> Value) {
+        let Recording { request, reply } = recording::load(name);
+        let reduced =
+            |reply: &Reply| Reply { status: reply.status, body: essence(&reply.content()), ..Reply::default() };
+        let started = Instant::now();
+        let differences = loop {
+            let differences = compare::differences(&reduced(&reply), &reduced(&self.send(self.request(&request))), &[]);
+            if differences.is_empty() || started.elapsed() > Duration::from_secs(30) {
+                break differences;
+            }
+            std::thread::sleep(Duration::from_millis(100));
+        };
+        self.differences.extend(differences.into_iter().map(|difference| format!("{name}: {difference}")));
+        self.compared.insert(name.into());
     }
 
     /// See [`compare::differences`] for `except`.

@@ -15,7 +15,7 @@ use crate::rancher::{ApiError, ErrorKind};
 use crate::wait::{Pending, Probe, Waiter};
 
 /// What `helm install` would take from `crds/` for this chart and these values.
-async fn read(waiter: &Waiter, content: &Content) -> Result<Vec<Declared>, Error> {
+pub(super) async fn read(waiter: &Waiter, content: &Content) -> Result<Vec<Declared>, Error> {
     let Content { repo, chart_name, version, values, .. } = content;
     let packed = waiter
         .ask(format!("the archive of chart {chart_name}"), || waiter.api().chart_archive(repo, chart_name, version))
@@ -55,17 +55,19 @@ async fn apply_one(waiter: &Waiter, release: &ReleaseId, crd: &Declared) -> Prob
 /// Empty if the chart cannot be read: the kinds are then waited for like any others.
 pub(super) async fn providing(waiter: &Waiter, content: &Content, kinds: &[(String, String)]) -> Vec<String> {
     let mut crds = read(waiter, content).await.unwrap_or_default();
-    crds.retain(|crd| kinds.iter().any(|(api_version, kind)| defines(&crd.body, api_version, kind)));
+    crds.retain(|crd| kinds.iter().any(|(api_version, kind)| served_version(&crd.body, api_version, kind).is_some()));
     crds.into_iter().map(|crd| crd.reference.name).collect()
 }
 
-fn defines(crd: &Value, api_version: &str, kind: &str) -> bool {
-    let spec = &crd["spec"];
-    let Some((group, version)) = api_version.split_once('/') else { return false };
-    let mut versions = spec["versions"].as_array().into_iter().flatten();
-    spec["group"] == group
-        && spec["names"]["kind"] == kind
-        && versions.any(|found| found["name"] == version && found["served"] == true)
+/// The schema that one of `crds` gives a kind.
+pub(super) fn schema<'a>(crds: &'a [Declared], api_version: &str, kind: &str) -> Option<&'a Value> {
+    crds.iter().find_map(|crd| Some(&served_version(&crd.body, api_version, kind)?["schema"]["openAPIV3Schema"]))
+}
+
+fn served_version<'a>(crd: &'a Value, api_version: &str, kind: &str) -> Option<&'a Value> {
+    let (spec, (group, version)) = (&crd["spec"], api_version.split_once('/')?);
+    let versions = spec["versions"].as_array().filter(|_| spec["group"] == group && spec["names"]["kind"] == kind)?;
+    versions.iter().find(|found| found["name"] == version && found["served"] == true)
 }
 
 #[cfg(test)]
@@ -77,9 +79,9 @@ mod tests {
         let crd =
             "spec: {group: a.io, names: {kind: Cog}, versions: [{name: v1, served: false}, {name: v2, served: true}]}";
         let crd: Value = serde_norway::from_str(crd).unwrap();
-        assert!(defines(&crd, "a.io/v2", "Cog"));
+        assert!(served_version(&crd, "a.io/v2", "Cog").is_some());
         for (api_version, kind) in [("a.io/v1", "Cog"), ("a.io/v2", "Gear"), ("b.io/v2", "Cog"), ("v2", "Cog")] {
-            assert!(!defines(&crd, api_version, kind), "{api_version} {kind}");
+            assert!(served_version(&crd, api_version, kind).is_none(), "{api_version} {kind}");
         }
     }
 }

@@ -7,16 +7,20 @@ use super::engine::Role;
 use super::executor::{Finished, Task, execute};
 use super::session::CrdChartId;
 use super::wanted::Source;
-use super::{Error, Failed, Forecast, Notice, ReleaseHistory, ReleaseId, Session, WantedRelease, crd_charts, globals};
+use super::{
+    Error, Failed, Forecast, Notice, ReleaseHistory, ReleaseId, Session, WantedRelease, controllers, crd_charts,
+    globals,
+};
 use crate::catalog::index::chart;
 use crate::helm::archive::Archive;
 use crate::helm::chart::Chart;
 use crate::helm::values::KeyPaths;
 use crate::kube::prerequisites;
 use crate::ownership::{self, Adoption, Claim, Relation};
+use crate::rancher::kube::project_of;
 use crate::rancher::releases::Revisions;
 use crate::rancher::{ErrorKind, Optional};
-use crate::wait::{Facts, Failure, Waiter};
+use crate::wait::{Facts, Failure, Pending, Waiter};
 
 /// Where the chart of `wanted` goes when it is asked for at `typed`, and how installing it there went.
 pub async fn create(
@@ -45,7 +49,7 @@ pub async fn update(
     deploy(session, release, wanted, Role::Update, me).await
 }
 
-/// Restores the objects of a deployed release and waits for them, as far as `wanted` asks. It never runs Helm.
+/// Applies a deployed release's CRDs, restores its objects and waits for them, as far as `wanted` asks. It never runs Helm.
 pub async fn update_objects(
     session: &Session,
     release: &ReleaseId,
@@ -73,6 +77,14 @@ async fn deploy(
         let is_refused = Forecast { wanted, history: &history, facts }.refusal(release, me, role).is_some();
         if history.installed().is_some() && !is_refused {
             label_namespace(&session.waiter, release, wanted).await?;
+        }
+    }
+    if me.adoption != Adoption::Never && role == Role::Create {
+        let history = ReleaseHistory::wait(&session.waiter, release, Revisions::Current).await?;
+        if let Some(newest) = history.installed()
+            && let Some(warning) = controllers::warning(&session.waiter, release, newest).await?
+        {
+            session.waiter.warn(warning);
         }
     }
     let prepare =
@@ -111,7 +123,10 @@ pub async fn place_in_project(session: &Session, release: &ReleaseId, project: O
     let Some(wanted) = project else { return Ok(()) };
     let (api, facts) = (session.waiter.api(), session.waiter.facts().await?);
     let observe = || async {
-        let found = api.namespace_project(&release.namespace).await.none_on(&[ErrorKind::Forbidden])?.flatten();
+        let found = api.namespace(&release.namespace).await.none_on(&[ErrorKind::Forbidden])?.flatten();
+        if found.as_ref().is_some_and(|found| found.deletion_timestamp.is_some()) {
+            return Pending::expected("it is being deleted, and will then be created again").not_ready();
+        }
         if found.is_none() && !facts.projects.ids.contains(wanted) {
             prerequisites::project(&session.waiter, wanted).await?;
         }
@@ -121,7 +136,7 @@ pub async fn place_in_project(session: &Session, release: &ReleaseId, project: O
             // A token may have rights in a namespace that it can neither read nor create. If not, they may yet come.
             ReleaseHistory::read(api, release, Revisions::Current).await?;
         }
-        Ok(found)
+        Ok(found.as_ref().map(project_of))
     };
     let found = session.waiter.until(format!("namespace {}", release.namespace), observe).await?;
     if let Some(found) = found.filter(|found| found != wanted) {

@@ -1,6 +1,7 @@
 //! What can go wrong with a release, and what the user should hear of even when nothing did.
 
 use super::ReleaseId;
+use super::fields::{self, DroppedField};
 use crate::app::runner::Sizes;
 use crate::helm::archive::ArchiveError;
 use crate::helm::manifest::ObjectRef;
@@ -8,7 +9,7 @@ use crate::helm::placeholders::KEPT;
 use crate::helm::values::KeyPaths;
 use crate::kube::drift::Refused;
 use crate::kube::wait::Unhealthy;
-use crate::plugin::{Headline, Reportable, headline};
+use crate::plugin::{Headline, Reportable, headline, list};
 use crate::wait::Failure;
 
 #[derive(Debug, thiserror::Error)]
@@ -49,9 +50,15 @@ pub enum Error {
         crds.join(", ")
     )]
     MissingOwnCrd { release: ReleaseId, crds: Vec<String> },
+    #[error(
+        "The cluster does not know these fields, so it has dropped them from the objects of {release}:\n{}\n\n{}",
+        list(fields),
+        fields::advice(fields)
+    )]
+    UnknownFields { release: ReleaseId, fields: Vec<DroppedField> },
     #[error("The cluster refused a file of the chart's `crds/` folder, so {release} was not upgraded.\n\n{refused}")]
     CrdRefused { release: ReleaseId, refused: Box<Refused> },
-    #[error("`upgrade_crds` cannot read the chart {chart}: {error}.")]
+    #[error("The provider cannot read the `crds/` folder of the chart {chart}: {error}.")]
     Archive { chart: String, error: ArchiveError },
     #[error("{wait}\n\nHelm's last run on {release} said:\n\n{log}")]
     MissingPrerequisite { release: ReleaseId, wait: String, log: String },
@@ -116,6 +123,7 @@ impl Reportable for Error {
             Self::ChangedSincePlan { .. } => headline!("Release changed since the plan"),
             Self::MissingOwnCrd { .. } => headline!("Upgrade needs a new CRD"),
             Self::CrdRefused { .. } | Self::Archive { .. } => headline!("CRD not applied").on("upgrade_crds"),
+            Self::UnknownFields { .. } => headline!("Cluster does not know a field"),
             Self::TooLate { .. } => headline!("Timed out"),
             Self::TooLarge { .. } => headline!("Chart and values are too large"),
             Self::NothingToKeep { .. } => headline!("No installed value to keep"),
@@ -163,6 +171,14 @@ pub enum Notice {
     RemovedKinds(ReleaseId, String),
     #[error("Objects of {0} could not be compared with the release, so their drift is neither shown nor repaired. {1}")]
     DriftNotChecked(ReleaseId, String),
+    #[error(
+        "The chart of {release} sets fields that the cluster does not know, so the cluster has dropped them:\n{}\n\nThey do \
+         not come from your values. If the chart needs them, tell its authors.",
+        list(fields)
+    )]
+    UnknownFields { release: ReleaseId, fields: Vec<DroppedField> },
+    #[error("Helm's log for {0} cannot be read, so the provider could not check that the cluster knows every field.")]
+    FieldsNotChecked(ReleaseId),
     #[error("An operation on {0} was cancelled before Helm ran, because {1}.")]
     Cancelled(ReleaseId, String),
     #[error(
@@ -233,6 +249,8 @@ impl Reportable for Notice {
             Self::NotMoved(_) => headline!("Release keeps its names").on("name"),
             Self::Unfinished(_) => headline!("Operation not finished"),
             Self::DriftNotChecked(..) => headline!("Drift not checked").on("repair_drift"),
+            Self::UnknownFields { .. } => headline!("Chart sets an unknown field"),
+            Self::FieldsNotChecked(_) => headline!("Fields not checked"),
             Self::Cancelled(..) => headline!("Operation cancelled"),
             Self::MarksRefused(_) => headline!("Holders not recorded"),
             Self::CrdChartUpgraded(..) => headline!("CRD chart upgraded"),

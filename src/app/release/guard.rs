@@ -4,18 +4,16 @@
 
 use serde_json::json;
 
-use super::operation::deployed_objects;
 use super::{ReleaseHistory, ReleaseId};
 use crate::helm::manifest::{self, Declared, ObjectRef, RESOURCE_POLICY, is_built_in};
 use crate::kube::drift::{RELEASE_NAME, RELEASE_NAMESPACE};
-use crate::kube::guard::{self, CannotKeep, Deletion, DeletionPolicy, Kept, Survey};
+use crate::kube::guard::{
+    self, CannotKeep, Deletion, DeletionPolicy, KEPT_BY_PROVIDER, Kept, Survey, is_kept_by_chart,
+};
 use crate::rancher::objects::AnyObject;
 use crate::rancher::releases::Revision;
 use crate::rancher::{ErrorKind, Optional};
 use crate::wait::{Failure, OUTDATED, Waiter, Written};
-
-/// Tells the provider's annotation from the chart's own, so that `deletion_policy = "delete"` can take it back.
-const KEPT_BY_PROVIDER: &str = "rancherapps/kept";
 
 pub struct Protection {
     pub kept: Vec<Kept>,
@@ -37,15 +35,6 @@ pub fn may_hold_data(revision: &Revision) -> bool {
     }
 }
 
-fn is_kept_by_chart(object: &Declared) -> bool {
-    object.is_kept() && object.body["metadata"]["annotations"][KEPT_BY_PROVIDER].is_null()
-}
-
-fn declared(revision: &Revision) -> Vec<Declared> {
-    let names = || revision.objects().into_iter().flatten().map(Declared::named).collect();
-    revision.manifest().map_or_else(names, manifest::readable)
-}
-
 /// What `policy` keeps if the objects of `revision` that `is_leaving` accepts are deleted. Changes nothing.
 pub async fn survey(
     waiter: &Waiter,
@@ -54,10 +43,11 @@ pub async fn survey(
     policy: DeletionPolicy,
     is_leaving: impl Fn(&ObjectRef) -> bool,
 ) -> Result<Survey, Failure> {
-    let own = declared(revision);
+    let own = revision.readable_objects();
     let objects: Vec<_> = own.iter().map(|own| own.reference.clone()).filter(&is_leaving).collect();
     let staying: Vec<_> = own.iter().filter(|own| is_kept_by_chart(own)).map(|own| own.reference.clone()).collect();
-    let with_hooks: Vec<_> = deployed_objects(revision)
+    let with_hooks: Vec<_> = revision
+        .deployed_objects()
         .iter()
         .filter(|object| is_leaving(object) && !object.is_among(&staying))
         .map(|object| object.or_in(&release.namespace))
@@ -88,7 +78,7 @@ pub async fn before_uninstall(
         }
         object
     };
-    let first_to_mark = declared(newest).into_iter().find(|object| mark(object.clone()) != *object);
+    let first_to_mark = newest.readable_objects().into_iter().find(|object| mark(object.clone()) != *object);
     let mut written = None;
     if let Some(object) = first_to_mark.map(|object| object.reference.or_in(&release.namespace)) {
         if newest.manifest().is_none() {
@@ -108,59 +98,14 @@ pub async fn before_uninstall(
     Ok(Protection { kept: survey.kept, written })
 }
 
-/// Only Helm knows which objects an upgrade drops, so each is protected as if it alone were dropped.
 pub async fn before_upgrade(
     waiter: &Waiter,
     release: &ReleaseId,
     history: &ReleaseHistory,
     policy: DeletionPolicy,
 ) -> Result<Protection, Failure> {
-    let mut own: Vec<_> = history.revisions.iter().flat_map(declared).collect();
-    own.sort_by(|one, other| one.reference.cmp(&other.reference));
-    own.dedup_by(|one, other| one.reference == other.reference);
-    let objects: Vec<_> = own.iter().map(|own| own.reference.clone()).collect();
-    // Even `delete` must know what is data, to take back what an earlier upgrade has written.
-    let everything = DeletionPolicy::KeepData;
-    let deletion = Deletion {
-        policy: everything,
-        objects: &objects,
-        own: &own,
-        namespace: &release.namespace,
-        goes_too: &|_| false,
-    };
-    let mut survey = deletion.survey(waiter).await?;
-    for Kept { object, reason, .. } in survey.kept.iter().filter(|kept| kept.made_by.is_none()) {
-        if !own.iter().any(|own| own.reference.is_same_as(object) && is_kept_by_chart(own)) {
-            mark_live(waiter, object, reason.holds_under(policy)).await?;
-        }
-    }
-    if policy != DeletionPolicy::Delete {
-        survey.release_claims(waiter).await?;
-    }
-    survey.kept.retain(|kept| kept.reason.holds_under(policy));
-    Ok(Protection { kept: survey.kept, written: None })
-}
-
-async fn mark_live(waiter: &Waiter, object: &ObjectRef, is_kept: bool) -> Result<(), Failure> {
-    let write = || async {
-        let Some(path) = waiter.api().locate_in_any_version(object, "").await? else { return Ok(()) };
-        let annotations = match waiter.api().object(&path).await.none_on(&[ErrorKind::Forbidden])? {
-            Some(None) => return Ok(()),
-            found => found.flatten().map(|live| live.metadata.annotations).unwrap_or_default(),
-        };
-        let is_as_wanted = match is_kept {
-            true => annotations.get(RESOURCE_POLICY).is_some_and(|policy| policy == "keep"),
-            false => !annotations.contains_key(KEPT_BY_PROVIDER),
-        };
-        if !is_as_wanted {
-            let edits =
-                json!({RESOURCE_POLICY: is_kept.then_some("keep"), KEPT_BY_PROVIDER: is_kept.then_some("true")});
-            let patched = waiter.api().patch_object(&path, &json!({"metadata": {"annotations": edits}})).await;
-            patched.optional().map_err(|error| CannotKeep::hold(object, error))?;
-        }
-        Ok(())
-    };
-    waiter.until(object.to_string(), write).await
+    let kept = guard::protect_from_upgrade(waiter, &history.revisions, &release.namespace, policy).await?.kept;
+    Ok(Protection { kept, written: None })
 }
 
 /// Lets `next` take the objects that were kept of `old`, the same chart under another name or in another namespace.
@@ -192,7 +137,7 @@ pub fn left_behind(mut kept: Vec<Kept>, release: &ReleaseId, history: &ReleaseHi
     if !kept.is_empty() {
         let present: Vec<_> = history
             .installed()
-            .map(declared)
+            .map(Revision::readable_objects)
             .into_iter()
             .flatten()
             .map(|it| it.reference.or_in(&release.namespace))

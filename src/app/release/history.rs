@@ -71,7 +71,11 @@ impl ReleaseHistory {
 
     /// Reads through passing faults. An absent App counts only if it stays absent.
     pub async fn wait(waiter: &Waiter, release: &ReleaseId, which: Revisions) -> Result<Self, Failure> {
-        let read = || waiter.ask(release.waiting_for(), || Self::read(waiter.api(), release, which));
+        let once = || async {
+            let history = Self::read(waiter.api(), release, which).await;
+            Ok(waiter.api().unless_namespace_is_gone(&release.namespace, history).await?.unwrap_or_default())
+        };
+        let read = || waiter.until(release.waiting_for(), once);
         let history = read().await?;
         if !history.is_app_only() || history.newest().is_some() {
             return Ok(history);
@@ -83,6 +87,11 @@ impl ReleaseHistory {
     /// Whether the token may not read Secrets, so that this is only Rancher's App.
     pub fn is_app_only(&self) -> bool {
         self.view == Visibility::App
+    }
+
+    /// Whether nothing in it points to a run of Helm that has not ended.
+    pub(super) fn is_at_rest(&self) -> bool {
+        self.request().is_none() && !self.newest().is_some_and(|newest| newest.status().is_pending())
     }
 
     pub fn has_marks(&self) -> bool {

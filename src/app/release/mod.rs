@@ -4,6 +4,7 @@
 //! that performs its steps. `deploy` and `destroy` are the ways in.
 
 mod advice;
+pub mod controllers;
 mod crd_charts;
 mod crds;
 mod deploy;
@@ -11,6 +12,7 @@ mod destroy;
 mod engine;
 mod error;
 mod executor;
+mod fields;
 mod forecast;
 pub mod globals;
 pub mod guard;

@@ -3,8 +3,6 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use tokio::time::Instant;
-
 use super::engine::{self, Author, InstalledRelease, MarksState, Observed, ServiceHistory};
 use super::history::is_rollback;
 use super::marks::{self, Secrets};
@@ -58,7 +56,6 @@ pub struct LiveOperation {
 pub struct ReleaseSnapshot {
     pub history: ReleaseHistory,
     pub operation: Option<LiveOperation>,
-    pub taken: Instant,
     /// Empty where the token cannot correct them.
     pub removed_kinds: Vec<RemovedKind>,
     /// Proven never to have served, and to have none of its objects.
@@ -161,7 +158,6 @@ impl ReleaseSnapshot {
         Self {
             history,
             operation: None,
-            taken: Instant::now(),
             removed_kinds: Vec::new(),
             is_empty: false,
             maybe_running: false,
@@ -199,6 +195,8 @@ impl ReleaseSnapshot {
             life: if history.has_served() { ServiceHistory::Served } else { never_served },
             installed_by_this_run: self.is_installed_by(requests),
             maybe_running: self.maybe_running,
+            is_unchecked: requests.author_of(newest) == Author::ThisRun
+                || history.request().is_some_and(|request| marks::get(newest, marks::REQUEST) == Some(&request.marker)),
             same_chart: comparison.same_chart,
             content: comparison.content,
             can_roll_back: history.last_good().is_some_and(|good| good.values.is_some()),

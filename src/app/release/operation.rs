@@ -25,7 +25,10 @@ const REQUEST_LIFETIME: Duration = Duration::from_secs(90);
 
 pub enum Outcome {
     /// Confirmed against the release.
-    Succeeded(Box<ReleaseHistory>),
+    Succeeded {
+        history: Box<ReleaseHistory>,
+        process: Option<HelmProcess>,
+    },
     Failed(HelmFailure),
     /// Helm gave no verdict of its own. Observing again shows what is left to do.
     NoVerdict(&'static str),
@@ -140,7 +143,7 @@ impl HelmRequest<'_> {
         if self.uninstalls() {
             return self.before.newest().map(uninstall_hooks).unwrap_or_default();
         }
-        ours.map(deployed_objects).unwrap_or_default()
+        ours.map(Revision::deployed_objects).unwrap_or_default()
     }
 
     async fn read_awaited(&self, marker: &str) -> Vec<ObjectRef> {
@@ -246,7 +249,7 @@ impl HelmRequest<'_> {
             ours.is_some_and(|ours| ours.status() == Status::Deployed)
         };
         if has_succeeded {
-            return Ok(Outcome::Succeeded(Box::new(history)));
+            return Ok(Outcome::Succeeded { history: Box::new(history), process: ended.process.clone() });
         }
         let Output { log: text, has_died } = match &ended.process {
             Some(process) => ended.output.get_or_try_init(|| self.runner.output(self.waiter, process)).await?,
@@ -285,12 +288,6 @@ impl HelmRequest<'_> {
 /// The end of Helm's output. It is masked before it is cut, or half a secret could stay.
 pub fn masked_tail(output: &str) -> String {
     log::tail(&crate::redact::scrub(output))
-}
-
-/// What an install or upgrade to this revision makes, hooks first.
-pub fn deployed_objects(revision: &Revision) -> Vec<ObjectRef> {
-    let events = ["pre-install", "post-install", "pre-upgrade", "post-upgrade"];
-    [revision.hook_objects(&events), revision.objects().unwrap_or_default()].concat()
 }
 
 pub fn uninstall_hooks(revision: &Revision) -> Vec<ObjectRef> {

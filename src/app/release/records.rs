@@ -17,8 +17,8 @@ async fn conditionally<F: Future<Output = Result<(), ApiError>> + Send>(
     waiter.until(WAITING_FOR, || async { Ok(write().await.none_on(&OUTDATED)?.into()) }).await
 }
 
-pub async fn mark_failed(waiter: &Waiter, revision: &Revision) -> Result<Written, Failure> {
-    conditionally(waiter, || waiter.api().mark_failed(revision, "No Helm was running any more")).await
+pub async fn mark_failed(waiter: &Waiter, revision: &Revision, description: &str) -> Result<Written, Failure> {
+    conditionally(waiter, || waiter.api().mark_failed(revision, description)).await
 }
 
 /// Oldest first, so that an interruption leaves the revision that the decision was about.

@@ -17,6 +17,7 @@ pub struct Capabilities {
 }
 
 /// One run of Helm that has begun.
+#[derive(Clone)]
 pub struct HelmProcess {
     pub namespace: String,
     pub id: String,

@@ -11,7 +11,7 @@ use crate::wait::{Failure, Pending, Probe, Waiter};
 
 /// A watch shows the end of an operation at once. These polls are for a proxy that silently stalls the watch, and for
 /// what only the pod shows: that it cannot start, or that it has ended while Rancher does not update the Operation.
-const FIRST_POLL: Duration = Duration::from_secs(2);
+const FIRST_POLL: Duration = Duration::from_secs(4);
 const SLOWEST_POLL: Duration = Duration::from_secs(15);
 /// How long Rancher is given to copy the exit code of a pod to its Operation.
 const STATUS_LAG: Duration = Duration::from_secs(2);

@@ -127,7 +127,10 @@ pub async fn listed(
         Unfiltered::Found(hidden) => hidden,
         Unfiltered::NoChart if offered.is_empty() => {
             let near = index::near_names(&chart, filtered.names());
-            return Err(CatalogError::ChartMissing { repo: query.repo.clone(), chart, near, note }.into());
+            let is_http = repo.spec.settings.git_repo.is_empty() && !repo.spec.settings.is_oci();
+            let limit =
+                if is_http && server.has(server_version::INDEX_LIMIT) { super::error::INDEX_IS_CUT } else { "" };
+            return Err(CatalogError::ChartMissing { repo: query.repo.clone(), chart, near, note, limit }.into());
         }
         Unfiltered::NoChart | Unfiltered::NoVersion => {
             return Err(CatalogError::VersionMissing { chart, wanted: query.version.to_string(), offered, note }.into());

@@ -6,6 +6,7 @@ use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 use tokio::time::Instant;
 
+use crate::rancher::BARE_STATUS;
 use crate::rancher::kube::timestamp;
 use crate::rancher::repo::ClusterRepo;
 use crate::rancher::server_version::{self, ServerVersion};
@@ -68,6 +69,9 @@ pub enum Fault {
     CredentialsRefused,
     /// An error page in reply to a request with credentials. Rancher does not look at the HTTP status.
     ProbablyCredentials,
+    /// An error page from an address that has never given an index. A server that is starting can send one too.
+    ProbablyAddress,
+    NoSuchRepository,
     NoSuchBranchOrTag,
     Misconfigured,
     RateLimited,
@@ -94,21 +98,35 @@ const MISTAKES: [&str; 5] = [
     "Host key verification failed",
     "invalid git URL",
 ];
+/// What Rancher says of backoff settings that contradict each other, or its defaults.
+const BACKOFF: &str = "maxWait must be greater than or equal to minWait";
 const RATE_LIMITS: [&str; 3] = ["error 429", "status code 429", "returned error: 429"];
+
+/// From Rancher 2.16, all that is said of an HTTP repository's refusal is its status.
+fn bare_status(message: &str) -> Option<u16> {
+    let status = message.strip_prefix("HTTP ").and_then(|rest| rest.strip_suffix(BARE_STATUS)?.strip_suffix(": "));
+    status.unwrap_or(message).parse().ok()
+}
 
 impl Fault {
     /// Rancher passes on only the text of the error.
     pub fn of(message: &str, repo: &ClusterRepo) -> Self {
         let says = |signs: &[&str]| signs.iter().any(|sign| message.contains(sign));
-        if says(&RATE_LIMITS) {
+        let status = bare_status(message);
+        if says(&RATE_LIMITS) || status == Some(429) {
             Self::RateLimited
-        } else if says(&REFUSALS) || message.contains("basic credential not found") {
+        } else if says(&REFUSALS) || message.contains("basic credential not found") || matches!(status, Some(401 | 403))
+        {
             Self::CredentialsRefused
         } else if says(&ERROR_PAGES) && repo.spec.settings.has_credentials() {
             Self::ProbablyCredentials
+        } else if says(&ERROR_PAGES) && !serves_its_source(repo) {
+            Self::ProbablyAddress
+        } else if status == Some(404) || (message.contains("fatal: repository '") && message.contains("' not found")) {
+            Self::NoSuchRepository
         } else if says(&MISSING_REVISIONS) && (message.contains("not found") || message.contains("remote ref")) {
             Self::NoSuchBranchOrTag
-        } else if says(&MISTAKES) {
+        } else if says(&MISTAKES) || message.contains(BACKOFF) {
             Self::Misconfigured
         } else {
             Self::Unavailable
@@ -126,10 +144,18 @@ impl Fault {
                  credentials. Correct the Secret that `secret_name` names, or `username` and `password_wo`, and apply \
                  again. If the credentials are right, check `url`."
             }
+            Self::ProbablyAddress => {
+                "The address does not give an index. Check `url`. If the repository is private, set `username` and \
+                 `password_wo`. If it needs longer to start, increase the provider's `timeout`, of which this error gets a \
+                 quarter."
+            }
+            Self::NoSuchRepository => {
+                "Check `url` or `git_repo`. A private repository can give this answer when the credentials are missing."
+            }
             Self::NoSuchBranchOrTag => "Set `git_branch`, or the tag in `url`, to one that exists.",
             Self::Misconfigured => {
                 "Check `url` and `ca_bundle`, or `git_repo` and `ssh_known_hosts`. A registry that does not use TLS \
-                 needs `insecure_plain_http = true`."
+                 needs `insecure_plain_http = true`. `exponential_backoff_max_wait` must be at least the minimum."
             }
             Self::RateLimited => {
                 "Rancher continues when the registry allows it. To wait longer, increase the resource's `timeouts`. If \
@@ -149,9 +175,9 @@ impl Fault {
             // A few refused passwords can lock an account.
             Self::CredentialsRefused => [3].get(retries).copied(),
             Self::ProbablyCredentials => [4, 26].get(retries).copied(),
-            Self::NoSuchBranchOrTag | Self::Misconfigured => [2, 4, 6].get(retries).copied(),
+            Self::NoSuchRepository | Self::NoSuchBranchOrTag | Self::Misconfigured => [2, 4, 6].get(retries).copied(),
             Self::RateLimited => repeating_last(&[15, 30, 60]),
-            Self::Unavailable => repeating_last(&[0, 1, 2, 4, 8, 10]),
+            Self::ProbablyAddress | Self::Unavailable => repeating_last(&[0, 1, 2, 4, 8, 10]),
         };
         seconds.map(Duration::from_secs)
     }
@@ -169,12 +195,13 @@ pub enum Next {
 pub struct Retries {
     pub fault: Fault,
     count: usize,
+    first: Instant,
     latest: Instant,
 }
 
 impl Retries {
     pub fn new(fault: Fault) -> Self {
-        Self { fault, count: 0, latest: Instant::now() }
+        Self { fault, count: 0, first: Instant::now(), latest: Instant::now() }
     }
 
     /// `result_delay` is how long the result of the last try may take to show.
@@ -184,6 +211,11 @@ impl Retries {
             None if self.latest.elapsed() >= result_delay => Next::GiveUp,
             _ => Next::Wait,
         }
+    }
+
+    /// Whether a fault that is more often a mistake than a late start has had its share of the provider's `timeout`.
+    pub fn is_overdue(&self, timeout: Duration) -> bool {
+        self.fault == Fault::ProbablyAddress && self.first.elapsed() >= timeout / 4
     }
 
     pub fn count(&self) -> usize {
@@ -254,9 +286,13 @@ mod tests {
             (&private, "fatal: Authentication failed for 'https://a/'", Fault::CredentialsRefused),
             (&private, "failed to parse response from https://a/index.yaml", Fault::ProbablyCredentials),
             (&private, "gzip: invalid header", Fault::ProbablyCredentials),
-            (&public, "failed to parse response from https://a/index.yaml", Fault::Unavailable),
+            (&public, "failed to parse response from https://a/index.yaml", Fault::ProbablyAddress),
+            (&private, "401", Fault::CredentialsRefused),
+            (&public, "404", Fault::NoSuchRepository),
+            (&public, "503", Fault::Unavailable),
+            (&private, &format!("HTTP 403: {BARE_STATUS}"), Fault::CredentialsRefused),
             (&private, "dial tcp 127.0.0.1:80: connect: connection refused", Fault::Unavailable),
-            (&public, "fatal: repository 'https://a/' not found", Fault::Unavailable),
+            (&public, "fatal: repository 'https://a/' not found", Fault::NoSuchRepository),
             (&public, "fatal: Remote branch nope not found in upstream origin", Fault::NoSuchBranchOrTag),
             (&public, "fatal: couldn't find remote ref nope", Fault::NoSuchBranchOrTag),
             (&public, r#"failed to perform "FetchReference" on source: a/b:9: not found"#, Fault::NoSuchBranchOrTag),

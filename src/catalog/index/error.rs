@@ -33,14 +33,16 @@ pub enum CatalogError {
          repository's owner correct the index."
     )]
     IndexDisagrees { repo: String, listed: String, packed: String },
-    #[error("The catalog {repo:?} has no chart {chart:?}{note}.{}", listing(" Similar names: ", near))]
-    ChartMissing { repo: String, chart: String, near: Vec<String>, note: &'static str },
+    #[error("The catalog {repo:?} has no chart {chart:?}{note}.{}{limit}", listing(" Similar names: ", near))]
+    ChartMissing { repo: String, chart: String, near: Vec<String>, note: &'static str, limit: &'static str },
     #[error("The chart {chart:?} has nothing that matches {wanted}{note}.{}", listing(FITTING, offered))]
     VersionMissing { chart: String, wanted: String, offered: Vec<String>, note: &'static str },
     #[error("The chart {chart:?} {version} {why}.{}", listing(FITTING, offered))]
     Incompatible { chart: String, version: String, why: String, offered: Vec<String> },
 }
 
+pub const INDEX_IS_CUT: &str = " This Rancher reads only the first 5 MiB of an HTTP repository's index. If the index is \
+    larger, use the charts from an OCI registry or from git.";
 const FITTING: &str = " These versions fit this cluster: ";
 
 fn listing(opening: &str, items: &[String]) -> String {
@@ -63,6 +65,7 @@ impl Reportable for CatalogError {
             Self::Disabled(_) => headline!("Catalog is disabled").on("repo_name"),
             Self::Download { fault, .. } | Self::Archive { fault, .. } => match fault {
                 Fault::CredentialsRefused | Fault::ProbablyCredentials => headline!("Catalog credentials refused"),
+                Fault::ProbablyAddress | Fault::NoSuchRepository => headline!("Repository not found"),
                 Fault::NoSuchBranchOrTag => headline!("Branch or tag not found"),
                 Fault::Misconfigured => headline!("Catalog settings do not work"),
                 Fault::RateLimited => headline!("Registry limits requests"),

@@ -6,11 +6,11 @@ use std::time::Duration;
 use super::cache::{CatalogCache, DownloadId, DownloadRetries, FetchedIndex};
 use super::download::{self, Fault, Next, Retries, force_time};
 pub use super::download::{Indexing, indexing};
-use super::error::CatalogError;
+use super::error::{CatalogError, INDEX_IS_CUT};
 use crate::helm::index::Index;
 use crate::plugin::{Message, headline};
 use crate::rancher::repo::{ClusterRepo, IndexView};
-use crate::rancher::server_version::ServerVersion;
+use crate::rancher::server_version::{INDEX_LIMIT, ServerVersion};
 use crate::rancher::{ErrorKind, Optional};
 use crate::wait::{Clock, Failure, NotReady, Pending, Probe, Server, Waiter};
 
@@ -93,6 +93,8 @@ fn downloading<T>(name: &str) -> Probe<T> {
 async fn retry_download(waiter: &Waiter, repo: &ClusterRepo, server: &ServerVersion, message: String) -> Probe<()> {
     let (name, fault) = (&repo.metadata.name, Fault::of(&message, repo));
     let why = format!("the download of {name} fails: {message}");
+    let is_cut = server.has(INDEX_LIMIT) && message.contains("failed to parse response");
+    let message = if is_cut { format!("{message}.{INDEX_IS_CUT}") } else { message };
     let failure = CatalogError::Download { repo: name.clone(), fault, message };
     let pending = held_by(fault, why, failure.clone());
     // Any change of the spec would cancel Rancher's back-off.
@@ -114,6 +116,7 @@ async fn retry_download(waiter: &Waiter, repo: &ClusterRepo, server: &ServerVers
     // An older server retries by itself, shows the old failure meanwhile, and drops a download if the spec changes.
     let result_delay = if by_generation { Duration::ZERO } else { LONGEST_DOWNLOAD };
     match (earlier.retries.next(result_delay), force_time(repo, waiter.server.client.now())) {
+        _ if earlier.retries.is_overdue(waiter.server.limits.timeout) => return Err(failure.into()),
         (Next::GiveUp, _) => return Err(failure.into()),
         (Next::Retry, Some(time)) => {
             if by_generation || earlier.retries.count() == 0 {

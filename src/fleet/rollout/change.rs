@@ -13,6 +13,8 @@ pub struct WantedSpec {
     pub spec: Values,
     /// The value of [`WRITE_LABEL`] for this create or update; `None` where it would never reach the Bundles.
     pub write_id: Option<String>,
+    /// Every cluster must download the chart and run Helm, even if Fleet sees no reason to.
+    pub needs_helm: bool,
 }
 
 impl WantedSpec {
@@ -33,7 +35,7 @@ impl WantedSpec {
         }
         let present = field(&fleet_object.spec, FORCE).as_i64().unwrap_or(0);
         let is_same = self.is_spec_of(fleet_object) && asked <= present;
-        if is_same && !before.is_stuck() {
+        if is_same && !before.is_stuck() && !self.needs_helm {
             return None;
         }
         // An agent runs no Helm for the spec that it last applied, even if a later one failed and left its objects.
@@ -42,7 +44,8 @@ impl WantedSpec {
         let needs_job = is_same && self.kind == FleetKind::GitRepo;
         // An edit of a copied Secret changes nothing by which the Bundle could tell the old rollout from the new.
         let copies_secrets = !is_zero(field(&self.spec, "downstreamResources"));
-        let forced = present.saturating_add(i64::from(may_be_going_back || needs_job || copies_secrets));
+        let forced =
+            present.saturating_add(i64::from(self.needs_helm || may_be_going_back || needs_job || copies_secrets));
         Some(self.labelled(forced.max(asked)))
     }
 

@@ -4,22 +4,22 @@ use std::collections::BTreeSet;
 
 use futures::{StreamExt, stream};
 
+use super::releases::{CLUSTERS_AT_ONCE, Release, read_each};
 use super::spec::{self, field};
 use super::targets::Targets;
 use super::workspace::{TargetChange, Workspace};
+use super::{FleetSnapshot, edits};
 use crate::helm::manifest::ObjectRef;
-use crate::helm::record::Status;
 use crate::helm::values::Values;
-use crate::kube::guard::{Seen, bound_claims};
+use crate::kube::guard::{DeletionPolicy, Seen, bound_claims, protect_from_upgrade};
 use crate::plugin::{Headline, Reportable, headline, list};
+use crate::rancher::Optional;
 use crate::rancher::fleet::{
     API_VERSION, BUNDLE_ANNOTATION, FleetCluster, FleetId, FleetKind, FleetObject, ID_LABEL, Resource,
 };
-use crate::rancher::{ErrorKind, Optional};
+use crate::rancher::releases::{Revision, Revisions};
 use crate::wait::{Cause, Failure, Purpose, Scope, Waiter};
 
-/// How many clusters are asked at once.
-const CLUSTERS_AT_ONCE: usize = 32;
 const CLAIM: &str = "PersistentVolumeClaim";
 
 #[derive(Debug, thiserror::Error)]
@@ -62,13 +62,6 @@ pub fn removed_paths(before: &Values, after: &Values) -> Vec<String> {
     paths(before).difference(&paths(after)).cloned().collect()
 }
 
-/// `None` if the token may not list the workspace's clusters.
-async fn workspace(waiter: &Waiter, id: &FleetId, change: &TargetChange) -> Result<Option<Workspace>, Failure> {
-    let read =
-        || async { Ok(Workspace::read(waiter.api(), &id.workspace, change).await.none_on(&[ErrorKind::Forbidden])?) };
-    waiter.until("the workspace's clusters", read).await
-}
-
 /// The claims that Fleet would uninstall if `fleet_object` got the spec `next`, or without one if it were deleted.
 pub async fn claims_at_risk(
     waiter: &Waiter,
@@ -80,20 +73,21 @@ pub async fn claims_at_risk(
         !removed_paths(&fleet_object.spec, next).is_empty()
             || spec::text(next, "targetNamespace") != spec::text(&fleet_object.spec, "targetNamespace")
     };
-    let (storage, staying) = (&fleet_object.status.storage, next.filter(|next| !moves(next)));
-    if storage.is_empty() || staying.is_some_and(|next| field(next, "targets") == field(&fleet_object.spec, "targets"))
+    let staying = next.filter(|next| !moves(next));
+    if !fleet_object.status.has_storage()
+        || staying.is_some_and(|next| field(next, "targets") == field(&fleet_object.spec, "targets"))
     {
         return Ok(Vec::new());
     }
     let before = Targets::of(&fleet_object.spec);
     let change = TargetChange { after: Targets::of(staying.unwrap_or(&fleet_object.spec)), before: Some(before) };
-    let workspace = workspace(waiter, &fleet_object.id(), &change).await?;
+    let workspace = Workspace::if_permitted(waiter, &fleet_object.metadata.namespace, &change.both()).await?;
     let leaving = workspace.as_ref().map(|workspace| match staying {
         Some(_) => workspace.removed(&change),
         None => workspace.selected_before(&change),
     });
     let mut claims = BTreeSet::new();
-    for resource in storage {
+    for resource in fleet_object.status.storage() {
         let clusters = leaving.as_ref().map(|all| all.iter().filter(|it| resource.may_be_on(&it.name)));
         match clusters.map(Iterator::collect::<Vec<_>>) {
             Some(clusters) if clusters.is_empty() && staying.is_some() => {}
@@ -126,48 +120,99 @@ async fn claims_of(waiter: &Waiter, resource: &Resource, cluster: &FleetCluster)
     names.map(|name| format!("{CLAIM} {namespace}/{name}")).collect()
 }
 
-/// Fails if a cluster that a HelmOp's `next` spec newly selects has someone else's release under its name. A cluster
-/// that cannot be reached, or that the token may not read, passes. The release of the HelmOp `replaced` is going.
+/// Keeps the data that an upgrade may drop, on the clusters that can be reached.
+pub async fn protect_from_upgrades(
+    waiter: &Waiter,
+    snapshot: &FleetSnapshot,
+    policy: DeletionPolicy,
+) -> Result<(), Failure> {
+    if !snapshot.fleet_object.status.has_storage() {
+        return Ok(());
+    }
+    let protect = |release: Release, _: Option<Revision>| async move {
+        let cluster = waiter.on_cluster(&release.cluster);
+        let read = || async {
+            Ok(cluster
+                .api()
+                .release_secrets(&release.namespace, &release.name, Revisions::Current)
+                .await
+                .if_permitted()?)
+        };
+        let mut revisions = cluster.until(format!("release {release}"), read).await?.unwrap_or_default().revisions;
+        revisions.retain(|revision| release.has_made(revision));
+        let protection = protect_from_upgrade(&cluster, &revisions, &release.namespace, policy).await?;
+        if let Some(newest) = revisions.last().filter(|_| protection.has_edited) {
+            edits::get_past(&cluster, newest).await;
+        }
+        Ok(())
+    };
+    read_each(waiter, Release::all(waiter, snapshot).await?.unwrap_or_default(), protect).await.map(drop)
+}
+
+/// A release that a cluster has before a HelmOp selects it.
+pub struct Existing {
+    pub release: Release,
+    /// The Bundle that has made it, if one has.
+    bundle: Option<String>,
+    pub has_values: bool,
+}
+
+impl Existing {
+    /// Those of `releases` that exist. A cluster that cannot be reached, or that the token may not read, has none.
+    pub async fn among(waiter: &Waiter, releases: Vec<Release>) -> Result<Vec<Self>, Failure> {
+        let summary = |release, newest: Option<Revision>| {
+            std::future::ready(Ok(newest.map(|newest| Self {
+                release,
+                bundle: newest.chart.annotations.get(BUNDLE_ANNOTATION).cloned(),
+                has_values: newest.values.is_some_and(|values| !values.is_empty()),
+            })))
+        };
+        Ok(read_each(waiter, releases, summary).await?.into_iter().filter_map(|(_, reach)| reach.answer()?).collect())
+    }
+
+    /// On the clusters that the spec `next` selects, and `before` does not.
+    pub async fn on_new_clusters(
+        waiter: &Waiter,
+        id: &FleetId,
+        before: Option<&Values>,
+        next: &Values,
+    ) -> Result<Vec<Self>, Failure> {
+        if id.kind != FleetKind::HelmOp
+            || before.is_some_and(|before| field(before, "targets") == field(next, "targets"))
+        {
+            return Ok(Vec::new());
+        }
+        let change = TargetChange { before: before.map(Targets::of), after: Targets::of(next) };
+        let Some(workspace) = Workspace::if_permitted(waiter, &id.workspace, &change.both()).await? else {
+            return Ok(Vec::new());
+        };
+        let release = |cluster| Release::on(cluster, &workspace.groups, &id.name, next, &change.after);
+        Self::among(waiter, workspace.added(&change).into_iter().filter_map(release).collect()).await
+    }
+}
+
+/// Fails if one of the releases is someone else's. That of the HelmOp `replaced` is going.
 pub async fn check_releases(
     waiter: &Waiter,
     id: &FleetId,
-    before: Option<&Values>,
-    next: &Values,
+    existing: &[Existing],
     replaced: Option<&FleetId>,
 ) -> Result<(), Failure> {
-    if id.kind != FleetKind::HelmOp || before.is_some_and(|before| field(before, "targets") == field(next, "targets")) {
-        return Ok(());
-    }
-    let change = TargetChange { before: before.map(Targets::of), after: Targets::of(next) };
-    let Some(workspace) = workspace(waiter, id, &change).await? else { return Ok(()) };
-    let (namespace, name) = spec::release(next, &id.name);
-    let installer = |cluster: String| async move {
-        let quick = Waiter::new(&waiter.server, Scope::Cluster(&cluster), waiter.subject(), Purpose::Refresh);
-        let read = || async { Ok(quick.api().newest_revision(namespace, name).await.if_permitted()?.flatten()) };
-        let newest = quick.until(format!("release {name}"), read).await.ok()??;
-        (newest.status() != Status::Uninstalled)
-            .then(|| (cluster, newest.chart.annotations.get(BUNDLE_ANNOTATION).cloned()))
-    };
-    let ids: Vec<_> =
-        workspace.added(&change).into_iter().filter_map(|cluster| cluster.labels.get(ID_LABEL).cloned()).collect();
-    let found: Vec<_> = stream::iter(ids).map(installer).buffered(CLUSTERS_AT_ONCE).collect().await;
-    let mut clusters = Vec::new();
-    for (cluster, bundle) in found.into_iter().flatten() {
+    let mut strangers = Vec::new();
+    for Existing { release, bundle, .. } in existing {
         let is_strangers = match bundle {
-            Some(bundle) if bundle == id.name || replaced.is_some_and(|replaced| bundle == replaced.name) => false,
+            Some(bundle) if *bundle == id.name || replaced.is_some_and(|replaced| *bundle == replaced.name) => false,
             // Without its Bundle, a release of Fleet's is about to be uninstalled.
             Some(bundle) => {
-                let bundle = ObjectRef::new(API_VERSION, "Bundle", &id.workspace, &bundle);
+                let bundle = ObjectRef::new(API_VERSION, "Bundle", &id.workspace, bundle);
                 waiter.ask(bundle.to_string(), || waiter.api().find(&bundle, "")).await?.is_some()
             }
             None => true,
         };
-        clusters.extend(is_strangers.then_some(cluster));
+        strangers.extend(is_strangers.then_some(release));
     }
-    let release = format!("{namespace}/{name}");
-    if clusters.is_empty() {
-        Ok(())
-    } else {
-        Err(Danger::OverwritesRelease { id: id.clone(), release, clusters }.into())
-    }
+    let Some(first) = strangers.first() else { return Ok(()) };
+    let (release, clusters) =
+        (format!("{}/{}", first.namespace, first.name), strangers.iter().map(|it| it.cluster.clone()));
+    Err(Danger::OverwritesRelease { id: id.clone(), release, clusters: clusters.collect() }.into())
 }

@@ -4,21 +4,25 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 
 use super::fault::{FleetError, FleetFault};
-use super::guard::{self, Danger};
+use super::guard::{self, Danger, Existing};
 use super::installed::{RIGHTS_ADVICE, passes_labels_on, with_advice};
-use super::problems::printable;
+use super::quotation::printable;
+use super::releases::Release;
+use super::rotation::{Rotation, secret_field, secret_of};
 use super::spec::{self, canonical};
+use super::uninstall::{Reason, until_uninstalled};
 use super::wait::until_rolled_out;
-use super::{FleetSnapshot, JobState, RolloutHistory, StatusBeforeWrite, WantedSpec};
+use super::{FleetSnapshot, JobState, RolloutHistory, StatusBeforeWrite, WantedSpec, edits, listing, values};
 use crate::helm::values::{KeyPath, Values};
-use crate::kube::credentials::{Credentials, SecretStore};
+use crate::kube::credentials::Credentials;
+use crate::kube::guard::DeletionPolicy;
 use crate::ownership::held::{Found, Held};
 use crate::ownership::requests::{StoredObject, unless_being_deleted};
 use crate::ownership::{Holders, ObjectName, fresh_id};
-use crate::plugin::Message;
-use crate::rancher::fleet::{FleetId, FleetKind, FleetObject};
+use crate::rancher::fleet::{Bundle, FleetId, FleetKind, FleetObject};
 use crate::rancher::{ApiError, ErrorKind, Optional};
 use crate::shared::lock;
 use crate::wait::{Failure, NotReady, OUTDATED, Pending, Probe, Waiter, Written};
@@ -27,19 +31,6 @@ const UNKNOWN_FIELD: &str = "strict decoding error";
 
 pub fn subject(id: &FleetId) -> ObjectName {
     ObjectName { kind: id.kind.name(), id: format!("{}/{}", id.workspace, id.name) }
-}
-
-pub fn secret_store(id: &FleetId) -> SecretStore {
-    let name_field = format!("/spec/{}", secret_field(id.kind));
-    SecretStore { owner: id.location(), name_field, namespace: id.workspace.clone() }
-}
-
-/// The field of the spec that names the Secret with the credentials.
-pub fn secret_field(kind: FleetKind) -> &'static str {
-    match kind {
-        FleetKind::HelmOp => "helmSecretName",
-        FleetKind::GitRepo => "clientSecretName",
-    }
 }
 
 /// What a create or an update asks for. The default is enough for a destroy.
@@ -51,12 +42,29 @@ pub struct FleetRequest {
     /// The fewest clusters that must become ready, or `None` not to wait for the rollout.
     pub min_clusters: Option<i64>,
     pub permissions: Permissions,
+    pub repairs: Repairs,
+}
+
+/// What a refresh or an earlier apply has found to be wrong on the clusters, although the spec is right.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Repairs {
+    /// As when a Bundle or an object has gone.
+    pub needs_helm: bool,
+    /// The Bundles whose releases still have values that were removed.
+    pub old_values: BTreeSet<String>,
+}
+
+impl Repairs {
+    pub fn are_needed(&self) -> bool {
+        self.needs_helm || !self.old_values.is_empty()
+    }
 }
 
 /// What Fleet may be allowed to destroy.
 #[derive(Clone, Copy, Default)]
 pub struct Permissions {
-    pub delete_claims: bool,
+    pub policy: DeletionPolicy,
     pub take_over_releases: bool,
     /// The spec in the cluster may not have reached the agents, so its `keepResources` does not count.
     pub doubts_live_spec: bool,
@@ -70,7 +78,9 @@ impl Permissions {
         fleet_object: &FleetObject,
         next: Option<&Values>,
     ) -> Result<(), Failure> {
-        if self.delete_claims || (spec::field(&fleet_object.spec, "keepResources") == true && !self.doubts_live_spec) {
+        if self.policy == DeletionPolicy::Delete
+            || (spec::field(&fleet_object.spec, "keepResources") == true && !self.doubts_live_spec)
+        {
             return Ok(());
         }
         let claims = guard::claims_at_risk(waiter, fleet_object, next).await?;
@@ -80,6 +90,7 @@ impl Permissions {
 
 pub struct HeldFleetObject {
     pub id: FleetId,
+    pub credentials: Rotation,
     request: FleetRequest,
     write_id: String,
     progress: Mutex<WriteProgress>,
@@ -89,8 +100,10 @@ pub struct HeldFleetObject {
 struct WriteProgress {
     /// What Fleet showed before the write, and the generation that it showed it for.
     before: Option<(i64, StatusBeforeWrite)>,
-    new_secret: Option<String>,
-    has_seen_own_secret: bool,
+    /// The Bundles that had values before the write, or whose releases still do.
+    with_values: BTreeSet<String>,
+    /// The releases before a write that may drop some.
+    releases: Vec<Release>,
     has_written: bool,
     rolled_out: Option<FleetSnapshot>,
 }
@@ -102,16 +115,19 @@ pub struct StoredFleetObject {
 }
 
 impl HeldFleetObject {
-    pub fn new(id: FleetId, request: FleetRequest) -> Self {
-        Self { id, request, write_id: fresh_id(), progress: Mutex::default() }
+    pub fn new(id: FleetId, mut request: FleetRequest) -> Self {
+        let progress = WriteProgress { with_values: request.repairs.old_values.clone(), ..WriteProgress::default() };
+        let credentials = Rotation::new(id.clone(), request.credentials.take());
+        Self { id, credentials, request, write_id: fresh_id(), progress: Mutex::new(progress) }
     }
 
     pub fn has_written(&self) -> bool {
         lock(&self.progress).has_written
     }
 
-    pub fn has_credentials(&self) -> bool {
-        self.request.credentials.is_some()
+    /// The Bundles of a GitRepo that had values. Those among them that have none now still run with the old ones.
+    pub fn bundles_with_values(&self) -> BTreeSet<String> {
+        lock(&self.progress).with_values.clone()
     }
 
     /// The snapshot that ended the wait, or else a new one of `fleet_object`, without Bundles if they cannot be read.
@@ -132,15 +148,6 @@ impl HeldFleetObject {
         self.until(waiter, || async { Ok(!waiter.api().bundles_of(&self.id).await?.is_empty()) }).await
     }
 
-    /// Deletes the credentials that the Fleet object no longer names. It needs no right to Secrets if there never were
-    /// any.
-    pub async fn clean_up_secrets(&self, waiter: &Waiter) -> Option<Message> {
-        if self.request.credentials.is_none() && !lock(&self.progress).has_seen_own_secret {
-            return None;
-        }
-        secret_store(&self.id).clean_up(&waiter.for_cleanup()).await
-    }
-
     async fn until<T: Send, F: Future<Output = Probe<T>> + Send>(
         &self,
         waiter: &Waiter,
@@ -157,15 +164,73 @@ impl HeldFleetObject {
         spec
     }
 
-    async fn secret(&self, waiter: &Waiter, over: Option<&StoredFleetObject>) -> Result<Option<String>, Failure> {
-        let Some(credentials) = &self.request.credentials else { return Ok(None) };
-        let known =
-            over.and_then(|stored| stored.good_secret.clone()).or_else(|| lock(&self.progress).new_secret.clone());
-        if known.is_some() {
-            return Ok(known);
+    /// Checks the releases on new clusters, and gives the spec with what it takes to drop old values.
+    async fn wanted(&self, waiter: &Waiter, over: Option<&StoredFleetObject>) -> Result<WantedSpec, Failure> {
+        let (FleetRequest { spec, repairs, .. }, live) = (&self.request, over.map(|stored| &stored.fleet_object));
+        let existing = self.check_releases(waiter, live, None).await?;
+        let has_old_values = !repairs.old_values.is_empty() || existing.iter().any(|release| release.has_values);
+        let resets_values = self.id.kind == FleetKind::HelmOp
+            && (live.is_some_and(|live| values::are_dropped(&live.spec, spec))
+                || (has_old_values && values::are_lacking_in(spec)));
+
+        let secret = self.credentials.secret(waiter, over.and_then(|stored| stored.good_secret.clone())).await?;
+        let spec = self.spec_with(secret.as_deref());
+        // Fleet tries a HelmOp's credentials only when it has to download something. A GitRepo's Job always clones.
+        let has_new_credentials = live.is_some_and(|live| self.credentials.note_write(live, &spec));
+        Ok(WantedSpec {
+            kind: self.id.kind,
+            spec: if resets_values { values::with_reset(spec) } else { spec },
+            write_id: passes_labels_on(waiter, self.id.kind).await?.then(|| self.write_id.clone()),
+            needs_helm: repairs.are_needed() || (has_new_credentials && self.id.kind == FleetKind::HelmOp),
+        })
+    }
+
+    /// Looks at the rollout, and prepares the clusters if `wanted` is to be written over it.
+    async fn prepare(
+        &self,
+        waiter: &Waiter,
+        wanted: &WantedSpec,
+        live: &FleetObject,
+    ) -> Result<StatusBeforeWrite, Failure> {
+        let read = || async {
+            let snapshot = FleetSnapshot::read(waiter.api(), live.clone()).await?;
+            none_is_going(&snapshot.bundles).map(|()| snapshot)
+        };
+        let snapshot = self.until(waiter, read).await?;
+        let before = StatusBeforeWrite::of(&snapshot);
+        let with_values = snapshot.bundles.iter().filter(|bundle| values::are_anywhere_in(&bundle.spec.options));
+        lock(&self.progress).with_values.extend(with_values.map(|bundle| bundle.metadata.name.clone()));
+        if wanted.change(Some(live), &before).is_some() {
+            guard::protect_from_upgrades(waiter, &snapshot, self.request.permissions.policy).await?;
+            edits::prepare(waiter, &snapshot).await?;
         }
-        let name = secret_store(&self.id).create(waiter, credentials).await?;
-        Ok(Some(lock(&self.progress).new_secret.insert(name).clone()))
+        if ["targets", "paths"].iter().any(|name| spec::field(&live.spec, name) != spec::field(&wanted.spec, name)) {
+            let releases = Release::all(waiter, &snapshot).await?.unwrap_or_default();
+            lock(&self.progress).releases = releases;
+        }
+        Ok(before)
+    }
+
+    async fn await_dropped_releases(&self, waiter: &Waiter, snapshot: &FleetSnapshot) -> Result<(), Failure> {
+        let mut dropped = std::mem::take(&mut lock(&self.progress).releases);
+        if dropped.is_empty() {
+            return Ok(());
+        }
+        let now = Release::all(waiter, snapshot).await?.unwrap_or_default();
+        let staying: BTreeSet<_> = now.iter().map(|release| (&release.cluster, &release.bundle)).collect();
+        dropped.retain(|release| !staying.contains(&(&release.cluster, &release.bundle)));
+        until_uninstalled(waiter, &self.id, dropped, Reason::Update).await
+    }
+
+    /// The provider cannot give a GitRepo's charts any values, so it can only say that old ones are still in use.
+    fn check_old_values(&self, snapshot: &FleetSnapshot) -> Result<(), Failure> {
+        let bundles = listing(values::bundles_without(snapshot, &lock(&self.progress).with_values));
+        if self.id.kind == FleetKind::HelmOp || bundles.is_empty() {
+            return Ok(());
+        }
+        let message =
+            format!("These Bundles of the {} no longer have values, but still run with them: {bundles}.", self.id);
+        Err(FleetFault::OldValuesInGit.with(message))
     }
 
     /// It is read once for each spec: while clusters report, a write that follows a longer look would always conflict.
@@ -178,8 +243,7 @@ impl HeldFleetObject {
         let known = lock(&self.progress).before.clone();
         let before = match (over, known) {
             (None, _) => {
-                // A new Fleet object would update a Bundle that is being deleted, and then lose it.
-                self.until(waiter, || self.no_bundle_is_going(waiter)).await?;
+                self.until(waiter, || async { none_is_going(&waiter.api().bundles_of(&self.id).await?) }).await?;
                 StatusBeforeWrite::default()
             }
             (Some(fleet_object), Some((generation, before)))
@@ -187,22 +251,11 @@ impl HeldFleetObject {
             {
                 before
             }
-            (Some(fleet_object), _) => {
-                let read = || async { Ok(FleetSnapshot::read(waiter.api(), fleet_object.clone()).await?) };
-                StatusBeforeWrite::of(&self.until(waiter, read).await?)
-            }
+            (Some(fleet_object), _) => self.prepare(waiter, wanted, fleet_object).await?,
         };
         lock(&self.progress).before =
             Some((over.map_or(0, |fleet_object| fleet_object.metadata.generation), before.clone()));
         Ok(before)
-    }
-
-    async fn no_bundle_is_going(&self, waiter: &Waiter) -> Probe<()> {
-        let bundles = waiter.api().bundles_of(&self.id).await?;
-        if bundles.iter().any(|bundle| bundle.metadata.deletion_timestamp.is_some()) {
-            return Pending::expected("an earlier Bundle is being deleted").not_ready();
-        }
-        Ok(())
     }
 
     /// `replaced` is the Fleet object that is destroyed before this one is created.
@@ -211,22 +264,17 @@ impl HeldFleetObject {
         waiter: &Waiter,
         over: Option<&FleetObject>,
         replaced: Option<&FleetId>,
-    ) -> Result<(), Failure> {
-        if self.request.permissions.take_over_releases {
-            return Ok(());
+    ) -> Result<Vec<Existing>, Failure> {
+        let existing =
+            Existing::on_new_clusters(waiter, &self.id, over.map(|live| &live.spec), &self.request.spec).await?;
+        if !self.request.permissions.take_over_releases {
+            guard::check_releases(waiter, &self.id, &existing, replaced).await?;
         }
-        guard::check_releases(
-            waiter,
-            &self.id,
-            over.map(|fleet_object| &fleet_object.spec),
-            &self.request.spec,
-            replaced,
-        )
-        .await
+        Ok(existing)
     }
 
     fn differences(&self, stored: &StoredFleetObject) -> Vec<String> {
-        let secret = self.request.credentials.as_ref().map(|_| secret_of(&stored.fleet_object));
+        let secret = self.credentials.has_credentials().then(|| secret_of(&stored.fleet_object));
         let (wanted, found) = (canonical(&self.spec_with(secret)), canonical(&stored.fleet_object.spec));
         let differing =
             wanted.paths().into_iter().chain(found.paths()).filter(|path| wanted.get(path) != found.get(path));
@@ -249,8 +297,12 @@ fn stored(fleet_object: &FleetObject) -> StoredObject<'_> {
     }
 }
 
-fn secret_of(fleet_object: &FleetObject) -> &str {
-    spec::text(&fleet_object.spec, secret_field(fleet_object.kind))
+/// Fleet would update a Bundle that is being deleted, and then lose it.
+fn none_is_going(bundles: &[Bundle]) -> Probe<()> {
+    if bundles.iter().any(|bundle| bundle.metadata.deletion_timestamp.is_some()) {
+        return Pending::expected("an earlier Bundle is being deleted").not_ready();
+    }
+    Ok(())
 }
 
 #[async_trait]
@@ -266,12 +318,7 @@ impl Held for HeldFleetObject {
             unless_being_deleted(waiter.api().fleet_object(&self.id).await?, |fleet_object| &fleet_object.metadata)
         };
         let Some(fleet_object) = self.until(waiter, observe).await? else { return Ok(None) };
-        let (store, secret) = (secret_store(&self.id), secret_of(&fleet_object));
-        lock(&self.progress).has_seen_own_secret |= store.could_have_named(secret);
-        let good_secret = match &self.request.credentials {
-            Some(wanted) => store.holds(waiter, secret, wanted).await?.then(|| secret.to_owned()),
-            None => None,
-        };
+        let good_secret = self.credentials.good_secret(waiter, &fleet_object).await?;
         let (uid, holders) =
             (fleet_object.metadata.uid.clone(), Holders::from_annotations(&fleet_object.metadata.annotations));
         let stored = StoredFleetObject { fleet_object, good_secret };
@@ -289,10 +336,7 @@ impl Held for HeldFleetObject {
         if let Some(fleet_object) = fleet_object {
             self.request.permissions.check_claims(waiter, fleet_object, Some(&self.request.spec)).await?;
         }
-        self.check_releases(waiter, fleet_object, None).await?;
-        let spec = self.spec_with(self.secret(waiter, over).await?.as_deref());
-        let write_id = passes_labels_on(waiter, self.id.kind).await?.then(|| self.write_id.clone());
-        let wanted = WantedSpec { kind: self.id.kind, spec, write_id };
+        let wanted = self.wanted(waiter, over).await?;
         let before = self.before(waiter, &wanted, fleet_object).await?;
         lock(&self.progress).has_written = true;
         let Some(mut change) = wanted.change(fleet_object, &before) else {
@@ -328,7 +372,12 @@ impl Held for HeldFleetObject {
     async fn ready(&self, waiter: &Waiter) -> Result<(), Failure> {
         let Some(min_clusters) = self.request.min_clusters else { return Ok(()) };
         let before = lock(&self.progress).before.clone().map(|(_, before)| before).unwrap_or_default();
-        let rolled_out = until_rolled_out(waiter, &self.id, RolloutHistory::new(before, min_clusters)).await?;
+        let history = RolloutHistory::new(before, min_clusters, waiter.server.limits.timeout);
+        let rolled_out = until_rolled_out(waiter, &self.id, history).await?;
+        if let Some(snapshot) = &rolled_out {
+            self.check_old_values(snapshot)?;
+            self.await_dropped_releases(waiter, snapshot).await?;
+        }
         lock(&self.progress).rolled_out = rolled_out;
         Ok(())
     }
@@ -339,6 +388,8 @@ impl Held for HeldFleetObject {
         StoredFleetObject { fleet_object, .. }: &StoredFleetObject,
     ) -> Result<Written, Failure> {
         self.request.permissions.check_claims(waiter, fleet_object, None).await?;
+        let read = || async { Ok(FleetSnapshot::read_bundles(waiter.api(), fleet_object.clone()).await?) };
+        let releases = Release::all(waiter, &self.until(waiter, read).await?).await?.unwrap_or_default();
         if stored(fleet_object).delete(waiter).await? == Written::Outdated {
             return Ok(Written::Outdated);
         }
@@ -348,9 +399,10 @@ impl Held for HeldFleetObject {
                 None if !waiter.api().bundles_of(&self.id).await?.is_empty() => {
                     Pending::expected("a Bundle is still there").not_ready()
                 }
-                _ => Ok(Written::Done),
+                _ => Ok(()),
             }
         };
-        waiter.until(format!("the deletion of the {}", self.id), is_gone).await
+        waiter.until(format!("the deletion of the {}", self.id), is_gone).await?;
+        until_uninstalled(waiter, &self.id, releases, Reason::Deletion).await.map(|()| Written::Done)
     }
 }

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::fault::FleetFault;
-use super::problems::{Place, Problem, problems};
-use super::spec::{canonical, text};
+use super::problems::{Place, Problem, Prospect, problems};
+use super::rotation::secret_field;
+use super::spec::{canonical, field, text};
 use super::verdict::verdict;
 use super::{FleetSnapshot, RolloutVerdict};
 use crate::helm::values::Values;
-use crate::rancher::fleet::{ClusterState, FleetKind, Summary};
+use crate::rancher::fleet::{ClusterState, FleetKind, FleetObject, Summary};
 
 /// How long an error from before the write must last, to count as an error of the new spec.
 const GRACE: Duration = Duration::from_secs(60);
@@ -62,7 +63,8 @@ pub struct StatusBeforeWrite {
     was_ready: bool,
     had_bundles: bool,
     spec: Values,
-    /// Empty unless the latest poll worked.
+    /// Zero if the write is not known to be the only one since.
+    generation: i64,
     commit: String,
 }
 
@@ -73,14 +75,17 @@ impl StatusBeforeWrite {
         let without_absent = FleetSnapshot { absent_clusters: Vec::new(), ..snapshot.clone() };
         let problems = problems(snapshot);
         Self {
-            had_good_source: !problems.iter().any(|problem| problem.place == Place::Poll && problem.fault.is_some()),
-            errors: problems.into_iter().map(|problem| problem.text).collect(),
+            had_good_source: !problems
+                .iter()
+                .any(|problem| problem.place == Place::Poll && matches!(problem.prospect, Prospect::Final(_))),
+            errors: problems.iter().map(Problem::key).collect(),
             has_unnamed_errors: failing.has_unnamed,
             applying: Clusters::in_state(snapshot, ClusterState::WaitApplied, |summary| summary.wait_applied),
             was_ready: verdict(&without_absent, 0, |_| true) == RolloutVerdict::Ready,
             had_bundles: !snapshot.bundles.is_empty(),
             spec: canonical(&snapshot.fleet_object.spec),
-            commit: if status.conditions.is("GitPolling", "False") { String::new() } else { status.commit.clone() },
+            generation: snapshot.fleet_object.metadata.generation,
+            commit: status.commit.clone(),
         }
     }
 
@@ -92,7 +97,7 @@ impl StatusBeforeWrite {
         let seen = Self::of(snapshot);
         // Once the Bundles are current, the clusters may be at work on the new spec.
         let applying = if snapshot.lag().is_some() { seen.applying } else { Clusters::default() };
-        Self { spec: Values::default(), commit: String::new(), applying, ..seen }
+        Self { spec: Values::default(), generation: 0, commit: String::new(), applying, ..seen }
     }
 
     pub fn was_ready(&self) -> bool {
@@ -110,6 +115,10 @@ impl StatusBeforeWrite {
 pub struct RolloutHistory {
     before: StatusBeforeWrite,
     min_clusters: i64,
+    /// How long an error that is on no list may last.
+    patience: Duration,
+    /// The time of the latest poll, as the first look after the write showed it.
+    poll_at_write: Option<String>,
     /// For each error that is showing, when it appeared.
     first_seen: BTreeMap<String, Duration>,
     ready_since: Option<Duration>,
@@ -117,20 +126,37 @@ pub struct RolloutHistory {
 }
 
 impl RolloutHistory {
-    pub fn new(before: StatusBeforeWrite, min_clusters: i64) -> Self {
-        Self { before, min_clusters, first_seen: BTreeMap::new(), ready_since: None, missed_a_cluster: false }
+    pub fn new(before: StatusBeforeWrite, min_clusters: i64, patience: Duration) -> Self {
+        Self {
+            before,
+            min_clusters,
+            patience,
+            poll_at_write: None,
+            first_seen: BTreeMap::new(),
+            ready_since: None,
+            missed_a_cluster: false,
+        }
+    }
+
+    /// Whether the spec was written for this wait, and so the agents have just begun on it.
+    pub fn is_of_new_spec(&self, snapshot: &FleetSnapshot) -> bool {
+        self.before.generation != snapshot.fleet_object.metadata.generation
     }
 
     /// The verdict on a snapshot that was taken `now` after the write.
     pub fn classify(&mut self, snapshot: &FleetSnapshot, now: Duration) -> RolloutVerdict {
-        let since = |text: &String| self.first_seen.get(text).copied().unwrap_or(now);
-        let showing = problems(snapshot).into_iter().map(|problem| (since(&problem.text), problem.text));
-        self.first_seen = showing.map(|(since, text)| (text, since)).collect();
+        let with_start = |key: String| {
+            let since = self.first_seen.get(&key).copied().unwrap_or(now);
+            (key, since)
+        };
+        self.first_seen = problems(snapshot).iter().map(Problem::key).map(with_start).collect();
+        self.poll_at_write.get_or_insert_with(|| latest_poll(snapshot).to_owned());
         self.missed_a_cluster |= !snapshot.absent_clusters.is_empty();
 
         let is_believed = |problem: &Problem| {
-            let since = self.first_seen.get(&problem.text).copied().unwrap_or(now);
-            now.saturating_sub(since) >= self.grace(problem, snapshot)
+            let since = self.first_seen.get(&problem.key()).copied().unwrap_or(now);
+            let patience = if problem.prospect == Prospect::Unknown { self.patience } else { Duration::ZERO };
+            now.saturating_sub(since) >= self.grace(problem, snapshot).max(patience)
         };
         let found = verdict(snapshot, self.min_clusters, is_believed);
         if found != RolloutVerdict::Ready {
@@ -143,14 +169,17 @@ impl RolloutHistory {
             return RolloutVerdict::Pending("every cluster is ready, which must last for a few seconds".to_owned());
         }
         if self.may_name_old_commit(snapshot) && now < NEXT_POLL {
-            return RolloutVerdict::Pending("Fleet still names the previous commit".to_owned());
+            return RolloutVerdict::Pending(
+                "Fleet still names the previous commit, and has yet to poll the repository".to_owned(),
+            );
         }
         RolloutVerdict::Ready
     }
 
     /// How long `problem` must last before it is taken for an error of this spec.
     fn grace(&self, problem: &Problem, snapshot: &FleetSnapshot) -> Duration {
-        let is_old = self.before.errors.contains(&problem.text);
+        let is_old = self.before.errors.contains(&problem.key());
+        let is_refusal = problem.prospect == Prospect::Final(FleetFault::CredentialsRefused);
         let is_repeat = || self.before.spec == canonical(&snapshot.fleet_object.spec);
         match &problem.place {
             Place::Controller | Place::Poll if is_old => GRACE,
@@ -163,8 +192,12 @@ impl RolloutHistory {
                 }
             }
             Place::Cluster(name) if self.before.applying.may_include(name) && !is_repeat() => HELM_GRACE,
-            // New credentials reach a cluster apart from the Bundle.
-            Place::Cluster(_) if problem.fault == Some(FleetFault::CredentialsRefused) => GRACE,
+            // The edit of a Secret reaches a cluster apart from the Bundle.
+            Place::Cluster(_)
+                if is_refusal && !self.has_changed(secret_field(snapshot.fleet_object.kind), snapshot) =>
+            {
+                GRACE
+            }
             Place::Controller | Place::Poll | Place::Job | Place::Cluster(_) => Duration::ZERO,
         }
     }
@@ -184,12 +217,27 @@ impl RolloutHistory {
             && !names_new_reference
     }
 
-    /// The Job for a new branch or tag can start before the poll that finds its commit.
+    /// A Job clones the branch or tag as it is, and labels its Bundles with the commit of the last poll.
     fn may_name_old_commit(&self, snapshot: &FleetSnapshot) -> bool {
-        let fleet_object = &snapshot.fleet_object;
-        fleet_object.kind == FleetKind::GitRepo
-            && ["repo", "branch", "revision"].into_iter().any(|name| self.has_changed(name, snapshot))
-            && snapshot.pinned_commit().is_none()
-            && fleet_object.status.commit == self.before.commit
+        let FleetObject { kind, spec, status, .. } = &snapshot.fleet_object;
+        let is_polled = *kind == FleetKind::GitRepo && field(spec, "disablePolling") != true;
+        if !is_polled || snapshot.pinned_commit().is_some() || status.commit != self.before.commit {
+            return false;
+        }
+        let has_new_source = ["repo", "branch", "revision"].into_iter().any(|name| self.has_changed(name, snapshot));
+        let may_have_moved = text(spec, "revision").is_empty() && self.is_of_new_spec(snapshot);
+        match latest_poll(snapshot) {
+            "" => has_new_source,
+            latest => {
+                let has_found_another = !status.polling_commit.is_empty() && status.polling_commit != status.commit;
+                (has_new_source || may_have_moved)
+                    && (self.poll_at_write.as_deref() == Some(latest) || has_found_another)
+            }
+        }
     }
+}
+
+/// Empty on a Fleet that does not show it.
+fn latest_poll(snapshot: &FleetSnapshot) -> &str {
+    snapshot.fleet_object.status.last_polling_triggered.as_deref().unwrap_or_default()
 }

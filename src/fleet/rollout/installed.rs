@@ -52,7 +52,7 @@ pub async fn passes_labels_on(waiter: &Waiter, kind: FleetKind) -> Result<bool, 
 }
 
 async fn workspace_exists(waiter: &Waiter, workspace: &str) -> Probe<()> {
-    let visible = waiter.api().namespace_project(workspace).await.if_permitted()?;
+    let visible = waiter.api().namespace(workspace).await.if_permitted()?;
     if visible.is_none_or(|namespace| namespace.is_some()) {
         return Ok(());
     }

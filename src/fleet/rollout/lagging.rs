@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::problems::printable;
+use super::quotation::printable;
 use crate::rancher::fleet::{ClusterReport, ClusterState, ObjectReport};
 
 const NAMES_IN_A_LIST: usize = 30;
@@ -19,17 +19,19 @@ pub fn listing<Name: AsRef<str>>(names: impl IntoIterator<Item = Name>) -> Strin
 }
 
 fn describe(object: &ObjectReport) -> String {
-    let ObjectReport { kind, namespace, name, missing, summary } = object;
-    let name = if namespace.is_empty() { format!("{kind} {name}") } else { format!("{kind} {namespace}/{name}") };
-    match printable(&summary.message.join(", ")) {
-        _ if *missing => format!("{name} (missing)"),
+    let name = object.reference().to_string();
+    match printable(&object.summary.message.join(", ")) {
+        _ if object.missing => format!("{name} (missing)"),
         state if state.is_empty() => name,
         state => format!("{name} ({state})"),
     }
 }
 
+pub fn describe_objects<'a>(objects: impl IntoIterator<Item = &'a ObjectReport>) -> String {
+    listing(objects.into_iter().map(describe))
+}
+
 fn cause(report: &ClusterReport) -> String {
-    let objects = |reports: &[ObjectReport]| listing(reports.iter().map(describe));
     let message = printable(&report.message);
     match report.state {
         ClusterState::Ready => "It is ready".to_owned(),
@@ -38,8 +40,10 @@ fn cause(report: &ClusterReport) -> String {
         ClusterState::ErrApplied => format!("The latest try failed, and Fleet tries again: {message}"),
         ClusterState::NotReady if !message.is_empty() => format!("It is not ready: {message}"),
         ClusterState::NotReady if report.unready_objects.is_empty() => "It is not ready".to_owned(),
-        ClusterState::NotReady => format!("Objects are not ready: {}", objects(&report.unready_objects)),
-        ClusterState::Modified => format!("Objects differ from the release: {}", objects(&report.modified_objects)),
+        ClusterState::NotReady => format!("Objects are not ready: {}", describe_objects(&report.unready_objects)),
+        ClusterState::Modified => {
+            format!("Objects differ from the release: {}", describe_objects(&report.modified_objects))
+        }
         ClusterState::WaitApplied if report.modified_objects.is_empty() => {
             "Its Fleet agent has not applied this change. Helm may be running, the cluster may be offline, or the \
              rollout may be holding it back"
@@ -48,8 +52,8 @@ fn cause(report: &ClusterReport) -> String {
         // Only the agent's log shows the conflict that such an edit causes.
         ClusterState::WaitApplied => format!(
             "Its Fleet agent has not applied this change. These objects were edited on the cluster, which can block \
-             an upgrade until `helm.force` is set: {}",
-            objects(&report.modified_objects)
+             an upgrade: {}",
+            describe_objects(&report.modified_objects)
         ),
     }
 }
@@ -71,7 +75,9 @@ pub fn by_cause<'a>(reports: impl IntoIterator<Item = &'a ClusterReport>) -> Str
 
 /// The counts, and the clusters among `reports` that are not ready.
 pub fn summary<'a>(ready: i64, desired: i64, reports: impl IntoIterator<Item = &'a ClusterReport>) -> String {
-    let is_healthy = |report: &ClusterReport| matches!(report.state, ClusterState::Ready | ClusterState::Modified);
+    let is_healthy = |report: &ClusterReport| {
+        matches!(report.state, ClusterState::Ready | ClusterState::Modified) && report.lost_objects().next().is_none()
+    };
     let lagging: Vec<_> = reports.into_iter().filter(|report| !is_healthy(report)).collect();
     let named = lagging.iter().map(|report| report.cluster()).collect::<BTreeSet<_>>().len();
     let mut text = format!("{ready} of {desired} clusters are ready.{}", by_cause(lagging));

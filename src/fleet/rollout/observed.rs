@@ -36,7 +36,7 @@ impl HealthRule for Rollouts {
         let mut rollouts = lock(&self.0);
         let first_look = || Rollout {
             started: Instant::now(),
-            history: RolloutHistory::new(StatusBeforeWrite::after(&snapshot), 1),
+            history: RolloutHistory::new(StatusBeforeWrite::after(&snapshot), 1, api.client.timeout()),
         };
         let rollout = rollouts.entry(object.metadata.uid.clone()).or_insert_with(first_look);
         Ok(Some(match rollout.history.classify(&snapshot, rollout.started.elapsed()) {

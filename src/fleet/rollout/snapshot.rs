@@ -7,7 +7,7 @@ use super::targets::Targets;
 use crate::helm::constraint::Requirement;
 use crate::helm::values::{KeyPath, Values};
 use crate::helm::version::Version;
-use crate::rancher::fleet::{Bundle, FleetKind, FleetObject, GitJob};
+use crate::rancher::fleet::{Bundle, ClusterReport, FleetKind, FleetObject, GitJob};
 use crate::rancher::{ApiError, ClusterApi};
 
 const COMMIT_LABEL: &str = "fleet.cattle.io/commit";
@@ -79,6 +79,11 @@ impl FleetSnapshot {
     pub async fn read_bundles(api: ClusterApi<'_>, fleet_object: FleetObject) -> Result<Self, ApiError> {
         let bundles = api.bundles_of(&fleet_object.id()).await?;
         Ok(Self { fleet_object, job: JobState::Unknown, bundles, absent_clusters: Vec::new() })
+    }
+
+    /// What the Bundles say of their first unready clusters.
+    pub fn reports(&self) -> impl Iterator<Item = &ClusterReport> {
+        self.bundles.iter().flat_map(|bundle| &bundle.status.summary.unready)
     }
 
     /// Why the statuses of the Bundles say nothing about the Fleet object's present spec, if they do not.
@@ -160,10 +165,19 @@ impl FleetSnapshot {
     /// The chart's version or the commit that Fleet rolls out for the present spec, if it has got that far.
     pub fn resolved(&self) -> Option<&str> {
         let bundle = self.bundles.iter().find(|bundle| self.has_made(bundle))?;
+        // Fleet can deploy a new revision and name the old commit until its next poll.
+        self.pinned_commit().or_else(|| self.source_of(bundle))
+    }
+
+    /// As [`Self::resolved`], or else what the Bundles still have, as after a commit that Fleet cannot read.
+    pub fn running(&self) -> Option<&str> {
+        self.resolved().or_else(|| self.bundles.iter().find_map(|bundle| self.source_of(bundle)))
+    }
+
+    fn source_of<'a>(&self, bundle: &'a Bundle) -> Option<&'a str> {
         let found = match self.fleet_object.kind {
             FleetKind::HelmOp => spec::text(&bundle.spec.options, VERSION),
-            // Fleet can deploy a new revision and name the old commit until its next poll.
-            FleetKind::GitRepo => self.pinned_commit().unwrap_or(&self.fleet_object.status.commit),
+            FleetKind::GitRepo => bundle.metadata.labels.get(COMMIT_LABEL)?,
         };
         Some(found).filter(|found| !found.is_empty())
     }

@@ -34,6 +34,11 @@ pub fn release<'a>(spec: &'a Values, name: &'a str) -> (&'a str, &'a str) {
     )
 }
 
+/// Values that say nothing. Helm takes them in place of a release's earlier ones.
+pub fn no_values() -> Value {
+    serde_json::json!({"global": {}})
+}
+
 pub fn label_path() -> KeyPath {
     KeyPath(vec!["labels".to_owned(), WRITE_LABEL.to_owned()])
 }
@@ -49,6 +54,9 @@ pub fn write_id(fleet_object: &FleetObject) -> Option<&str> {
 /// The form in which specs that mean the same are equal. Fleet stores a spec again as Go writes it, and adds a default.
 pub fn canonical(spec: &Values) -> Values {
     let mut spec = spec.clone();
+    if *field(&spec, "helm.values") == no_values() {
+        spec.remove(&KeyPath::dotted("helm.values"));
+    }
     spec.remove(&label_path());
     spec.remove(&KeyPath::dotted(FORCE));
     if text(&spec, "targetCustomizationMode") == "FirstMatch" {

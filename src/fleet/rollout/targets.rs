@@ -18,6 +18,9 @@ struct Target {
     cluster_group: String,
     cluster_group_selector: Option<Selector>,
     do_not_deploy: bool,
+    /// What it sets for its clusters.
+    #[serde(flatten)]
+    options: Values,
 }
 
 impl Target {
@@ -94,7 +97,13 @@ impl Targets {
     }
 
     pub fn selects(&self, cluster: &FleetCluster, groups: &[ClusterGroup]) -> bool {
-        self.0.iter().find(|target| target.selects(cluster, groups)).is_some_and(|first| !first.do_not_deploy)
+        self.options_for(cluster, groups).is_some()
+    }
+
+    /// The options of the first entry that fits `cluster`. `None` if it is not selected.
+    pub fn options_for(&self, cluster: &FleetCluster, groups: &[ClusterGroup]) -> Option<&Values> {
+        let first = self.0.iter().find(|target| target.selects(cluster, groups))?;
+        (!first.do_not_deploy).then_some(&first.options)
     }
 }
 

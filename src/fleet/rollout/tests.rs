@@ -13,6 +13,8 @@ use crate::rancher::fleet::ID_LABEL;
 
 const TEMPLATE_ERROR: &str = "execution error at (web/templates/a.yaml:1:2): no";
 
+const PATIENCE: Duration = Duration::from_secs(120);
+
 fn yaml(text: &str) -> Values {
     serde_norway::from_str(&text.replace("WRITE", WRITE_LABEL).replace("ID:", &format!("{ID_LABEL}:"))).unwrap()
 }
@@ -56,7 +58,7 @@ fn on_cluster(state: &str, message: &str) -> String {
 }
 
 fn first_verdict(snapshot: &FleetSnapshot) -> RolloutVerdict {
-    RolloutHistory::new(StatusBeforeWrite::default(), 1).classify(snapshot, Duration::ZERO)
+    RolloutHistory::new(StatusBeforeWrite::default(), 1, PATIENCE).classify(snapshot, Duration::ZERO)
 }
 
 fn fault(snapshot: &FleetSnapshot) -> Option<FleetFault> {
@@ -77,7 +79,7 @@ fn pending(snapshot: &FleetSnapshot) -> String {
 
 /// The first second at which `after` is no longer pending, if it is shown from the write on.
 fn seconds_to_verdict(before: StatusBeforeWrite, after: &FleetSnapshot) -> Option<u64> {
-    let mut history = RolloutHistory::new(before, 1);
+    let mut history = RolloutHistory::new(before, 1, PATIENCE);
     (0..1000)
         .find(|second| !matches!(history.classify(after, Duration::from_secs(*second)), RolloutVerdict::Pending(_)))
 }
@@ -93,6 +95,13 @@ fn a_parent_that_is_not_accepted_fails_only_for_the_named_texts() {
         ("could not get a chart version: no chart name found", Some(SourceNotFound)),
         ("could not get a chart version: no chart version found for web-9", Some(SourceNotFound)),
         ("could not find tag matching constraint \"9\" in registry", Some(SourceNotFound)),
+        ("empty targetNamespace denied, because allowedTargetNamespaces restriction is present", Some(SpecRefused)),
+        (
+            "tls: failed to verify certificate: x509: certificate signed by unknown authority",
+            Some(CertificateUntrusted),
+        ),
+        ("ssh: handshake failed: knownhosts: key is unknown", Some(HostKeyUnknown)),
+        ("strict host key checks are enforced, but no known_hosts data was found", Some(HostKeyUnknown)),
         ("could not find tag matching constraint \"9\": dial tcp: connection refused", None),
         ("failed to read helm repo, error code: 401", Some(CredentialsRefused)),
         ("failed to read helm repo, error code: 403", Some(CredentialsRefused)),
@@ -122,6 +131,48 @@ fn a_failed_poll_fails_only_for_the_named_texts() {
 }
 
 #[test]
+fn an_error_on_no_list_is_final_when_it_has_lasted_and_only_a_passing_one_never_is() {
+    let seconds = |snapshot: FleetSnapshot| seconds_to_verdict(StatusBeforeWrite::default(), &snapshot);
+    assert_eq!(seconds(app(&condition("Accepted", "False", "a text of a later Fleet"), OLD_BUNDLE)), Some(120));
+    assert_eq!(seconds(app("{}", &on_cluster("ErrApplied", "a text of a later Helm"))), Some(120));
+    assert_eq!(seconds(app("{}", &on_cluster("ErrApplied", "dependent bundle(s) are not ready: [a]"))), None);
+
+    let mut history = RolloutHistory::new(StatusBeforeWrite::default(), 1, PATIENCE);
+    let reset =
+        |port: u32| app("{}", &on_cluster("ErrApplied", &format!("read tcp 10.0.0.1:{port}: connection reset")));
+    history.classify(&reset(40001), Duration::ZERO);
+    assert!(
+        matches!(history.classify(&reset(5002), PATIENCE), RolloutVerdict::Failed(Unchanging, why) if why.contains("5002"))
+    );
+}
+
+#[test]
+fn a_failed_clone_is_put_down_to_its_cause() {
+    let failed = |message: &str| {
+        let conditions = json!([{"type": "Stalled", "status": "True", "message": message}]);
+        fault(&repo(&json!({"status": {"gitJobStatus": "Failed", "conditions": conditions}}).to_string(), "{}"))
+    };
+    assert_eq!(failed("failed to clone repo: unexpected client error: status code: 503"), Some(RepositoryAway));
+    assert_eq!(failed("unlinkat //workspace: device or resource busy"), Some(RevisionNotFetched));
+    assert_eq!(failed("failed to clone repo: authentication required"), Some(CredentialsRefused));
+}
+
+#[test]
+fn a_cluster_that_has_lost_an_object_is_not_ready_unless_that_may_remove_itself() {
+    let missing = |kind: &str| {
+        let report =
+            json!({"name": "ws/a", "bundleState": "Modified", "modifiedStatus": [{"kind": kind, "missing": true}]});
+        app(
+            "{}",
+            &json!({"status": {"summary": {"ready": 1, "modified": 1, "nonReadyResources": [report]}}}).to_string(),
+        )
+    };
+    assert_eq!(missing("Deployment").counts(), Counts { ready: 1, desired: 2 });
+    assert!(StatusBeforeWrite::of(&missing("Deployment")).is_stuck());
+    assert_eq!(first_verdict(&missing("Job")), RolloutVerdict::Ready);
+}
+
+#[test]
 fn a_failed_job_counts_only_for_the_present_generation() {
     let failed = |generation: i64| {
         let stalled = "[{type: Stalled, status: 'True', message: no resource found}]";
@@ -131,7 +182,7 @@ fn a_failed_job_counts_only_for_the_present_generation() {
         )
     };
     assert!(
-        matches!(first_verdict(&failed(3)), RolloutVerdict::Failed(JobFailed, why) if why.ends_with("no resource found"))
+        matches!(first_verdict(&failed(3)), RolloutVerdict::Failed(RepositoryUnreadable, why) if why.ends_with("no resource found"))
     );
     assert_eq!(fault(&failed(2)), None);
     assert_eq!(seconds_to_verdict(StatusBeforeWrite::of(&failed(3)), &failed(3)), Some(0));
@@ -146,6 +197,9 @@ fn a_bundles_own_error_fails_unless_healthy_writes_show_it() {
     };
     assert_eq!(with("{}", "targeting error: failed to parse helm values template"), Some(SpecRefused));
     assert_eq!(with("{}", "targeting error: hash mismatch between secret and bundledeployment: a"), None);
+    assert_eq!(with("{}", "targeting error: secret not found, this is likely temporary"), None);
+    assert_eq!(with("{}", "failed to update partitions: invalid maxUnavailable"), Some(SpecRefused));
+    assert_eq!(with("{}", "disallowed serviceAccount admin"), Some(SpecRefused));
     assert_eq!(with("{}", "chart version cannot be deployed; check HelmOp status"), Some(SpecRefused));
     assert_eq!(with("spec: {pollingInterval: 15s}", "chart version cannot be deployed; check HelmOp status"), None);
 }
@@ -189,6 +243,11 @@ fn a_failed_helm_run_fails_only_for_the_named_texts() {
         ("values don't meet the specifications of the schema(s)", Some(HelmFailed)),
         ("exists and cannot be imported: invalid ownership metadata", Some(HelmFailed)),
         ("invalid cluster scoped object [name=a]", Some(HelmFailed)),
+        ("Service \"a\" is invalid: spec.ports[0].port: Invalid value: 0", Some(HelmFailed)),
+        ("Job.batch \"a\" is invalid: spec.template: field is immutable", Some(Immutable)),
+        ("failed to create typed patch object (a/b; apps/v1, Kind=Deployment)", Some(HelmFailed)),
+        ("error while running post render on files: no matches", Some(HelmFailed)),
+        ("failed to download https://a.example/a.tgz: unexpected status 404", Some(SourceNotFound)),
         ("failed pre-install: Job Failed", Some(HelmFailed)),
         ("post-upgrade hooks failed: Job Failed", Some(HelmFailed)),
         ("resource Deployment/a/b not ready. status: InProgress\ncontext deadline exceeded", Some(HelmFailed)),
@@ -202,14 +261,18 @@ fn a_failed_helm_run_fails_only_for_the_named_texts() {
     }
     let refused = app("{}", &on_cluster("ErrApplied", "failed to read helm repo, error code: 401"));
     assert_eq!(seconds_to_verdict(StatusBeforeWrite::default(), &refused), Some(60));
+    let rotated =
+        app("spec: {helmSecretName: new}", &on_cluster("ErrApplied", "failed to read helm repo, error code: 401"));
+    assert_eq!(seconds_to_verdict(StatusBeforeWrite::of(&app("{}", "{}")), &rotated), Some(0));
 }
 
 #[test]
 fn too_few_clusters_are_pending() {
     let none = app("{}", "status: {summary: {desiredReady: 0, ready: 0}}");
     assert!(pending(&none).contains("select 0 clusters in the workspace ws"));
-    let with_minimum =
-        |least, snapshot| RolloutHistory::new(StatusBeforeWrite::default(), least).classify(snapshot, Duration::ZERO);
+    let with_minimum = |least, snapshot| {
+        RolloutHistory::new(StatusBeforeWrite::default(), least, PATIENCE).classify(snapshot, Duration::ZERO)
+    };
     assert_eq!(with_minimum(0, &none), RolloutVerdict::Ready);
     let two = app("{}", "{}");
     assert!(matches!(with_minimum(3, &two), RolloutVerdict::Pending(_)));
@@ -220,7 +283,7 @@ fn too_few_clusters_are_pending() {
 
 #[test]
 fn a_cluster_that_joins_during_the_wait_is_given_time_to_be_counted() {
-    let (mut history, joined) = (RolloutHistory::new(StatusBeforeWrite::default(), 1), repo("{}", "{}"));
+    let (mut history, joined) = (RolloutHistory::new(StatusBeforeWrite::default(), 1, PATIENCE), repo("{}", "{}"));
     let building = FleetSnapshot { absent_clusters: vec!["c-new".to_owned()], ..joined.clone() };
     assert!(
         matches!(history.classify(&building, Duration::ZERO), RolloutVerdict::Pending(why) if why.ends_with("c-new"))
@@ -314,6 +377,18 @@ fn a_new_tag_waits_for_its_commit_and_a_pinned_commit_is_known() {
 }
 
 #[test]
+fn an_edit_on_a_branch_waits_for_a_poll_that_follows_it() {
+    let at = |generation: u8, poll: &str| {
+        let status = format!("{{observedGeneration: {generation}, lastPollingTriggered: {poll}}}");
+        repo(&format!("{{metadata: {{generation: {generation}}}, status: {status}}}"), "{}")
+    };
+    let mut history = RolloutHistory::new(StatusBeforeWrite::of(&at(2, "first")), 1, PATIENCE);
+    assert_ne!(history.classify(&at(3, "second"), Duration::ZERO), RolloutVerdict::Ready);
+    assert_eq!(history.classify(&at(3, "third"), Duration::ZERO), RolloutVerdict::Ready);
+    assert_eq!(seconds_to_verdict(StatusBeforeWrite::of(&at(3, "first")), &at(3, "first")), Some(0));
+}
+
+#[test]
 fn lagging_clusters_are_grouped_by_cause_and_no_secret_data_is_shown() {
     let secret = json!({"kind": "Secret", "namespace": "shop", "name": "pw", "patch": r#"{"data":{"a":"hush"}}"#});
     let web =
@@ -357,7 +432,8 @@ fn helm_is_forced_only_where_fleet_would_otherwise_not_run_it() {
     // `None` for no write at all.
     let force = |found: &FleetSnapshot, changes: &str| {
         let spec = spec::canonical(&found.fleet_object.spec).merged(&yaml(changes));
-        let wanted = WantedSpec { kind: found.fleet_object.kind, spec, write_id: Some("next".to_owned()) };
+        let wanted =
+            WantedSpec { kind: found.fleet_object.kind, spec, write_id: Some("next".to_owned()), needs_helm: false };
         let change = wanted.change(Some(&found.fleet_object), &StatusBeforeWrite::of(found))?;
         Some(spec::field(&change.spec, FORCE).as_i64().unwrap_or(0))
     };

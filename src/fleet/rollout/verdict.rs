@@ -1,11 +1,12 @@
 //! Whether every targeted cluster runs the Fleet object's present spec. Nothing here does I/O or reads a clock.
 
 use super::fault::FleetFault;
-use super::problems::{Place, Problem, printable, problems};
+use super::problems::{Place, Problem, problems};
+use super::quotation::printable;
 use super::spec::field;
 use super::targets::Targets;
 use super::{Counts, FleetSnapshot, lagging, listing};
-use crate::rancher::fleet::{Bundle, ClusterReport, ClusterState, FleetKind};
+use crate::rancher::fleet::{Bundle, ClusterReport, ClusterState, FleetKind, FleetObject};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum RolloutVerdict {
@@ -22,39 +23,45 @@ pub fn verdict(snapshot: &FleetSnapshot, min_clusters: i64, is_believed: impl Fn
     let relevant: Vec<_> =
         problems.iter().filter(|problem| lag.is_none() || !matches!(problem.place, Place::Cluster(_))).collect();
     let first_final =
-        relevant.iter().find_map(|problem| Some((problem, problem.fault.filter(|_| is_believed(problem))?)));
+        relevant.iter().find_map(|problem| Some((problem, problem.prospect.fault().filter(|_| is_believed(problem))?)));
     if let Some((problem, fault)) = first_final {
         return RolloutVerdict::Failed(fault, describe(problem, &relevant));
     }
-    if let Some(why) = lag {
-        return RolloutVerdict::Pending(with_latest_error(why, snapshot, &relevant));
+    let Some(why) = obstacle(snapshot, min_clusters) else { return RolloutVerdict::Ready };
+    match problems.iter().find(|problem| !matches!(problem.place, Place::Cluster(_))) {
+        Some(problem) => {
+            RolloutVerdict::Pending(format!("{}. It reports: {}", why.trim_end_matches('.'), printable(&problem.text)))
+        }
+        None => RolloutVerdict::Pending(why),
+    }
+}
+
+/// What the rollout still lacks.
+fn obstacle(snapshot: &FleetSnapshot, min_clusters: i64) -> Option<String> {
+    let FleetObject { kind, metadata, spec, status, .. } = &snapshot.fleet_object;
+    if let Some(why) = snapshot.lag() {
+        let has_status = ["Ready", "Accepted"].iter().any(|name| status.conditions.get(name).is_some());
+        let silence = "it has no status, so Fleet's controller for this kind may not be running";
+        return Some(if has_status { why } else { silence }.to_owned());
     }
     if !snapshot.absent_clusters.is_empty() {
-        return RolloutVerdict::Pending(format!(
+        return Some(format!(
             "these clusters have not joined Fleet, which they do when Rancher has built them: {}",
             listing(&snapshot.absent_clusters)
         ));
     }
     let Counts { desired, .. } = snapshot.counts();
     if desired < min_clusters {
-        return RolloutVerdict::Pending(format!(
+        return Some(format!(
             "the targets select {desired} clusters in the workspace {}, and `min_clusters` is {min_clusters}",
-            snapshot.fleet_object.metadata.namespace
+            metadata.namespace
         ));
     }
     // A repository's `fleet.yaml` can leave out any cluster.
-    if snapshot.fleet_object.kind == FleetKind::HelmOp
-        && desired < Targets::of(&snapshot.fleet_object.spec).certain() as i64
-    {
-        return RolloutVerdict::Pending("the Bundle does not count all clusters of the targets yet".to_owned());
+    if *kind == FleetKind::HelmOp && desired < Targets::of(spec).certain() as i64 {
+        return Some("the Bundle does not count all clusters of the targets yet".to_owned());
     }
-    if snapshot.bundles.iter().all(is_rolled_out) {
-        return RolloutVerdict::Ready;
-    }
-    RolloutVerdict::Pending(progress(
-        snapshot,
-        snapshot.bundles.iter().flat_map(|bundle| &bundle.status.summary.unready),
-    ))
+    (!snapshot.bundles.iter().all(is_rolled_out)).then(|| progress(snapshot, snapshot.reports()))
 }
 
 /// Before Fleet 0.16, the first status of a new spec counts every cluster as ready. Only `unavailable` shows otherwise.
@@ -73,8 +80,7 @@ pub fn progress<'a>(snapshot: &FleetSnapshot, reports: impl IntoIterator<Item = 
 
 /// The clusters on which a ready rollout differs from its release, one cause to a line.
 pub fn modified_clusters(snapshot: &FleetSnapshot) -> Option<String> {
-    let reports = snapshot.bundles.iter().flat_map(|bundle| &bundle.status.summary.unready);
-    let lines = lagging::by_cause(reports.filter(|report| report.state == ClusterState::Modified));
+    let lines = lagging::by_cause(snapshot.reports().filter(|report| report.state == ClusterState::Modified));
     Some(lines).filter(|lines| !lines.is_empty() && snapshot.lag().is_none())
 }
 
@@ -90,15 +96,5 @@ fn describe(problem: &Problem, all: &[&Problem]) -> String {
             });
             format!("It failed on {}: {text}", listing(std::collections::BTreeSet::from_iter(clusters)))
         }
-    }
-}
-
-fn with_latest_error(why: &str, snapshot: &FleetSnapshot, problems: &[&Problem]) -> String {
-    let has_status =
-        ["Ready", "Accepted"].iter().any(|name| snapshot.fleet_object.status.conditions.get(name).is_some());
-    match problems.first() {
-        Some(problem) => format!("{why}. It reports: {}", printable(&problem.text)),
-        None if has_status => why.to_owned(),
-        None => "it has no status, so Fleet's controller for this kind may not be running".to_owned(),
     }
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use super::listing;
 use super::targets::Targets;
 use crate::rancher::fleet::{ClusterGroup, DISPLAY_NAME_LABEL, FleetCluster, ID_LABEL};
-use crate::rancher::{ApiError, ClusterApi};
+use crate::rancher::{ApiError, ClusterApi, ErrorKind, Optional};
+use crate::wait::{Failure, Waiter};
 
 pub struct Workspace {
     pub clusters: Vec<FleetCluster>,
@@ -19,9 +20,22 @@ pub struct TargetChange {
     pub after: Targets,
 }
 
+impl TargetChange {
+    pub fn both(&self) -> Vec<&Targets> {
+        self.before.iter().chain([&self.after]).collect()
+    }
+}
+
 impl Workspace {
-    pub async fn read(api: ClusterApi<'_>, name: &str, change: &TargetChange) -> Result<Self, ApiError> {
-        let with_groups = change.before.iter().chain([&change.after]).any(Targets::uses_groups);
+    /// `None` if the token may not list the workspace's clusters.
+    pub async fn if_permitted(waiter: &Waiter, name: &str, targets: &[&Targets]) -> Result<Option<Self>, Failure> {
+        let read = || async { Ok(Self::read(waiter.api(), name, targets).await.none_on(&[ErrorKind::Forbidden])?) };
+        waiter.until("the workspace's clusters", read).await
+    }
+
+    /// With as much as it takes to tell which clusters `targets` select.
+    pub async fn read(api: ClusterApi<'_>, name: &str, targets: &[&Targets]) -> Result<Self, ApiError> {
+        let with_groups = targets.iter().any(|targets| targets.uses_groups());
         let groups = if with_groups { api.cluster_groups(name).await? } else { Vec::new() };
         Ok(Self { clusters: api.fleet_clusters(name).await?, groups })
     }

@@ -12,9 +12,11 @@ mod storage;
 mod survey;
 #[cfg(test)]
 mod tests;
+mod upgrade;
 
 pub use messages::{CannotKeep, DataNotice};
 pub use passwords::{mark_passwords, marked_password};
 pub use rule::{DeletionPolicy, Kept, Seen, may_hold_data};
 pub use storage::{bound_claims, owners};
 pub use survey::{Deletion, Survey};
+pub use upgrade::{KEPT_BY_PROVIDER, is_kept_by_chart, protect_from_upgrade};

@@ -222,7 +222,9 @@ impl<'a> HeldObject<'a> {
 
     async fn observe(&self, waiter: &Waiter) -> Probe<Option<Seen>> {
         let Some(location) = self.locate(waiter).await? else { return Ok(None) };
-        let Some(live) = self.classify(waiter.api().object(&location).await)? else { return Ok(None) };
+        let read = waiter.api().object(&location).await;
+        let read = waiter.api().unless_namespace_is_gone(&location.collection.namespace, read).await;
+        let Some(live) = self.classify(read)?.flatten() else { return Ok(None) };
         let mut seen = Seen::of(location, live);
         let Some(member) = self.member else { return Ok(Some(seen)) };
         if seen.live.metadata.deletion_timestamp.is_some() {

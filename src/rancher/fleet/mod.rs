@@ -102,6 +102,11 @@ impl<'a> ClusterApi<'a> {
         call.query("fieldValidation", "Strict").done().await
     }
 
+    /// Changes only the given fields of the spec.
+    pub async fn patch_fleet_spec(self, id: &FleetId, fields: &Value) -> Result<(), ApiError> {
+        self.at_object(id).write(Method::PATCH, &json!({"spec": fields})).done().await
+    }
+
     pub async fn bundles_of(self, id: &FleetId) -> Result<Vec<Bundle>, ApiError> {
         let selector = format!("{}={}", id.kind.bundle_label(), id.name);
         // Each Bundle holds its files, up to a megabyte of them.

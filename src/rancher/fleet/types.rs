@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
+use crate::helm::manifest::ObjectRef;
 use crate::helm::or_default;
 use crate::helm::values::Values;
 use crate::rancher::kube::{Conditions, Metadata, Object, Strings};
@@ -98,19 +99,38 @@ impl FleetObject {
 pub struct ObjectStatus {
     pub conditions: Conditions,
     pub summary: Summary,
-    /// The claims, and the StatefulSets and Namespaces, which can have claims that Fleet does not list.
-    #[serde(rename = "resources", deserialize_with = "only_storage")]
-    pub storage: Vec<Resource>,
+    #[serde(deserialize_with = "storage_and_jobs")]
+    resources: Vec<Resource>,
     /// This and the fields below are a GitRepo's only.
     pub observed_generation: i64,
     pub commit: String,
     pub git_job_status: String,
+    /// From Fleet 0.10.
+    pub last_polling_triggered: Option<String>,
+    /// What the latest poll found, on a Fleet that shows it before its Job starts.
+    pub polling_commit: String,
+}
+
+impl ObjectStatus {
+    /// The claims, and the StatefulSets and Namespaces, which can have claims that Fleet does not list.
+    pub fn storage(&self) -> impl Iterator<Item = &Resource> {
+        self.resources.iter().filter(|resource| resource.is_storage())
+    }
+
+    pub fn has_storage(&self) -> bool {
+        self.storage().next().is_some()
+    }
+
+    pub fn jobs(&self) -> impl Iterator<Item = &Resource> {
+        self.resources.iter().filter(|resource| resource.is_job())
+    }
 }
 
 /// An object that Fleet has deployed.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Resource {
+    api_version: String,
     pub kind: String,
     pub namespace: String,
     pub name: String,
@@ -119,6 +139,18 @@ pub struct Resource {
 }
 
 impl Resource {
+    pub fn reference(&self) -> ObjectRef {
+        ObjectRef::new(&self.api_version, &self.kind, &self.namespace, &self.name)
+    }
+
+    fn is_storage(&self) -> bool {
+        matches!(self.kind.as_str(), "PersistentVolumeClaim" | "StatefulSet" | "Namespace")
+    }
+
+    fn is_job(&self) -> bool {
+        self.reference().is("batch", "Job")
+    }
+
     /// Whether it may be on the Fleet Cluster `name`.
     pub fn may_be_on(&self, name: &str) -> bool {
         let Some(states) = self.per_cluster_state.as_object().filter(|states| !states.is_empty()) else { return true };
@@ -127,10 +159,9 @@ impl Resource {
     }
 }
 
-fn only_storage<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<Resource>, D::Error> {
+fn storage_and_jobs<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<Resource>, D::Error> {
     let mut resources: Vec<Resource> = or_default(from)?;
-    resources
-        .retain(|resource| matches!(resource.kind.as_str(), "PersistentVolumeClaim" | "StatefulSet" | "Namespace"));
+    resources.retain(|resource| resource.is_storage() || resource.is_job());
     Ok(resources)
 }
 
@@ -173,7 +204,8 @@ pub struct Summary {
 impl Summary {
     /// The clusters that run the Bundle and are healthy, even if an object on them has been changed.
     pub fn healthy(&self) -> i64 {
-        self.ready.saturating_add(self.modified)
+        let with_losses = self.unready.iter().filter(|report| report.lost_objects().next().is_some()).count();
+        self.ready.saturating_add(self.modified).saturating_sub(with_losses as i64)
     }
 }
 
@@ -210,21 +242,39 @@ impl ClusterReport {
     pub fn cluster(&self) -> &str {
         self.name.rsplit('/').next().unwrap_or_default()
     }
+
+    /// The objects of the release that the cluster no longer has. A Job or a Pod may remove itself.
+    pub fn lost_objects(&self) -> impl Iterator<Item = &ObjectReport> {
+        let is_lost =
+            |object: &&ObjectReport| object.missing && !object.exist && !matches!(&*object.kind, "Job" | "Pod");
+        self.modified_objects.iter().filter(|_| self.state == ClusterState::Modified).filter(is_lost)
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct ObjectReport {
+    api_version: String,
     pub kind: String,
-    pub namespace: String,
-    pub name: String,
+    namespace: String,
+    name: String,
     pub missing: bool,
+    /// It is `missing` only because it lacks Fleet's label.
+    exist: bool,
     pub summary: ObjectSummary,
+}
+
+impl ObjectReport {
+    pub fn reference(&self) -> ObjectRef {
+        ObjectRef::new(&self.api_version, &self.kind, &self.namespace, &self.name)
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct ObjectSummary {
+    /// Its controller has given up.
+    pub error: bool,
     #[serde(deserialize_with = "or_default")]
     pub message: Vec<String>,
 }
@@ -294,18 +344,27 @@ pub struct GitJob {
 struct Owned {
     #[serde(default, rename = "ownerReferences")]
     owners: Vec<Metadata>,
+    #[serde(default, deserialize_with = "or_default")]
+    annotations: Strings,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 struct JobStatus {
     succeeded: i64,
+    conditions: Conditions,
 }
 
 impl GitJob {
-    /// Whether it belongs to `fleet_object`, and is running or has failed.
-    pub fn holds_up(&self, fleet_object: &FleetObject) -> bool {
-        self.status.succeeded == 0 && self.metadata.owners.iter().any(|owner| owner.uid == fleet_object.metadata.uid)
+    /// Whether it may still write Bundles of `fleet_object`, or has failed on its present spec and commit, which the
+    /// GitRepo shows only later. Fleet leaves earlier Jobs that failed.
+    pub fn holds_up(&self, FleetObject { metadata, status, .. }: &FleetObject) -> bool {
+        let Owned { owners, annotations } = &self.metadata;
+        let is_present = annotations.get("generation") == Some(&metadata.generation.to_string())
+            && annotations.get("commit") == Some(&status.commit);
+        owners.iter().any(|owner| owner.uid == metadata.uid)
+            && self.status.succeeded == 0
+            && (is_present || !self.status.conditions.is("Failed", "True"))
     }
 }
 

@@ -145,6 +145,7 @@ pub struct FleetStatus {
 #[serde(default, rename_all = "camelCase")]
 pub struct FleetAgent {
     pub last_seen: Option<String>,
+    pub namespace: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

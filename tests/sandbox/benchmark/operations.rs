@@ -9,6 +9,8 @@ use sandbox::{CLUSTER, Fault, Sandbox, Version, Workspace};
 use crate::meter::{Measured, measure, percentile};
 use crate::{APPLY, Provider, Target, resource, row};
 
+/// A real Rancher 2.15 took this long to answer an action, and its pod as long again to start Helm.
+const REAL_DELAY: Duration = Duration::from_secs(2);
 /// About what an install of a small chart takes on a real Rancher.
 const USUAL_OPERATION: Duration = Duration::from_secs(10);
 const LONG_OPERATION: Duration = Duration::from_secs(120);
@@ -37,15 +39,33 @@ fn requests_of_apply(provider: Provider, sandbox: &Sandbox, numbers: Range<usize
     (sandbox.requests().len() - before) as f64
 }
 
+/// The requests of an install, an upgrade and a destroy of `count` apps, each with its plan and refresh.
+fn requests_of_steps(provider: Provider, count: usize) -> [f64; 3] {
+    let sandbox = sandbox_with_catalog(Version::V2_15);
+    sandbox.set_operation_time(REAL_DELAY);
+    sandbox.on_request(|request| request.is("POST", "action=").then_some(Fault::Delay(REAL_DELAY)));
+    let config = apps(0..count, "namespace = \"NAME\"");
+    let workspace = provider.workspace(&sandbox, &config);
+    let requests_of = |command: &[&str]| {
+        let before = sandbox.requests().len();
+        workspace.run(command).ok();
+        (sandbox.requests().len() - before) as f64
+    };
+    let install = requests_of(&APPLY);
+    workspace.write(provider.spell(&config.replace("1.0.0", "1.1.0")));
+    [install, requests_of(&APPLY), requests_of(&["destroy", "-auto-approve"])]
+}
+
 pub fn app_requests() {
-    const MORE: usize = 4;
-    let costs = Provider::each_at_once(|provider| {
-        let sandbox = sandbox_with_catalog(Version::V2_15);
-        let one = requests_of_apply(provider, &sandbox, 0..1, USUAL_OPERATION);
-        let several = requests_of_apply(provider, &sandbox, 1..2 + MORE, USUAL_OPERATION);
-        (several - one) / MORE as f64
+    const MANY: usize = 30;
+    let costs = Provider::each(|provider| {
+        let (one, many) = (requests_of_steps(provider, 1), requests_of_steps(provider, MANY));
+        [0, 1, 2].map(|step| (many[step] - one[step]) / (MANY - 1) as f64)
     });
-    row("Requests for one more app in an apply", costs, 1, "", Target::AtMost(12.0));
+    for (step, name) in ["install", "upgrade", "destroy"].into_iter().enumerate() {
+        let figures = costs.iter().map(|costs| costs[step]);
+        row(&format!("Requests to {name} one more app"), figures, 1, "", Target::AtMost(12.0));
+    }
 }
 
 /// How many more requests an apply makes if its one operation is long.

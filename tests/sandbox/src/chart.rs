@@ -111,7 +111,7 @@ pub(crate) struct Archive {
 }
 
 impl Archive {
-    fn new(mut files: BTreeMap<String, Vec<u8>>) -> Result<Self> {
+    pub fn new(mut files: BTreeMap<String, Vec<u8>>) -> Result<Self> {
         let metadata = serde_norway::from_slice(&files.remove("Chart.yaml").context("Chart.yaml file is missing")?)?;
         Ok(Self { metadata, files })
     }

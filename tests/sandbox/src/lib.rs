@@ -35,7 +35,7 @@ mod workspace;
 mod world;
 
 pub use chart::Chart;
-pub use controllers::fleet::{Fleet, FleetStep, Installed};
+pub use controllers::fleet::{Fleet, FleetStep, FleetVersion, Installed};
 pub use controls::Controls;
 pub use faults::{Fault, PodFault, Request, Rule};
 pub use kube::Kube;

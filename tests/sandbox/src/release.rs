@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::kube::text;
@@ -21,6 +22,8 @@ pub struct Revision {
     pub version: String,
     /// The values given to Helm, without the chart's defaults. Always an object.
     pub values: Value,
+    /// The objects of its manifest, without hooks.
+    pub objects: Vec<Value>,
     /// The chart's annotations.
     pub annotations: BTreeMap<String, String>,
     /// The description, or Helm's own account of what happened.
@@ -35,10 +38,24 @@ impl Revision {
             chart: text(record, "/chart/metadata/name").into(),
             version: text(record, "/chart/metadata/version").into(),
             values: if record["config"].is_object() { record["config"].clone() } else { json!({}) },
+            objects: documents(text(record, "/manifest")).unwrap_or_default(),
             annotations: serde_json::from_value(record["chart"]["metadata"]["annotations"].clone()).unwrap_or_default(),
             description: text(record, "/info/description").into(),
         }
     }
+}
+
+/// The objects in a YAML text.
+pub(crate) fn documents(yaml: &str) -> Result<Vec<Value>> {
+    let all = serde_norway::Deserializer::from_str(yaml).map(Value::deserialize);
+    let mut documents = all.collect::<Result<Vec<_>, _>>().context("YAML parse error")?;
+    documents.retain(Value::is_object);
+    Ok(documents)
+}
+
+/// The list of a release's Secrets.
+pub(crate) fn records_path(namespace: &str, name: &str) -> String {
+    format!("/api/v1/namespaces/{namespace}/secrets?labelSelector=owner%3Dhelm,name%3D{name}")
 }
 
 /// The record in a release Secret.

@@ -97,8 +97,7 @@ impl Sandbox {
 
     /// The stored revisions of a release, oldest first.
     pub fn revisions(&self, namespace: &str, name: &str) -> Vec<Revision> {
-        let path = format!("/api/v1/namespaces/{namespace}/secrets?labelSelector=owner%3Dhelm,name%3D{name}");
-        let secrets = self.kube().get(&path).unwrap_or_default();
+        let secrets = self.kube().get(&release::records_path(namespace, name)).unwrap_or_default();
         let decode = |secret| Revision::from_record(&release::decode(secret).expect("a readable release record"));
         let mut revisions: Vec<_> = elements(&secrets["items"]).iter().map(decode).collect();
         revisions.sort_by_key(|revision| revision.number);

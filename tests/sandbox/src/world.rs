@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::controllers::index::Index;
 use crate::controllers::pod::Pod;
+use crate::controllers::quotas::ProjectQuota;
 use crate::faults::Faults;
 use crate::kube::client::Client;
 use crate::pki::Pki;
@@ -79,6 +80,7 @@ pub(crate) struct State {
     pub app_lag: Duration,
     pub operation_time: Duration,
     pub download_time: Duration,
+    pub project_quota: Option<ProjectQuota>,
     pub are_operations_frozen: bool,
     pub pod_faults: VecDeque<PodFault>,
     pub pods: HashMap<String, Arc<Pod>>,

@@ -93,6 +93,8 @@ pub struct InstalledRelease {
     pub installed_by_this_run: bool,
     /// The newest revision is pending, and may belong to a Helm that no operation shows.
     pub maybe_running: bool,
+    /// The provider has made the newest revision, and no run has seen it through to the end.
+    pub is_unchecked: bool,
     pub same_chart: bool,
     pub content: Match,
     /// A good revision can be read, values included.
@@ -262,6 +264,8 @@ pub enum Leftover {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ObjectStep {
     ApplyCrds,
+    /// Look for fields that the cluster has dropped.
+    CheckFields,
     Repair,
     AwaitHealth,
 }

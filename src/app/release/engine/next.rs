@@ -156,6 +156,7 @@ impl Case<'_> {
             // A create changes nothing of a release that it only shares, not even its drift.
             Decision::Share(holders) => {
                 let repair_drift = self.goal.objects.repair_drift && !is_create;
+                let found = InstalledRelease { is_unchecked: false, ..found };
                 return self.conclude(found, holders, ObjectGoal { repair_drift, ..self.goal.objects });
             }
             Decision::Refuse(other_owner) => return self.refusal(other_owner),

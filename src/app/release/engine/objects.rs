@@ -21,7 +21,10 @@ impl ObjectGoal {
     /// An upgrade does not make a repair needless: Helm leaves changes to custom resources as they are.
     pub(super) fn once_deployed(self, found: InstalledRelease, journal: ObjectJournal) -> Option<ObjectStep> {
         let may_have_drifted = self.repair_drift && !found.installed_by_this_run;
+        let catches_up = self.upgrade_crds && self.without_helm;
         journal.first_due([
+            catches_up.then_some(ObjectStep::ApplyCrds),
+            (catches_up || (found.is_unchecked && !self.without_helm)).then_some(ObjectStep::CheckFields),
             may_have_drifted.then_some(ObjectStep::Repair),
             self.wait_for_objects.then_some(ObjectStep::AwaitHealth),
         ])

@@ -95,6 +95,7 @@ impl Case {
             life: ServiceHistory::Served,
             installed_by_this_run: false,
             maybe_running: false,
+            is_unchecked: false,
             same_chart: true,
             content: Match::Differs,
             can_roll_back: true,

@@ -80,9 +80,12 @@ impl Execution<'_, '_> {
 
 /// A paragraph for an error, or nothing if it cannot be told.
 async fn what_helm_waits_for(waiter: &Waiter, release: &ReleaseId, newest: &Revision) -> String {
-    let Some(hook) = newest.running_hook() else {
-        return diagnose(waiter, &newest.objects().unwrap_or_default(), &release.namespace).await.paragraph();
-    };
-    let diagnosis = diagnose(waiter, hook.object().as_slice(), &release.namespace).await;
-    format!("\n\nHelm is waiting for the hook {hook}.{}", diagnosis.paragraph())
+    for hook in newest.started_hooks() {
+        // Only the hook's object tells whether it has ended. One that is ready or gone has no diagnosis.
+        let diagnosis = diagnose(waiter, hook.object().as_slice(), &release.namespace).await;
+        if !diagnosis.is_empty() {
+            return format!("\n\nHelm is waiting for the hook {hook}.{}", diagnosis.paragraph());
+        }
+    }
+    diagnose(waiter, &newest.objects().unwrap_or_default(), &release.namespace).await.paragraph()
 }

@@ -5,7 +5,7 @@ use crate::app::release::engine::{Ending, Helm, HelmRun, Hooks, Phase, Role};
 use crate::app::release::observe::ReleaseSnapshot;
 use crate::app::release::operation::{self, HelmRequest};
 use crate::app::release::timeout::{self, Share};
-use crate::app::release::{Error, Notice, ReleaseHistory, advice, crds};
+use crate::app::release::{Error, Notice, ReleaseHistory, advice, crds, fields};
 use crate::helm::log::MissingPrerequisite;
 use crate::ownership::Holders;
 use crate::rancher::action::{Flags, Verb};
@@ -74,6 +74,7 @@ impl Execution<'_, '_> {
             }
             _ => None,
         };
+        self.data.has_dropped_fields |= fields::has_dropped_before(&history);
         self.data.journal.objects.note_helm_run();
         self.data.journal.is_data_protected = false;
         if self.goal.objects.wait_for_objects {
@@ -93,7 +94,8 @@ impl Execution<'_, '_> {
         let mut after = None;
         let ending = match request.perform(&mut self.data.requests).await? {
             operation::Outcome::Outdated => return Ok(None),
-            operation::Outcome::Succeeded(history) => {
+            operation::Outcome::Succeeded { history, process } => {
+                self.data.process = process;
                 after = Some(ReleaseSnapshot::of(*history));
                 Ending::Succeeded
             }

@@ -4,6 +4,7 @@
 
 mod clean_up;
 mod helm;
+mod objects;
 mod overtaken;
 mod steps;
 
@@ -21,14 +22,15 @@ use super::observe::{Comparison, Observer, ReleaseSnapshot, Requests};
 use super::operation::HelmFailure;
 use super::wanted::Source;
 use super::{Error, ReleaseHistory, ReleaseId, Removal, Session, WantedRelease, guard};
+use crate::app::runner::HelmProcess;
 use crate::kube::guard::{DataNotice, DeletionPolicy, Kept};
 use crate::kube::jobs::JobWatch;
 use crate::ownership::Match;
 use crate::ownership::lock::lock_object;
-use crate::rancher::releases::{RecordCopy, Revision};
+use crate::rancher::releases::{RecordCopy, Revision, Revisions};
 use crate::wait::{Facts, Failure, Next, Pending, Performed, Probe, Reconcile, Waiter, reconcile};
 
-/// An observation is made again if preparing, or waiting for a turn, took longer than this.
+/// An observation is made again if a step that changed nothing took longer than this.
 const STILL_FRESH: Duration = Duration::from_millis(500);
 
 /// Resolves the chart for a release with this history, and waits for all that the chart needs.
@@ -132,6 +134,11 @@ struct StepData {
     jobs: Option<JobWatch>,
     /// The definitions in the chart's `crds/` that the last upgrade lacked.
     own_crds: Vec<String>,
+    has_applied_crds: bool,
+    /// An earlier revision was marked failed, because the cluster had dropped one of its fields.
+    has_dropped_fields: bool,
+    /// The run of Helm that has succeeded.
+    process: Option<HelmProcess>,
     purged: Option<RecordCopy>,
     removed: Option<Revision>,
     /// What Helm has been told not to delete.
@@ -206,8 +213,7 @@ impl Execution<'_, '_> {
         let release = lock_object(&self.session.waiter, &self.release.subject()).await?;
         let operation = if journal.prepared { self.session.operation_slot().await? } else { None };
         self.turn = Some(ReleaseLock { _release: release, _operation: operation });
-        // The marks are written conditionally, which covers the moment without the lock.
-        self.snapshot.take_if(|snapshot| snapshot.taken.elapsed() > STILL_FRESH || snapshot.history.is_app_only());
+        self.snapshot = None;
         Ok(())
     }
 
@@ -236,6 +242,7 @@ impl Execution<'_, '_> {
     }
 
     async fn observe_once(&self, waiter: &Waiter) -> Probe<ReleaseSnapshot> {
+        let is_removal = matches!(self.task, Task::Remove(_));
         let observer = Observer {
             release: self.release,
             requests: &self.data.requests,
@@ -243,8 +250,21 @@ impl Execution<'_, '_> {
                 Task::Deploy { wanted, .. } => &wanted.known_objects,
                 Task::Remove(removal) => &removal.known_objects,
             },
-            uninstalls_through_app: matches!(self.task, Task::Remove(_)) && self.goal.runner.uninstalls_through_app,
+            uninstalls_through_app: is_removal && self.goal.runner.uninstalls_through_app,
         };
+        if !self.data.journal.prepared && self.data.journal.phase == Phase::Pursuing {
+            // Preparing can take long, and the release is observed afterwards. So the records alone are enough for it.
+            let records = ReleaseHistory::read(waiter.api(), self.release, Revisions::All).await;
+            let records = match is_removal {
+                true => waiter.api().unless_namespace_is_gone(&self.release.namespace, records).await?,
+                false => Some(records?),
+            };
+            let Some(records) = records else { return Ok(ReleaseSnapshot::of(ReleaseHistory::default())) };
+            let glance = ReleaseSnapshot::of(records);
+            if self.step(&glance) == Step::Prepare && glance.history.is_at_rest() {
+                return Ok(glance);
+            }
+        }
         let snapshot = observer.observe(waiter).await?;
         self.task.secrets().redact(&snapshot.history.revisions);
         match (self.step(&snapshot), &snapshot.operation) {

@@ -5,7 +5,7 @@
 
 use super::Execution;
 use crate::app::release::engine::{Ending, Helm, HelmRun, Hooks};
-use crate::app::release::operation::{deployed_objects, marked, masked_tail, uninstall_hooks};
+use crate::app::release::operation::{marked, masked_tail, uninstall_hooks};
 use crate::app::release::{Error, ReleaseHistory, ReleaseId};
 use crate::helm::record::Status;
 use crate::kube::diagnosis::diagnose;
@@ -64,7 +64,7 @@ impl Overtaken {
 }
 
 async fn failed_deploy(waiter: &Waiter, release: &ReleaseId, failed: &Revision) -> Error {
-    let diagnosis = diagnose(waiter, &deployed_objects(failed), &release.namespace).await;
+    let diagnosis = diagnose(waiter, &failed.deployed_objects(), &release.namespace).await;
     let log = masked_tail(&failed.info.description) + &diagnosis.paragraph();
     Error::Helm { release: release.clone(), log }
 }

@@ -6,13 +6,13 @@ use futures::FutureExt;
 use tokio::time::Instant;
 
 use super::{Execution, STILL_FRESH, Task, status};
-use crate::app::release::engine::{self, Helm, ObjectStep, Pause, Phase, Reason, Step};
+use crate::app::release::engine::{self, Helm, Pause, Phase, Reason, Step};
 use crate::app::release::guard::{self, Protection};
 use crate::app::release::history::APP_LAG;
 use crate::app::release::observe::ReleaseSnapshot;
 use crate::app::release::operation::HelmFailure;
 use crate::app::release::records::{self, MarksWritten};
-use crate::app::release::{Error, Notice, ReleaseHistory, crds, objects, removed_kinds};
+use crate::app::release::{Error, Notice, removed_kinds};
 use crate::app::runner::liveness::PodProgress;
 use crate::helm::record::Status;
 use crate::ownership::{Holders, Refusal};
@@ -57,7 +57,6 @@ impl Execution<'_, '_> {
                     self.data.source = Some(prepare(seen.history.clone()).await?);
                 }
                 self.data.journal.prepared = true;
-                self.snapshot = Some(seen);
             }
             (Step::Pause(pause), _) => self.pause(waiter, pause).await?,
             (Step::AwaitPrerequisite, _) => {
@@ -68,10 +67,10 @@ impl Execution<'_, '_> {
                 self.data.journal.prepared = false;
                 self.data.journal.last_run = None;
             }
-            (Step::Objects(step), Some(newest)) => self.work_on_objects(step, &seen.history, newest).await?,
+            (Step::Objects(step), _) => self.work_on_objects(step, seen).await?,
             (Step::CancelOperation, _) => self.cancel_operation(waiter, &seen).await?,
             (Step::MarkFailed, Some(newest)) => {
-                let written = records::mark_failed(waiter, newest).await?;
+                let written = records::mark_failed(waiter, newest, "No Helm was running any more").await?;
                 if written == Written::Done {
                     self.session.waiter.warn(Notice::Unlocked(release.clone(), newest.status().as_str()));
                 }
@@ -103,44 +102,6 @@ impl Execution<'_, '_> {
         self.data.journal.is_data_protected = written != Some(Written::Outdated);
         self.data.kept = kept;
         self.snapshot = Some(seen).filter(|_| written.is_none() && started.elapsed() <= STILL_FRESH);
-    }
-
-    async fn work_on_objects(
-        &mut self,
-        step: ObjectStep,
-        history: &ReleaseHistory,
-        newest: &Revision,
-    ) -> Result<(), Error> {
-        let Task::Deploy { wanted, facts, .. } = self.task else { return Err(Error::Internal) };
-        let (session, release) = (self.session, self.release);
-        self.data.journal.objects.last_step = Some(step);
-        match step {
-            ObjectStep::ApplyCrds => {
-                let content = wanted.content(self.data.source.as_ref().ok_or(Error::Internal)?, history, facts, None);
-                crds::apply(&session.waiter, release, &content).await
-            }
-            ObjectStep::Repair => {
-                let restored = objects::repair(session, release, newest, &wanted.objects).await?;
-                self.end_turn();
-                objects::finish_repair(&session.waiter, release, restored, wanted.flags.wait).await
-            }
-            ObjectStep::AwaitHealth => {
-                self.end_turn();
-                let result = objects::await_all(session, release, newest, self.data.jobs.take()).await;
-                self.data.journal.objects.are_unhealthy = result.is_err() && !session.waiter.is_interrupted();
-                if result.is_err() && self.goal.atomic && !self.data.requests.markers.is_empty() {
-                    let why = "Helm itself succeeded, and the wait of `wait_for_objects` comes after it.";
-                    session.waiter.warn(Notice::NotUndone(release.clone(), why.to_owned()));
-                }
-                result
-            }
-        }
-    }
-
-    /// Before a long wait that needs neither the release nor a place among the cluster's operations.
-    fn end_turn(&mut self) {
-        self.turn = None;
-        self.data.journal.prepared = false;
     }
 
     async fn pause(&mut self, waiter: &Waiter, pause: Pause) -> Result<(), Failure> {

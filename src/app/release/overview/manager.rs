@@ -38,6 +38,7 @@ impl Manager {
         }
         let chart = release.chart.name.strip_suffix("-crd").unwrap_or(&release.chart.name);
         let is_ranchers = match release.namespace.as_str() {
+            _ if release.has_helm_chart => true,
             "cattle-system" => CATTLE_SYSTEM_CHARTS.contains(&chart) || HOSTED_CLUSTER_OPERATORS.contains(&chart),
             "kube-system" => {
                 // K3s repackages Traefik's chart, and marks the version as Rancher does.

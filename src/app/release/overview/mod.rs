@@ -47,5 +47,11 @@ pub async fn installed(waiter: &Waiter, namespace: Option<&str>) -> Result<Insta
             releases => Ok(Some(releases?)),
         }
     };
-    waiter.until("the list of releases", list).await?.ok_or_else(|| ListError::NeedsNamespace(api.id.to_owned()))
+    let installed = waiter.until("the list of releases", list).await?;
+    let mut installed = installed.ok_or_else(|| ListError::NeedsNamespace(api.id.to_owned()))?;
+    let charts = waiter.ask("the HelmChart objects", || api.helm_charts()).await?;
+    for release in &mut installed.releases {
+        release.has_helm_chart |= charts.iter().any(|chart| chart.installs(&release.namespace, &release.name));
+    }
+    Ok(installed)
 }

@@ -7,6 +7,8 @@ use sandbox::{CLUSTER, Chart, Cli, Sandbox, Token, Version, tools};
 
 const USAGE: &str = "usage: cargo sandbox [--rancher 2.6|2.9|2.15] [CHART_FOLDER_OR_ARCHIVE]...";
 
+const SECOND_CLUSTER: &str = "c-m-edge";
+
 fn main() -> Result<()> {
     let (mut version, mut charts) = (Version::V2_15, Vec::new());
     let mut arguments = std::env::args().skip(1);
@@ -26,6 +28,8 @@ fn main() -> Result<()> {
     let repo = sandbox.repo("stable");
     charts.into_iter().for_each(|chart| repo.publish(chart));
     sandbox.create_catalog("stable", &repo.url());
+    sandbox.start_fleet();
+    sandbox.add_separate_fleet_cluster(SECOND_CLUSTER, "edge", "edge").bind_all_claims();
 
     // This provider comes from the build, and every other one from its registry.
     let workspace = sandbox.workspace(Cli::Tofu, provider);
@@ -51,6 +55,7 @@ fn main() -> Result<()> {
     eprintln!(
         "\nThe cluster {CLUSTER} has the catalog `stable`, with the charts of tests/sandbox/charts and any that you named.\n\
          Its repository is {}. The stand-in downloads only from this machine, and no container runs.\n\
+         Fleet can deploy to that cluster, and to {SECOND_CLUSTER}, which has the label env=edge and no pods.\n\
          If you have no Terraform or OpenTofu, use {}.\n\
          Press Ctrl-C to stop it and delete everything in it.",
         repo.url(),

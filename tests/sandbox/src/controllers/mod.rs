@@ -12,6 +12,7 @@ pub(crate) mod operation;
 pub(crate) mod pod;
 mod pod_object;
 pub(crate) mod projects;
+pub(crate) mod quotas;
 mod repo_status;
 mod repos;
 pub(crate) mod workloads;

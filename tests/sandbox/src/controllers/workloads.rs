@@ -104,6 +104,10 @@ pub(crate) async fn take_time(world: &World, job: &Value) -> Result<()> {
 
 async fn run_job(world: Arc<World>, job: Value) -> Result<()> {
     let start_time = now();
+    if takes_time(&job) {
+        let started = json!({"metadata": {"uid": job["metadata"]["uid"]}, "status": {"startTime": start_time}});
+        world.kube.patch(&format!("{}/status", path("jobs", &job)), &started).await?;
+    }
     take_time(&world, &job).await?;
     if job["spec"]["template"]["metadata"]["annotations"][LOG_ANNOTATION].is_string() {
         leave_pod(&world, &job).await?;

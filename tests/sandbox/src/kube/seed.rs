@@ -76,7 +76,18 @@ pub(crate) async fn seed(kube: &Client, version: Version, cluster: &str) -> Resu
 
     add_namespace(kube, "default", &format!("{cluster}:p-default")).await?;
     add_namespace(kube, "cattle-system", &format!("{cluster}:p-system")).await?;
+    add_fleet_agent(kube, cluster).await?;
     member_roles(kube).await
+}
+
+async fn add_fleet_agent(kube: &Client, cluster: &str) -> Result<()> {
+    add_namespace(kube, "cattle-fleet-system", &format!("{cluster}:p-system")).await?;
+    let labels = json!({"app": "fleet-agent"});
+    let pod =
+        json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "agent", "image": "sandbox/run"}]}});
+    let agent =
+        json!({"metadata": {"name": "fleet-agent"}, "spec": {"selector": {"matchLabels": labels}, "template": pod}});
+    Ok(kube.create("/apis/apps/v1/namespaces/cattle-fleet-system/deployments", &agent).await.map(drop)?)
 }
 
 /// What only the API server behind `local` holds.

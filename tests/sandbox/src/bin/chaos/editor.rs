@@ -4,18 +4,21 @@ use fastrand::Rng;
 
 use crate::config::{Block, Config, Instance, Passing, Policy, Repeat, holders};
 use crate::object::{APPS_CATALOG, Object, pick};
-use crate::step::{ALREADY_EXISTS, Edit, Expected, FLEET_WOULD_DELETE, NEEDS_MOVED, Step};
+use crate::step::{ALREADY_EXISTS, Edit, Expected, FLEET_IS_REFUSED, FLEET_WOULD_DELETE, NEEDS_MOVED, Step};
 
 /// What is drawn after the first step, with its weight. An edit that fits few blocks needs more.
-const EDITS: [(Edit, usize); 31] = [
+const EDITS: [(Edit, usize); 34] = [
     (Edit::Create, 1),
-    (Edit::Change, 2),
+    (Edit::Change, 6),
     (Edit::ChangeWithStraySecret, 4),
     (Edit::ChangeSetting, 1),
     (Edit::ChangePolicy, 1),
     (Edit::RotateCredentials, 3),
     (Edit::DropData, 4),
     (Edit::Retarget, 4),
+    (Edit::MistypePassword, 4),
+    (Edit::ChangeAfterHandEdit, 4),
+    (Edit::DeleteBundle, 3),
     (Edit::EmptyText, 2),
     (Edit::NullText, 2),
     (Edit::Remove, 3),
@@ -148,7 +151,13 @@ impl Editor {
             }
             Edit::RotateCredentials if is_unshared => block.instances[index].object.rotate_credentials()?,
             Edit::DropData if is_unshared && !abandons => block.instances[index].object.drop_data()?,
-            Edit::Retarget if is_unshared => block.instances[index].object.retarget()?,
+            Edit::Retarget if is_unshared => block.instances[index].object.fleet()?.retarget()?,
+            Edit::MistypePassword if is_unshared => block.instances[index].object.fleet()?.mistype_password()?,
+            Edit::ChangeAfterHandEdit if is_unshared => {
+                block.instances[index].object.fleet()?.change_label();
+                step.tampered = Some(chosen.clone());
+            }
+            Edit::DeleteBundle if is_unshared && block.is_fleet() => step.tampered = Some(chosen.clone()),
             Edit::EmptyText if is_unshared => block.instances[index].object.manifest()?.empty(&mut self.rng),
             Edit::NullText if is_unshared => block.instances[index].object.manifest()?.nullify(),
             Edit::Remove | Edit::RevertRemove if block.instances.iter().all(may_go) => block.instances.clear(),
@@ -257,6 +266,7 @@ fn expected(edit: Edit, abandons: bool, is_guarded: bool, creates_first: bool) -
         Rename | Rekey | CountShift | Import | RenameAndChange => Refusal(NEEDS_MOVED),
         MistypedChart => Refusal("Chart not found"),
         Conflict | ReplaceWithStrangers => Refusal(ALREADY_EXISTS),
+        MistypePassword => Refusal(FLEET_IS_REFUSED),
         EmptyText => Refusal("Invalid yaml"),
         ChangeStrangers => Refusal("was made again"),
         EvictedChange => Refusal("is held by another resource"),

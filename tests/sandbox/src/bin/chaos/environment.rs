@@ -1,5 +1,6 @@
 //! A sandbox with its workspaces. Starting one costs more than a seed, so a job uses it for one seed after another.
 
+use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
 use sandbox::{Chart, Cli, Fleet, Sandbox, Version, Workspace};
@@ -12,6 +13,8 @@ use crate::object::SECRET;
 pub const REPOSITORIES: [&str; 3] = ["primary", "mirror", "private"];
 /// The place in [`REPOSITORIES`] of the one that demands [`USERNAME`] and [`SECRET`].
 pub const PRIVATE_REPOSITORY: usize = 2;
+/// It has an API server of its own.
+pub const SECOND_CLUSTER: &str = "c-m-second";
 pub const USERNAME: &str = "reader";
 /// The Secrets in which the provider keeps credentials.
 pub const CREDENTIALS: &str =
@@ -39,6 +42,7 @@ pub fn items(sandbox: &Sandbox, collection: &str) -> Vec<Value> {
 pub struct Environment {
     pub sandbox: Sandbox,
     pub fleet: Fleet,
+    second_cluster: OnceCell<Sandbox>,
     /// The current seed's own.
     pub namespace: String,
     cli: Cli,
@@ -64,6 +68,7 @@ impl Environment {
         Self {
             sandbox,
             fleet,
+            second_cluster: OnceCell::new(),
             namespace: String::new(),
             cli: Cli::Tofu,
             workspaces: Vec::new(),
@@ -112,6 +117,16 @@ impl Environment {
     pub fn workspace(&self, number: usize) -> &Workspace {
         let mut of_cli = self.workspaces.iter().filter(|(cli, _)| *cli == self.cli);
         &of_cli.nth(number).expect("a seed has two workspaces").1
+    }
+
+    /// The second cluster is started when a seed first needs it.
+    pub fn cluster(&self, id: &str) -> &Sandbox {
+        let start = || {
+            let cluster = self.sandbox.add_separate_fleet_cluster(SECOND_CLUSTER, "second", "prod");
+            cluster.bind_all_claims();
+            cluster
+        };
+        if id == SECOND_CLUSTER { self.second_cluster.get_or_init(start) } else { &self.sandbox }
     }
 
     /// A name that no other seed uses.

@@ -115,13 +115,15 @@ impl Object {
             Self::App(app) => app.version = "2.0.0",
             Self::Catalog { repository, .. } => *repository = (*repository + 1) % REPOSITORIES.len(),
             Self::Manifest(manifest) => manifest.change(rng, policy),
-            Self::Fleet(release) => release.revision += 1,
+            Self::Fleet(release) => release.change(rng),
         }
     }
 
     /// Has the same password sent again. Like the next four, it gives `None` if the object has no such part.
     pub fn rotate_credentials(&mut self) -> Option<()> {
-        let Self::Catalog { repository: PRIVATE_REPOSITORY, credentials_version } = self else { return None };
+        let Self::Catalog { repository: PRIVATE_REPOSITORY, credentials_version } = self else {
+            return self.fleet()?.rotate_credentials();
+        };
         *credentials_version += 1;
         Some(())
     }
@@ -140,10 +142,9 @@ impl Object {
         Some(())
     }
 
-    pub fn retarget(&mut self) -> Option<()> {
+    pub fn fleet(&mut self) -> Option<&mut FleetRelease> {
         let Self::Fleet(release) = self else { return None };
-        release.target = 1 - release.target;
-        Some(())
+        Some(release)
     }
 
     pub fn manifest(&mut self) -> Option<&mut Manifest> {
@@ -174,7 +175,7 @@ impl Object {
             }
             Self::App(_) | Self::Catalog { .. } => Vec::new(),
             Self::Manifest(manifest) => manifest.data(name, environment).into_iter().map(Thing::Object).collect(),
-            Self::Fleet(release) => vec![release.data(name, environment)],
+            Self::Fleet(release) => release.data(name, environment),
         }
     }
 
@@ -261,7 +262,7 @@ impl Object {
                 json!({"url": url, "indexed": url, "login": (*repository == PRIVATE_REPOSITORY).then_some(login)})
             }
             Self::Manifest(manifest) => manifest.expected(),
-            Self::Fleet(release) => release.expected(),
+            Self::Fleet(release) => release.expected(environment),
         }
     }
 
@@ -286,7 +287,7 @@ impl Object {
             Self::Fleet(release) => release.observe(name, environment),
             Self::Catalog { .. } => sandbox.catalog(name).map(|repo| Observed {
                 settings: json!({
-                    "url": repo["spec"]["url"], "indexed": repo["status"]["url"], "login": login(&repo, environment),
+                    "url": repo["spec"]["url"], "indexed": repo["status"]["url"], "login": login(&repo["spec"]["clientSecret"], environment),
                 }),
                 uid: repo["metadata"]["uid"].clone(),
                 attributes: json!({"url": repo["spec"]["url"]}),
@@ -295,9 +296,8 @@ impl Object {
     }
 }
 
-/// What the Secret that a catalog names holds.
-fn login(repo: &Value, environment: &Environment) -> Option<Value> {
-    let secret = &repo["spec"]["clientSecret"];
+/// What the Secret with this `namespace` and `name` holds.
+pub fn login(secret: &Value, environment: &Environment) -> Option<Value> {
     let path = format!("/api/v1/namespaces/{}/secrets/{}", secret["namespace"].as_str()?, secret["name"].as_str()?);
     Some(secret_texts(&environment.sandbox.kube().get(&path)?))
 }

@@ -2,8 +2,9 @@
 
 use sandbox::{Run, Workspace};
 
-use crate::config::Config;
+use crate::config::{Config, Instance};
 use crate::environment::Environment;
+use crate::object::Object;
 use crate::precious::Precious;
 use crate::step::{ALREADY_EXISTS, Cut, Edit, Expected, FLEET_WOULD_DELETE, Signal, Step};
 use crate::storm::Storm;
@@ -96,6 +97,9 @@ impl<'a, 'b> Player<'a, 'b> {
         {
             self.played.refused = true;
             self.revert();
+            if step.edit == Edit::MistypePassword {
+                crate::fleet::await_rollouts(self.environment);
+            }
             if step.edit == Edit::Taint {
                 self.workspace.run(&["untaint", &step.target]).ok();
             }
@@ -115,6 +119,14 @@ impl<'a, 'b> Player<'a, 'b> {
             }
         }
         self.write(if step.edit == Edit::Destroy { &step.before } else { &step.after });
+        if let Some(Instance { name, object: Object::Fleet(release) }) = &step.tampered {
+            if step.edit == Edit::DeleteBundle {
+                self.precious.forget(&release.data(name, self.environment));
+                release.delete_bundle(name, self.environment);
+            } else {
+                release.edit_by_hand(name, self.environment);
+            }
+        }
         match step.edit {
             Edit::Taint => drop(self.workspace.run(&["taint", &step.target]).ok()),
             Edit::MoveToOtherWorkspace => {

@@ -13,25 +13,21 @@ use crate::stranger;
 pub enum Thing {
     /// By its path.
     Object(String),
-    /// Fleet's stand-in applies nothing, so the release with the claim stands for the claim.
-    FleetRelease { cluster: &'static str, bundle: String },
+    FleetClaim {
+        cluster: &'static str,
+        path: String,
+    },
 }
 
 impl Thing {
     /// What tells it from one that was made again or overwritten. `None` if it is gone or going.
     pub fn identity(&self, environment: &Environment) -> Option<Value> {
-        match self {
-            Self::Object(path) => {
-                let object = environment.sandbox.kube().get(path)?;
-                let identity = json!([object["metadata"]["uid"], object["data"], object["spec"]["url"]]);
-                object["metadata"]["deletionTimestamp"].is_null().then_some(identity)
-            }
-            Self::FleetRelease { cluster, bundle } => {
-                let objects = environment.fleet.installed(cluster, bundle)?.objects;
-                let has_claim = objects.iter().any(|object| object["kind"] == "PersistentVolumeClaim");
-                has_claim.then(|| json!({"uninstalls": environment.fleet.uninstalls(cluster, bundle)}))
-            }
-        }
+        let object = match self {
+            Self::Object(path) => environment.sandbox.kube().get(path)?,
+            Self::FleetClaim { cluster, path } => environment.cluster(cluster).kube().get(path)?,
+        };
+        let identity = json!([object["metadata"]["uid"], object["data"], object["spec"]["url"]]);
+        object["metadata"]["deletionTimestamp"].is_null().then_some(identity)
     }
 
     /// What a stranger keeps in it.
@@ -101,6 +97,11 @@ impl<'a> Precious<'a> {
         let guests: Vec<_> = given_up.iter().filter_map(Thing::guest).collect();
         given_up.extend(guests.iter().map(|guest| Thing::Object(path_of(guest))));
         self.things.retain(|thing, _| !given_up.contains(thing));
+    }
+
+    /// For what someone else deletes.
+    pub fn forget(&mut self, things: &[Thing]) {
+        self.things.retain(|thing, _| !things.contains(thing));
     }
 
     fn add(&mut self, thing: Thing) {

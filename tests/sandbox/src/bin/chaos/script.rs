@@ -57,7 +57,7 @@ impl Script {
             0..7 => vec![Object::draw_catalog(rng), Object::draw_app(rng)],
             7..9 => vec![Object::draw_catalog(rng), Object::draw_app(rng), Object::Manifest(Manifest::draw(rng))],
             9..11 => vec![Object::draw_catalog(rng)],
-            11..14 => vec![Object::Fleet(FleetRelease::draw(rng, self.version, policy))],
+            11..16 => vec![Object::Fleet(FleetRelease::draw(rng, self.version, policy))],
             _ => vec![Object::Manifest(Manifest::draw(rng))],
         };
         let mut blocks: Vec<_> = objects.into_iter().map(|object| self.editor.draw_block(object)).collect();

@@ -6,6 +6,7 @@ use crate::config::{Config, Instance, Policy};
 
 pub const NEEDS_MOVED: &str = "Resource needs a `moved` block";
 pub const FLEET_WOULD_DELETE: &str = "Fleet would delete data";
+pub const FLEET_IS_REFUSED: &str = "Fleet's credentials refused";
 pub const ALREADY_EXISTS: &str = "already exists";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,6 +25,12 @@ pub enum Edit {
     DropData,
     /// A Fleet resource selects the other cluster.
     Retarget,
+    /// A Fleet resource gets a password that the repository refuses.
+    MistypePassword,
+    /// Someone edits the field of a Fleet release that the next change sets.
+    ChangeAfterHandEdit,
+    /// Someone deletes a Bundle, and the same configuration is applied.
+    DeleteBundle,
     EmptyText,
     NullText,
     Remove,
@@ -104,6 +111,8 @@ pub struct Step {
     pub replaced: BTreeSet<String>,
     /// What a stranger makes before the apply, in place of any object of that name.
     pub strangers: Option<Instance>,
+    /// The Fleet resource that someone tampers with before the plan.
+    pub tampered: Option<Instance>,
     /// A configuration that is applied first, and whose install fails.
     pub first_try: Option<Config>,
     /// With a cut, the command is run again.
@@ -127,6 +136,7 @@ impl Step {
             target: String::new(),
             replaced: BTreeSet::new(),
             strangers: None,
+            tampered: None,
             first_try: None,
             cut: None,
             saves_plan: false,

@@ -70,6 +70,11 @@ impl Controller {
             Ok(targets) => targets,
             Err(error) => return self.report_error(bundle, &format!("targeting error: {error}")).await,
         };
+        let limit = bundle["spec"]["rolloutStrategy"]["maxUnavailable"].as_str();
+        if let Some(limit) = limit.filter(|limit| !limit.ends_with('%')) {
+            let error = format!("invalid maxUnavailable, must be int or percentage (ending with %): {limit}");
+            return self.report_error(bundle, &format!("failed to reset bundle status from targets: {error}")).await;
+        }
         rollout.values = Some(values.clone());
         let wanted: BTreeSet<_> = targets.iter().map(|target| name(&target.cluster)).collect();
         let dropped: Vec<_> =

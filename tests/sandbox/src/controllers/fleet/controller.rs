@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
+use super::agents::{Release, Site};
 use super::deployment::Deployment;
 use super::git_repos::GitState;
 use super::helm_ops::HelmOpState;
-use super::render::Rendered;
+use super::monitor::Kinds;
 use super::store::Store;
-use super::{FleetStep, Shared};
-use crate::Version;
+use super::{FleetStep, FleetVersion, Shared};
 use crate::world::{World, lock};
 
 const TICK: Duration = Duration::from_millis(100);
@@ -21,6 +21,7 @@ const STEP: Duration = Duration::from_millis(250);
 
 pub struct Controller {
     pub world: Arc<World>,
+    pub version: FleetVersion,
     pub shared: Arc<Mutex<Shared>>,
     pub steps: Steps,
     pub helm_ops: Store,
@@ -28,12 +29,13 @@ pub struct Controller {
     pub bundles: Store,
     pub clusters: Store,
     pub groups: Store,
+    pub restrictions: Store,
     /// These three are by the uid of the HelmOp, the GitRepo and the Bundle.
     pub helm_op_states: HashMap<String, HelmOpState>,
     pub git_states: HashMap<String, GitState>,
     pub rollouts: HashMap<String, Rollout>,
-    /// By deployment ID and credentials.
-    pub rendered: HashMap<String, Arc<Result<Rendered, String>>>,
+    pub releases: HashMap<Site, Release>,
+    pub kinds: Kinds,
 }
 
 /// What became of one Bundle.
@@ -61,13 +63,12 @@ impl Steps {
 }
 
 impl Controller {
-    /// Fleet 0.16 came with Rancher 2.15.
     pub fn is_before_0_16(&self) -> bool {
-        self.world.version < Version::V2_15
+        self.version < FleetVersion::V0_16
     }
 }
 
-pub async fn run(world: Arc<World>, shared: Arc<Mutex<Shared>>) {
+pub async fn run(world: Arc<World>, version: FleetVersion, shared: Arc<Mutex<Shared>>) {
     let watch = |plural| Store::watch(&world.kube, plural);
     let mut fleet = Controller {
         steps: Steps { shared: shared.clone(), begun: HashMap::new() },
@@ -79,14 +80,17 @@ pub async fn run(world: Arc<World>, shared: Arc<Mutex<Shared>>) {
         helm_op_states: HashMap::new(),
         git_states: HashMap::new(),
         rollouts: HashMap::new(),
-        rendered: HashMap::new(),
+        restrictions: watch("gitreporestrictions"),
+        releases: HashMap::new(),
+        kinds: Kinds::default(),
+        version,
         world,
         shared,
     };
     loop {
         tokio::time::sleep(TICK).await;
-        let Controller { helm_ops, git_repos, bundles, clusters, groups, .. } = &mut fleet;
-        [helm_ops, git_repos, bundles, clusters, groups].into_iter().for_each(Store::catch_up);
+        let Controller { helm_ops, git_repos, bundles, clusters, groups, restrictions, .. } = &mut fleet;
+        [helm_ops, git_repos, bundles, clusters, groups, restrictions].into_iter().for_each(Store::catch_up);
         for helm_op in fleet.helm_ops.all() {
             tolerate_races(fleet.reconcile_helm_op(&helm_op).await);
         }
@@ -97,7 +101,7 @@ pub async fn run(world: Arc<World>, shared: Arc<Mutex<Shared>>) {
             tolerate_races(fleet.run_agents(&bundle).await);
             tolerate_races(fleet.reconcile_bundle(&bundle).await);
         }
-        fleet.uninstall_orphans();
+        fleet.uninstall_orphans().await;
     }
 }
 

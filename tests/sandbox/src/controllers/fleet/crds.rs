@@ -6,8 +6,7 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::API_VERSION;
-use crate::Version;
+use super::{API_VERSION, FleetVersion};
 use crate::kube::{seed, text};
 use crate::world::World;
 
@@ -19,15 +18,16 @@ const HELM_OP_FIELDS: &str = "helm targets defaultNamespace namespace labels hel
     downstreamResources forceSyncGeneration insecureSkipTLSVerify keepResources paused pollingInterval \
     rolloutStrategy serviceAccount targetCustomizationMode";
 
-pub async fn install(world: &World) -> Result<()> {
+pub async fn install(world: &World, version: FleetVersion) -> Result<()> {
     let mut crds = match std::env::var_os("FLEET_CRDS").filter(|path| !path.is_empty()) {
         Some(path) => read(path.as_ref()).with_context(|| format!("FLEET_CRDS names {path:?}"))?,
         None => KINDS.map(plain).into(),
     };
     crds.retain(|crd| match text(crd, "/spec/names/kind") {
-        "HelmOp" => world.version >= Version::V2_15,
+        "HelmOp" => version >= FleetVersion::V0_13,
         kind => KINDS.contains(&kind),
     });
+    crds.push(seed::crd(API_VERSION, "GitRepoRestriction", true));
     futures::future::try_join_all(crds.iter().map(|crd| seed::install_crd(&world.kube, crd))).await.map(drop)
 }
 

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use super::agents::Run;
+use super::monitor::Report;
 use super::parents::condition;
-use super::{API, API_VERSION};
+use super::{API, API_VERSION, Installed};
 use crate::kube::client::Client;
 use crate::kube::{elements, name, namespace, text};
 
@@ -32,16 +34,14 @@ pub struct Deployment {
     /// The rest is the agent's report.
     pub applied: String,
     pub ready: bool,
-    pub resources: Vec<Value>,
-    pub unready_objects: Vec<Value>,
-    pub modified: Option<Value>,
+    pub report: Arc<Report>,
     /// The message of `Deployed=False`.
     pub error: Option<String>,
     /// The message of `Installed=False`.
     pub final_error: Option<String>,
-    /// What the agent last ran Helm for, and how often it has.
-    pub attempt: String,
-    pub attempts: usize,
+    /// The last revision that worked.
+    pub release: Option<Arc<Installed>>,
+    pub last_run: Option<Arc<Run>>,
 }
 
 impl Deployment {
@@ -67,13 +67,11 @@ impl Deployment {
             promoted: None,
             applied: String::new(),
             ready: false,
-            resources: Vec::new(),
-            unready_objects: Vec::new(),
-            modified: None,
+            report: Arc::default(),
             error: None,
             final_error: None,
-            attempt: String::new(),
-            attempts: 0,
+            release: None,
+            last_run: None,
         })
     }
 
@@ -92,7 +90,7 @@ impl Deployment {
             "NotReady"
         } else if self.promoted_id() != self.staged.id {
             "OutOfSync"
-        } else if self.modified.is_some() {
+        } else if !self.report.modified.is_empty() {
             "Modified"
         } else {
             "Ready"
@@ -110,11 +108,10 @@ impl Deployment {
     }
 
     fn add_objects(&self, to: &mut Value) {
-        if !self.unready_objects.is_empty() {
-            to["nonReadyStatus"] = json!(self.unready_objects);
-        }
-        if let Some(modified) = &self.modified {
-            to["modifiedStatus"] = json!([modified]);
+        for (field, objects) in [("nonReadyStatus", &self.report.unready), ("modifiedStatus", &self.report.modified)] {
+            if !objects.is_empty() {
+                to[field] = json!(objects[..objects.len().min(NAMED_IN_A_SUMMARY)]);
+            }
         }
     }
 
@@ -123,19 +120,35 @@ impl Deployment {
         Ok(kube.patch(&self.path, &json!({"spec": spec})).await.map(drop)?)
     }
 
-    pub async fn write_status(&self, kube: &Client) -> Result<()> {
+    pub fn status(&self) -> Value {
         let mut status = json!({
-            "appliedDeploymentID": self.applied, "ready": self.ready, "nonModified": self.modified.is_none(),
+            "appliedDeploymentID": self.applied, "ready": self.ready, "nonModified": self.report.modified.is_empty(),
             "conditions": [condition("Deployed", self.error.as_deref()), condition("Installed", self.final_error.as_deref())],
-            "nonReadyStatus": null, "modifiedStatus": null, "resources": self.resources,
+            "nonReadyStatus": null, "modifiedStatus": null, "resources": self.report.resources,
         });
         self.add_objects(&mut status);
-        Ok(kube.set_status(&self.path, status).await.map(drop)?)
+        status
+    }
+
+    pub async fn write_status(&self, kube: &Client) -> Result<()> {
+        Ok(kube.set_status(&self.path, self.status()).await.map(drop)?)
     }
 
     pub async fn delete(&self, kube: &Client) -> Result<()> {
         Ok(kube.delete(&self.path).await?)
     }
+}
+
+/// Fleet masks nothing here.
+fn describe_modified(object: &Value) -> String {
+    let group = text(object, "/apiVersion").split('/').next().unwrap_or_default();
+    let what = object["patch"].as_str().map_or("missing".to_owned(), |patch| format!("modified {patch}"));
+    format!(
+        "{}.{group} {}/{} {what}",
+        text(object, "/kind").to_lowercase(),
+        text(object, "/namespace"),
+        text(object, "/name")
+    )
 }
 
 /// The summary of `reports`, and the `Ready` condition that goes with it. `noun` says what the reports name.
@@ -154,9 +167,7 @@ pub fn summary(noun: &str, reports: impl Iterator<Item = Value>) -> (Value, Valu
         let Some(first) = unready.iter().find(|report| report["bundleState"] == *state) else { continue };
         let error = first["message"].as_str().map(|error| format!(": {error}")).unwrap_or_default();
         message.push(format!("{state}({count}) [{noun} {}{error}]", text(first, "/name")));
-        // Fleet masks nothing here.
-        let modified = |object| format!("secret.v1 {} modified {}", text(object, "/name"), text(object, "/patch"));
-        message.extend(elements(&first["modifiedStatus"]).iter().map(modified));
+        message.extend(elements(&first["modifiedStatus"]).iter().map(describe_modified));
     }
     if !unready.is_empty() {
         summary["nonReadyResources"] = json!(unready);

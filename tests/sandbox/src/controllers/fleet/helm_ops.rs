@@ -1,24 +1,28 @@
 //! The controller of HelmOps.
 
+use std::time::{Duration, Instant};
+
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
-use super::FleetStep;
 use super::controller::Controller;
-use super::parents::{condition, with_finalizer};
-use super::render::find_chart;
+use super::parents::{condition, remote, with_finalizer};
 use super::store::{generation, is_terminating, uid};
+use super::{FleetStep, charts};
 use crate::kube::{name, namespace, text};
 
 const BUNDLE_LABEL: &str = "fleet.cattle.io/fleet-helm-name";
 const OWN_FIELDS: [&str; 4] = ["labels", "helmSecretName", "insecureSkipTLSVerify", "pollingInterval"];
 
-/// A HelmOp is acted on once for each generation, so one that loses its Bundle does not make another.
+const RETRY: Duration = Duration::from_secs(1);
+
+/// A HelmOp is acted on once for each generation, unless that fails. So one that loses its Bundle does not make another.
 #[derive(Clone, Default)]
 pub struct HelmOpState {
     generation: i64,
     version: String,
     error: Option<String>,
+    failed_at: Option<Instant>,
 }
 
 impl Controller {
@@ -36,7 +40,8 @@ impl Controller {
         }
         let mut state = self.helm_op_states.get(uid(helm_op)).cloned().unwrap_or_default();
         let work = format!("{} {}", uid(helm_op), generation(helm_op));
-        if state.generation != generation(helm_op) && self.steps.has_ended(FleetStep::Source, work) {
+        let is_due = state.generation != generation(helm_op) || state.failed_at.is_some_and(|at| at.elapsed() >= RETRY);
+        if is_due && self.steps.has_ended(FleetStep::Source, work) {
             state.generation = generation(helm_op);
             match self.resolve(helm_op).await {
                 Ok(version) => {
@@ -45,6 +50,7 @@ impl Controller {
                 }
                 Err(error) => state.error = Some(format!("{error:#}")),
             }
+            state.failed_at = state.error.is_some().then(Instant::now);
             self.helm_op_states.insert(uid(helm_op).to_owned(), state.clone());
         }
         let accepted = (state.generation > 0).then(|| condition("Accepted", state.error.as_deref()));
@@ -58,8 +64,15 @@ impl Controller {
         if text(helm, "/repo").starts_with("oci://") && !text(helm, "/chart").is_empty() {
             bail!("helm options invalid: OCI repository with a non-empty chart field");
         }
-        let remote = self.remote(namespace(helm_op), text(helm_op, "/spec/helmSecretName")).await?;
-        let entry = find_chart(&remote, helm).await.map_err(|error| error.context("could not get a chart version"))?;
+        // So new credentials are not tried here, unless the chart changes with them.
+        let is_same =
+            |bundle: &Value| ["repo", "chart", "version"].iter().all(|key| bundle["spec"]["helm"][key] == helm[key]);
+        if self.bundles_of(helm_op, BUNDLE_LABEL).iter().any(|bundle| is_same(bundle)) {
+            return Ok(text(helm, "/version").to_owned());
+        }
+        let remote = remote(&self.world, namespace(helm_op), text(helm_op, "/spec/helmSecretName")).await?;
+        let entry =
+            charts::find(&remote, helm).await.map_err(|error| error.context("could not get a chart version"))?;
         Ok(text(&entry, "/version").to_owned())
     }
 

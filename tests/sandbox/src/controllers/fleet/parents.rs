@@ -11,6 +11,7 @@ use super::store::uid;
 use super::{API_VERSION, resources};
 use crate::controllers::download::Remote;
 use crate::kube::{name, namespace};
+use crate::world::World;
 
 pub fn condition(name: &str, error: Option<&str>) -> Value {
     match error {
@@ -34,6 +35,11 @@ pub fn with_finalizer(parent: &Value, finalizer: &str) -> Value {
         interval.push_str("0s");
     }
     parent
+}
+
+/// The server of a chart or git repository, with the credentials in the workspace's Secret of this name.
+pub async fn remote(world: &World, workspace: &str, secret: &str) -> Result<Remote> {
+    Remote::of(world, &json!({"spec": {"clientSecret": {"namespace": workspace, "name": secret}}})).await
 }
 
 impl Controller {
@@ -61,11 +67,6 @@ impl Controller {
         if existing.is_some() { self.bundles.update(&bundle).await } else { self.bundles.create(&bundle).await }
     }
 
-    /// The server of a chart or git repository, with the credentials in the workspace's Secret of this name.
-    pub async fn remote(&self, workspace: &str, secret: &str) -> Result<Remote> {
-        Remote::of(&self.world, &json!({"spec": {"clientSecret": {"namespace": workspace, "name": secret}}})).await
-    }
-
     /// Counts only the deployments that exist, whatever spec they run. So it is `Ready` at 0 of 0.
     pub fn parent_status(&self, bundles: &[Arc<Value>], own_conditions: Vec<Value>) -> Value {
         let mut deployments: Vec<(&str, &Deployment)> = Vec::new();
@@ -85,7 +86,7 @@ impl Controller {
         }
         // This is why a parent grows with its clusters.
         for (_, deployment) in deployments {
-            let count = deployment.resources.len();
+            let count = deployment.report.resources.len();
             status["perClusterResourceCounts"][&deployment.cluster] = json!({
                 "desiredReady": count, "ready": if deployment.ready { count } else { 0 }, "missing": 0, "modified": 0,
                 "notReady": 0, "orphaned": 0, "unknown": 0, "waitApplied": 0,

@@ -5,35 +5,14 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::deployment::Deployment;
-use crate::kube::{name, text};
-
-/// The agents have no API server to ask, so they know these.
-const CLUSTER_SCOPED: [&str; 7] = [
-    "ClusterRole",
-    "ClusterRoleBinding",
-    "CustomResourceDefinition",
-    "IngressClass",
-    "Namespace",
-    "PersistentVolume",
-    "StorageClass",
-];
-
-/// An entry of a BundleDeployment's `status.resources`, for an object that was installed with `spec`.
-pub fn reference(object: &Value, spec: &Value) -> Value {
-    let mut entry = json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "name": name(object)});
-    if !CLUSTER_SCOPED.contains(&text(object, "/kind")) {
-        let choices = [&spec["namespace"], &object["metadata"]["namespace"], &spec["defaultNamespace"]];
-        entry["namespace"] = json!(choices.into_iter().find_map(Value::as_str).unwrap_or("default"));
-    }
-    entry
-}
+use crate::kube::text;
 
 /// A parent's `status.resources`: each object once, with the clusters that have it. An entry's state is the object's
 /// own, so it stays `Ready` after a failed upgrade.
 pub fn merged<'a>(deployments: impl Iterator<Item = &'a Deployment>) -> Vec<Value> {
     let mut entries = BTreeMap::new();
     for deployment in deployments {
-        for resource in &deployment.resources {
+        for resource in &deployment.report.resources {
             let kind = text(resource, "/kind").to_lowercase();
             let of_type = match text(resource, "/apiVersion").split_once('/') {
                 Some((group, _)) => format!("{group}.{kind}"),
@@ -47,7 +26,7 @@ pub fn merged<'a>(deployments: impl Iterator<Item = &'a Deployment>) -> Vec<Valu
                 entry
             });
             let is_this = |other: &Value| other["kind"] == resource["kind"] && other["name"] == resource["name"];
-            let is_ready = !deployment.unready_objects.iter().any(is_this);
+            let is_ready = !deployment.report.unready.iter().any(is_this);
             if !is_ready {
                 entry["state"] = json!("NotReady");
             }

@@ -9,8 +9,15 @@ use serde_json::{Value, json};
 use super::deployment::Content;
 use crate::kube::{elements, name, namespace};
 
-const FOR_THE_AGENT: [&str; 6] =
-    ["helm", "resources", "namespace", "defaultNamespace", "keepResources", "forceSyncGeneration"];
+const FOR_THE_AGENT: [&str; 7] = [
+    "helm",
+    "resources",
+    "namespace",
+    "defaultNamespace",
+    "keepResources",
+    "forceSyncGeneration",
+    "downstreamResources",
+];
 /// The only template that the stand-in fills in.
 const CLUSTER_NAME: &str = "${ .ClusterName }";
 
@@ -54,6 +61,16 @@ pub fn matches(entry: &Value, cluster: &Value, groups: &[Arc<Value>]) -> bool {
     results.contains(&Some(true)) && !results.contains(&Some(false))
 }
 
+/// Merges the map `over` into `base`. Anything but a map replaces what is there.
+pub fn merge(base: &mut Value, over: &Value) {
+    for (key, value) in over.as_object().into_iter().flatten() {
+        match &mut base[key] {
+            inner if inner.is_object() && value.is_object() => merge(inner, value),
+            other => *other = value.clone(),
+        }
+    }
+}
+
 fn content(spec: &str) -> Result<Arc<Content>> {
     let mut hasher = DefaultHasher::new();
     spec.hash(&mut hasher);
@@ -62,24 +79,24 @@ fn content(spec: &str) -> Result<Arc<Content>> {
 
 pub fn targets(bundle: &Value, clusters: Vec<Arc<Value>>, groups: &[Arc<Value>]) -> Result<Vec<Target>> {
     let spec = &bundle["spec"];
-    let text = Value::from_iter(FOR_THE_AGENT.map(|field| (field, spec[field].clone()))).to_string();
-    let is_template = spec["helm"]["disablePreProcess"] != true && spec["helm"]["values"].to_string().contains("${");
-    let (common, mut targets) = (content(&text)?, Vec::new());
+    let common = Value::from_iter(FOR_THE_AGENT.map(|field| (field, spec[field].clone())));
+    let mut targets = Vec::new();
     for cluster in clusters.into_iter().filter(|cluster| namespace(cluster) == namespace(bundle)) {
-        if !elements(&spec["targets"]).iter().any(|entry| matches(entry, &cluster, groups)) {
+        let Some(entry) = elements(&spec["targets"]).iter().find(|entry| matches(entry, &cluster, groups)) else {
             continue;
-        }
-        let mut own = common.clone();
-        if is_template {
-            let filled = text.replace(CLUSTER_NAME, name(&cluster));
+        };
+        let mut options = common.clone();
+        merge(&mut options["helm"], &entry["helm"]);
+        let mut text = options.to_string();
+        if options["helm"]["disablePreProcess"] != true && options["helm"]["values"].to_string().contains("${") {
+            text = text.replace(CLUSTER_NAME, name(&cluster));
             let (cluster, workspace) = (name(&cluster), namespace(&cluster));
             ensure!(
-                !filled.contains("${"),
+                !text.contains("${"),
                 "cluster {cluster} in namespace {workspace}: failed to parse helm values template: function not defined"
             );
-            own = content(&filled)?;
         }
-        targets.push(Target { cluster, content: own });
+        targets.push(Target { cluster, content: content(&text)? });
     }
     Ok(targets)
 }

@@ -1,0 +1,147 @@
+//! Finding the fields that the cluster has dropped from a release's objects. Helm only logs a warning, and succeeds.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde_json::Value;
+
+use super::{Error, ReleaseHistory, ReleaseId, crds};
+use crate::helm::fields::{self, FieldPath};
+use crate::helm::manifest::{Declared, ObjectRef, is_built_in};
+use crate::rancher::action::Content;
+use crate::rancher::releases::Revision;
+use crate::rancher::{ApiError, ClusterApi, ErrorKind, Optional};
+use crate::wait::Waiter;
+
+/// The description of a revision that was marked failed for this reason.
+pub const DESCRIPTION: &str = "The cluster does not know a field of this revision";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Origin {
+    /// The chart's `crds/` has the field, and the cluster's definition is older.
+    NewerCrd,
+    Values,
+    /// The chart's own slip.
+    Chart,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct DroppedField {
+    pub origin: Origin,
+    /// `None` for a hook, or if the token cannot read the manifest.
+    object: Option<ObjectRef>,
+    path: FieldPath,
+}
+
+impl fmt::Display for DroppedField {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.object.iter().try_for_each(|object| write!(out, "{object}: "))?;
+        write!(out, "{}", self.path)
+    }
+}
+
+pub fn has_dropped_before(history: &ReleaseHistory) -> bool {
+    history.revisions.iter().any(|revision| revision.info.description == DESCRIPTION)
+}
+
+/// Helm sends a custom resource only what differs from the last manifest. So it never sends a dropped field again.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Resend {
+    Nothing,
+    /// To the kinds in the chart's `crds/`, which has just been applied.
+    ToOwnKinds,
+    ToAllCustomResources,
+}
+
+pub struct FieldCheck<'a> {
+    pub waiter: &'a Waiter,
+    pub release: &'a ReleaseId,
+    pub revision: &'a Revision,
+    /// The revision's chart, with only the values that the user gave.
+    pub content: Content,
+    /// From Helm's log.
+    pub warned_of: BTreeSet<FieldPath>,
+    pub resend: Resend,
+}
+
+impl FieldCheck<'_> {
+    /// Restores the fields that the cluster knows by now, and returns the others.
+    pub async fn run(&self) -> Result<BTreeSet<DroppedField>, Error> {
+        if self.warned_of.is_empty() && self.resend == Resend::Nothing {
+            return Ok(BTreeSet::new());
+        }
+        let objects = self.revision.readable_objects();
+        let mut custom: Vec<_> = objects.iter().filter(|object| !is_built_in(&object.reference.api_version)).collect();
+        let crds = if custom.is_empty() { Vec::new() } else { crds::read(self.waiter, &self.content).await? };
+        let schema = |object: &Declared| crds::schema(&crds, &object.reference.api_version, &object.reference.kind);
+
+        let mut dropped = Vec::new();
+        for path in &self.warned_of {
+            let having: Vec<_> = objects.iter().filter(|object| path.is_in(&object.body)).collect();
+            dropped.extend(having.is_empty().then(|| (None, path.clone())));
+            for object in having {
+                // Another kind may have a field of this name.
+                let lacks_it =
+                    || async { Ok(self.live(self.waiter.api(), object).await?.is_none_or(|live| !path.is_in(&live))) };
+                if self.waiter.until(object.reference.to_string(), lacks_it).await? {
+                    dropped.push((Some(object), path.clone()));
+                }
+            }
+        }
+        custom.retain(|object| match self.resend {
+            Resend::Nothing => false,
+            Resend::ToOwnKinds => schema(object).is_some(),
+            Resend::ToAllCustomResources => true,
+        });
+        for object in custom {
+            let missing =
+                self.waiter.ask(object.reference.to_string(), || self.restore(self.waiter.api(), object)).await?;
+            dropped.extend(missing.into_iter().map(|path| (Some(object), path)));
+        }
+
+        let explain = |(object, path): (Option<&Declared>, FieldPath)| {
+            let origin = match object.and_then(schema) {
+                Some(schema) if path.is_in_schema(schema) => Origin::NewerCrd,
+                _ if path.is_named_in(&self.content.values) => Origin::Values,
+                _ => Origin::Chart,
+            };
+            DroppedField { origin, object: object.map(|object| object.reference.clone()), path }
+        };
+        Ok(dropped.into_iter().map(explain).collect())
+    }
+
+    async fn live(&self, api: ClusterApi<'_>, object: &Declared) -> Result<Option<Value>, ApiError> {
+        let found = api.find(&object.reference, &self.release.namespace).await.none_on(&[ErrorKind::Forbidden])?;
+        Ok(found.flatten().map(|live| live.json))
+    }
+
+    /// Returns the fields that are still missing afterwards.
+    async fn restore(&self, api: ClusterApi<'_>, object: &Declared) -> Result<Vec<FieldPath>, ApiError> {
+        let Some(live) = self.live(api, object).await? else { return Ok(Vec::new()) };
+        let missing = fields::missing(&object.body, &live);
+        let location = api.locate(&object.reference, &self.release.namespace).await?;
+        let Some(location) = location.filter(|_| !missing.is_empty()) else { return Ok(missing) };
+        let mut patch = Value::Null;
+        missing.iter().for_each(|path| path.add_to_patch(&object.body, &mut patch));
+        let patched =
+            api.patch_object(&location, &patch).await.none_on(&[ErrorKind::Forbidden, ErrorKind::Rejected])?;
+        Ok(patched.map_or(missing, |patched| fields::missing(&object.body, &patched.json)))
+    }
+}
+
+/// What to do about `fields`.
+pub fn advice(fields: &[DroppedField]) -> String {
+    let advice = [
+        (
+            Origin::NewerCrd,
+            "The chart's `crds/` folder has a newer definition than the cluster. Set `upgrade_crds = true`.",
+        ),
+        (
+            Origin::Values,
+            "Check the spelling of the field's name in the values. If it is right, this version of Kubernetes or of the \
+             CRD does not have the field, so remove it.",
+        ),
+    ];
+    let fitting = advice.into_iter().filter(|(origin, _)| fields.iter().any(|field| field.origin == *origin));
+    fitting.map(|(_, text)| text).collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,71 @@
+//! Keeping data from a Helm upgrade, which leaves an object that has `helm.sh/resource-policy: keep` in the cluster.
+
+use serde_json::json;
+
+use super::messages::CannotKeep;
+use super::rule::{DeletionPolicy, Kept};
+use super::survey::Deletion;
+use crate::helm::manifest::{Declared, ObjectRef, RESOURCE_POLICY};
+use crate::rancher::releases::Revision;
+use crate::rancher::{ErrorKind, Optional};
+use crate::wait::{Failure, Waiter};
+
+/// Tells the provider's annotation from the chart's own, so that `deletion_policy = "delete"` can take it back.
+pub const KEPT_BY_PROVIDER: &str = "rancherapps/kept";
+
+pub fn is_kept_by_chart(object: &Declared) -> bool {
+    object.is_kept() && object.body["metadata"]["annotations"][KEPT_BY_PROVIDER].is_null()
+}
+
+pub struct UpgradeProtection {
+    pub kept: Vec<Kept>,
+    /// It has changed a field that the chart sets: the retention policy of a StatefulSet.
+    pub has_edited: bool,
+}
+
+/// Only Helm knows which objects an upgrade drops, so each is protected as if it alone were dropped.
+pub async fn protect_from_upgrade(
+    waiter: &Waiter,
+    revisions: &[Revision],
+    namespace: &str,
+    policy: DeletionPolicy,
+) -> Result<UpgradeProtection, Failure> {
+    let mut own: Vec<_> = revisions.iter().flat_map(Revision::readable_objects).collect();
+    own.sort_by(|one, other| one.reference.cmp(&other.reference));
+    own.dedup_by(|one, other| one.reference == other.reference);
+    let objects: Vec<_> = own.iter().map(|own| own.reference.clone()).collect();
+    // Even `delete` must know what is data, to take back what an earlier upgrade has written.
+    let everything = DeletionPolicy::KeepData;
+    let deletion = Deletion { policy: everything, objects: &objects, own: &own, namespace, goes_too: &|_| false };
+    let mut survey = deletion.survey(waiter).await?;
+    for Kept { object, reason, .. } in survey.kept.iter().filter(|kept| kept.made_by.is_none()) {
+        if !own.iter().any(|own| own.reference.is_same_as(object) && is_kept_by_chart(own)) {
+            mark_live(waiter, object, reason.holds_under(policy)).await?;
+        }
+    }
+    let has_edited = policy != DeletionPolicy::Delete && survey.release_claims(waiter).await?;
+    survey.kept.retain(|kept| kept.reason.holds_under(policy));
+    Ok(UpgradeProtection { kept: survey.kept, has_edited })
+}
+
+async fn mark_live(waiter: &Waiter, object: &ObjectRef, is_kept: bool) -> Result<(), Failure> {
+    let write = || async {
+        let Some(path) = waiter.api().locate_in_any_version(object, "").await? else { return Ok(()) };
+        let annotations = match waiter.api().object(&path).await.none_on(&[ErrorKind::Forbidden])? {
+            Some(None) => return Ok(()),
+            found => found.flatten().map(|live| live.metadata.annotations).unwrap_or_default(),
+        };
+        let is_as_wanted = match is_kept {
+            true => annotations.get(RESOURCE_POLICY).is_some_and(|policy| policy == "keep"),
+            false => !annotations.contains_key(KEPT_BY_PROVIDER),
+        };
+        if !is_as_wanted {
+            let edits =
+                json!({RESOURCE_POLICY: is_kept.then_some("keep"), KEPT_BY_PROVIDER: is_kept.then_some("true")});
+            let patched = waiter.api().patch_object(&path, &json!({"metadata": {"annotations": edits}})).await;
+            patched.optional().map_err(|error| CannotKeep::hold(object, error))?;
+        }
+        Ok(())
+    };
+    waiter.until(object.to_string(), write).await
+}
