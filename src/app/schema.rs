@@ -83,7 +83,8 @@ attributes! {
             .with_default(false),
         pub disable_hooks: Flag = optional("Skip the chart's install and upgrade hooks.").with_default(false),
         pub disable_open_api_validation: Flag = optional(
-            "Do not check the rendered objects against the cluster's OpenAPI schema.",
+            "Have Helm skip its own check of the objects against the cluster's OpenAPI schema. From Kubernetes 1.25, Helm \
+             makes no such check anyway. A field that the cluster does not know is reported either way.",
         )
         .with_default(false),
         pub skip_schema_validation: Flag = optional(
@@ -116,7 +117,8 @@ attributes! {
         .with_default(false),
         pub upgrade_crds: Flag = optional(
             "Apply the chart's `crds/` folder before each upgrade, which Helm does not do. No CRD is ever deleted, \
-             and `atomic` does not undo a change to a CRD. The default is `false`.",
+             and `atomic` does not undo a change to a CRD. Turning it on applies the folder at once, and restores the \
+             fields that an older CRD has dropped. The default is `false`.",
         ),
         pub wait_for_objects: Flag = optional(
             "After Helm has finished, wait until every object is healthy. Unlike `wait`, this includes Jobs and \

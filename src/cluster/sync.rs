@@ -25,7 +25,7 @@ attributes! {
         node_pool_ids: Texts = optional(
             "The ids of node pools. They only make Terraform create this resource after those pools.",
         ),
-        wait_fleet_agent: Flag = optional("Also wait until the cluster's Fleet agent has checked in.")
+        wait_fleet_agent: Flag = optional("Also wait until the cluster's Fleet agent has checked in, and runs.")
             .with_default(false),
         min_ready_nodes: Number = optional("Also wait until this many nodes are ready.").with_default(0.0),
         wait_for: Value<WaitFor> = wait_for::block(),

@@ -34,7 +34,11 @@ attributes! {
              in a Secret in the cluster.",
         )
         .write_only(),
-        pub ssh_known_hosts: Text = optional("The public keys of the SSH server, as `ssh-keyscan` prints them."),
+        pub ssh_known_hosts: Text = optional(
+            "The public keys of the SSH server, as `ssh-keyscan` prints them. From Rancher 2.12, Fleet needs them for \
+             every server but GitHub, GitLab, Bitbucket and Azure DevOps. Without them, a catalog and an earlier Fleet \
+             accept any key.",
+        ),
     }
 }
 

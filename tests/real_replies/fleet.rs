@@ -113,7 +113,7 @@ impl Scenario<'_> {
     }
 
     fn edited_objects(&mut self) {
-        self.install("fl-p1", json!({"config": {"g": 3}}), Value::Null);
+        self.install("fl-p1", json!({"config": {"g": "3"}}), Value::Null);
         self.change("helmops/fl-p1", json!({"rolloutStrategy": {"maxUnavailable": "abc"}}));
         self.settle("bundle-bad-partitions");
         self.change("helmops/fl-p1", json!({"rolloutStrategy": null}));
@@ -128,7 +128,7 @@ impl Scenario<'_> {
             .patch("/api/v1/namespaces/fl-p1/configmaps/fl-p1?fieldManager=kubectl", json!({"data": {"g": "x"}}));
         let bundle = || self.sandbox().kube().get(&format!("{FLEET}/fleet-default/bundles/fl-p1")).unwrap();
         self.sandbox().wait_until("the edit to show", || bundle()["status"]["summary"]["modified"] == 1);
-        self.change("helmops/fl-p1", json!({"helm": {"values": {"config": {"g": 4}}}}));
+        self.change("helmops/fl-p1", json!({"helm": {"values": {"config": {"g": "4"}}}}));
         self.sandbox().wait_until("Helm to fail", || self.fleet.helm_runs(CLUSTERS[0], "fl-p1") == 3);
         self.settle("bundle-apply-conflict");
         self.settle("bundledeployments-apply-conflict");

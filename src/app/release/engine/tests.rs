@@ -531,12 +531,16 @@ fn objects_are_prepared_before_an_upgrade_and_seen_to_after_it() {
     let upgraded = update.clone().found(|found| found.author = Author::ThisRun);
     assert_eq!(object_steps(upgraded.clone()), (vec![Repair, AwaitHealth], finish.clone()));
     assert_eq!(
+        object_steps(upgraded.clone().found(|found| found.is_unchecked = true)),
+        (vec![CheckFields, Repair, AwaitHealth], finish.clone())
+    );
+    assert_eq!(
         object_steps(upgraded.found(|found| found.installed_by_this_run = true)),
         (vec![AwaitHealth], finish.clone())
     );
 
     let without_helm = update.with(|case| case.goal.objects.without_helm = true);
-    assert_eq!(object_steps(without_helm.clone()), (vec![Repair, AwaitHealth], finish));
+    assert_eq!(object_steps(without_helm.clone()), (vec![ApplyCrds, CheckFields, Repair, AwaitHealth], finish));
     assert_eq!(
         without_helm.clone().with(|case| case.held = HeldBy::Other).step(),
         Step::Fail(Reason::NotHeld(OtherOwner::Resource))
