@@ -28,7 +28,7 @@ pub async fn follow(
     let mut follower = Follower { api, namespace, name, watch, began: Instant::now(), is_running: false, known: None };
     let mut wait = waiter.wait_for(waiting_for);
     loop {
-        if let Some(ended) = wait.step(follower.observe()).await? {
+        if let Some(ended) = wait.step(follower.observe(waiter.remaining())).await? {
             return Ok(ended);
         }
     }
@@ -46,10 +46,12 @@ struct Follower<'a> {
 }
 
 impl Follower<'_> {
-    async fn observe(&mut self) -> Probe<Option<Operation>> {
+    async fn observe(&mut self, remaining: Duration) -> Probe<Option<Operation>> {
         let api = self.api;
         let patience =
             if self.is_running { SLOWEST_POLL } else { self.began.elapsed().clamp(FIRST_POLL, SLOWEST_POLL) };
+        // A time-out should be able to say what the pod was doing.
+        let patience = patience.min((remaining / 2).max(Duration::from_secs(1)));
         let event = self.watch.next_within::<Operation>(patience).await;
         let was_polled = event.is_none();
         let operation = match (event, self.known.take()) {

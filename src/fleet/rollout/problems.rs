@@ -9,7 +9,9 @@ use super::{FleetSnapshot, spec, values};
 use crate::rancher::fleet::{Bundle, ClusterReport, ClusterState, FleetKind, FleetObject};
 use crate::rancher::kube::Conditions;
 
-const PASSING: [&str; 7] = [
+const PASSING: [&str; 8] = [
+    // An agent can hear of a deployment before its content, and shows this until Helm has ended.
+    "contents.fleet.cattle.io \"",
     "dependent bundle(s) are not ready",
     "hash mismatch between secret and bundledeployment",
     "this is likely temporary",

@@ -53,7 +53,13 @@ async fn roll_out(world: &World, deployment: &Value) -> Result<()> {
         },
         "spec": {"replicas": replicas, "selector": spec["selector"], "template": spec["template"]},
     });
-    let replica_set = world.kube.apply(&path("replicasets", deployment), &replica_set).await?;
+    let (wanted, at) = (replica_set, path("replicasets", deployment));
+    let mut replica_set = world.kube.apply(&at, &wanted).await?;
+    // An apply drops a map that it has emptied.
+    if replica_set["spec"]["template"] != spec["template"] {
+        world.kube.delete(&at).await?;
+        replica_set = world.kube.apply(&at, &wanted).await?;
+    }
     status["observedGeneration"] = replica_set["metadata"]["generation"].clone();
     world.kube.set_status(&path("replicasets", deployment), status.clone()).await?;
 
