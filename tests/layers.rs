@@ -6,8 +6,8 @@ use std::path::Path;
 use regex_lite::Regex;
 
 /// From the bottom up. Folders in one layer do not import each other.
-const LAYERS: [&[&str]; 12] = [
-    &["shared", "signatures", "mirror"],
+const LAYERS: [&[&str]; 13] = [
+    &["shared", "signatures", "mirror", "process"],
     &["redact"],
     &["plugin"],
     &["helm"],
@@ -18,6 +18,7 @@ const LAYERS: [&[&str]; 12] = [
     &["terraform"],
     &["catalog", "feature", "fleet"],
     &["app", "cluster", "manifest"],
+    &["patch"],
     &["provider"],
 ];
 /// Imports that the layers would allow: each importer, and what it must not import.

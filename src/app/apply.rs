@@ -119,7 +119,7 @@ pub async fn update(mut planned: App, prior: &App, config: &App, call: Call<'_, 
         private.annotation_keys = inputs.wanted.annotations.into_keys().collect();
         private.registry_configured = text(&config.system_default_registry).is_some();
         private.inherited &= planned.labels != config.labels;
-        return Some(planned);
+        return Some(planned.with_unknowns_of(prior));
     }
 
     let wanted = &mut inputs.wanted;

@@ -4,6 +4,7 @@ use tf_provider::Diagnostics;
 
 use super::App;
 use super::release::NamespaceKeys;
+use crate::kube::namespaces;
 use crate::terraform::ids::{self, LABEL_RULE};
 use crate::terraform::input::{Check, TextMap, entries, refresh_map};
 use crate::wait::{Failure, Waiter};
@@ -31,6 +32,9 @@ pub fn checked_keys(app: &App, diags: &mut Diagnostics) -> Option<NamespaceKeys>
     for (key, _) in keys.labels.iter().filter(|(_, value)| !ids::is_label_value(value)) {
         diags.refuse("namespace_labels", format!("the value of {key:?} must be empty, or {LABEL_RULE}"));
     }
+    for (key, value) in &keys.annotations {
+        diags.valid("namespace_annotations", namespaces::check_annotation(key, value));
+    }
     if keys.annotations.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() > MAX_ANNOTATION_BYTES {
         diags.refuse("namespace_annotations", "together they are over 256 KiB, the most that Kubernetes takes");
     }
@@ -44,8 +48,13 @@ pub fn has_changed(planned: &App, prior: &App) -> bool {
 /// Shows the live values of the stored keys. It makes no request for an app that has none.
 pub async fn refresh(app: &mut App, waiter: &Waiter) -> Result<(), Failure> {
     if !keys_of(app).is_empty()
-        && let Some(live) = NamespaceKeys::read(waiter, &app.real_location()).await?
+        && let Some(mut live) = NamespaceKeys::read(waiter, &app.real_location()).await?
     {
+        for (key, wanted) in entries(&app.namespace_annotations) {
+            if live.annotations.get(&key).is_some_and(|live| namespaces::is_rewritten(&key, &wanted, live)) {
+                live.annotations.insert(key, wanted);
+            }
+        }
         app.namespace_labels = refresh_map(&app.namespace_labels, &live.labels);
         app.namespace_annotations = refresh_map(&app.namespace_annotations, &live.annotations);
     }

@@ -9,7 +9,9 @@ use crate::helm::constraint::Requirement;
 use crate::helm::record::Status;
 use crate::plugin::unknowns::is_wholly_known;
 use crate::terraform::holding;
-use crate::terraform::input::{Text, keep_spelling, known, leave_spelling_open, plan_map, string, text};
+use crate::terraform::input::{
+    Text, has_unknowns, has_unrecorded_key, keep_spelling, known, leave_spelling_open, plan_map, string, text,
+};
 use crate::terraform::renames::{Key, Target};
 use crate::terraform::schema::Attributes;
 
@@ -88,6 +90,10 @@ pub fn update(config: &App, prior: &App, private: &Private) -> (App, Vec<&'stati
         let mut without_helm = next.clone().without_write_only();
         keep_spelling(&mut without_helm.system_default_registry, &prior.system_default_registry, true);
         if_unset(&mut without_helm.system_default_registry, &prior.system_default_registry);
+        if has_unrecorded_key(&config.annotations, &private.annotation_keys) {
+            // Nothing else differs, and the CLI applies only what does.
+            without_helm.cluster_name = Unknown;
+        }
         // Unknown write-only values alone are no change. But if there is an apply, they may turn out to be gone.
         if without_helm == *prior || is_write_only_known {
             return (without_helm, replace);
@@ -100,6 +106,9 @@ pub fn update(config: &App, prior: &App, private: &Private) -> (App, Vec<&'stati
         if_unset(&mut next.system_default_registry, &prior.system_default_registry);
     }
     expect_helm(&mut next);
+    if has_unrecorded_key(&config.annotations, &private.annotation_keys) || has_unknowns(&config.annotations) {
+        next.cluster_name = Unknown;
+    }
     // A release that another tool installed has that tool's `global` values.
     if same_values && !private.inherited && is_write_only_known {
         next.deployment_values.clone_from(&prior.deployment_values);

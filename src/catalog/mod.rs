@@ -23,7 +23,9 @@ use crate::plugin::{Report, headline};
 use crate::rancher::repo::ClusterRepo;
 use crate::redact::logins;
 use crate::terraform::configured::ConfiguredProvider;
-use crate::terraform::input::{Check, known, non_empty, plan_map, refresh_map, string, text, text_map};
+use crate::terraform::input::{
+    Check, has_unrecorded_key, known, non_empty, plan_map, refresh_map, string, text, text_map,
+};
 use crate::terraform::renames::{Key, Target};
 use crate::terraform::report::Explain;
 use crate::terraform::resource::{Call, Planning, Resource};
@@ -134,6 +136,8 @@ impl Resource for Catalog {
             let unchanged = Fields { resource_version: before.resource_version.clone(), ..next.clone() };
             if unchanged == *before
                 && !private.unconfirmed
+                && !has_unrecorded_key(&self.fields.labels, &private.label_keys)
+                && !has_unrecorded_key(&self.fields.annotations, &private.annotation_keys)
                 && self.keeps_credentials(prior, private)
                 && !self.hold().takes_over(prior.hold())
             {

@@ -86,6 +86,10 @@ impl ObjectRef {
         self.is("apiextensions.k8s.io", "CustomResourceDefinition")
     }
 
+    pub fn is_custom(&self) -> bool {
+        !is_built_in(&self.api_version)
+    }
+
     /// Whether other objects need it to exist, and are deleted with it.
     pub fn contains_others(&self) -> bool {
         self.is_namespace() || self.is_crd()
@@ -275,9 +279,18 @@ fn documents(manifest: &str) -> impl Iterator<Item = &str> {
 fn collect(mut body: Value, found: &mut Vec<Declared>) -> Result<(), &'static str> {
     let text = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
     let kind = text(&body["kind"]).ok_or("kind")?;
-    if kind.ends_with("List") {
+    if let Some(item_kind) = kind.strip_suffix("List") {
+        let api_version = body["apiVersion"].clone();
+        // The items of a list of one kind need not say what they are.
+        let labelled = |mut item: Value| {
+            if let Some(members) = item.as_object_mut().filter(|_| !item_kind.is_empty()) {
+                members.entry("kind").or_insert_with(|| item_kind.into());
+                members.entry("apiVersion").or_insert_with(|| api_version.clone());
+            }
+            item
+        };
         match body.get_mut("items") {
-            Some(Value::Array(items)) => return items.drain(..).try_for_each(|item| collect(item, found)),
+            Some(Value::Array(items)) => return items.drain(..).try_for_each(|item| collect(labelled(item), found)),
             Some(Value::Null) => return Ok(()),
             _ => {}
         }

@@ -11,6 +11,7 @@ pub mod index;
 pub mod layers;
 pub mod log;
 pub mod manifest;
+pub mod object_map;
 pub mod placeholders;
 pub mod preview;
 pub mod record;

@@ -196,7 +196,9 @@ impl SecretStore {
         for secret in listed.into_iter().flatten() {
             match owner.as_ref().filter(|owner| owner.text(&self.name_field) == secret.metadata.name) {
                 Some(owner) => self.refer_to_owner(waiter, &secret, &owner.metadata.uid).await?,
-                None => waiter.api().delete_object(&secrets.member(&secret.metadata.name), &secret.metadata).await?,
+                None => {
+                    _ = waiter.api().delete_object(&secrets.member(&secret.metadata.name), &secret.metadata).await?
+                }
             }
         }
         Ok(())

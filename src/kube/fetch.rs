@@ -5,12 +5,15 @@ use std::collections::BTreeMap;
 use futures::future::join_all;
 use serde_json::Value;
 
-use crate::helm::manifest::Declared;
+use crate::helm::manifest::{Declared, ObjectRef};
+use crate::helm::object_map::ObjectMap;
 use crate::rancher::objects::{AnyObject, Collection, ObjectPath};
 use crate::rancher::{ApiError, ClusterApi};
 
 /// Fewer objects of one kind are read one by one.
 const WORTH_A_LIST: usize = 3;
+/// The same for a list that no label narrows.
+const WORTH_A_WHOLE_LIST: usize = 16;
 /// Nearly every object has this label, so it narrows a list too little.
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 
@@ -48,17 +51,19 @@ pub async fn fetch(
     by_position.into_values().collect()
 }
 
-/// One short list finds the objects that still have their labels. Only a request by name proves that one is missing.
+/// One short list finds the objects that still have their labels. If they have none, it can prove that one is missing.
 async fn fetch_members(
     api: ClusterApi<'_>,
     collection: &Collection,
     members: &[&Declared],
 ) -> Vec<Result<Lookup, ApiError>> {
     let selector = shared_labels(members);
-    let mut listed = BTreeMap::new();
-    if members.len() >= WORTH_A_LIST && !selector.is_empty() {
-        let page = api.first_objects(collection, &selector, 2 * members.len()).await.unwrap_or_default();
-        listed.extend(page.into_iter().map(|object| (object.metadata.name.clone(), object)));
+    let (mut listed, mut has_all) = (BTreeMap::new(), false);
+    if members.len() >= if selector.is_empty() { WORTH_A_WHOLE_LIST } else { WORTH_A_LIST } {
+        let page = api.first_objects(collection, &selector, 2 * members.len()).await;
+        has_all = selector.is_empty() && page.as_ref().is_ok_and(|page| page.is_whole);
+        let found = page.into_iter().flat_map(|page| page.items);
+        listed.extend(found.map(|object| (object.metadata.name.clone(), object)));
     }
     let mut reads = Vec::new();
     for member in members {
@@ -67,9 +72,8 @@ async fn fetch_members(
         reads.push(async move {
             let found = match known {
                 Some(known) => Some(known),
-                None => {
-                    api.unless_namespace_is_gone(&collection.namespace, api.object(&location).await).await?.flatten()
-                }
+                None if has_all => None,
+                None => read(api, &location).await?,
             };
             Ok(match found {
                 Some(object) => Lookup::Found(location, Box::new(object)),
@@ -78,6 +82,31 @@ async fn fetch_members(
         });
     }
     join_all(reads).await
+}
+
+/// A project member may not read a namespace that does not exist, or anything in it.
+pub async fn read(api: ClusterApi<'_>, at: &ObjectPath) -> Result<Option<AnyObject>, ApiError> {
+    let namespace = if at.reference().is_namespace() { &at.name } else { &at.collection.namespace };
+    Ok(api.unless_namespace_is_gone(namespace, api.object(at).await).await?.flatten())
+}
+
+/// What one list of each numerous kind says of `objects`: `None` for one that does not exist. The rest must be read.
+pub async fn listed(api: ClusterApi<'_>, objects: &[ObjectRef]) -> ObjectMap<Option<AnyObject>> {
+    let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for object in objects {
+        groups.entry((&object.api_version, &object.kind, &object.namespace)).or_default().push(object);
+    }
+    let mut lists = Vec::new();
+    for ((api_version, kind, namespace), members) in groups.into_iter().filter(|it| it.1.len() >= WORTH_A_WHOLE_LIST) {
+        lists.push(async move {
+            let collection = api.collection(api_version, kind, namespace).await.ok()??;
+            let page = api.first_objects(&collection, "", 2 * members.len()).await.ok()?;
+            let mut found: BTreeMap<_, _> = page.items.into_iter().map(|it| (it.metadata.name.clone(), it)).collect();
+            let answers = members.into_iter().map(|member| (member.clone(), found.remove(&member.name)));
+            Some(answers.filter(|(_, live)| page.is_whole || live.is_some()).collect::<Vec<_>>())
+        });
+    }
+    join_all(lists).await.into_iter().flatten().flatten().collect()
 }
 
 /// A selector of the labels that all of `members` declare.

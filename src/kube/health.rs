@@ -9,8 +9,8 @@ use async_trait::async_trait;
 use crate::helm::manifest::ObjectRef;
 use crate::rancher::fleet::GROUP as FLEET;
 use crate::rancher::kube::{Condition, Conditions};
-use crate::rancher::objects::AnyObject;
-use crate::rancher::{ApiError, ClusterApi};
+use crate::rancher::objects::{AnyObject, Collection};
+use crate::rancher::{ApiError, ClusterApi, Optional};
 use crate::shared::lock;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -91,8 +91,24 @@ impl HealthCheck {
                 return Ok(health);
             }
         }
-        Ok(health(object))
+        Ok(if awaits_first_pod(api, object).await? { Health::Ready } else { health(object) })
     }
+}
+
+/// Whether this is a claim that gets its volume only when a pod needs it, and none does so far.
+async fn awaits_first_pod(api: ClusterApi<'_>, claim: &AnyObject) -> Result<bool, ApiError> {
+    let class = claim.text("/spec/storageClassName");
+    let is_unused = claim.reference().is("", "PersistentVolumeClaim")
+        && claim.text("/status/phase") == "Pending"
+        && claim.text("/spec/volumeName").is_empty()
+        && claim.metadata.deletion_timestamp.is_none()
+        && !claim.metadata.annotations.contains_key("volume.kubernetes.io/selected-node");
+    if !is_unused || class.is_empty() {
+        return Ok(false);
+    }
+    let class = Collection::new("storage.k8s.io/v1", "StorageClass", "storageclasses", "").member(class);
+    let class = api.object(&class).await.if_permitted()?.flatten();
+    Ok(class.is_some_and(|class| class.text("/volumeBindingMode") == "WaitForFirstConsumer"))
 }
 
 /// What the object itself shows.
@@ -227,6 +243,12 @@ fn job(object: &AnyObject, conditions: &Conditions) -> Health {
     pending("it has not completed")
 }
 
+/// Whether this is a Job that has completed or failed.
+pub fn has_ended(object: &AnyObject) -> bool {
+    object.reference().is("batch", "Job")
+        && ["Complete", "Failed"].iter().any(|end| object.conditions().is(end, "True"))
+}
+
 fn pod(object: &AnyObject, conditions: &Conditions) -> Health {
     match object.text("/status/phase") {
         "Succeeded" => Health::Ready,
@@ -260,13 +282,16 @@ fn definition(conditions: &Conditions) -> Health {
     }
 }
 
+/// Conditions that must not be false. Their controllers keep trying, so they are not final.
+const STEPS: [&str; 3] = ["Accepted", "Programmed", "Synced"];
+
 /// For custom resources. One that reports none of the usual conditions is ready.
 fn conventional(object: &AnyObject, conditions: &Conditions) -> Health {
     let is_outdated = |name| {
         let observed = conditions.get(name).and_then(|condition| condition.observed_generation);
         observed.is_some_and(|observed| observed < object.metadata.generation)
     };
-    if ["Ready", "Stalled"].into_iter().any(is_outdated) {
+    if ["Ready", "Stalled", "Failed"].into_iter().chain(STEPS).any(is_outdated) {
         return pending(NOT_OBSERVED);
     }
     if let Some(stalled) = with_status(conditions, "Stalled", "True") {
@@ -274,6 +299,15 @@ fn conventional(object: &AnyObject, conditions: &Conditions) -> Health {
     }
     if let Some(reconciling) = with_status(conditions, "Reconciling", "True") {
         return Health::Pending(describe(reconciling));
+    }
+    // A route of the Gateway API has conditions for each of its parents.
+    let of_parent = |parent: &serde_json::Value| serde_json::from_value(parent["conditions"].clone()).ok();
+    let of_parents: Vec<Conditions> = object.items("/status/parents").iter().filter_map(of_parent).collect();
+    for conditions in of_parents.iter().chain([conditions]) {
+        let unmet = STEPS.into_iter().find_map(|name| with_status(conditions, name, "False"));
+        if let Some(fault) = with_status(conditions, "Failed", "True").or(unmet) {
+            return Health::Pending(describe(fault));
+        }
     }
     let summary = ["Ready", "Available"].into_iter().find(|name| conditions.get(name).is_some());
     summary.map_or(Health::Ready, |name| required(conditions, name))
@@ -381,6 +415,14 @@ mod tests {
             ),
             ("a.io/v1 Widget", condition("type: Reconciling, status: 'True'"), "pending: Reconciling is True"),
             ("a.io/v1 Widget", condition("type: Stalled, status: 'True'"), "failed: Stalled is True"),
+            ("a.io/v1 Widget", condition("type: Failed, status: 'True'"), "pending: Failed is True"),
+            ("a.io/v1 Widget", condition("type: Programmed, status: 'False'"), "pending: Programmed is False"),
+            ("a.io/v1 Widget", condition("type: Synced, status: 'True'"), "ready"),
+            (
+                "a.io/v1 Route",
+                "status: {parents: [{conditions: [{type: Accepted, status: 'False'}]}]}".into(),
+                "pending: Accepted is False",
+            ),
             ("a.io/v1 Deployment", "spec: {replicas: 3}".into(), "ready"),
         ];
         for (kind, rest, expected) in cases {

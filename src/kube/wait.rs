@@ -18,6 +18,8 @@ use crate::wait::{Failure, Pending, Probe, Waiter};
 /// How long a new custom resource without a status is given to get one. Many kinds never do.
 const FIRST_STATUS: Duration = Duration::from_secs(5);
 
+const NO_STATUS: &str = "it has no status yet";
+
 #[derive(Debug, thiserror::Error)]
 pub enum Unhealthy {
     #[error("{object} will not become ready: {why}.{}", diagnosis.paragraph())]
@@ -76,6 +78,8 @@ async fn observe(
     let mut seen = try_join_all(reads).await?;
     seen.retain(|(_, health)| *health != Health::Ready);
     *lock(unready) = seen.iter().map(|(object, _)| object.clone()).collect();
+    // An object that has said nothing yet is not at fault.
+    seen.sort_by_key(|(_, health)| health.reason() == Some(NO_STATUS));
     let mut first_reason = None;
     for (object, health) in seen {
         match health {
@@ -104,7 +108,7 @@ async fn read(
         Some(found) => {
             let age = timestamp(&found.metadata.creation_timestamp).map(|created| api.client.now() - created);
             if may_yet_report(&found) && age.is_some_and(|age| age < FIRST_STATUS) {
-                Health::Pending("it has no status yet".to_owned())
+                Health::Pending(NO_STATUS.to_owned())
             } else {
                 check.of(api, &found).await?
             }

@@ -4,17 +4,18 @@ use tf_provider::Diagnostics;
 
 use super::Manifest;
 use super::history::ManifestHistory;
-use super::objects::dry_run::{self, Finding};
-use super::objects::{self, Error, ManifestObject, TextChange, delete};
+use super::objects::dry_run::{DryRun, Finding};
+use super::objects::{self, Error, ManifestObject, Provided, delete};
 use super::state::Private;
 use super::write::{self, new_member};
 use crate::catalog::index::repository;
 use crate::helm::manifest::ObjectRef;
+use crate::helm::object_map::ObjectSet;
 use crate::kube::guard::{DataNotice, DeletionPolicy};
 use crate::ownership::{Adoption, Claim};
 use crate::plugin::{Report, Reportable, headline, list};
 use crate::terraform::configured::ConfiguredProvider;
-use crate::terraform::input::text;
+use crate::terraform::input::{text, unless_errors};
 use crate::terraform::report::{self, Explain};
 use crate::terraform::resource::{Call, Planning, Resource};
 use crate::terraform::schema::Attributes;
@@ -23,15 +24,21 @@ use crate::wait::{Failure, Waiter};
 
 const FAULTS_SHOWN: usize = 5;
 
-async fn try_out(planned: &Manifest, members: &[ManifestObject<'_>], waiter: &Waiter) -> Result<Vec<Finding>, Failure> {
+async fn try_out(
+    planned: &Manifest,
+    members: &[ManifestObject<'_>],
+    provided: &Provided,
+    waiter: &Waiter,
+) -> Result<Vec<Finding>, Failure> {
     let ignore = drift_ignore::rules(&mut Diagnostics::default(), &planned.drift_ignore);
     let me = match planned.adopt_existing.is_unknown() {
         true => Claim::new(Adoption::Now),
         false => planned.hold().for_create(),
     };
     waiter.facts_for_plan().await?;
-    let tries = || async { Ok(dry_run::findings(objects::comparison(waiter.api(), &ignore), members, &me).await?) };
-    waiter.until("a dry run of its objects", tries).await
+    let comparison = objects::comparison(waiter.api(), &ignore);
+    let dry_run = DryRun { comparison, provided, newcomer: &me, holder: &planned.hold().in_state() };
+    waiter.ask("a dry run of its objects", || dry_run.findings(members)).await
 }
 
 pub async fn check(planned: &Manifest, planning: &Planning<'_, Manifest>, private: &Private, diags: &mut Diagnostics) {
@@ -48,16 +55,22 @@ pub async fn check(planned: &Manifest, planning: &Planning<'_, Manifest>, privat
             diags.warn(headline!("Manifest not checked"), detail)
         };
     };
-    let wanted: Vec<_> = items.iter().map(|item| item.declared.reference.clone()).collect();
     if let Some(prior) = prior {
-        warn_of_data(prior, &write::leaving(prior, &wanted), &[], planned.deletion_policy(private), provider, diags)
-            .await;
+        warn_of_data(
+            prior,
+            &write::leaving(prior, &items),
+            &ObjectSet::default(),
+            planned.deletion_policy(private),
+            provider,
+            diags,
+        )
+        .await;
     }
     let history = prior.map(|prior| ManifestHistory::new(prior, private, planned));
     let mut members = Vec::new();
     for item in items.iter().filter(|item| !item.lacks_text) {
         let member = history.as_ref().map_or_else(|| new_member(item), |history| history.member(item));
-        if matches!(member.change, TextChange::New | TextChange::Edited { .. }) {
+        if member.change.is_to_be_written() {
             item.mask_secrets();
             let object = &item.declared.reference;
             if object.is("catalog.cattle.io", "ClusterRepo") {
@@ -69,17 +82,24 @@ pub async fn check(planned: &Manifest, planning: &Planning<'_, Manifest>, privat
     if members.is_empty() {
         return;
     }
-    let mut unconfirmed = Vec::new();
-    match try_out(planned, &members, &provider.for_plan(cluster, format!("plan of {}", planned.label()))).await {
+    let (mut unconfirmed, mut jobs) = (Vec::new(), Vec::new());
+    let provided = Provided::by(items.iter().map(|item| &item.declared));
+    let changing = Provided::by(members.iter().map(|member| member.declared));
+    match try_out(planned, &members, &provided, &provider.for_plan(cluster, format!("plan of {}", planned.label())))
+        .await
+    {
         Ok(findings) => {
             for finding in findings {
                 match finding {
                     Finding::Fault(fault) if diags.errors.len() + diags.warnings.len() < FAULTS_SHOWN => {
                         report(provider, &fault, diags)
                     }
-                    Finding::Unconfirmed(object, why) if !is_provided_by(&object, &members) => {
+                    Finding::Unconfirmed(object, why)
+                        if !changing.has_kind_of(&object) && !changing.has_namespace_of(&object) =>
+                    {
                         unconfirmed.push(format!("{object}: {why}"));
                     }
+                    Finding::RunsAgain(job) => jobs.push(job),
                     _ => {}
                 }
             }
@@ -89,6 +109,13 @@ pub async fn check(planned: &Manifest, planning: &Planning<'_, Manifest>, privat
         }
         Err(failure) => provider.could_not_check(diags, headline!("Manifest not checked"), &failure),
     }
+    if let Some(first) = jobs.first() {
+        let detail = format!(
+            "These Jobs have ended, and their text has changed. The apply creates them again:\n{}",
+            list(&jobs)
+        );
+        diags.warn(headline!("Job will run again").naming(first), detail);
+    }
     if provider.plans.strict && !unconfirmed.is_empty() {
         let detail = format!(
             "The cluster would not take these objects at present:\n{}\n\nThe apply will fail unless something else in it \
@@ -97,14 +124,6 @@ pub async fn check(planned: &Manifest, planning: &Planning<'_, Manifest>, privat
         );
         diags.warn(headline!("Objects not confirmed"), detail);
     }
-}
-
-/// Whether the same apply creates or changes the object's Namespace or CRD.
-fn is_provided_by(object: &ObjectRef, members: &[ManifestObject<'_>]) -> bool {
-    members.iter().map(|member| member.declared).any(|other| match &other.reference {
-        container if container.is_namespace() => container.name == object.namespace,
-        container => container.is_crd() && other.body["spec"]["names"]["kind"] == *object.kind,
-    })
 }
 
 fn report(provider: &ConfiguredProvider, fault: &Error, diags: &mut Diagnostics) {
@@ -122,7 +141,7 @@ fn report(provider: &ConfiguredProvider, fault: &Error, diags: &mut Diagnostics)
 pub async fn warn_of_data(
     state: &Manifest,
     objects: &[ObjectRef],
-    wanted_again: &[ObjectRef],
+    wanted_again: &ObjectSet,
     policy: DeletionPolicy,
     provider: &ConfiguredProvider,
     diags: &mut Diagnostics,
@@ -144,15 +163,22 @@ pub async fn check_replacement(planned: &Manifest, prior: &Manifest, call: Call<
     if planned.cluster_id.is_unknown() {
         return Some(());
     }
+    let mut planned = planned.clone();
+    planned.load_files(diags).await;
+    let (planned, earlier) = (&unless_errors(diags, planned)?, prior.entries_by_name());
     let mut items = planned.items(&mut Diagnostics::default()).unwrap_or_default();
-    items.retain(|item| planned.cluster_id != prior.cluster_id || prior.entry_for(&item.declared.reference).is_none());
+    let provided = Provided::by(items.iter().map(|item| &item.declared));
+    items.retain(|item| planned.cluster_id != prior.cluster_id || !earlier.contains(&item.declared.reference));
+    items.iter().for_each(|item| item.mask_secrets());
     let members: Vec<_> = items.iter().map(new_member).collect();
     let waiter = write::waiter(provider, planned, timeouts::budgets(diags, &planned.timeouts).create);
     let faults =
-        try_out(planned, &members, &waiter).await.explain(diags)?.into_iter().filter_map(|finding| match finding {
-            Finding::Fault(fault) => Some(fault),
-            Finding::Held(refusal) => Some(Error::Wait(refusal.into())),
-            Finding::Unconfirmed(..) => None,
+        try_out(planned, &members, &provided, &waiter).await.explain(diags)?.into_iter().filter_map(|finding| {
+            match finding {
+                Finding::Fault(fault) => Some(fault),
+                Finding::Held(refusal) => Some(Error::Wait(refusal.into())),
+                Finding::Unconfirmed(..) | Finding::RunsAgain(_) => None,
+            }
         });
     faults.into_iter().next().map_or(Ok(()), Err).explain(diags)
 }

@@ -1,19 +1,20 @@
-//! Reading `yaml` and `yaml_wo`. No error quotes a value, and the secret ones are registered for masking.
+//! Reading a text with objects. No error quotes a value, and the secret ones are registered for masking.
 
 use std::collections::BTreeMap;
 
+use base64::engine::{GeneralPurpose, general_purpose};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use crate::helm::manifest::{self, Declared, ManifestError, ObjectRef, Place};
 use crate::helm::yaml::{Limits, RepeatedKeys};
-use crate::kube::drift::compare::WRITE_ONLY;
-use crate::ownership::{HOLDERS, OWNER};
+use crate::kube::namespaces;
+use crate::ownership::{ANNOTATION_PREFIX, HOLDERS};
 use crate::redact;
 use crate::terraform::ids;
 
 pub const MAX_MEBIBYTES: usize = 8;
-const LIMITS: Limits = Limits { bytes: MAX_MEBIBYTES << 20, depth: 200 };
+const MAX_DEPTH: usize = 200;
 /// kubectl keeps a copy of the whole object here, a Secret's data included.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -23,22 +24,37 @@ pub enum Error {
     Manifest(#[from] ManifestError),
     #[error("document {}, line {}: {problem}", place.document, place.line)]
     Object { place: Place, problem: String },
-    #[error("with its aliases expanded, it is larger than the limit of {MAX_MEBIBYTES} MiB")]
-    TooLarge,
+    #[error("with its aliases expanded, it is larger than the limit of {0} MiB")]
+    TooLarge(usize),
 }
 
 /// The objects of a text in their order, ready to be applied. An object's namespace is still as it is written.
 pub fn read(text: &str) -> Result<Vec<Declared>, Error> {
-    let mut objects = Vec::new();
-    let mut bytes = 0;
-    manifest::visit(text, LIMITS, RepeatedKeys::Refused, |mut declared, place| {
+    read_up_to(text, MAX_MEBIBYTES)
+}
+
+pub fn read_up_to(text: &str, mebibytes: usize) -> Result<Vec<Declared>, Error> {
+    let mut objects = read_as_written(text, mebibytes)?;
+    objects.iter_mut().for_each(prepare);
+    Ok(objects)
+}
+
+/// Checks the objects, and keeps the keys that have no value.
+pub fn read_as_written(text: &str, mebibytes: usize) -> Result<Vec<Declared>, Error> {
+    let (mut objects, mut bytes) = (Vec::new(), 0);
+    let limits = Limits { bytes: mebibytes << 20, depth: MAX_DEPTH };
+    manifest::visit(text, limits, RepeatedKeys::Refused, |mut declared, place| {
         bytes += declared.body.to_string().len();
         // Quotes make JSON somewhat longer than the same YAML.
-        if bytes > 2 * LIMITS.bytes {
-            return Err(Error::TooLarge);
+        if bytes > 2 * limits.bytes {
+            return Err(Error::TooLarge(mebibytes));
         }
         check(&declared).map_err(|problem| Error::Object { place, problem })?;
-        prepare(&mut declared);
+        remove_bookkeeping(&mut declared.body);
+        respell_data(&mut declared);
+        if declared.reference.contains_others() {
+            declared.reference.namespace.clear();
+        }
         objects.push(declared);
         Ok(())
     })?;
@@ -66,6 +82,9 @@ fn check(Declared { reference, body }: &Declared) -> Result<(), String> {
     }
     check_texts(&metadata["labels"], "metadata.labels")?;
     check_texts(&metadata["annotations"], "metadata.annotations")?;
+    for (key, value) in metadata["annotations"].as_object().filter(|_| reference.is_namespace()).into_iter().flatten() {
+        namespaces::check_annotation(key, value.as_str().unwrap_or_default())?;
+    }
     if reference.is("", "Secret") || reference.is("", "ConfigMap") {
         check_texts(&body["data"], "data")?;
         check_texts(&body["stringData"], "stringData")?;
@@ -108,24 +127,49 @@ fn check_texts(map: &Value, field: &str) -> Result<(), String> {
     }
 }
 
-/// Kubernetes allows line breaks in base64.
+/// Kubernetes allows line breaks in base64, and spare bits that are not zero.
 fn decode(text: &str) -> Option<Vec<u8>> {
-    BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok()
+    let lenient =
+        GeneralPurpose::new(&base64::alphabet::STANDARD, general_purpose::PAD.with_decode_allow_trailing_bits(true));
+    lenient.decode(text.replace(['\r', '\n'], "")).ok()
+}
+
+/// Writes a Secret's data as the cluster will.
+fn respell_data(declared: &mut Declared) {
+    let data = declared.body.get_mut("data").and_then(Value::as_object_mut);
+    for value in data.filter(|_| declared.reference.is("", "Secret")).into_iter().flat_map(|data| data.values_mut()) {
+        if let Some(bytes) = value.as_str().and_then(decode) {
+            *value = BASE64_STANDARD.encode(bytes).into();
+        }
+    }
 }
 
 /// Leaves an empty place for the record of holders, which a comparison then passes over.
 fn prepare(declared: &mut Declared) {
-    remove_bookkeeping(&mut declared.body);
+    let is_built_in = !declared.reference.is_custom();
+    remove_unset(&mut declared.body, is_built_in);
     declared.body["metadata"]["annotations"][HOLDERS] = "".into();
-    if declared.reference.contains_others() {
-        declared.reference.namespace.clear();
+}
+
+/// For kubectl, a key with no value is not there. Neither is a port's empty `protocol`.
+fn remove_unset(value: &mut Value, is_built_in: bool) {
+    match value {
+        Value::Object(members) => {
+            let is_port = is_built_in
+                && (members.contains_key("containerPort") || members.get("port").is_some_and(Value::is_number));
+            members.retain(|key, member| !(member.is_null() || (is_port && key == "protocol" && member == "")));
+            members.values_mut().for_each(|member| remove_unset(member, is_built_in));
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| remove_unset(item, is_built_in)),
+        _ => {}
     }
 }
 
-/// Removes the annotations that come along when an object is copied from a cluster.
+/// Removes the keys that come along when an object is copied from a cluster.
 pub fn remove_bookkeeping(body: &mut Value) {
+    namespaces::remove_ranchers_keys(body);
     if let Some(Value::Object(annotations)) = body.pointer_mut("/metadata/annotations") {
-        annotations.retain(|key, _| ![HOLDERS, OWNER, WRITE_ONLY, LAST_APPLIED].contains(&key.as_str()));
+        annotations.retain(|key, _| !key.starts_with(ANNOTATION_PREFIX) && key != LAST_APPLIED);
     }
 }
 
@@ -212,9 +256,10 @@ mod tests {
 
     #[test]
     fn the_limit_holds_for_the_text_and_for_all_its_aliases_together() {
-        assert_eq!(read(&"#".repeat(LIMITS.bytes + 1)), Err(ManifestError::TooLarge(LIMITS.bytes).into()));
+        let limit = MAX_MEBIBYTES << 20;
+        assert_eq!(read(&"#".repeat(limit + 1)), Err(ManifestError::TooLarge(limit).into()));
         let document = format!("{MAP}a: &a {}\nb: [{}]\n---\n", "x".repeat(100_000), "*a, ".repeat(70));
-        assert_eq!(read(&document.repeat(3)), Err(Error::TooLarge));
+        assert_eq!(read(&document.repeat(3)), Err(Error::TooLarge(MAX_MEBIBYTES)));
     }
 
     #[tokio::test]

@@ -1,62 +1,95 @@
 //! Which objects an update has to write.
 
+use std::collections::HashSet;
+use std::sync::OnceLock;
+
 use tf_provider::Diagnostics;
 
 use super::objects::{ManifestObject, TextChange};
 use super::state::{Item, Private};
-use super::{Manifest, documents};
+use super::{Manifest, files};
 use crate::helm::manifest::{Declared, ObjectRef};
+use crate::helm::object_map::{ObjectMap, ObjectSet};
+use crate::kube::drift::compare;
+use crate::kube::write::outline::Outline;
+
+/// An object of the last apply.
+struct Earlier {
+    /// `Kind NAMESPACE/NAME`, as the private state has it.
+    name: String,
+    is_write_only: bool,
+    /// If it was in `yaml`.
+    text: Option<Declared>,
+    outline: OnceLock<Option<Outline>>,
+}
 
 /// How the objects of an update stand to those of the last apply.
 pub struct ManifestHistory<'a> {
-    prior: &'a Manifest,
     private: &'a Private,
     has_new_version: bool,
-    /// The objects of the prior `yaml`.
-    texts: Vec<Item>,
-    /// For each of the prior objects: stands for a text that is not known.
-    skeletons: Vec<Declared>,
+    /// Otherwise it is what an import found, and no field has ever been in a text.
+    is_yaml_the_users: bool,
+    earlier: ObjectMap<Earlier>,
+    unconfirmed: ObjectSet,
+    overwritten: ObjectSet,
+    drifted: HashSet<String>,
 }
 
 impl<'a> ManifestHistory<'a> {
-    pub fn new(prior: &'a Manifest, private: &'a Private, planned: &Manifest) -> Self {
+    pub fn new(prior: &Manifest, private: &'a Private, planned: &Manifest) -> Self {
+        let items = prior.items(&mut Diagnostics::default()).into_iter().flatten();
+        let mut texts: ObjectMap<_> = items.map(|item| (item.declared.reference.clone(), item.declared)).collect();
+        let earlier = prior.entries().iter().map(|entry| {
+            let object = entry.reference();
+            let (name, text) = (object.to_string(), texts.remove(&object));
+            (object, Earlier { name, is_write_only: entry.is_write_only(), text, outline: OnceLock::new() })
+        });
+        let lines = prior.drifted_objects.iter().flatten().flatten();
         Self {
-            prior,
             private,
             has_new_version: planned.yaml_wo_version != prior.yaml_wo_version,
-            texts: prior.items(&mut Diagnostics::default()).unwrap_or_default(),
-            skeletons: prior.references().iter().map(documents::skeleton).collect(),
+            is_yaml_the_users: !private.is_imported || planned.continues_import(),
+            earlier: earlier.collect(),
+            unconfirmed: ObjectSet::of(&private.unconfirmed),
+            overwritten: ObjectSet::of(&private.overwritten),
+            drifted: lines.map(|line| line.splitn(3, ' ').take(2).collect::<Vec<_>>().join(" ")).collect(),
         }
     }
 
     pub fn change(&self, item: &Item) -> TextChange<'_> {
         let object = &item.declared.reference;
-        let is_it = |other: &&Declared| other.reference.is_same_as(object);
-        let held = self.prior.entry_for(object).zip(self.skeletons.iter().find(is_it));
-        let Some((entry, skeleton)) = held.filter(|_| !object.is_among(&self.private.unconfirmed)) else {
+        let Some(earlier) = self.earlier.get(object).filter(|_| !self.unconfirmed.contains(object)) else {
             return TextChange::New;
         };
-        let is_overwritten = object.is_among(&self.private.overwritten);
-        match self.texts.iter().map(|item| &item.declared).find(is_it) {
-            Some(before) if before.body == item.declared.body && !is_overwritten => TextChange::Unchanged,
-            Some(before) => TextChange::Edited { before },
-            None if is_overwritten || self.has_new_version || !item.is_write_only || !entry.is_write_only() => {
-                TextChange::Edited { before: skeleton }
+        let is_same = match (&earlier.text, self.private.outlines.get(&earlier.name)) {
+            (Some(text), _) => text.body == item.declared.body,
+            (None, outline) => !item.is_write_only() && outline.is_some_and(|it| *it == files::outline(&item.declared)),
+        };
+        let is_unseen = item.is_write_only() && earlier.is_write_only && !self.has_new_version;
+        match self.overwritten.contains(object) {
+            false if is_same => TextChange::Unchanged,
+            false if is_unseen && !self.drifted.contains(&earlier.name) => TextChange::Unseen,
+            _ => TextChange::Edited { before: earlier.outline.get_or_init(|| self.outline(earlier)).as_ref() },
+        }
+    }
+
+    fn outline(&self, Earlier { name, text, is_write_only, .. }: &Earlier) -> Option<Outline> {
+        match text {
+            Some(text) => self.is_yaml_the_users.then(|| Outline::of(&compare::normalise(text, ""))),
+            None if *is_write_only => {
+                Some(Outline::of_pointers(self.private.applied_fields.get(name).map_or(&[], |it| it)))
             }
-            None if self.has_drifted(&entry.reference()) => TextChange::Edited { before: skeleton },
-            None => TextChange::Unseen,
+            None => self.private.outlines.get(name).cloned(),
         }
     }
 
     pub fn member<'b>(&'b self, item: &'b Item) -> ManifestObject<'b> {
-        let held = self.prior.entry_for(&item.declared.reference).map(|entry| entry.reference().to_string());
-        let identity = held.and_then(|object| self.private.uids.get(&object)).map(String::as_str);
-        ManifestObject { declared: &item.declared, change: self.change(item), identity }
+        let identity = self.earlier.get(&item.declared.reference).and_then(|it| self.private.uids.get(&it.name));
+        ManifestObject { declared: &item.declared, change: self.change(item), identity: identity.map(String::as_str) }
     }
 
     pub fn has_drifted(&self, object: &ObjectRef) -> bool {
-        let start = format!("{object} ");
-        self.prior.drifted_objects.iter().flatten().flatten().any(|line| line.starts_with(&start))
+        self.drifted.contains(&object.to_string())
     }
 }
 
@@ -75,7 +108,7 @@ mod tests {
     fn applied(yaml: &str, yaml_wo: &str) -> Manifest {
         let config = Manifest { yaml: known(yaml), yaml_wo: known(yaml_wo), ..Manifest::default() };
         let items = config.items(&mut Diagnostics::default()).unwrap();
-        let entries = items.iter().map(|item| Entry::new(&item.declared.reference, item.is_write_only));
+        let entries = items.iter().map(|item| Entry::new(&item.declared.reference, item.is_write_only()));
         Manifest { objects: Value::Value(entries.collect()), ..config }
     }
 

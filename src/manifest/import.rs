@@ -5,9 +5,10 @@ use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
 use super::objects::{DEFAULT_NAMESPACE, subject};
-use super::state::{Entry, Item, Private};
+use super::state::{Entry, IMPORT_HEADING, Item, Private};
 use super::{Manifest, documents};
 use crate::helm::manifest::ObjectRef;
+use crate::helm::object_map::ObjectMap;
 use crate::helm::values::Values;
 use crate::helm::yaml;
 use crate::kube::drift::compare::{WRITE_ONLY, remove_server_fields};
@@ -73,6 +74,9 @@ fn document(live: &AnyObject) -> String {
         // Any tool may keep a copy of a Secret's data in an annotation, in any encoding.
         annotations.retain(|key, _| !is_secret && !logins::COPIES.contains(&key.as_str()));
     }
+    if let Some(Json::Object(labels)) = body.pointer_mut("/metadata/labels") {
+        labels.remove("kubernetes.io/metadata.name");
+    }
     logins::hide_all(&mut body, &Json::Null);
     if let Some(Json::Object(metadata)) = body.get_mut("metadata") {
         metadata.retain(|key, value| match key.as_str() {
@@ -110,17 +114,15 @@ pub async fn import(provider: &ConfiguredProvider, diags: &mut Diagnostics, id: 
     let text = |objects: Vec<&AnyObject>| objects.into_iter().map(document).reduce(|all, next| all + "---\n" + &next);
     let mut state = Manifest {
         cluster_id: known(&cluster),
-        yaml: text(plain).into(),
+        yaml: text(plain).map(|text| format!("{IMPORT_HEADING}{text}")).into(),
         yaml_wo: text(write_only).into(),
         wait: Value::Value(true),
         owner_id,
         drifted_objects: texts([]),
         ..Manifest::default()
     };
-    let entry = |item: Item| {
-        let real = found.iter().map(AnyObject::reference).find(|real| real.is_same_as(&item.declared.reference))?;
-        Some(Entry::new(&real, item.is_write_only))
-    };
+    let real: ObjectMap<_> = found.iter().map(|live| (live.reference(), live.reference())).collect();
+    let entry = |item: Item| Some(Entry::new(real.get(&item.declared.reference)?, item.is_write_only()));
     state.objects = Value::Value(state.items(diags)?.into_iter().filter_map(entry).collect());
     state.yaml_wo = Value::Null;
     let uids = found.iter().map(|live| (live.reference().to_string(), live.metadata.uid.clone())).collect();

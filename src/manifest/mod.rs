@@ -1,10 +1,13 @@
 //! `rancherapps_manifest`.
 
 mod check;
-mod documents;
+pub mod documents;
+mod files;
 mod history;
 mod import;
+mod items;
 mod messages;
+mod moved;
 mod objects;
 mod plan;
 mod read;
@@ -12,7 +15,7 @@ mod state;
 mod write;
 
 use async_trait::async_trait;
-pub use state::Manifest;
+pub use state::{Entry, Manifest};
 use tf_provider::Diagnostics;
 
 use self::state::Private;
@@ -31,8 +34,21 @@ impl Resource for Manifest {
     const DESCRIPTION: &'static str = "Plain Kubernetes objects in one cluster, applied through Rancher with server-side apply. You can plan it \
          before the cluster or the CRDs exist. See [manifests](../guides/manifests.md).";
 
+    const MOVES_FROM: &'static [&'static str] = &moved::TYPE_NAMES;
+
     fn validate(&self, diags: &mut Diagnostics) {
         self.check(diags);
+    }
+
+    fn from_other_type(diags: &mut Diagnostics, _: &str, json: &[u8]) -> Option<(Self, Private)> {
+        moved::state(diags, json)
+    }
+
+    async fn load(&mut self, diags: &mut Diagnostics) {
+        self.load_files(diags).await;
+        if !self.on_disk.0.is_empty() {
+            self.items(diags);
+        }
     }
 
     fn plan(&self, prior: Option<(&Self, &Private)>) -> (Self, Vec<&'static str>) {
@@ -41,6 +57,7 @@ impl Resource for Manifest {
 
     fn validate_change(&self, prior: &Self, diags: &mut Diagnostics) {
         self.refuse_emptied_text(prior, diags);
+        self.refuse_large_change(prior, diags);
     }
 
     fn cluster(&self) -> &str {
@@ -64,20 +81,25 @@ impl Resource for Manifest {
             return;
         }
         plan::warn_of_secrets(self, planning.prior, diags);
-        if let Some(prior) = planning.prior {
+        plan::warn_of_project_labels(self, diags);
+        if let Some(prior) = planning.prior.filter(|prior| !prior.is_moving()) {
+            plan::name_changed_fields(self, prior, private, diags);
             read::warn_of_repairs(self, prior, private, planning.provider, diags).await;
         }
         check::check(self, planning, private, diags).await;
     }
 
     async fn check_destroy(&self, successor: Option<&Self>, Call { provider, diags, private }: Call<'_, Self>) {
-        let wanted_again = write::wanted_again(self, successor);
+        if self.is_moving() {
+            return moved::refuse_destroy(diags);
+        }
+        let wanted_again = write::wanted_again(self, successor).await;
         check::warn_of_data(self, &self.references(), &wanted_again, self.deletion_policy(private), provider, diags)
             .await;
     }
 
     async fn read(&self, call: Call<'_, Self>) -> Result<Option<Self>, Failure> {
-        read::refresh(self, call).await.map(Some)
+        if self.is_moving() { Ok(Some(self.clone())) } else { read::refresh(self, call).await.map(Some) }
     }
 
     async fn create(self, config: &Self, call: Call<'_, Self>) -> Option<Self> {

@@ -5,13 +5,17 @@ use std::collections::HashMap;
 use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
+use super::history::ManifestHistory;
 use super::objects::{DEFAULT_NAMESPACE, subject};
 use super::state::{Entry, Item, Private};
-use super::{Manifest, documents};
+use super::{Manifest, documents, items};
+use crate::helm::object_map::ObjectMap;
 use crate::kube::drift::compare;
-use crate::plugin::{Report, headline};
+use crate::kube::drift::first_fields;
+use crate::plugin::{Report, headline, list};
+use crate::rancher::kube::PROJECT_ANNOTATION;
 use crate::terraform::holding;
-use crate::terraform::input::{keep_spelling, known, string, text, texts};
+use crate::terraform::input::{known, string, text, texts};
 use crate::terraform::renames::{Key, Target};
 use crate::terraform::schema::Attributes;
 
@@ -19,30 +23,36 @@ pub fn plan(config: &Manifest, prior: Option<(&Manifest, &Private)>) -> (Manifes
     let mut next = Manifest { owner_id: Value::Unknown, drifted_objects: texts([]), ..config.clone().with_defaults() };
     if let Some((prior, private)) = prior {
         next.owner_id = holding::planned_id(&prior.owner_id);
-        let texts = config.yaml.as_deref_option().zip(prior.yaml.as_deref_option());
-        keep_spelling(&mut next.yaml, &prior.yaml, texts.is_some_and(|(new, old)| documents::mean_the_same(new, old)));
+        next.yaml = config.planned_yaml(prior);
         if private.is_unfinished {
             // Nothing else may show that there is work left.
             next.drifted_objects = Value::Unknown;
         }
     }
     let prior = prior.map(|(prior, _)| prior);
-    let changes_cluster = prior.is_some_and(|prior| prior.cluster_id != config.cluster_id);
+    let changes_cluster = prior.is_some_and(|prior| prior.cluster_id != config.cluster_id && !prior.is_moving());
     let ignored = &mut Diagnostics::default();
-    next.objects = match prior
-        .map_or_else(|| config.items(&mut Diagnostics::default()), |prior| next.items_after(prior, ignored))
-    {
-        Some(items) => Value::Value(items.iter().map(|item| planned_entry(item, prior)).collect()),
-        None => Value::Unknown,
+    let items = match prior {
+        Some(prior) => next.items_after(prior, ignored),
+        None => config.items(ignored),
+    };
+    let earlier = prior.map(Manifest::entries_by_name).unwrap_or_default();
+    (next.objects, next.object_digests) = match items {
+        Some(items) => (
+            Value::Value(items.iter().map(|item| planned_entry(item, &earlier)).collect()),
+            items::digests(config, &items),
+        ),
+        None if config.files.is_null() && config.kustomize.is_null() => (Value::Unknown, Value::Null),
+        None => (Value::Unknown, Value::Unknown),
     };
     (next, if changes_cluster { vec!["cluster_id"] } else { Vec::new() })
 }
 
 /// Only the cluster knows whether a kind has namespaces, so that is unknown for a new object.
-fn planned_entry(item: &Item, prior: Option<&Manifest>) -> Entry {
+fn planned_entry(item: &Item, earlier: &ObjectMap<&Entry>) -> Entry {
     let object = &item.declared.reference;
-    let entry = Entry::new(object, item.is_write_only);
-    match prior.and_then(|prior| prior.entry_for(object)) {
+    let entry = Entry::new(object, item.is_write_only());
+    match earlier.get(object) {
         Some(before) => Entry { namespace: before.namespace.clone(), ..entry },
         None if object.contains_others() => entry,
         None => Entry { namespace: Value::Unknown, ..entry },
@@ -74,6 +84,40 @@ pub fn targets(manifest: &Manifest) -> Option<Vec<Target>> {
         target
     };
     Some(manifest.objects.as_ref_option()?.iter().enumerate().map(target).collect())
+}
+
+/// The plan shows only the digests of these objects.
+pub fn name_changed_fields(planned: &Manifest, prior: &Manifest, private: &Private, diags: &mut Diagnostics) {
+    if planned.object_digests == prior.object_digests {
+        return;
+    }
+    let history = ManifestHistory::new(prior, private, planned);
+    let line = |item: &Item| {
+        let fields = history.change(item).before()?.changed_fields(&compare::normalise(&item.declared, ""));
+        let object = items::digest_key(&item.declared);
+        (!fields.is_empty()).then(|| format!("{object}: {}", first_fields(&fields).join(", ")))
+    };
+    let items = planned.items(&mut Diagnostics::default()).unwrap_or_default();
+    let lines: Vec<_> = items.iter().filter(|item| item.source.is_on_disk()).filter_map(line).collect();
+    if let Some(first) = lines.first().and_then(|line| line.split(": ").next()) {
+        let detail = format!("The files have changed in these fields:\n{}", list(&lines));
+        diags.warn(headline!("Objects will change").naming(first), detail);
+    }
+}
+
+/// Rancher copies the label from the annotation, and only the annotation has an effect.
+pub fn warn_of_project_labels(planned: &Manifest, diags: &mut Diagnostics) {
+    let has_label = |Item { declared, .. }: &Item| {
+        declared.reference.is_namespace() && declared.body["metadata"]["labels"][PROJECT_ANNOTATION].is_string()
+    };
+    for item in planned.items(&mut Diagnostics::default()).into_iter().flatten().filter(has_label) {
+        let detail = format!(
+            "{} has the label `{PROJECT_ANNOTATION}`, which does not put it into a project. Set the annotation of that \
+             name instead, to CLUSTER:PROJECT.",
+            item.declared.reference
+        );
+        diags.warn(headline!("Namespace is not in this project").on(item.source.attribute()), detail);
+    }
 }
 
 /// Hints at `yaml_wo` when a plan puts a Secret's data into the state.

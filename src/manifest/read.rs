@@ -1,6 +1,6 @@
 //! Refreshing a manifest: who holds each object, and how it has drifted.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tf_provider::Diagnostics;
 
@@ -9,12 +9,14 @@ use super::objects::{self, DEFAULT_NAMESPACE, FIELD_MANAGER};
 use super::state::{Entry, Private};
 use super::{Manifest, documents};
 use crate::helm::manifest::{Declared, ObjectRef};
-use crate::kube::drift::{Comparison, Difference, Unchecked, compare};
+use crate::kube::drift::{Comparison, Difference, Revision, ScaleTargets, Unchecked, compare};
 use crate::kube::fetch::{Lookup, fetch};
-use crate::ownership::{Holders, Live, Notice};
+use crate::kube::pointer::is_within;
+use crate::kube::write::managers::Managers;
+use crate::ownership::{Holders, Live, Notice, Relation};
 use crate::plugin::unknowns::is_wholly_known;
 use crate::plugin::{Report, headline, list};
-use crate::rancher::objects::AnyObject;
+use crate::rancher::objects::{AnyObject, ObjectPath};
 use crate::rancher::{ApiError, ErrorKind, Optional};
 use crate::terraform::configured::ConfiguredProvider;
 use crate::terraform::drift_ignore;
@@ -78,7 +80,8 @@ pub async fn warn_of_repairs(
     }
     // The refresh has already warned of a cluster that does not answer.
     let mut lines = inspect(&with_new_rules, private, provider).await.unwrap_or_default().lines;
-    lines.retain(|line| !prior.drifted_objects.iter().flatten().flatten().any(|shown| shown == line));
+    let shown: BTreeSet<_> = prior.drifted_objects.iter().flatten().flatten().collect();
+    lines.retain(|line| !shown.contains(line));
     if !lines.is_empty() {
         let detail = format!("The apply will restore these objects:\n{}", list(lines));
         diags.warn(headline!("Objects will be restored").on("drift_ignore"), detail);
@@ -88,6 +91,7 @@ pub async fn warn_of_repairs(
 async fn inspect(state: &Manifest, private: &Private, provider: &ConfiguredProvider) -> Result<Inspection, Failure> {
     let cluster = string(&state.cluster_id);
     let Some(first) = state.entries().first().map(Entry::reference) else { return Ok(Inspection::default()) };
+    let declared = state.with_applied_files().await.declared();
     let quick = provider.waiter(&cluster, state.label(), Purpose::Refresh);
     // Discovery may be remembered from another resource, and then this asks nothing.
     let answers =
@@ -99,7 +103,6 @@ async fn inspect(state: &Manifest, private: &Private, provider: &ConfiguredProvi
     let ignore = drift_ignore::rules(&mut Diagnostics::default(), &state.drift_ignore);
     let comparison = objects::comparison(patient.api(), &ignore);
     let inspector = Inspector { state, private, comparison };
-    let declared = state.declared();
     let mut retry = quick.wait_for("its objects");
     loop {
         let once = Box::pin(inspector.inspect(&declared));
@@ -116,7 +119,7 @@ impl Inspector<'_> {
         let lookups = fetch(self.comparison.api, &declared, DEFAULT_NAMESPACE).await;
         let mut inspection = Inspection::default();
         let mut to_compare = Vec::new();
-        let mut other_drift = Vec::new();
+        let (mut other_drift, targets) = (Vec::new(), ScaleTargets::default());
         for ((entry, declared), lookup) in self.state.entries().iter().zip(declared).zip(lookups) {
             let object = &declared.reference;
             if let Ok(Lookup::Found(_, live)) = &lookup {
@@ -124,11 +127,15 @@ impl Inspector<'_> {
             }
             match &lookup {
                 _ if self.comparison.ignores(object) => continue,
-                Ok(Lookup::Found(_, live)) if live.metadata.deletion_timestamp.is_none() => {
-                    let fields = self.lost_fields(object, live);
+                Ok(Lookup::Found(location, live)) if live.metadata.deletion_timestamp.is_none() => {
+                    let has_text = !entry.is_write_only() && !self.lacks_text(declared);
+                    let mut fields = self.lost_fields(object, live);
+                    if has_text {
+                        fields.extend(self.surplus(declared, location, live, &targets).await?);
+                    }
                     other_drift.extend((!fields.is_empty()).then(|| (object.clone(), Difference::Fields(fields))));
                     // A dry run without the text would report all that the text has set.
-                    if entry.is_write_only() || *declared == documents::skeleton(object) {
+                    if !has_text || *declared == documents::skeleton(object) {
                         continue;
                     }
                 }
@@ -137,11 +144,38 @@ impl Inspector<'_> {
             to_compare.push((declared, lookup));
         }
         let report = self.comparison.classify(to_compare).await?;
-        other_drift.retain(|(object, _)| !report.drifted.iter().any(|drift| drift.object == *object));
+        let drifted: BTreeSet<_> = report.drifted.iter().map(|drift| &drift.object).collect();
+        other_drift.retain(|(object, _)| !drifted.contains(object));
         inspection.lines = report.drifted.iter().map(ToString::to_string).collect();
         inspection.lines.extend(other_drift.iter().map(|(object, difference)| format!("{object} {difference}")));
         inspection.unchecked = report.unchecked;
         Ok(inspection)
+    }
+
+    /// Its file has changed or is gone, or a failed apply has added it.
+    fn lacks_text(&self, declared: &Declared) -> bool {
+        let object = &declared.reference;
+        let may_lack_it = self.private.is_unfinished || self.private.outlines.contains_key(&object.to_string());
+        may_lack_it && *declared == documents::skeleton(object)
+    }
+
+    /// The fields that an apply has set which the state does not know of.
+    async fn surplus(
+        &self,
+        declared: &Declared,
+        location: &ObjectPath,
+        live: &AnyObject,
+        targets: &ScaleTargets,
+    ) -> Result<Vec<String>, ApiError> {
+        let relation = Live::of(&live.metadata).holders.relation(&self.state.hold().in_state());
+        let text = compare::normalise(declared, "");
+        if !matches!(relation, Relation::Only | Relation::MadeByOtherTool)
+            || Managers::of(&live.json, FIELD_MANAGER).ours().absent_from(&text, &live.json).is_empty()
+        {
+            return Ok(Vec::new());
+        }
+        let wanted = self.comparison.wanted(Revision::unchanged(declared), location, live, targets).await;
+        Ok(wanted.if_permitted()?.map(|wanted| self.comparison.surplus(&wanted, live)).unwrap_or_default())
     }
 
     fn check_hold(&self, object: &ObjectRef, live: &AnyObject, inspection: &mut Inspection) {
@@ -162,8 +196,8 @@ impl Inspector<'_> {
         let still_applied = compare::fields_applied_by(&live.json, FIELD_MANAGER);
         let ignored = self.comparison.ignored_fields(object);
         fields.retain(|field| {
-            !still_applied.iter().any(|applied| compare::is_within(applied, field))
-                && !ignored.iter().any(|ancestor| compare::is_within(field, ancestor))
+            !still_applied.iter().any(|applied| is_within(applied, field))
+                && !ignored.iter().any(|ancestor| is_within(field, ancestor))
         });
         let is_known = self.private.uids.get(&object.to_string()) == Some(&live.metadata.uid);
         let holders = Live::of(&live.metadata).holders;

@@ -1,22 +1,27 @@
-//! The state of a manifest, its schema, and the objects that its arguments declare.
+//! The state of a manifest, and its schema.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
 use super::documents::{self, MAX_MEBIBYTES};
-use super::objects::DEFAULT_NAMESPACE;
+use super::files;
 use crate::helm::manifest::{Declared, ObjectRef};
-use crate::kube::drift::compare::WRITE_ONLY;
+use crate::helm::object_map::ObjectMap;
+use crate::kube::write::outline::Outline;
 use crate::terraform::drift_ignore::{self, DriftIgnore};
 use crate::terraform::holding::{self, Hold};
 use crate::terraform::ids;
-use crate::terraform::input::{Check, Flag, Number, Text, Texts, is_on, known, non_empty, string, text};
-use crate::terraform::schema::{self, attributes, computed, optional};
+use crate::terraform::input::{Check, Flag, Number, Text, TextMap, Texts, is_on, known, non_empty, string, text};
+use crate::terraform::schema::{self, Unstored, attributes, computed, optional};
 use crate::terraform::timeouts::{self, Timeouts};
 use crate::terraform::wait_for::{self, WaitFor};
+
+/// Starts the `yaml` of an import. A configuration that has it was generated from that text.
+pub const IMPORT_HEADING: &str = "# Imported from the cluster.\n";
 
 attributes! {
     #[derive(Debug)]
@@ -27,6 +32,17 @@ attributes! {
              {MAX_MEBIBYTES} MiB. A change of only the formatting or the comments is no change. If you remove an \
              object from this text, it is deleted. To remove all of them, set it to `null`."
         )),
+        pub files: Texts = optional(format!(
+            "Files with more objects, or folders with such files, as `kubectl apply -f` reads them. Use it for a large \
+             text: the text is not stored, and the plan names only the objects that change. The limit is {} MiB.",
+            files::MAX_MEBIBYTES
+        )),
+        pub kustomize: Text = optional(
+            "A folder with a kustomization. Its objects are treated as those of `files`. It needs the program \
+             `kustomize` or `kubectl`.",
+        ),
+        #[serde(skip)]
+        pub on_disk: Unstored<Arc<Vec<Item>>> = (),
         pub yaml_wo: Text = optional(
             "More objects, in the same form as `yaml`. Use this text for Secrets. Only their kinds and names are \
              recorded.",
@@ -47,6 +63,10 @@ attributes! {
         pub owner_id: Text = holding::owner_id(),
         /// An attribute rather than private state, which the CLIs do not pass to the destroy of a tainted resource.
         pub objects: Value<Vec<Entry>> = computed("The objects, in the order in which they are applied."),
+        pub object_digests: TextMap = computed(
+            "A digest of each object from `files` and `kustomize`, so that a plan shows which of them change. It does not \
+             depend on the data of a Secret.",
+        ),
         pub drifted_objects: Texts = computed(
             "One line for each object that is missing or differs. The apply restores these objects, so the plan shows \
              the list becoming empty.",
@@ -81,6 +101,9 @@ pub struct Private {
     pub overwritten: Vec<ObjectRef>,
     /// For each object of `yaml_wo`, by `Kind NAMESPACE/NAME`: the names of the fields that were applied.
     pub applied_fields: BTreeMap<String, Vec<String>>,
+    /// By `Kind NAMESPACE/NAME`, for each object whose text is in a file, or was in the resource that it was moved from.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub outlines: BTreeMap<String, Outline>,
     /// By `Kind NAMESPACE/NAME`. An object that has lost the record of its holders is known again by its uid.
     pub uids: BTreeMap<String, String>,
 }
@@ -92,28 +115,52 @@ impl Private {
     }
 }
 
+/// The argument that an object comes from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Source {
+    Yaml,
+    WriteOnly,
+    Files,
+    Kustomize,
+}
+
+impl Source {
+    pub fn attribute(self) -> &'static str {
+        match self {
+            Self::Yaml => "yaml",
+            Self::WriteOnly => "yaml_wo",
+            Self::Files => "files",
+            Self::Kustomize => "kustomize",
+        }
+    }
+
+    pub fn is_on_disk(self) -> bool {
+        matches!(self, Self::Files | Self::Kustomize)
+    }
+}
+
 /// An object that the arguments declare. It has a namespace even if its kind turns out to have none.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Item {
     pub declared: Declared,
-    pub is_write_only: bool,
+    pub source: Source,
     /// `yaml_wo` no longer has it, but its version has not changed. So it stays as it is.
     pub lacks_text: bool,
 }
 
 impl Item {
-    fn rank(&self) -> u8 {
-        match &self.declared.reference {
-            object if object.is_namespace() => 0,
-            object if object.is_crd() => 1,
-            _ => 2,
-        }
+    pub fn all(objects: Vec<Declared>, source: Source) -> Vec<Self> {
+        objects.into_iter().map(|declared| Self { declared, source, lacks_text: false }).collect()
+    }
+
+    pub fn is_write_only(&self) -> bool {
+        self.source == Source::WriteOnly
     }
 
     /// Keeps its secret values out of this request's messages.
     pub fn mask_secrets(&self) {
         documents::mask_secret_data(&self.declared);
-        if self.is_write_only {
+        if self.is_write_only() {
             documents::mask_content(&self.declared);
         }
     }
@@ -153,9 +200,27 @@ impl Manifest {
         self.entries().iter().map(Entry::reference).collect()
     }
 
-    pub fn entry_for(&self, object: &ObjectRef) -> Option<&Entry> {
-        let mut named = self.entries().iter().filter(|entry| entry.name.as_deref_option() == Some(&object.name));
-        named.find(|entry| entry.reference().is_same_as(object))
+    pub fn entries_by_name(&self) -> ObjectMap<&Entry> {
+        self.entries().iter().map(|entry| (entry.reference(), entry)).collect()
+    }
+
+    /// It was moved here from another provider, whose state names no cluster. The first update gives it one.
+    pub fn is_moving(&self) -> bool {
+        self.cluster_id.is_null()
+    }
+
+    /// `yaml` after `prior`, which keeps its spelling if the meaning is the same. The text of an import is kept only for
+    /// a configuration that was made from it: the fields of any other must be recorded before one can be removed.
+    pub fn planned_yaml(&self, prior: &Self) -> Text {
+        let is_same = |(new, old): (&str, &str)| {
+            (self.continues_import() || !prior.continues_import()) && documents::mean_the_same(new, old)
+        };
+        let texts = self.yaml.as_deref_option().zip(prior.yaml.as_deref_option());
+        if texts.is_some_and(is_same) { prior.yaml.clone() } else { self.yaml.clone() }
+    }
+
+    pub fn continues_import(&self) -> bool {
+        self.yaml.as_deref_option().is_some_and(|text| text.contains(IMPORT_HEADING.trim_end()))
     }
 
     /// The resource, as the log names it.
@@ -168,102 +233,19 @@ impl Manifest {
         if text(&self.namespace).is_some() {
             diags.name("namespace", &self.namespace, ids::NAMESPACE);
         }
+        let is_blank = |path: &Text| !path.is_unknown() && text(path).is_none();
+        if self.files.iter().flatten().any(is_blank) {
+            diags.refuse("files", "a path in it is empty or null; remove that");
+        }
+        if self.kustomize.is_value() && is_blank(&self.kustomize) {
+            diags.refuse("kustomize", "it is empty; give a folder, or set it to `null`");
+        }
         holding::checked_policy(diags, &self.deletion_policy);
         diags.whole("yaml_wo_version", &self.yaml_wo_version, 0);
         drift_ignore::rules(diags, &self.drift_ignore);
         wait_for::prerequisites(diags, &self.wait_for);
         timeouts::budgets(diags, &self.timeouts);
         self.items(diags);
-    }
-
-    /// The objects in the order in which they are applied. `None` after an error, or if they are not known yet.
-    pub fn items(&self, diags: &mut Diagnostics) -> Option<Vec<Item>> {
-        let mut read = |attribute, text: &Text| {
-            diags.valid(attribute, documents::read(text.as_deref_option().unwrap_or_default()))
-        };
-        let (plain, write_only) = (read("yaml", &self.yaml), read("yaml_wo", &self.yaml_wo));
-        let (plain, write_only) = (plain?, write_only?);
-        if self.yaml.is_unknown() || self.yaml_wo.is_unknown() || self.namespace.is_unknown() {
-            return None;
-        }
-        let namespace = text(&self.namespace).unwrap_or(DEFAULT_NAMESPACE);
-        let mut items: Vec<Item> = Vec::new();
-        for (objects, is_write_only) in [(plain, false), (write_only, true)] {
-            for mut declared in objects {
-                if is_write_only {
-                    declared.body["metadata"]["annotations"][WRITE_ONLY] = "".into();
-                }
-                if !declared.reference.contains_others() {
-                    declared.reference = declared.reference.or_in(namespace);
-                }
-                match items.iter_mut().find(|item| item.declared.reference.is_same_as(&declared.reference)) {
-                    None => items.push(Item { declared, is_write_only, lacks_text: false }),
-                    // As with kubectl, the later one wins.
-                    Some(earlier) if earlier.is_write_only == is_write_only => earlier.declared = declared,
-                    Some(_) => {
-                        let object = declared.reference;
-                        diags.refuse("yaml_wo", format!("{object} is also in `yaml`; keep it in only one of them"));
-                        return None;
-                    }
-                }
-            }
-        }
-        items.sort_by_key(Item::rank);
-        Some(items)
-    }
-
-    /// Whether the objects of `yaml_wo` stay those of `prior`, whatever that text has now.
-    fn keeps_write_only(&self, prior: &Self) -> bool {
-        self.yaml_wo_version.is_value() && self.yaml_wo_version == prior.yaml_wo_version
-    }
-
-    /// As [`Self::items`], for an update.
-    pub fn items_after(&self, prior: &Self, diags: &mut Diagnostics) -> Option<Vec<Item>> {
-        let mut items = self.items(diags).filter(|_| !self.yaml_wo_version.is_unknown())?;
-        let moves = self.namespace != prior.namespace && items.iter().any(|item| item.is_write_only);
-        if !self.keeps_write_only(prior) || moves {
-            return Some(items);
-        }
-        let mut texts: Vec<_> = items.extract_if(.., |item| item.is_write_only).collect();
-        for entry in prior.entries() {
-            let object = entry.reference();
-            let is_it = |item: &Item| item.declared.reference.is_same_as(&object);
-            if let Some(place) = texts.iter().position(is_it) {
-                items.push(texts.swap_remove(place));
-            } else if entry.is_write_only() && !items.iter().any(is_it) {
-                items.push(Item { declared: documents::skeleton(&object), is_write_only: true, lacks_text: true });
-            }
-        }
-        items.sort_by_key(Item::rank);
-        Some(items)
-    }
-
-    /// A template that renders nothing would delete every object.
-    pub fn refuse_emptied_text(&self, prior: &Self, diags: &mut Diagnostics) {
-        let write_only = (!self.keeps_write_only(prior)).then_some(("yaml_wo", &self.yaml_wo));
-        for (attribute, text) in write_only.into_iter().chain([("yaml", &self.yaml)]) {
-            let had = prior.entries().iter().filter(|entry| entry.is_write_only() == (attribute == "yaml_wo")).count();
-            if had > 0
-                && text.as_deref_option().is_some_and(|text| documents::read(text).is_ok_and(|all| all.is_empty()))
-            {
-                let why = format!(
-                    "it has no objects now, and it had {had}. The apply would delete them all. Check the template or the \
-                     file that it comes from. If you want to delete them, set it to `null`"
-                );
-                diags.refuse(attribute, why);
-            }
-        }
-    }
-
-    /// One for each of the state's objects. Those whose text the state lacks have only their names.
-    pub fn declared(&self) -> Vec<Declared> {
-        let mut items = self.items(&mut Diagnostics::default()).unwrap_or_default();
-        let with_text =
-            |reference: ObjectRef| match items.iter().position(|item| item.declared.reference.is_same_as(&reference)) {
-                Some(position) => Declared { reference, ..items.swap_remove(position).declared },
-                None => documents::skeleton(&reference),
-            };
-        self.references().into_iter().map(with_text).collect()
     }
 
     pub fn hold(&self) -> Hold<'_> {

@@ -3,16 +3,18 @@
 use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
-use super::Manifest;
 use super::history::ManifestHistory;
-use super::messages::report_remains;
+use super::items::digests;
+use super::messages::{report_fields_of_others, report_remains};
 use super::objects::apply::{ApplyRequest, Outcome, apply};
 use super::objects::delete::{self, Remains};
 use super::objects::{Error, ManifestObject, MemberOutcome, TextChange};
 use super::state::{Entry, Item, Private};
+use super::{Manifest, files, moved};
 use crate::helm::manifest::ObjectRef;
+use crate::helm::object_map::ObjectSet;
 use crate::ownership::{Claim, Gain, Notice};
-use crate::plugin::{Report, Reportable, headline};
+use crate::plugin::{Report, Reportable, headline, list};
 use crate::terraform::configured::ConfiguredProvider;
 use crate::terraform::input::{Check, fill, is_on, known, string, texts, unless_errors};
 use crate::terraform::report::{self, Explain};
@@ -28,20 +30,25 @@ pub fn waiter(provider: &ConfiguredProvider, manifest: &Manifest, purpose: Purpo
     provider.waiter(&string(&manifest.cluster_id), manifest.label(), purpose)
 }
 
-/// The plan's objects with those of `yaml_wo`, which only the configuration has.
-fn items(
+/// The plan's objects with the texts that the plan does not hold.
+async fn items(
     planned: &Manifest,
     config: &Manifest,
     prior: Option<&Manifest>,
     diags: &mut Diagnostics,
 ) -> Option<Vec<Item>> {
-    let complete = planned.clone().with_write_only_of(config);
+    let mut complete = planned.clone().with_write_only_of(config);
+    complete.load_files(diags).await;
+    unless_errors(diags, ())?;
     let items = match prior {
         Some(prior) => complete.items_after(prior, diags)?,
         None => complete.items(diags)?,
     };
     items.iter().for_each(Item::mask_secrets);
-    if planned.objects.is_value() && !is_as_planned(planned, &items) {
+    if planned.object_digests != digests(planned, &items) {
+        let detail = "A file has changed since the plan was made. Nothing was changed. Plan and apply again.";
+        diags.fail(headline!("Manifest changed since the plan").on("object_digests"), detail);
+    } else if planned.objects.is_value() && !is_as_planned(planned, &items) {
         let detail = "`yaml_wo` has other objects than it had in the plan. Nothing was changed. Plan and apply again.";
         diags.fail(headline!("Manifest changed since the plan").on("yaml_wo"), detail);
     }
@@ -85,7 +92,8 @@ async fn perform(
     };
     let mut outcome = apply(&waiter, request).await;
     let remains = explaining_import(std::mem::take(&mut outcome.remains), is_imported);
-    report_remains(diags, planned.cluster(), remains, &[]);
+    report_remains(diags, planned.cluster(), remains, &ObjectSet::default());
+    report_fields_of_others(diags, &outcome.members);
     Some(outcome)
 }
 
@@ -107,9 +115,10 @@ fn complete(mut planned: Manifest, private: &mut Private, items: &[Item], member
         let object = member.as_ref().map_or(&item.declared.reference, |member| &member.object).clone();
         let (name, (uid, fields)) = (object.to_string(), member.map(|it| (it.identity, it.applied_fields)).unzip());
         private.uids.extend(uid.unwrap_or_else(|| earlier.uids.remove(&name)).map(|uid| (name.clone(), uid)));
-        let fields = fields.or_else(|| earlier.applied_fields.remove(&name)).filter(|_| item.is_write_only);
+        let fields = fields.or_else(|| earlier.applied_fields.remove(&name)).filter(|_| item.is_write_only());
+        private.outlines.extend(item.source.is_on_disk().then(|| (name.clone(), files::outline(&item.declared))));
         private.applied_fields.extend(fields.map(|fields| (name, fields)));
-        entries.push(Entry::new(&object, item.is_write_only));
+        entries.push(Entry::new(&object, item.is_write_only()));
     }
     for (entry, found) in planned.objects.iter_mut().flatten().zip(&entries) {
         fill(&mut entry.namespace, found.namespace.clone());
@@ -120,12 +129,13 @@ fn complete(mut planned: Manifest, private: &mut Private, items: &[Item], member
 
 /// Adds to `state` what a failed apply has done, so that no object is lost track of.
 fn record_failure(state: &mut Manifest, private: &mut Private, items: &[Item], members: Vec<MemberOutcome>) {
-    let mut entries = state.entries().to_vec();
+    let (mut entries, known) = (state.entries().to_vec(), ObjectSet::of(&state.references()));
+    let overwritten = ObjectSet::of(&private.overwritten);
     for (item, member) in items.iter().filter(|item| !item.lacks_text).zip(members) {
-        if member.is_gained && state.entry_for(&member.object).is_none() {
-            entries.push(Entry::new(&member.object, item.is_write_only));
+        if member.is_gained && !known.contains(&member.object) {
+            entries.push(Entry::new(&member.object, item.is_write_only()));
             private.unconfirmed.push(member.object);
-        } else if member.may_be_written && !member.object.is_among(&private.overwritten) {
+        } else if member.may_be_written && !overwritten.contains(&member.object) {
             private.overwritten.push(member.object);
         }
     }
@@ -135,7 +145,7 @@ fn record_failure(state: &mut Manifest, private: &mut Private, items: &[Item], m
 
 pub async fn create(mut planned: Manifest, config: &Manifest, call: Call<'_, Manifest>) -> Option<Manifest> {
     let Call { provider, diags, private } = call;
-    let items = items(&planned, config, None, diags)?;
+    let items = items(&planned, config, None, diags).await?;
     let mut me = planned.hold().for_create();
     me.gain = Gain::ChangeOnly;
     planned.owner_id = known(me.id());
@@ -187,7 +197,11 @@ pub async fn update(
     if is_settings_only(&planned, prior) {
         return Some(planned);
     }
-    let items = items(&planned, config, Some(prior), diags)?;
+    let items = items(&planned, config, Some(prior), diags).await?;
+    let purpose = timeouts::budgets(diags, &planned.timeouts).update;
+    if prior.is_moving() {
+        moved::find(&waiter(provider, &planned, purpose), prior, private, diags).await?;
+    }
     let history = ManifestHistory::new(prior, private, &planned);
     if let Some(item) = items.iter().find(|item| item.lacks_text && history.has_drifted(&item.declared.reference)) {
         let why = format!(
@@ -200,50 +214,68 @@ pub async fn update(
     }
     let mut me = planned.hold().for_update(prior.hold());
     me.gain = if prior.hold().is_pending() { Gain::ChangeAndDelete } else { Gain::ChangeOnly };
-    let wanted: Vec<_> = items.iter().map(|item| item.declared.reference.clone()).collect();
-    let (leaving, own) = (leaving(prior, &wanted), prior.declared());
+    let (leaving, own, wanted_again) = (leaving(prior, &items), prior.declared(), &ObjectSet::default());
     let (policy, uids) = (planned.deletion_policy(private), &private.uids_of_held_objects());
     let work = Work {
         members: items.iter().filter(|item| !item.lacks_text).map(|item| history.member(item)).collect(),
-        dropped: Some(delete::Removal { objects: &leaving, own: &own, wanted_again: &[], policy, me: &me, uids }),
+        dropped: Some(delete::Removal { objects: &leaving, own: &own, wanted_again, policy, me: &me, uids }),
         me: &me,
         is_imported: private.is_imported,
-        purpose: timeouts::budgets(diags, &planned.timeouts).update,
+        purpose,
     };
     let Outcome { members, result, .. } = perform(&planned, provider, diags, work).await?;
-    if result.explain(diags).is_none() {
-        let mut state = prior.clone();
+    if let Err(error) = result {
+        diags.fail(error.headline(), format!("{error}{}", not_yet_deleted(&error, &leaving)));
+        let mut state = Manifest { cluster_id: planned.cluster_id, ..prior.clone() };
         record_failure(&mut state, private, &items, members);
         return Some(state);
     }
     Some(complete(planned, private, &items, members))
 }
 
-pub fn leaving(prior: &Manifest, wanted: &[ObjectRef]) -> Vec<ObjectRef> {
-    prior.references().into_iter().filter(|object| !object.is_among(wanted)).collect()
+/// A paragraph about the objects that an update would have deleted at its end, or nothing.
+fn not_yet_deleted(error: &Error, leaving: &[ObjectRef]) -> String {
+    if leaving.is_empty() || !matches!(error, Error::Rejected { .. } | Error::Unhealthy(_)) {
+        return String::new();
+    }
+    format!(
+        "\n\nThese objects have left the manifest, and are deleted when the rest is healthy:\n{}\n\nIf one of them is in \
+         the way, as under a quota, remove it in one apply and add the new object in the next.",
+        list(leaving)
+    )
+}
+
+pub fn leaving(prior: &Manifest, wanted: &[Item]) -> Vec<ObjectRef> {
+    let wanted = ObjectSet::of(wanted.iter().map(|item| &item.declared.reference));
+    prior.references().into_iter().filter(|object| !wanted.contains(object)).collect()
 }
 
 /// The objects that the replacement of `state` has in the same cluster, or may have.
-pub fn wanted_again(state: &Manifest, successor: Option<&Manifest>) -> Vec<ObjectRef> {
-    match successor.filter(|successor| successor.cluster_id == state.cluster_id) {
-        Some(successor) if successor.objects.is_unknown() => state.references(),
-        Some(successor) => {
-            let items = successor.items(&mut Diagnostics::default()).into_iter().flatten();
-            let write_only = successor.entries().iter().filter(|entry| entry.is_write_only()).map(Entry::reference);
-            items.map(|item| item.declared.reference).chain(write_only).collect()
-        }
-        None => Vec::new(),
+pub async fn wanted_again(state: &Manifest, successor: Option<&Manifest>) -> ObjectSet {
+    let Some(mut successor) = successor.filter(|successor| successor.cluster_id == state.cluster_id).cloned() else {
+        return ObjectSet::default();
+    };
+    if successor.objects.is_unknown() {
+        return ObjectSet::of(&state.references());
     }
+    successor.load_files(&mut Diagnostics::default()).await;
+    let items = successor.items(&mut Diagnostics::default()).into_iter().flatten();
+    let write_only = successor.entries().iter().filter(|entry| entry.is_write_only()).map(Entry::reference);
+    items.map(|item| item.declared.reference).chain(write_only).map(|object| (object, ())).collect()
 }
 
 pub async fn destroy(state: &Manifest, successor: Option<&Manifest>, call: Call<'_, Manifest>) -> Option<()> {
     let Call { provider, diags, private } = call;
+    if state.is_moving() {
+        moved::refuse_destroy(diags);
+        return None;
+    }
     let waiter = waiter(provider, state, timeouts::budgets(diags, &state.timeouts).delete);
     let policy = state.deletion_policy(private);
     let request = delete::Removal {
         objects: &state.references(),
         own: &state.declared(),
-        wanted_again: &wanted_again(state, successor),
+        wanted_again: &wanted_again(state, successor).await,
         policy,
         me: &state.hold().in_state(),
         uids: &private.uids_of_held_objects(),

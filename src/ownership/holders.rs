@@ -140,6 +140,11 @@ impl Holders {
         self.is_recorded() && self.others(me).next().is_none()
     }
 
+    /// Whether it is no one's, or only that of creates which have not finished.
+    pub fn is_free_for(&self, me: &Claim) -> bool {
+        !self.is_made_by_other_tool() && !self.has_other_resource(me)
+    }
+
     pub fn has_confirmed_resource(&self) -> bool {
         self.list().iter().any(|holder| holder.confirmed && holder.is_resource())
     }

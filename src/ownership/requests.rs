@@ -1,7 +1,7 @@
 //! The requests that all Kubernetes objects with holders have in common.
 
 use super::Holders;
-use crate::rancher::kube::Metadata;
+use crate::rancher::kube::{Deleted, Metadata};
 use crate::rancher::objects::{AnyObject, ObjectPath};
 use crate::rancher::{ApiError, ErrorKind, Optional};
 use crate::wait::{Failure, NotReady, OUTDATED, Pending, Probe, Waiter, Written};
@@ -36,7 +36,11 @@ impl StoredObject<'_> {
             let found = api.find(&self.at.reference(), "").await.map_err(self.explain)?;
             Probe::Ok(found.filter(|now| now.metadata.uid == self.seen.uid))
         };
-        if waiter.until(&waiting_for, delete).await?.is_none() {
+        let deleted = waiter.until(&waiting_for, delete).await?;
+        if deleted == Some(Deleted::Gone) {
+            return Ok(Written::Done);
+        }
+        if deleted.is_none() {
             // A request whose reply was lost may have deleted it, and someone may have taken the name since.
             let is_there = waiter.until(&waiting_for, still_there).await?.is_some();
             return Ok(if is_there { Written::Outdated } else { Written::Done });

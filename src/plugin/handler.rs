@@ -10,7 +10,11 @@ macro_rules! handle {
             let mut collected = Diagnostics::default();
             let $diags = &mut collected;
             let work = std::panic::AssertUnwindSafe(async { $body });
-            let outcome = futures::FutureExt::catch_unwind(work).await.ok().flatten();
+            let (outcome, remarks) = $crate::plugin::remarks::collect(futures::FutureExt::catch_unwind(work)).await;
+            let outcome = outcome.ok().flatten();
+            if let Some(remarks) = remarks {
+                collected.warn($crate::plugin::Reportable::headline(&remarks), remarks);
+            }
             if outcome.is_none() && collected.errors.is_empty() {
                 let detail = "This is a bug in the rancherapps provider. The state is unchanged.";
                 collected.fail($crate::plugin::headline!("Internal error"), detail);

@@ -9,6 +9,7 @@ mod identity;
 mod listener;
 mod listing;
 mod logging;
+pub mod remarks;
 mod schema;
 mod service;
 mod tls;

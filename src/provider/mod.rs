@@ -12,7 +12,7 @@ use crate::terraform::configured;
 use crate::terraform::data_source::serve_data_source;
 use crate::terraform::lifecycle::serve_resource;
 use crate::terraform::listable::serve_list;
-use crate::{catalog, cluster, feature, fleet, manifest};
+use crate::{catalog, cluster, feature, fleet, manifest, patch};
 use tokio_util::sync::CancellationToken;
 
 /// The provider. Cancelling `stop` ends every wait.
@@ -27,6 +27,7 @@ pub fn plugin(stop: CancellationToken) -> Plugin {
             serve_resource::<fleet::FleetApp>(&context),
             serve_resource::<fleet::FleetRepo>(&context),
             serve_resource::<manifest::Manifest>(&context),
+            serve_resource::<patch::Patch>(&context),
         ]
         .into(),
         listables: [serve_list::<app::App>(&context), serve_list::<catalog::Catalog>(&context)].into(),

@@ -307,7 +307,7 @@ impl<'a> Call<'a> {
     }
 
     pub async fn json<T: DeserializeOwned>(self) -> Result<T, ApiError> {
-        serde_json::from_slice(&self.send().await?.bytes().await?).map_err(unreadable)
+        self.send().await?.json().await
     }
 
     /// Parses a large reply as it arrives.
@@ -346,6 +346,16 @@ pub(super) struct Body {
 }
 
 impl Body {
+    pub async fn json<T: DeserializeOwned>(self) -> Result<T, ApiError> {
+        serde_json::from_slice(&self.bytes().await?).map_err(unreadable)
+    }
+
+    /// The texts of Kubernetes' `Warning` headers, which have the form `299 - "TEXT"`.
+    pub fn warnings(&self) -> Vec<String> {
+        let headers = self.response.headers().get_all(header::WARNING).into_iter();
+        let quoted = headers.filter_map(|header| header.as_bytes().strip_prefix(b"299 - "));
+        quoted.filter_map(|text| serde_json::from_slice(text).ok()).collect()
+    }
     fn chunks(self, limit: usize) -> impl Stream<Item = Result<bytes::Bytes, ApiError>> {
         futures::stream::try_unfold((self, 0), move |(mut body, read)| async move {
             let Some(chunk) = patiently(body.silence, body.response.chunk()).await? else { return Ok(None) };

@@ -18,7 +18,7 @@ pub type Strings = BTreeMap<String, String>;
 /// Labels or annotations to set, and with `None` to remove.
 pub type Edits = BTreeMap<String, Option<String>>;
 
-const PROJECT_ANNOTATION: &str = "field.cattle.io/projectId";
+pub const PROJECT_ANNOTATION: &str = "field.cattle.io/projectId";
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -97,6 +97,18 @@ struct Page<T> {
     metadata: Continuation,
 }
 
+pub struct FirstPage<T> {
+    pub items: Vec<T>,
+    /// There is no other page.
+    pub is_whole: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Deleted {
+    Gone,
+    MayLinger,
+}
+
 impl Call<'_> {
     /// Every item of a list, each passed through `keep` as its page arrives.
     pub(super) async fn list_with<T: DeserializeOwned, Kept>(
@@ -124,16 +136,28 @@ impl Call<'_> {
 
     /// The first page of a list.
     pub(super) async fn first<T: DeserializeOwned>(self, limit: usize) -> Result<Vec<T>, ApiError> {
-        Ok(self.query("limit", &limit.to_string()).json::<Page<T>>().await?.items)
+        Ok(self.first_page(limit).await?.items)
+    }
+
+    pub(super) async fn first_page<T: DeserializeOwned>(self, limit: usize) -> Result<FirstPage<T>, ApiError> {
+        let Page { items, metadata } = self.query("limit", &limit.to_string()).json().await?;
+        Ok(FirstPage { items, is_whole: metadata.token.is_empty() })
     }
 
     /// Deletes the object, and what it owns, only if it is still the one that `seen` describes. It may linger.
     pub(super) async fn delete(self, seen: &Metadata) -> Result<(), ApiError> {
+        self.delete_and_tell(seen).await.map(drop)
+    }
+
+    pub(super) async fn delete_and_tell(self, seen: &Metadata) -> Result<Deleted, ApiError> {
         let options = json!({
             "apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": "Background",
             "preconditions": {"uid": seen.uid, "resourceVersion": seen.resource_version},
         });
-        self.write(Method::DELETE, &options).done().await.optional().map(drop)
+        let reply = self.write(Method::DELETE, &options).bytes().await.optional()?.unwrap_or_default();
+        // An object that lingers is sent back in place of a status.
+        let reply: serde_json::Value = serde_json::from_slice(&reply).unwrap_or_default();
+        Ok(if reply["kind"] == "Status" && reply["status"] == "Success" { Deleted::Gone } else { Deleted::MayLinger })
     }
 }
 

@@ -8,9 +8,11 @@ use serde_json::{Value, json};
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 
 use super::client::Call;
-use super::kube::{Conditions, Edits, Metadata, ServedKind};
+use super::kube::{Conditions, Deleted, Edits, FirstPage, Metadata, ServedKind};
 use super::{ApiError, ClusterApi, ErrorKind, Feed, Optional};
 use crate::helm::manifest::ObjectRef;
+use crate::plugin::remarks;
+use crate::redact;
 use crate::shared::PerKey;
 
 /// Requests for objects that may be in flight on one cluster. They all pass through the one tunnel of its agent.
@@ -129,6 +131,23 @@ pub struct Apply<'a> {
     pub force: bool,
     /// Returns what the object would become, and stores nothing.
     pub dry_run: bool,
+}
+
+/// How to make a create or a merge patch.
+#[derive(Clone, Copy, Debug)]
+pub struct PlainWrite<'a> {
+    pub field_manager: &'a str,
+    /// Otherwise a field that the cluster does not know is dropped.
+    pub is_strict: bool,
+    pub dry_run: bool,
+}
+
+impl PlainWrite<'_> {
+    fn shape<'c>(self, call: Call<'c>) -> Call<'c> {
+        let validation = if self.is_strict { "Strict" } else { "Ignore" };
+        let call = call.query("fieldManager", self.field_manager).query("fieldValidation", validation);
+        if self.dry_run { call.query("dryRun", "All") } else { call }
+    }
 }
 
 impl<'a> ClusterApi<'a> {
@@ -259,9 +278,10 @@ impl<'a> ClusterApi<'a> {
         collection: &Collection,
         label_selector: &str,
         limit: usize,
-    ) -> Result<Vec<AnyObject>, ApiError> {
+    ) -> Result<FirstPage<AnyObject>, ApiError> {
         let call = self.call(collection, None).query("labelSelector", label_selector);
-        Ok(self.in_turn(collection, call.first(limit)).await?.into_iter().map(|item| collection.label(item)).collect())
+        let FirstPage { items, is_whole } = self.in_turn(collection, call.first_page(limit)).await?;
+        Ok(FirstPage { items: items.into_iter().map(|item| collection.label(item)).collect(), is_whole })
     }
 
     /// A server-side apply, which creates the object if it is absent. It is safe to repeat.
@@ -273,7 +293,40 @@ impl<'a> ClusterApi<'a> {
         if how.dry_run {
             call = call.query("dryRun", "All");
         }
-        self.in_turn(&at.collection, call.apply(body).json()).await
+        self.write_object(at, call.apply(body)).await
+    }
+
+    pub async fn create_object(
+        self,
+        at: &ObjectPath,
+        body: &Value,
+        how: PlainWrite<'_>,
+    ) -> Result<AnyObject, ApiError> {
+        self.write_object(at, how.shape(self.call(&at.collection, None)).write(Method::POST, body)).await
+    }
+
+    /// A JSON merge patch with a user's content.
+    pub async fn merge_object(
+        self,
+        at: &ObjectPath,
+        patch: &Value,
+        how: PlainWrite<'_>,
+    ) -> Result<AnyObject, ApiError> {
+        self.write_object(at, how.shape(self.call(&at.collection, Some(&at.name))).write(Method::PATCH, patch)).await
+    }
+
+    /// Passes the cluster's warnings on to the user.
+    async fn write_object(self, at: &ObjectPath, call: Call<'a>) -> Result<AnyObject, ApiError> {
+        let write = async {
+            let reply = call.send().await?;
+            let (warnings, object) = (reply.warnings(), reply.json::<AnyObject>().await?);
+            for text in warnings {
+                let data = if at.reference().is("", "Secret") { redact::data_of(&object.json) } else { Vec::new() };
+                remarks::note(at.reference(), redact::mask(&text, &data));
+            }
+            Ok(object)
+        };
+        self.in_turn(&at.collection, write).await
     }
 
     /// Changes annotations only. Fails with a conflict if the object has changed since `seen`.
@@ -289,8 +342,8 @@ impl<'a> ClusterApi<'a> {
     }
 
     /// Deletes the object, and what it owns, only if it is still the one that `seen` describes. It may linger.
-    pub async fn delete_object(self, at: &ObjectPath, seen: &Metadata) -> Result<(), ApiError> {
-        self.in_turn(&at.collection, self.call(&at.collection, Some(&at.name)).delete(seen)).await
+    pub async fn delete_object(self, at: &ObjectPath, seen: &Metadata) -> Result<Deleted, ApiError> {
+        self.in_turn(&at.collection, self.call(&at.collection, Some(&at.name)).delete_and_tell(seen)).await
     }
 
     /// The changes of a namespace's Jobs after the resource version `after`, or from now on if that is empty.

@@ -117,6 +117,20 @@ impl ApiError {
         self.kind == ErrorKind::Rejected && self.says(&[" is invalid: ", "typed patch object"]) && !depends_on_others
     }
 
+    pub fn is_invalid(&self) -> bool {
+        self.kind == ErrorKind::Rejected && self.says(&[" is invalid: "])
+    }
+
+    /// Whether a server-side apply could not fit an object to its schema. Other kinds of write may still take it.
+    pub fn is_beyond_server_side_apply(&self) -> bool {
+        self.kind == ErrorKind::Rejected && self.says(&UNTYPED)
+    }
+
+    /// For a write with strict validation.
+    pub fn is_about_unknown_field(&self) -> bool {
+        self.kind == ErrorKind::Rejected && self.says(&["strict decoding error"])
+    }
+
     pub fn is_about_immutable_field(&self) -> bool {
         self.kind == ErrorKind::Rejected
             && self.says(&["immutable", "may not change", "are forbidden", "cannot change"])
@@ -185,8 +199,8 @@ const FROM_REPOSITORY: [&str; 9] = [
 ];
 /// Rancher's webhook denies a namespace until the user's right to the project has reached the cluster.
 const NAMESPACE_WEBHOOK: [&str; 2] = ["rancher.cattle.io.namespaces", "manage-namespaces"];
-const FOR_GOOD: [&str; 5] =
-    ["improper constraint", "Too long", "too large", "denied the request", "failed to create typed patch object"];
+const FOR_GOOD: [&str; 4] = ["improper constraint", "Too long", "too large", "denied the request"];
+const UNTYPED: [&str; 3] = ["failed to create typed", "field not declared in schema", "duplicate entries for key"];
 const AGENT_NOT_REACHED: [&str; 4] =
     ["failed to find Session", "connection refused", "agent to connect", "unable to create impersonator"];
 const NO_BACKEND: [&str; 3] = ["Service Temporarily Unavailable", "no available server", "no healthy upstream"];
@@ -225,7 +239,7 @@ pub fn classify(request: &str, status: u16, accepted: Option<bool>, body: &[u8])
         // The index belongs to an earlier repository of that name, or Rancher's own credentials lag.
         401 if json.is_some() => ErrorKind::NotStarted,
         403 if says(&NAMESPACE_WEBHOOK) => ErrorKind::Forbidden,
-        400.. if json.is_some() && says(&FOR_GOOD) => ErrorKind::Rejected,
+        400.. if json.is_some() && (says(&FOR_GOOD) || says(&UNTYPED)) => ErrorKind::Rejected,
         401 | 403 => ErrorKind::Forbidden,
         404 if text.is_empty() => ErrorKind::NoSchema,
         404 if from_router => ErrorKind::UnknownCluster,

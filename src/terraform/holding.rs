@@ -68,6 +68,11 @@ pub fn imported_id(diags: &mut Diagnostics, objects: impl IntoIterator<Item = (O
     known(&id)
 }
 
+/// The `owner_id` of a resource whose next update takes its objects over.
+pub fn pending_id() -> Text {
+    known(&format!("{PENDING}{}", fresh_id()))
+}
+
 /// `owner_id` after the next apply.
 pub fn planned_id(prior: &Text) -> Text {
     text(prior).and_then(|id| id.strip_prefix(PENDING)).map_or_else(|| prior.clone(), known)

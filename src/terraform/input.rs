@@ -106,6 +106,12 @@ pub fn plan_map(planned: &mut TextMap, prior: &TextMap, managed: &BTreeSet<Strin
     may_change
 }
 
+/// Whether the configuration has a key that is not recorded as the resource's own, as after an import or a move. Only
+/// an update can record it, and without that record the key could never be removed.
+pub fn has_unrecorded_key(config: &TextMap, managed: &BTreeSet<String>) -> bool {
+    config.iter().flatten().any(|(key, value)| !value.is_null() && !managed.contains(key))
+}
+
 /// Whether filling in the unknown values of `planned` can give exactly `prior`.
 fn could_become(planned: &TextMap, prior: &TextMap) -> bool {
     let (Value::Value(planned), Value::Value(prior)) = (planned, prior) else { return false };

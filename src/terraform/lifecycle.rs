@@ -10,7 +10,8 @@ use tf_provider::schema::Block;
 use tf_provider::{AttributePath, Diagnostics};
 
 use super::configured::{ConfiguredProvider, Phase, ProviderState};
-use super::renames::{self, Entry, Target};
+use super::input::unless_errors;
+use super::renames::{self, Entry};
 use super::report::Explain;
 use super::resource::{Call, Planning, Replacement, Resource};
 use super::server_record::ServerRecord;
@@ -158,7 +159,7 @@ impl<M: Resource> AsResource<M> {
         let (mut planned, replace) = config.plan(Some((&prior, own)));
         let held = prior.targets(Some(own)).unwrap_or_default();
         if replace.is_empty() {
-            self.enter(diags, update_entry(held, &planned, own));
+            self.enter(diags, Entry::for_update(held, planned.targets(Some(own)), planned.deletion_policy(own)));
             if let Some(provider) = self.for_checks(diags) {
                 let planning = Planning { prior: Some(&prior), ..self.planning(&provider, &config, None) };
                 planned.check_plan(&planning, own, diags).await;
@@ -245,14 +246,6 @@ fn to_destroy<M: Resource>(prior: &M, successor: Option<&M>, own: &M::Private) -
         }
         _ => prior.clone(),
     }
-}
-
-/// An update changes which objects a resource has only if it has several.
-fn update_entry<M: Resource>(held: Vec<Target>, planned: &M, own: &M::Private) -> Entry {
-    let Some(mut creates) = planned.targets(Some(own)) else { return Entry { keeps: held, ..Entry::default() } };
-    let (keeps, gives_up): (Vec<_>, _) = held.into_iter().partition(|old| creates.iter().any(|new| new.may_be(old)));
-    creates.retain(|new| !keeps.iter().any(|old| new.may_be(old)));
-    Entry { gives_up, policy: planned.deletion_policy(own), is_tainted: false, creates, keeps }
 }
 
 #[async_trait]
@@ -346,7 +339,11 @@ impl<M: Resource> AnyResource for AsResource<M> {
         diags: &mut Diagnostics,
         change: &ResourceChange,
     ) -> Option<(PackedState, Vec<AttributePath>)> {
-        let Inputs::<M> { prior, next, config, private } = Inputs::decode(diags, change)?;
+        let Inputs::<M> { prior, next, mut config, private } = Inputs::decode(diags, change)?;
+        if let Some(config) = config.as_mut().filter(|_| next.is_some()) {
+            config.load(diags).await;
+            unless_errors(diags, ())?;
+        }
         let stored = match (prior, next) {
             (prior, None) => self.plan_destroy(diags, prior, private).await?,
             (None, Some(_)) => self.plan_create(diags, config?, private).await?,

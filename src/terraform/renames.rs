@@ -3,6 +3,7 @@
 //! That is what a rename, a new `for_each` key or a shift in `count` does without a `moved` block. Terraform plans the
 //! two halves in no set order, so each enters one table, and whichever comes second fails the plan.
 
+use std::collections::HashMap;
 use std::sync::Mutex;
 
 use tf_provider::Diagnostics;
@@ -73,6 +74,11 @@ impl Target {
         overlap
     }
 
+    /// `None` if it may turn out to be any name.
+    fn certain_name(&self) -> Option<&str> {
+        self.keys.last().filter(|name| !name.is_fixed)?.value.as_deref_option()
+    }
+
     pub fn may_be(&self, existing: &Self) -> bool {
         self.overlap(existing) != Overlap::Different
     }
@@ -99,6 +105,23 @@ pub struct Entry {
     pub is_tainted: bool,
     pub creates: Vec<Target>,
     pub keeps: Vec<Target>,
+}
+
+impl Entry {
+    /// An update changes which objects a resource has only if it has several. `wanted` is `None` if they are not known.
+    pub fn for_update(held: Vec<Target>, wanted: Option<Vec<Target>>, policy: DeletionPolicy) -> Self {
+        let Some(wanted) = wanted else { return Self { keeps: held, ..Self::default() } };
+        let (mut is_kept, mut is_new) = (vec![false; held.len()], vec![true; wanted.len()]);
+        for (old, new) in places(&held, &wanted).into_iter().filter(|(old, new)| wanted[*new].may_be(&held[*old])) {
+            (is_kept[old], is_new[new]) = (true, false);
+        }
+        let mut entry = Self { policy, ..Self::default() };
+        for (target, is_kept) in held.into_iter().zip(is_kept) {
+            if is_kept { entry.keeps.push(target) } else { entry.gives_up.push(target) }
+        }
+        entry.creates.extend(wanted.into_iter().zip(is_new).filter_map(|(target, is_new)| is_new.then_some(target)));
+        entry
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -144,8 +167,25 @@ impl Renames {
     }
 }
 
+/// The positions in `old` and in `new` of the targets whose names may be the same.
+fn places(old: &[Target], new: &[Target]) -> Vec<(usize, usize)> {
+    let mut by_name: HashMap<_, Vec<usize>> = HashMap::new();
+    for (place, target) in new.iter().enumerate().filter(|_| !old.is_empty()) {
+        by_name.entry(target.certain_name()).or_default().push(place);
+    }
+    let mut found = Vec::new();
+    for (place, target) in old.iter().enumerate() {
+        let candidates = match target.certain_name() {
+            None => (0..new.len()).collect(),
+            name => [name, None].iter().filter_map(|name| by_name.get(name)).flatten().copied().collect::<Vec<_>>(),
+        };
+        found.extend(candidates.into_iter().map(|other| (place, other)));
+    }
+    found
+}
+
 fn pairs<'a>(old: &'a [Target], new: &'a [Target]) -> impl Iterator<Item = (&'a Target, &'a Target)> {
-    old.iter().flat_map(move |old| new.iter().map(move |new| (old, new)))
+    places(old, new).into_iter().map(|(one, other)| (&old[one], &new[other]))
 }
 
 fn possible(old: &Target, new: &Target) -> Option<Clash> {

@@ -86,6 +86,9 @@ pub trait Resource: Attributes + Serialize + DeserializeOwned + Send + Sync {
         DeletionPolicy::default()
     }
 
+    /// Reads the local files that the configuration, `self`, names. It comes before each plan.
+    async fn load(&mut self, _: &mut Diagnostics) {}
+
     /// Refuses a configuration, `self`, that is valid in itself but would do harm after `prior`.
     fn validate_change(&self, _prior: &Self, _: &mut Diagnostics) {}
 

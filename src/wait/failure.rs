@@ -9,6 +9,9 @@ use crate::helm::duration;
 use crate::plugin::{Headline, Reportable, headline};
 use crate::rancher::ApiError;
 
+/// What a wait has seen before its first probe has ended.
+pub const NO_REPLY: &str = "no reply yet";
+
 /// What a wait was held up by.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Obstacle {

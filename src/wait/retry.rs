@@ -9,7 +9,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::failure::WaitReport;
+use super::failure::{NO_REPLY, WaitReport};
 use super::pace::Pace;
 use super::policy::{OnSilence, PROVIDER_TIMEOUT};
 use super::timers::Timers;
@@ -258,7 +258,7 @@ impl<'a> Wait<'a> {
     }
 
     fn report(&self, setting: &'static str) -> Box<WaitReport> {
-        let seen = self.last_seen().unwrap_or_else(|| Pending::expected("no reply yet"));
+        let seen = self.last_seen().unwrap_or_else(|| Pending::expected(NO_REPLY));
         let shared = self.waiter.outage().filter(|outage| outage.timed_out);
         let obstacle = match seen.waiting_for {
             Some(_) => Obstacle::Cluster,

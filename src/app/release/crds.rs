@@ -9,8 +9,8 @@ use crate::helm::manifest::Declared;
 use crate::kube::drift::{Refused, compare};
 use crate::kube::jobs::JobWatch;
 use crate::kube::wait::until_healthy;
+use crate::kube::write::{ObjectWrite, Style};
 use crate::rancher::action::Content;
-use crate::rancher::objects::Apply;
 use crate::rancher::{ApiError, ErrorKind};
 use crate::wait::{Pending, Probe, Waiter};
 
@@ -43,8 +43,15 @@ async fn apply_one(waiter: &Waiter, release: &ReleaseId, crd: &Declared) -> Prob
         return Pending::uncertain(format!("the cluster does not serve {}", crd.reference.api_version)).not_ready();
     };
     let body = compare::normalise(crd, &location.collection.namespace);
-    let how = Apply { field_manager: FIELD_MANAGER, force: true, dry_run: false };
-    match waiter.api().apply_object(&location, &body, how).await {
+    let (api, at, body, field_manager) = (waiter.api(), &location, &body, FIELD_MANAGER);
+    let write = async {
+        let live = api.object(at).await?;
+        let over = live.as_ref();
+        ObjectWrite { api, at, body, over, before: None, field_manager, style: Style::Helm, dry_run: false }
+            .send()
+            .await
+    };
+    match write.await {
         Ok(_) => Ok(Ok(())),
         Err(error) if matches!(error.kind, ErrorKind::Rejected | ErrorKind::Forbidden) => Ok(Err(error)),
         Err(error) => Err(error.into()),

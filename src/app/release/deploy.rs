@@ -36,6 +36,10 @@ pub async fn create(
     }
     use_crd_charts(session, &release, &chart);
     place_in_project(session, &release, wanted.project.as_deref()).await?;
+    // A quota of the app's own is checked when it has been written.
+    if wanted.project.is_some() && !wanted.namespace_keys.as_ref().is_some_and(|keys| keys.has_quota()) {
+        crate::kube::namespaces::until_quota_fits(&session.waiter, &release.namespace, None).await?;
+    }
     let deployed = deploy(session, &release, wanted, Role::Create, me).await;
     Ok((release, deployed))
 }

@@ -6,6 +6,7 @@
 use serde_json::json;
 
 use super::ReleaseId;
+use crate::kube::namespaces;
 use crate::rancher::kube::Strings;
 use crate::rancher::objects::{self, Apply, Collection};
 use crate::rancher::{ErrorKind, Optional};
@@ -38,8 +39,22 @@ impl NamespaceKeys {
         Ok(metadata.map(|metadata| Self { labels: metadata.labels, annotations: metadata.annotations }))
     }
 
+    pub fn has_quota(&self) -> bool {
+        self.annotations.contains_key(namespaces::QUOTA)
+    }
+
     /// Makes these the release's only keys. It creates the namespace if that is absent.
     pub async fn apply(&self, waiter: &Waiter, release: &ReleaseId) -> Result<(), Failure> {
+        if !self.has_quota() {
+            return self.write(waiter, release).await;
+        }
+        let read = || async { waiter.api().namespace(&release.namespace).await.none_on(&[ErrorKind::Forbidden]) };
+        let before = waiter.ask(format!("namespace {}", release.namespace), read).await?.flatten();
+        self.write(waiter, release).await?;
+        namespaces::until_quota_fits(waiter, &release.namespace, before.as_ref()).await
+    }
+
+    async fn write(&self, waiter: &Waiter, release: &ReleaseId) -> Result<(), Failure> {
         let metadata = json!({"name": release.namespace, "labels": self.labels, "annotations": self.annotations});
         let body = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
         let field_manager = &format!("rancherapps-app-{}", release.name);

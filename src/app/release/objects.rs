@@ -5,6 +5,7 @@ use crate::helm::manifest::{Declared, ObjectRef};
 use crate::kube::drift::{Comparison, IgnoreRule, RELEASE_NAME, RELEASE_NAMESPACE, Repair, Report, Unchecked};
 use crate::kube::jobs::{JobWatch, is_job};
 use crate::kube::wait::until_healthy;
+use crate::kube::write::Style;
 use crate::rancher::releases::Revision;
 use crate::wait::Waiter;
 
@@ -37,7 +38,13 @@ fn declared(release: &ReleaseId, revision: &Revision) -> Result<Vec<Declared>, N
 }
 
 fn comparison<'a>(waiter: &'a Waiter, release: &'a ReleaseId, ignore: &'a [IgnoreRule]) -> Comparison<'a> {
-    Comparison { api: waiter.api(), field_manager: FIELD_MANAGER, default_namespace: &release.namespace, ignore }
+    Comparison {
+        api: waiter.api(),
+        field_manager: FIELD_MANAGER,
+        style: Style::Helm,
+        default_namespace: &release.namespace,
+        ignore,
+    }
 }
 
 fn not_checked(release: &ReleaseId, why: impl Into<String>) -> Notice {

@@ -2,20 +2,19 @@
 
 use std::io;
 use std::path::Path;
-use std::process::{Output, Stdio};
+use std::process::Output;
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 
 use crate::helm::duration;
 use crate::helm::manifest::{ManifestError, RELEASE_LIMITS};
 use crate::helm::values::Values;
+use crate::process;
 
 const SKIP_SCHEMA: &str = "--skip-schema-validation";
 /// What a program, or a version manager that stands in for it, needs to start.
 const INHERITED: [&str; 4] = ["PATH", "HOME", "SystemRoot", "USERPROFILE"];
-const MAX_ERROR_BYTES: u64 = 64 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum HelmError {
@@ -115,34 +114,16 @@ impl Program {
         for name in ["KUBECONFIG", "HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME"] {
             command.env(name, folder.join(name));
         }
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         command
     }
 
     async fn run(&self, command: &mut Command, input: &[u8]) -> Result<Output, HelmError> {
-        let mut child = command.spawn()?;
-        let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-        let write = async {
-            if let Some(mut stdin) = stdin {
-                // A Helm that ends without reading it says why.
-                _ = stdin.write_all(input).await;
-            }
-            Ok(())
-        };
-        let stdout = read_up_to(stdout, RELEASE_LIMITS.bytes as u64 + 1);
-        let all = async { tokio::try_join!(write, stdout, read_up_to(stderr, MAX_ERROR_BYTES), child.wait()) };
-        let ended = tokio::time::timeout(self.time_limit, all).await.or(Err(HelmError::TimedOut(self.time_limit)))?;
-        let ((), stdout, stderr, status) = ended?;
-        Ok(Output { status, stdout, stderr })
+        let limits = process::Limits { time: self.time_limit, output_bytes: RELEASE_LIMITS.bytes };
+        process::run(command, input, limits).await.map_err(|error| match error.kind() {
+            io::ErrorKind::TimedOut => HelmError::TimedOut(self.time_limit),
+            _ => error.into(),
+        })
     }
-}
-
-async fn read_up_to(pipe: Option<impl AsyncRead + Unpin>, limit: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    if let Some(pipe) = pipe {
-        pipe.take(limit).read_to_end(&mut bytes).await?;
-    }
-    Ok(bytes)
 }
 
 /// Leaves out the warnings before the error, which can quote values, and the advice on flags after it.

@@ -23,6 +23,10 @@ pub enum Problem {
     BadMerge,
     #[error("the value does not fit its `!!` tag")]
     BadTag,
+    #[error("this line has a no-break space (U+00A0), as text that is copied from a web page can; use a plain space")]
+    NoBreakSpace,
+    #[error("the aliases (`*NAME`) would make the document over a hundred times larger; use fewer aliases in anchors")]
+    TooManyAliases,
     #[error("an alias refers to the node that contains it")]
     Cycle,
     #[error(

@@ -18,6 +18,8 @@ pub const MAX_VALUES_BYTES: usize = 1 << 20;
 const VALUES_LIMITS: Limits = Limits { bytes: MAX_VALUES_BYTES, depth: 64 };
 /// Each costs one more pass over the text.
 const MAX_UNSPACED_COMMENTS: usize = 64;
+/// How many nodes aliases may add for each one that is written. Helm and Kubernetes allow as many.
+const COPIES_PER_NODE: usize = 100;
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -118,7 +120,9 @@ fn read_once(text: &str, mut builder: Builder) -> Result<Map<String, Value>, Sto
             }
             tab_at(text, span.start.line()).map_or(Ok(()), Err)?;
             if !matches!(event, Event::MappingStart { .. }) {
-                return Err(at(&span.start, Problem::NotAMap).into());
+                let line = text.lines().nth(span.start.line().saturating_sub(1)).unwrap_or_default();
+                let problem = if line.contains('\u{a0}') { Problem::NoBreakSpace } else { Problem::NotAMap };
+                return Err(at(&span.start, problem).into());
             }
         }
         builder.take(event).map_err(|problem| at(&span.start, problem))?;
@@ -142,6 +146,8 @@ struct Node {
     /// Close to its size as JSON.
     weight: usize,
     depth: usize,
+    /// Itself and all below it. A small node takes far more memory than its weight.
+    nodes: usize,
 }
 
 enum Key {
@@ -164,6 +170,8 @@ struct Builder {
     spent: usize,
     /// Weight of the copies held for anchors, which nest.
     kept: usize,
+    written_nodes: usize,
+    copied_nodes: usize,
     root: Option<Value>,
     /// Without those that `<<` brings in, which may be overridden.
     top_level_keys: HashSet<String>,
@@ -178,6 +186,8 @@ impl Builder {
             anchors: HashMap::new(),
             spent: 0,
             kept: 0,
+            written_nodes: 0,
+            copied_nodes: 0,
             root: None,
             top_level_keys: HashSet::new(),
         }
@@ -197,6 +207,7 @@ impl Builder {
     }
 
     fn take(&mut self, event: Event<'_>) -> Result<(), Problem> {
+        self.written_nodes += usize::from(event.is_node());
         match event {
             Event::MappingStart { anchor_id, .. } => self.begin(Value::Object(Map::new()), anchor_id),
             Event::SequenceStart { anchor_id, .. } => self.begin(Value::Array(Vec::new()), anchor_id),
@@ -208,8 +219,11 @@ impl Builder {
                 None => Ok(()),
             },
             Event::Alias { anchor_id, .. } => {
-                let (weight, depth) =
-                    self.anchors.get(&anchor_id).map(|n| (n.weight, n.depth)).ok_or(Problem::Cycle)?;
+                let Node { weight, depth, nodes, .. } = *self.anchors.get(&anchor_id).ok_or(Problem::Cycle)?;
+                self.copied_nodes += nodes;
+                if self.copied_nodes > COPIES_PER_NODE * self.written_nodes {
+                    return Err(Problem::TooManyAliases);
+                }
                 self.spend(weight, depth)?;
                 self.attach(self.anchors.get(&anchor_id).cloned().ok_or(Problem::Cycle)?)
             }
@@ -244,7 +258,7 @@ impl Builder {
 
     fn begin(&mut self, value: Value, anchor: usize) -> Result<(), Problem> {
         self.spend(2, 1)?;
-        self.open.push(Open { node: Node { value, weight: 2, depth: 1 }, anchor, key: None });
+        self.open.push(Open { node: Node { value, weight: 2, depth: 1, nodes: 1 }, anchor, key: None });
         Ok(())
     }
 
@@ -276,7 +290,7 @@ impl Builder {
             _ => None,
         };
         let value = exact.map_or_else(|| meaning.into_value(text), |integer| Ok(integer.into()))?;
-        let node = Node { value, weight, depth: 0 };
+        let node = Node { value, weight, depth: 0, nodes: 1 };
         self.remember(anchor, &node)?;
         let must_be_new = self.open.len() == 1 && self.destination == Destination::Kubernetes(RepeatedKeys::Refused);
         match self.open.last_mut() {
@@ -298,6 +312,7 @@ impl Builder {
             return Ok(());
         };
         node.weight += child.weight;
+        node.nodes += child.nodes;
         node.depth = node.depth.max(child.depth + 1);
         match (&mut node.value, key.take(), child.value) {
             (Value::Array(items), _, value) => items.push(value),
@@ -333,6 +348,7 @@ mod tests {
         assert_eq!(refusal("\ta: 1\n"), (1, 1, Problem::Tab));
         assert_eq!(refusal("a: 1\n---\nb: 2\n"), (3, 1, Problem::SeveralDocuments));
         assert_eq!(refusal("# list\n- a\n"), (2, 1, Problem::NotAMap));
+        assert_eq!(refusal("a:\u{a0}1\n"), (1, 1, Problem::NoBreakSpace));
         assert_eq!(refusal("a: .inf\n"), (1, 4, Problem::NotFinite));
         assert_eq!(refusal("~: 1\n"), (1, 1, Problem::BadKey));
         assert_eq!(refusal("a: &a\n  b: *a\n").2, Problem::Cycle);
@@ -344,6 +360,8 @@ mod tests {
         assert_eq!(refusal(&format!("a: {}", "[".repeat(100_000))).2, Problem::TooDeep(64));
         assert_eq!(refusal(&format!("a: {}", "x".repeat(MAX_VALUES_BYTES))).2, Problem::TooLarge(MAX_VALUES_BYTES));
         let bomb: String = (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(9))).collect();
-        assert_eq!(refusal(&format!("a0: &a0 x\n{bomb}")).2, Problem::TooLarge(MAX_VALUES_BYTES));
+        assert_eq!(refusal(&format!("a0: &a0 x\n{bomb}")), (5, 25, Problem::TooManyAliases));
+        let shared = format!("a: &a [{}]\nb: [{}]", "x, ".repeat(50), "*a, ".repeat(2000));
+        assert!(parse(&shared).is_ok());
     }
 }

@@ -3,6 +3,8 @@
 use serde_json::Value;
 
 use crate::helm::manifest::{Declared, encode_string_data};
+use crate::kube::pointer::{self, child, is_within};
+use crate::kube::write::managers::{self, Fields, is_open_map};
 use crate::ownership::HOLDERS;
 
 pub const REPLICAS: &str = "/spec/replicas";
@@ -74,8 +76,20 @@ pub fn placeholders(wanted: &Value) -> Vec<String> {
 /// Gives the field at `pointer` its live value, so that it is neither reported nor changed. To leave the field out of
 /// an apply would delete it.
 pub fn keep_live_value(wanted: &mut Value, live: &Value, pointer: &str) {
-    let keys: Vec<_> = pointer.split('/').skip(1).map(|key| key.replace("~1", "/").replace("~0", "~")).collect();
-    keep(wanted, live, &keys);
+    keep(wanted, live, &pointer::keys(pointer));
+}
+
+/// Makes a place for a field that `wanted` lacks, for [`keep_live_value`] to fill.
+pub fn make_place(wanted: &mut Value, live: &Value, field: &str) {
+    let Some((parent, _)) = field.rsplit_once('/').filter(|_| wanted.pointer(field).is_none()) else { return };
+    let is_open = pointer::keys(parent).last().is_some_and(|name| is_open_map(name));
+    if is_open && wanted.pointer(parent).is_none() && live.pointer(field).is_some() {
+        make_place(wanted, live, parent);
+        wanted.pointer_mut(parent).map(|place| *place = Value::Object(Default::default())).unwrap_or_default();
+    }
+    if let Some((Value::Object(members), name)) = wanted.pointer_mut(parent).zip(pointer::keys(field).pop()) {
+        members.insert(name, Value::Null);
+    }
 }
 
 fn keep(wanted: &mut Value, live: &Value, keys: &[String]) {
@@ -103,17 +117,8 @@ fn keep(wanted: &mut Value, live: &Value, keys: &[String]) {
     }
 }
 
-/// Whether the field at `pointer` is the one at `ancestor` or lies below it.
-pub fn is_within(pointer: &str, ancestor: &str) -> bool {
-    pointer.strip_prefix(ancestor).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-}
-
-fn child(pointer: &str, key: &str) -> String {
-    format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"))
-}
-
 /// Whether each item has a name of its own, as containers and volumes do.
-fn is_named(items: &[Value]) -> bool {
+pub fn is_named(items: &[Value]) -> bool {
     let names: std::collections::BTreeSet<_> = items.iter().filter_map(|item| item["name"].as_str()).collect();
     !items.is_empty() && names.len() == items.len()
 }
@@ -155,8 +160,7 @@ fn walk_literally(wanted: &Value, live: &Value, pointer: &str, found: &mut Vec<S
 /// Whether anyone but `field_manager` has written more than metadata and status. They may have added to a value that
 /// only counts as a whole, such as a selector, which a literal comparison takes for a default.
 pub fn has_other_writers(live: &Value, field_manager: &str) -> bool {
-    let entries = live["metadata"]["managedFields"].as_array().into_iter().flatten();
-    let others = entries.filter(|entry| entry["manager"] != field_manager);
+    let others = managers::entries(live).filter(|entry| entry["manager"] != field_manager);
     let mut sections = others.filter_map(|entry| entry["fieldsV1"].as_object()).flat_map(|fields| fields.keys());
     sections.any(|section| section != "f:metadata" && section != "f:status")
 }
@@ -164,18 +168,15 @@ pub fn has_other_writers(live: &Value, field_manager: &str) -> bool {
 /// The fields outside the metadata that still have the values which `field_manager` applied. Kubernetes passes a field
 /// to whoever changes it. A list counts as one field, because the record of its items holds values.
 pub fn fields_applied_by(live: &Value, field_manager: &str) -> Vec<String> {
-    fn collect(fields: &Value, pointer: &str, found: &mut Vec<String>) {
-        let members = fields.as_object().into_iter().flatten();
-        let named: Vec<_> = members.filter_map(|(key, below)| Some((key.strip_prefix("f:")?, below))).collect();
-        if named.is_empty() {
+    fn collect(fields: Fields<'_>, pointer: &str, found: &mut Vec<String>) {
+        if fields.fields().next().is_none() {
             found.push(pointer.to_owned());
         }
-        named.into_iter().for_each(|(name, below)| collect(below, &child(pointer, name), found));
+        fields.fields().for_each(|(name, below)| collect(below, &child(pointer, name), found));
     }
     let mut found = Vec::new();
-    let entries = live["metadata"]["managedFields"].as_array().into_iter().flatten();
-    for entry in entries.filter(|entry| entry["manager"] == field_manager && entry["operation"] == "Apply") {
-        collect(&entry["fieldsV1"], "", &mut found);
+    for entry in managers::entries(live).filter(|entry| managers::is_apply_of(entry, field_manager)) {
+        collect(Fields::of_entry(entry), "", &mut found);
     }
     found.retain(|pointer| !pointer.is_empty() && !is_within(pointer, "/metadata"));
     found

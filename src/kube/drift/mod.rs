@@ -5,19 +5,20 @@
 
 pub mod compare;
 mod repair;
+mod wanted;
 
 use std::fmt;
 
 use futures::future::join_all;
 pub use repair::{Refused, Repair};
 use serde_json::Value;
-use tokio::sync::OnceCell;
+pub use wanted::{Rehearsal, Revision, ScaleTargets, WantedObject};
 
 use super::fetch::{Lookup, fetch};
+use super::write::Style;
 use crate::helm::manifest::{Declared, ObjectRef};
-use crate::rancher::objects::{AnyObject, Apply, ObjectPath};
+use crate::rancher::objects::{AnyObject, ObjectPath};
 use crate::rancher::{ApiError, ClusterApi, ErrorKind};
-use crate::shared::PerKey;
 
 const MAX_FIELDS_SHOWN: usize = 8;
 /// Helm's marks on the objects of a release.
@@ -61,6 +62,7 @@ pub struct Drift {
     pub difference: Difference,
     /// What restores the object. It may hold a Secret's data.
     body: Value,
+    live: Option<Box<AnyObject>>,
 }
 
 impl fmt::Display for Drift {
@@ -106,33 +108,8 @@ pub struct Report {
 
 enum DriftVerdict {
     InSync,
-    Drifted { difference: Difference, body: Value },
+    Drifted { difference: Difference, body: Value, live: Option<Box<AnyObject>> },
     Unchecked(String),
-}
-
-/// By namespace: the kind and name of each object that an autoscaler targets.
-#[derive(Default)]
-pub struct ScaleTargets(PerKey<String, OnceCell<Vec<ObjectRef>>>);
-
-/// An object's manifest, and the one before it if the object is being changed.
-#[derive(Clone, Copy)]
-pub struct Revision<'a> {
-    pub now: &'a Declared,
-    pub before: Option<&'a Declared>,
-}
-
-impl<'a> Revision<'a> {
-    fn unchanged(now: &'a Declared) -> Self {
-        Self { now, before: None }
-    }
-}
-
-/// The body to apply over a live object.
-#[derive(Clone, Debug)]
-pub struct WantedObject {
-    pub body: Value,
-    /// The fields that keep their live values.
-    ignored: Vec<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -140,6 +117,7 @@ pub struct Comparison<'a> {
     pub api: ClusterApi<'a>,
     /// The manager that wrote the objects. A repair under another name would conflict with its next apply.
     pub field_manager: &'a str,
+    pub style: Style,
     pub default_namespace: &'a str,
     pub ignore: &'a [IgnoreRule],
 }
@@ -185,8 +163,8 @@ impl Comparison<'_> {
         for (object, verdict) in objects.into_iter().zip(join_all(checks).await) {
             match verdict.or_else(uncheckable)? {
                 DriftVerdict::InSync => {}
-                DriftVerdict::Drifted { difference, body } => {
-                    report.drifted.push(Drift { object, difference, body });
+                DriftVerdict::Drifted { difference, body, live } => {
+                    report.drifted.push(Drift { object, difference, body, live });
                 }
                 DriftVerdict::Unchecked(why) => report.unchecked.push(Unchecked { object, why }),
             }
@@ -200,13 +178,14 @@ impl Comparison<'_> {
         lookup: Result<Lookup, ApiError>,
         targets: &ScaleTargets,
     ) -> Result<DriftVerdict, ApiError> {
-        let whole = |difference| Ok(DriftVerdict::Drifted { difference, body: compare::normalise(declared, "") });
+        let whole =
+            |difference| Ok(DriftVerdict::Drifted { difference, body: compare::normalise(declared, ""), live: None });
         match lookup? {
             Lookup::Missing(_) if self.may_be_missing(declared) => Ok(DriftVerdict::InSync),
             Lookup::Missing(_) => whole(Difference::Missing),
             Lookup::KindNotServed => whole(Difference::KindNotServed),
             Lookup::Found(_, live) if live.metadata.deletion_timestamp.is_some() => whole(Difference::BeingDeleted),
-            Lookup::Found(location, live) => self.compare(declared, &location, &live, targets).await,
+            Lookup::Found(location, live) => self.compare(declared, &location, live, targets).await,
         }
     }
 
@@ -214,102 +193,19 @@ impl Comparison<'_> {
         self,
         declared: &Declared,
         location: &ObjectPath,
-        live: &AnyObject,
+        live: Box<AnyObject>,
         targets: &ScaleTargets,
     ) -> Result<DriftVerdict, ApiError> {
-        if let Some(release) = other_release(&declared.body, live) {
+        if let Some(release) = other_release(&declared.body, &live) {
             return Ok(DriftVerdict::Unchecked(format!("it now belongs to the Helm release {release}")));
         }
-        let wanted = self.wanted(Revision::unchanged(declared), location, live, targets).await?;
-        let fields = self.drifted_fields(&wanted, location, live).await?;
+        let wanted = self.wanted(Revision::unchanged(declared), location, &live, targets).await?;
+        let fields = self.drift(&wanted, location, &live).await?.fields;
         if fields.is_empty() {
             return Ok(DriftVerdict::InSync);
         }
-        Ok(DriftVerdict::Drifted { difference: Difference::Fields(fields), body: wanted.body })
+        Ok(DriftVerdict::Drifted { difference: Difference::Fields(fields), body: wanted.body, live: Some(live) })
     }
-
-    /// What to apply over `live`. Ignored fields keep their live values, unless the manifest itself changes them.
-    pub async fn wanted(
-        self,
-        revision: Revision<'_>,
-        location: &ObjectPath,
-        live: &AnyObject,
-        targets: &ScaleTargets,
-    ) -> Result<WantedObject, ApiError> {
-        let namespace = &location.collection.namespace;
-        let mut body = compare::normalise(revision.now, namespace);
-        let mut ignored = self.ignored_fields(&revision.now.reference);
-        ignored.extend(compare::placeholders(&body));
-        let is_scaled = body.pointer(compare::REPLICAS).is_some_and(|count| *count != live.json["spec"]["replicas"]);
-        let is_decided = ignored.iter().any(|ancestor| compare::is_within(compare::REPLICAS, ancestor));
-        if is_scaled && !is_decided && self.is_autoscaled(location, targets).await? {
-            ignored.push(compare::REPLICAS.to_owned());
-        }
-        if let Some(before) = revision.before.map(|before| compare::normalise(before, namespace)) {
-            ignored.retain(|pointer| before.pointer(pointer) == body.pointer(pointer));
-        }
-        for pointer in &ignored {
-            compare::keep_live_value(&mut body, &live.json, pointer);
-        }
-        // This mark is written with the object, but is no reason to write it.
-        ignored.push(compare::write_only_pointer());
-        compare::remove_server_fields(&mut body);
-        crate::redact::logins::restore_all(&mut body, &live.json);
-        Ok(WantedObject { body, ignored })
-    }
-
-    /// The fields that differ, given that `wanted` is what was last applied.
-    pub async fn drifted_fields(
-        self,
-        wanted: &WantedObject,
-        at: &ObjectPath,
-        live: &AnyObject,
-    ) -> Result<Vec<String>, ApiError> {
-        let is_as_written = compare::literal_differences(&wanted.body, &live.json).is_empty();
-        if is_as_written && !compare::has_other_writers(&live.json, self.field_manager) {
-            return Ok(Vec::new());
-        }
-        self.changing_fields(wanted, at, live).await
-    }
-
-    /// The fields that an apply of `wanted` would change or remove, by a dry run.
-    pub async fn changing_fields(
-        self,
-        wanted: &WantedObject,
-        at: &ObjectPath,
-        live: &AnyObject,
-    ) -> Result<Vec<String>, ApiError> {
-        let how = Apply { field_manager: self.field_manager, force: true, dry_run: true };
-        let mut fields = match self.api.apply_object(at, &wanted.body, how).await {
-            Ok(dry_run) if dry_run.metadata.uid != live.metadata.uid => {
-                return Err(ApiError::new(ErrorKind::Conflict, "it was deleted while it was being compared"));
-            }
-            Ok(dry_run) => compare::differences(&wanted.body, &live.json, &dry_run.json),
-            // The object has changed in a way that cannot be undone in place, as when a volume was enlarged.
-            Err(error) if error.kind == ErrorKind::Rejected && error.message.contains(" is invalid: ") => {
-                compare::literal_differences(&wanted.body, &live.json)
-            }
-            Err(error) => return Err(error),
-        };
-        fields.retain(|field| !wanted.ignored.iter().any(|ancestor| compare::is_within(field, ancestor)));
-        Ok(fields)
-    }
-
-    async fn is_autoscaled(self, location: &ObjectPath, targets: &ScaleTargets) -> Result<bool, ApiError> {
-        let namespace = &location.collection.namespace;
-        let list = || async {
-            let autoscalers = self.api.collection("autoscaling/v1", "HorizontalPodAutoscaler", namespace).await?;
-            let Some(autoscalers) = autoscalers else { return Ok(Vec::new()) };
-            self.api.objects(&autoscalers, "", scale_target).await
-        };
-        let targets = targets.0.get(namespace.clone());
-        let targets = targets.get_or_try_init(list).await?;
-        Ok(targets.iter().any(|target| target.kind == location.collection.kind && target.name == location.name))
-    }
-}
-
-fn scale_target(autoscaler: AnyObject) -> ObjectRef {
-    serde_json::from_value(autoscaler.json["spec"]["scaleTargetRef"].clone()).unwrap_or_default()
 }
 
 /// The `NAMESPACE/NAME` of another Helm release that has taken the object over.
@@ -326,6 +222,7 @@ fn uncheckable(error: ApiError) -> Result<DriftVerdict, ApiError> {
     let why = match error.kind {
         ErrorKind::Forbidden => "the token may not read it, or may not make a dry run of a change to it",
         ErrorKind::Rejected => "the cluster refused a dry run of it",
+        ErrorKind::ServerError if error.message.ends_with("service unavailable") => "the server of its API is down",
         ErrorKind::ServerError | ErrorKind::NoRoute | ErrorKind::NotStarted | ErrorKind::NotFound => {
             "the cluster or an admission webhook answered with an error"
         }
@@ -345,7 +242,12 @@ mod tests {
     #[test]
     fn lines_never_show_a_value() {
         let difference = Difference::Fields((0..10).map(|n| format!("/data/{n}")).collect());
-        let line = Drift { object: secret(), difference, body: serde_json::json!({"data": {"0": "aHVudGVyMg=="}}) };
+        let line = Drift {
+            object: secret(),
+            difference,
+            live: None,
+            body: serde_json::json!({"data": {"0": "aHVudGVyMg=="}}),
+        };
         assert_eq!(
             line.to_string(),
             "Secret shop/db differs in /data/0, /data/1, /data/2, /data/3, /data/4, /data/5, /data/6, /data/7 and 2 more"

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use super::{Comparison, Difference, Drift, Unchecked};
 use crate::helm::manifest::{Declared, ObjectRef};
-use crate::rancher::objects::Apply;
+use crate::kube::write::ObjectWrite;
 use crate::rancher::{ApiError, ErrorKind};
 use crate::redact;
 use crate::shared::lock;
@@ -69,8 +69,7 @@ impl Comparison<'_> {
         if drift.difference == Difference::BeingDeleted {
             return Ok(false);
         }
-        let how = Apply { field_manager: self.field_manager, force: true, dry_run: false };
-        let reply = self.api.apply_object(&location, &drift.body, how).await;
+        let reply = ObjectWrite { over: drift.live.as_deref(), ..self.creation(&location, &drift.body) }.send().await;
         if reply.is_err() && drift.object.is("", "Secret") {
             // A webhook can quote the data in words of its own.
             redact::data_of(&drift.body).iter().for_each(|secret| redact::text(secret));

@@ -9,6 +9,7 @@ use super::rule::{self, Contents, KeepReason, Seen, Storage, guard, is_claim, is
 use super::storage::{self, Depth, seen, usage};
 use super::{DeletionPolicy, Kept, stateful_sets};
 use crate::helm::manifest::{Declared, ObjectRef};
+use crate::helm::object_map::ObjectMap;
 use crate::rancher::objects::AnyObject;
 use crate::rancher::{ApiError, ClusterApi};
 use crate::wait::{Failure, Waiter};
@@ -58,28 +59,32 @@ struct Claims {
 impl Deletion<'_> {
     /// Changes nothing.
     pub async fn survey(&self, waiter: &Waiter) -> Result<Survey, Failure> {
-        if !self.objects.iter().any(|object| self.is_candidate(object)) {
+        let candidates = self.candidates();
+        if candidates.is_empty() {
             return Ok(Survey::default());
         }
-        waiter.ask("a check of what would be lost", || self.observe(waiter.api())).await
+        waiter.ask("a check of what would be lost", || self.observe(waiter.api(), &candidates)).await
     }
 
-    fn is_candidate(&self, object: &ObjectRef) -> bool {
+    fn candidates(&self) -> Vec<&ObjectRef> {
         let may_mount = |Declared { reference, body }: &Declared| match WORKLOADS.contains(&reference.kind.as_str()) {
             true => body["spec"].is_null() || !usage(body).claims.is_empty(),
             false => is_claim(reference) || is_custom(reference),
         };
-        match object.kind.as_str() {
+        let mounts: ObjectMap<_> = self.own.iter().map(|own| (own.reference.clone(), may_mount(own))).collect();
+        let any_may_mount = self.own.iter().any(may_mount);
+        let is_candidate = |object: &&ObjectRef| match object.kind.as_str() {
             _ if self.policy == DeletionPolicy::Delete => object.is_namespace(),
-            "Secret" => self.own.iter().any(may_mount),
-            "StatefulSet" => self.own.iter().filter(|own| own.reference.is_same_as(object)).all(may_mount),
+            "Secret" => any_may_mount,
+            "StatefulSet" => mounts.get(object) != Some(&false),
             _ => rule::may_hold_data(object),
-        }
+        };
+        self.objects.iter().filter(is_candidate).collect()
     }
 
-    async fn observe(&self, api: ClusterApi<'_>) -> Result<Survey, ApiError> {
+    async fn observe(&self, api: ClusterApi<'_>, named: &[&ObjectRef]) -> Result<Survey, ApiError> {
         let mut candidates = Vec::new();
-        for object in self.objects.iter().filter(|object| self.is_candidate(object)) {
+        for object in named {
             match seen(object, api.locate_in_any_version(object, self.namespace).await)? {
                 Seen::Yes(location) => candidates.extend(location.map(|location| location.reference())),
                 Seen::No => candidates.push(object.or_in(self.namespace)),

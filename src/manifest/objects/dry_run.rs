@@ -5,26 +5,19 @@
 
 use futures::future::try_join_all;
 
-use super::{Error, FIELD_MANAGER, ManifestObject, TextChange, subject};
-use crate::helm::index::near_names;
-use crate::helm::manifest::{ObjectRef, is_built_in};
+use super::kinds::UnknownKind;
+use super::seen::{PROVES_NOTHING, runs_again};
+use super::{Error, ManifestObject, Provided, TextChange, subject};
+use crate::helm::manifest::ObjectRef;
 use crate::kube::drift::{Comparison, Revision, ScaleTargets, compare, first_fields};
 use crate::kube::fetch::{Lookup, fetch};
+use crate::kube::write::ObjectWrite;
 use crate::ownership::{Claim, Decision, Intent, Live, OtherOwner, Refusal, decide};
-use crate::rancher::objects::Apply;
-use crate::rancher::{ApiError, ClusterApi, ErrorKind};
-
-const PROVES_NOTHING: [ErrorKind; 7] = [
-    ErrorKind::Forbidden,
-    ErrorKind::NotFound,
-    ErrorKind::NoRoute,
-    ErrorKind::NotStarted,
-    ErrorKind::ServerError,
-    ErrorKind::Conflict,
-    ErrorKind::Rejected,
-];
+use crate::rancher::ApiError;
 
 pub enum Finding {
+    /// A Job that has ended will be created again.
+    RunsAgain(ObjectRef),
     /// The apply would end with this error.
     Fault(Error),
     /// Another resource holds the object, and has other content.
@@ -33,79 +26,90 @@ pub enum Finding {
     Unconfirmed(ObjectRef, String),
 }
 
-/// What stands against an apply of `members` by a new resource, `me`, or by their holder.
-pub async fn findings(
-    comparison: Comparison<'_>,
-    members: &[ManifestObject<'_>],
-    me: &Claim,
-) -> Result<Vec<Finding>, ApiError> {
-    let declared: Vec<_> = members.iter().map(|member| member.declared).collect();
-    let lookups = fetch(comparison.api, &declared, comparison.default_namespace).await;
-    let targets = ScaleTargets::default();
-    let mut tries = Vec::new();
-    for (member, lookup) in members.iter().zip(lookups) {
-        let (targets, object) = (&targets, &member.declared.reference);
-        tries.push(async move {
-            match finding(comparison, *member, lookup, me, targets).await {
-                Err(error) if error.is_invalid_in_itself() && is_built_in(&object.api_version) => {
-                    Ok(Some(Finding::Fault(Error::Rejected { error, object: object.clone() })))
-                }
-                Err(error) if PROVES_NOTHING.contains(&error.kind) => {
-                    Ok(Some(Finding::Unconfirmed(object.clone(), error.message)))
-                }
-                other => other,
-            }
-        });
-    }
-    Ok(try_join_all(tries).await?.into_iter().flatten().collect())
+/// One try of a manifest's changes.
+pub struct DryRun<'a> {
+    pub comparison: Comparison<'a>,
+    pub provided: &'a Provided,
+    /// As for a create.
+    pub newcomer: &'a Claim,
+    /// The resource in the state.
+    pub holder: &'a Claim,
 }
 
-async fn finding(
-    comparison: Comparison<'_>,
-    member: ManifestObject<'_>,
-    lookup: Result<Lookup, ApiError>,
-    me: &Claim,
-    targets: &ScaleTargets,
-) -> Result<Option<Finding>, ApiError> {
-    let now = member.declared;
-    let (location, body) = match (lookup?, member.change) {
-        (Lookup::Missing(location), _) => {
-            let body = compare::normalise(now, &location.collection.namespace);
-            (location, body)
-        }
-        (Lookup::Found(_, live), _) if live.metadata.deletion_timestamp.is_some() => return Ok(None),
-        (Lookup::Found(location, live), TextChange::Edited { before }) => {
-            let wanted = comparison.wanted(Revision { now, before: Some(before) }, &location, &live, targets).await?;
-            (location, wanted.body)
-        }
-        (Lookup::Found(location, object), _) => {
-            let Decision::Refuse(other_owner) = decide(Intent::Create, me, Some(&Live::of(&object.metadata))) else {
-                return Ok(None);
-            };
-            let wanted = comparison.wanted(Revision { now, before: None }, &location, &object, targets).await?;
-            let fields = comparison.changing_fields(&wanted, &location, &object).await?;
-            let refusal = Refusal::differing(
-                subject(comparison.api.id, &location.reference()),
-                other_owner,
-                &first_fields(&fields),
-            );
-            return Ok(match other_owner {
-                _ if fields.is_empty() => None,
-                OtherOwner::Tool => Some(Finding::Fault(Error::Wait(refusal.into()))),
-                OtherOwner::Resource => Some(Finding::Held(refusal)),
+impl DryRun<'_> {
+    /// What stands against an apply of `members`.
+    pub async fn findings(&self, members: &[ManifestObject<'_>]) -> Result<Vec<Finding>, ApiError> {
+        let declared: Vec<_> = members.iter().map(|member| member.declared).collect();
+        let lookups = fetch(self.comparison.api, &declared, self.comparison.default_namespace).await;
+        let targets = ScaleTargets::default();
+        let mut tries = Vec::new();
+        for (member, lookup) in members.iter().zip(lookups) {
+            let (targets, object) = (&targets, &member.declared.reference);
+            tries.push(async move {
+                match self.finding(*member, lookup, targets).await {
+                    Err(error) if error.is_invalid_in_itself() && !object.is_custom() => {
+                        Ok(Some(Finding::Fault(Error::Rejected { error, object: object.clone() })))
+                    }
+                    Err(error) if PROVES_NOTHING.contains(&error.kind) => {
+                        Ok(Some(Finding::Unconfirmed(object.clone(), error.message)))
+                    }
+                    other => other,
+                }
             });
         }
-        (Lookup::KindNotServed, _) => return Ok(Some(not_served(comparison.api, &now.reference).await?)),
-    };
-    let how = Apply { field_manager: FIELD_MANAGER, force: true, dry_run: true };
-    comparison.api.apply_object(&location, &body, how).await.map(|_| None)
-}
-
-async fn not_served(api: ClusterApi<'_>, object: &ObjectRef) -> Result<Finding, ApiError> {
-    if !is_built_in(&object.api_version) {
-        return Ok(Finding::Unconfirmed(object.clone(), "the cluster does not serve its kind".to_owned()));
+        Ok(try_join_all(tries).await?.into_iter().flatten().collect())
     }
-    let served = api.kinds(&object.api_version).await?;
-    let near = near_names(&object.kind, served.iter().map(|served| served.kind.as_str()));
-    Ok(Finding::Fault(Error::NoSuchKind { object: object.clone(), near }))
+
+    async fn finding(
+        &self,
+        member: ManifestObject<'_>,
+        lookup: Result<Lookup, ApiError>,
+        targets: &ScaleTargets,
+    ) -> Result<Option<Finding>, ApiError> {
+        let (comparison, now) = (self.comparison, member.declared);
+        let (location, live) = match lookup? {
+            Lookup::KindNotServed => return self.not_served(&now.reference).await.map(Some),
+            Lookup::Missing(location) => {
+                let body = compare::normalise(now, &location.collection.namespace);
+                return ObjectWrite { dry_run: true, ..comparison.creation(&location, &body) }
+                    .send()
+                    .await
+                    .map(|_| None);
+            }
+            Lookup::Found(_, live) if live.metadata.deletion_timestamp.is_some() => return Ok(None),
+            Lookup::Found(location, live) => (location, live),
+        };
+        let standing = Live::of(&live.metadata);
+        let other_owner = match (member.change, decide(Intent::Create, self.newcomer, Some(&standing))) {
+            (TextChange::Edited { .. }, _) => None,
+            (_, Decision::Refuse(owner)) if !self.provided.includes(comparison.api, &live).await? => Some(owner),
+            _ => return Ok(None),
+        };
+        let wanted =
+            comparison.wanted(Revision { now, before: member.change.before() }, &location, &live, targets).await?;
+        let rehearsal = comparison.rehearse(&wanted, &location, &live).await?;
+        let Some(other_owner) = other_owner else {
+            if runs_again(&live, &standing.holders, self.holder, &rehearsal.fields) {
+                return Ok(Some(Finding::RunsAgain(location.reference())));
+            }
+            return rehearsal.refusal.map_or(Ok(None), Err);
+        };
+        let subject = subject(comparison.api.id, &location.reference());
+        let refusal = Refusal::differing(subject, other_owner, &first_fields(&rehearsal.fields));
+        Ok(match other_owner {
+            _ if rehearsal.fields.is_empty() => None,
+            OtherOwner::Tool => Some(Finding::Fault(Error::Wait(refusal.into()))),
+            OtherOwner::Resource => Some(Finding::Held(refusal)),
+        })
+    }
+
+    async fn not_served(&self, object: &ObjectRef) -> Result<Finding, ApiError> {
+        if !self.provided.has_kind_of(object) {
+            let unknown = UnknownKind::of(self.comparison.api, object).await?;
+            if unknown.is_final {
+                return Ok(Finding::Fault(Error::Wait(unknown.into())));
+            }
+        }
+        Ok(Finding::Unconfirmed(object.clone(), "the cluster does not serve its kind".to_owned()))
+    }
 }

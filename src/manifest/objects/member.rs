@@ -2,6 +2,8 @@
 
 use crate::helm::manifest::{Declared, ObjectRef};
 use crate::kube::drift::{Comparison, IgnoreRule};
+use crate::kube::write::Style;
+use crate::kube::write::outline::Outline;
 use crate::ownership::ObjectName;
 use crate::rancher::ClusterApi;
 
@@ -10,7 +12,13 @@ pub const FIELD_MANAGER: &str = "rancherapps";
 pub const DEFAULT_NAMESPACE: &str = "default";
 
 pub fn comparison<'a>(api: ClusterApi<'a>, ignore: &'a [IgnoreRule]) -> Comparison<'a> {
-    Comparison { api, field_manager: FIELD_MANAGER, default_namespace: DEFAULT_NAMESPACE, ignore }
+    Comparison {
+        api,
+        field_manager: FIELD_MANAGER,
+        style: Style::Kubectl,
+        default_namespace: DEFAULT_NAMESPACE,
+        ignore,
+    }
 }
 
 /// An object, with the id that imports it.
@@ -26,12 +34,23 @@ pub fn subject(cluster: &str, object: &ObjectRef) -> ObjectName {
 pub enum TextChange<'a> {
     New,
     Edited {
-        before: &'a Declared,
+        /// `None` if no earlier text counts, as after an import.
+        before: Option<&'a Outline>,
     },
     /// It is written only if it has drifted.
     Unchanged,
     /// Its text may differ without being meant to. It is written only if it is missing.
     Unseen,
+}
+
+impl<'a> TextChange<'a> {
+    pub fn is_to_be_written(self) -> bool {
+        matches!(self, Self::New | Self::Edited { .. })
+    }
+
+    pub fn before(self) -> Option<&'a Outline> {
+        if let Self::Edited { before } = self { before } else { None }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -51,6 +70,8 @@ pub struct MemberOutcome {
     pub is_gained: bool,
     pub may_be_written: bool,
     pub identity: Option<String>,
+    /// If it was taken over: the fields that an earlier tool has set, and the text lacks.
+    pub fields_of_others: Vec<String>,
     /// See [`crate::kube::drift::compare::fields_applied_by`].
     pub applied_fields: Vec<String>,
 }

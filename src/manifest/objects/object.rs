@@ -4,98 +4,31 @@ use std::sync::Mutex;
 
 use async_trait::async_trait;
 use serde_json::json;
-use tokio::sync::{Notify, OnceCell};
+use tokio::sync::Notify;
 
-use super::{FIELD_MANAGER, ManifestObject, TextChange, comparison, subject};
-use crate::helm::manifest::{Declared, ObjectRef};
-use crate::kube::drift::{
-    Comparison, IgnoreRule, RELEASE_NAME, Revision, ScaleTargets, WantedObject, compare, first_fields,
-};
+use super::context::Context;
+use super::kinds::UnknownKind;
+use super::seen::Seen;
+use super::{ManifestObject, subject, takeover};
+use crate::helm::manifest::ObjectRef;
+use crate::kube::drift::{RELEASE_NAME, compare, first_fields};
+use crate::kube::namespaces;
 use crate::kube::prerequisites::WAIT_FOR_ADVICE;
+use crate::kube::write::ObjectWrite;
 use crate::ownership::held::{Found, Held};
 use crate::ownership::requests::{FINALIZER_ADVICE, StoredObject, why_it_lingers};
 use crate::ownership::{Claim, HOLDERS, Holders, LastObject, Live, ObjectName};
-use crate::rancher::objects::{AnyObject, Apply, ObjectPath};
-use crate::rancher::{ApiError, ClusterApi, ErrorKind, Optional};
+use crate::rancher::kube::{Metadata, PROJECT_ANNOTATION};
+use crate::rancher::objects::{AnyObject, ObjectPath};
+use crate::rancher::{ApiError, ErrorKind, Optional};
 use crate::redact::logins;
-use crate::shared::{PerKey, lock};
+use crate::shared::lock;
 use crate::wait::{Failure, NotReady, OUTDATED, Pending, Probe, Waiter, Written};
 
 /// An apply with a version that no object has creates the object, and conflicts with one that exists.
 const NO_SUCH_VERSION: &str = "1";
 
-const KIND_ADVICE: &str = "Check its `apiVersion` and `kind`. If an app or another manifest defines the kind, name \
-     that in `depends_on`. A kind that is named in `wait_for.api_resources` is waited for as long as `timeouts` allow.";
 const NAMESPACE_ADVICE: &str = "Add the Namespace to the manifest, or name what creates it in `depends_on`.";
-/// Owns the data that an imported Secret had, so that no later apply removes it.
-const IMPORT_MANAGER: &str = "rancherapps-import";
-
-/// What all the objects of one apply or one destroy share.
-pub struct Context<'a> {
-    comparison: Comparison<'a>,
-    scale_targets: ScaleTargets,
-    /// The manifest registers a webhook itself, so one that does not answer is on its way.
-    brings_a_webhook: bool,
-    pub is_imported: bool,
-    /// By uid: the holders of the last objects of other creates, as they were before this apply wrote any.
-    last_objects: PerKey<String, OnceCell<Holders>>,
-}
-
-impl<'a> Context<'a> {
-    pub fn new(api: ClusterApi<'a>, ignore: &'a [IgnoreRule], members: &[ManifestObject<'_>]) -> Self {
-        let is_webhook = |member: &ManifestObject<'_>| {
-            let Declared { reference, body } = member.declared;
-            reference.kind.ends_with("WebhookConfiguration") || body["spec"]["conversion"]["strategy"] == "Webhook"
-        };
-        Self {
-            comparison: comparison(api, ignore),
-            scale_targets: ScaleTargets::default(),
-            brings_a_webhook: members.iter().any(is_webhook),
-            is_imported: false,
-            last_objects: PerKey::default(),
-        }
-    }
-
-    /// `holders`, with the ids of creates that were killed before their last write as unconfirmed.
-    async fn without_killed_creates(&self, mut holders: Holders, me: &Claim) -> Result<Holders, ApiError> {
-        for (id, LastObject { object, uid }) in holders.last_objects(me) {
-            let read = || async {
-                let found = self.comparison.api.find(&object, "").await.none_on(&[ErrorKind::Forbidden])?.flatten();
-                Ok(found
-                    .filter(|found| found.metadata.uid == uid)
-                    .map(|found| Live::of(&found.metadata).holders)
-                    .unwrap_or_default())
-            };
-            if self.last_objects.get(uid.clone()).get_or_try_init(read).await?.is_unconfirmed(&id) {
-                holders = holders.with_unconfirmed(&id);
-            }
-        }
-        Ok(holders)
-    }
-}
-
-/// An object as it was last read or written.
-#[derive(Clone)]
-pub struct Seen {
-    location: ObjectPath,
-    pub live: AnyObject,
-    holders: Holders,
-    /// `None` if there is nothing to apply.
-    wanted: Option<WantedObject>,
-    differences: Vec<String>,
-}
-
-impl Seen {
-    fn of(location: ObjectPath, object: AnyObject) -> Self {
-        Self {
-            location,
-            holders: Live::of(&object.metadata).holders,
-            live: object,
-            wanted: None,
-            differences: Vec::new(),
-        }
-    }
-}
 
 #[derive(Clone, Default)]
 enum Memory {
@@ -114,6 +47,12 @@ struct Log {
     last_object: Option<LastObject>,
     /// Applies that were sent, and that the cluster has not turned down.
     possible_writes: usize,
+    /// As it was before the last write.
+    written_over: Option<Metadata>,
+    /// What the object waits for, until it is written.
+    hold_up: Option<String>,
+    /// Those that an earlier tool has set, if the object has been taken over.
+    fields_of_others: Vec<String>,
 }
 
 pub struct HeldObject<'a> {
@@ -170,9 +109,20 @@ impl<'a> HeldObject<'a> {
 
     /// Whether the manifest has content that the object has not been given yet.
     pub fn has_unapplied_change(&self) -> bool {
-        let is_changed =
-            self.member.is_some_and(|member| matches!(member.change, TextChange::New | TextChange::Edited { .. }));
-        is_changed && !lock(&self.log).is_written
+        self.member.is_some_and(|member| member.change.is_to_be_written()) && !lock(&self.log).is_written
+    }
+
+    /// Why the object, as it was last seen, cannot be changed in place.
+    pub fn refusal(&self) -> Option<ApiError> {
+        if let Memory::Present(seen) = &lock(&self.log).memory { seen.refusal.clone() } else { None }
+    }
+
+    pub fn last_hold_up(&self) -> Option<String> {
+        lock(&self.log).hold_up.clone()
+    }
+
+    pub fn fields_of_others(&self) -> Vec<String> {
+        lock(&self.log).fields_of_others.clone()
     }
 
     fn waiting_for(&self) -> String {
@@ -180,13 +130,14 @@ impl<'a> HeldObject<'a> {
     }
 
     fn hold_up(&self, pending: Pending) -> NotReady {
+        lock(&self.log).hold_up = Some(pending.why.clone());
         self.is_held_up.notify_one();
         pending.into()
     }
 
     /// What an error about this object means.
     fn explain(&self, error: ApiError) -> NotReady {
-        if error.is_webhook_down() && self.context.brings_a_webhook {
+        if error.is_webhook_down() && self.context.provided.has_webhook {
             self.hold_up(Pending::expected(error.message))
         } else if error.is_webhook_down() || error.awaits_another_object() {
             self.hold_up(Pending::uncertain(error.message).advising(WAIT_FOR_ADVICE))
@@ -221,43 +172,23 @@ impl<'a> HeldObject<'a> {
     }
 
     async fn observe(&self, waiter: &Waiter) -> Probe<Option<Seen>> {
-        let Some(location) = self.locate(waiter).await? else { return Ok(None) };
-        let read = waiter.api().object(&location).await;
-        let read = waiter.api().unless_namespace_is_gone(&location.collection.namespace, read).await;
-        let Some(live) = self.classify(read)?.flatten() else { return Ok(None) };
+        let Some(location) = self.locate(waiter).await? else {
+            if self.member.is_some() && !self.context.provided.has_kind_of(&self.reference) {
+                let unknown = UnknownKind::of(waiter.api(), &self.reference).await?;
+                if unknown.is_final {
+                    return unknown.pending().not_ready();
+                }
+            }
+            return Ok(None);
+        };
+        let Some(live) = self.classify(self.context.read(&location).await)? else { return Ok(None) };
         let mut seen = Seen::of(location, live);
         let Some(member) = self.member else { return Ok(Some(seen)) };
         if seen.live.metadata.deletion_timestamp.is_some() {
             return Err(self.hold_up(Pending::expected(why_it_lingers(&seen.live)).advising(FINALIZER_ADVICE)));
         }
-        if matches!(member.change, TextChange::New) {
-            seen.holders = self.context.without_killed_creates(seen.holders, &self.me).await?;
-        }
-        self.classify(self.compare(member, &mut seen).await)?;
+        self.classify(seen.compare(self.context, member, &self.me).await)?;
         Ok(Some(seen))
-    }
-
-    async fn compare(&self, member: ManifestObject<'_>, seen: &mut Seen) -> Result<(), ApiError> {
-        let Context { comparison, scale_targets, .. } = self.context;
-        let Seen { location, live, .. } = &*seen;
-        let before = match member.change {
-            TextChange::Unseen => return Ok(()),
-            TextChange::Unchanged if comparison.ignores(&self.reference) => return Ok(()),
-            TextChange::New | TextChange::Unchanged => None,
-            TextChange::Edited { before } => Some(before),
-        };
-        let wanted =
-            comparison.wanted(Revision { now: member.declared, before }, location, live, scale_targets).await?;
-        seen.differences = if matches!(member.change, TextChange::Unchanged) {
-            comparison.drifted_fields(&wanted, location, live).await?
-        } else if seen.holders.has_no_other(&self.me) {
-            // It is written in any case, so a dry run would decide nothing.
-            compare::literal_differences(&wanted.body, &live.json)
-        } else {
-            comparison.changing_fields(&wanted, location, live).await?
-        };
-        seen.wanted = Some(wanted);
-        Ok(())
     }
 
     async fn apply(
@@ -268,9 +199,9 @@ impl<'a> HeldObject<'a> {
         with: &Holders,
     ) -> Probe<Written> {
         let Some(location) = self.locate(waiter).await? else {
-            let ObjectRef { api_version, kind, .. } = &self.reference;
-            let why = format!("the cluster does not serve the kind {kind} in {api_version}");
-            return Err(self.hold_up(Pending::uncertain(why).advising(KIND_ADVICE)));
+            let mut unknown = UnknownKind::of(waiter.api(), &self.reference).await?;
+            unknown.is_final &= !self.context.provided.has_kind_of(&self.reference);
+            return Err(self.hold_up(unknown.pending()));
         };
         let mut body = match over.and_then(|seen| seen.wanted.as_ref()) {
             Some(wanted) => wanted.body.clone(),
@@ -288,28 +219,35 @@ impl<'a> HeldObject<'a> {
         }
 
         lock(&self.log).possible_writes += 1;
-        let how = Apply { field_manager: FIELD_MANAGER, force: true, dry_run: false };
-        let reply = waiter.api().apply_object(&location, &body, how).await;
+        let creation = self.context.comparison.creation(&location, &body);
+        let (live, before) = (over.map(|seen| &seen.live), member.change.before());
+        let reply = ObjectWrite { over: live, before, ..creation }.send().await;
         if reply.as_ref().is_err_and(|error| !error.may_have_acted() || error.is_webhook_down()) {
             lock(&self.log).possible_writes -= 1;
         }
         let outdated = if over.is_some() { &OUTDATED[..] } else { &[ErrorKind::Conflict] };
         let written = self.classify(reply.none_on(outdated))?;
-        lock(&self.log).is_written |= written.is_some();
+        if written.is_some() {
+            let mut log = lock(&self.log);
+            (log.is_written, log.hold_up, log.written_over) = (true, None, live.map(|live| live.metadata.clone()));
+        }
         Ok(self.remember(written.map(|live| Seen::of(location, live))))
     }
 
-    /// An apply would remove those keys of a Secret that an earlier state had applied, and that the text lacks. Tells
-    /// whether the object is still as it was seen.
-    async fn protect_imported_data(&self, member: ManifestObject<'_>, seen: &Seen) -> Probe<bool> {
-        let (text, version) = (compare::normalise(member.declared, ""), &seen.live.metadata.resource_version);
-        let mut data = seen.live.json["data"].as_object().cloned().unwrap_or_default();
-        data.retain(|key, _| text["data"].get(key).is_none());
-        let metadata = json!({"name": self.reference.name, "uid": seen.live.metadata.uid, "resourceVersion": version});
-        let same_data = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data});
-        let how = Apply { field_manager: IMPORT_MANAGER, force: false, dry_run: false };
-        let reply = self.context.comparison.api.apply_object(&seen.location, &same_data, how).await;
-        Ok(self.classify(reply.none_on(&OUTDATED))?.is_some_and(|now| now.metadata.resource_version == *version))
+    /// Prepares an object that is imported or adopted. Tells whether it is still as it was seen.
+    async fn take_over(&self, waiter: &Waiter, member: ManifestObject<'_>, seen: &Seen) -> Result<bool, Failure> {
+        let is_known = seen.holders.contains(self.me.id()) || member.identity == Some(&seen.live.metadata.uid);
+        if !self.context.is_imported && (is_known || seen.holders.is_free_for(&self.me)) {
+            return Ok(true);
+        }
+        let text = compare::normalise(member.declared, "");
+        let mut fields = takeover::fields_of_others(&text, &seen.live);
+        fields.retain(|field| member.change.before().is_none_or(|before| before.at(field).is_none()));
+        lock(&self.log).fields_of_others = fields;
+        let Some(patch) = takeover::disowning_patch(&text, &seen.live) else { return Ok(true) };
+        let disown =
+            || async { self.classify(waiter.api().patch_object(&seen.location, &patch).await.none_on(&OUTDATED)) };
+        waiter.until(self.waiting_for(), disown).await.map(|_| false)
     }
 
     fn remember(&self, reply: Option<Seen>) -> Written {
@@ -348,12 +286,14 @@ impl Held for HeldObject<'_> {
     async fn write(&self, waiter: &Waiter, over: Option<&Seen>, with: &Holders) -> Result<Written, Failure> {
         let is_as_wanted = |seen: &&Seen| seen.differences.is_empty() && !self.has_unapplied_change();
         if let Some((member, seen)) = self.member.zip(over)
-            && self.context.is_imported
-            && self.reference.is("", "Secret")
-            && !waiter.until(self.waiting_for(), || self.protect_imported_data(member, seen)).await?
+            && !self.take_over(waiter, member, seen).await?
         {
             self.forget();
             return Ok(Written::Outdated);
+        }
+        if let Some(job) = over.filter(|seen| seen.runs_again && self.has_unapplied_change()) {
+            lock(&self.log).possible_writes += 1;
+            return self.delete(waiter, job).await.map(|_| Written::Outdated);
         }
         match (self.member, over.filter(is_as_wanted)) {
             (_, Some(seen)) => self.write_holders(waiter, seen, with).await,
@@ -384,6 +324,19 @@ impl Held for HeldObject<'_> {
             explain: &|error| self.explain(error),
         };
         stored.delete(waiter).await
+    }
+
+    async fn ready(&self, waiter: &Waiter) -> Result<(), Failure> {
+        let sets =
+            |key| self.member.is_some_and(|member| member.declared.body["metadata"]["annotations"][key].is_string());
+        if !self.reference.is_namespace()
+            || !lock(&self.log).is_written
+            || !(sets(PROJECT_ANNOTATION) || sets(namespaces::QUOTA))
+        {
+            return Ok(());
+        }
+        let before = lock(&self.log).written_over.clone();
+        namespaces::until_quota_fits(waiter, &self.reference.name, before.as_ref()).await
     }
 
     fn reason_to_stay(&self, seen: &Seen) -> Option<&'static str> {

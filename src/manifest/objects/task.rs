@@ -14,6 +14,7 @@ pub struct Task<'a> {
     pub is_new: bool,
     /// It is neither written nor waited for.
     pub is_left_out: bool,
+    pub is_done: bool,
     pub notice: Option<Notice>,
 }
 
@@ -21,7 +22,7 @@ impl<'a> Task<'a> {
     pub fn new(held: &'a HeldObject<'a>, member: ManifestObject<'a>) -> Self {
         let is_new = matches!(member.change, TextChange::New);
         let work = Work::new(held, &held.me, if is_new { Intent::Create } else { Intent::Update });
-        Self { held, work, is_new, is_left_out: false, notice: None }
+        Self { held, work, is_new, is_left_out: false, is_done: false, notice: None }
     }
 
     /// An object that cannot be read yet is checked when it is written.
@@ -31,6 +32,15 @@ impl<'a> Task<'a> {
             biased;
             checked = self.check_holders(waiter) => checked.map_err(|error| Error::about(held, error)),
             () = held.is_held_up.notified() => Ok(()),
+        }
+    }
+
+    /// Reads the object if that takes no waiting, so that the outcome can say whose it is.
+    pub async fn look(&self, waiter: &Waiter) {
+        tokio::select! {
+            biased;
+            _ = self.held.read(waiter) => {}
+            () = self.held.is_held_up.notified() => {}
         }
     }
 
@@ -45,14 +55,19 @@ impl<'a> Task<'a> {
             Some(_) => {}
             None => self.is_left_out = held.may_vanish() && !held.has_unapplied_change(),
         }
-        if self.is_left_out { Ok(()) } else { self.work.check(waiter).await }
-    }
-
-    pub async fn write(&mut self, waiter: &Waiter) -> Result<(), Error> {
         if self.is_left_out {
             return Ok(());
         }
-        self.work.write(waiter).await.map_err(|error| Error::about(self.held, error))
+        self.work.check(waiter).await?;
+        held.refusal().map_or(Ok(()), |refusal| Err(Failure::Rejected(refusal)))
+    }
+
+    pub async fn write(&mut self, waiter: &Waiter) -> Result<(), Error> {
+        if !self.is_left_out {
+            self.work.write(waiter).await.map_err(|error| Error::about(self.held, error))?;
+        }
+        self.is_done = true;
+        Ok(())
     }
 
     /// The object, if the confirmation of a whole create can rest on it.
@@ -91,6 +106,7 @@ impl<'a> Task<'a> {
             is_gained: self.is_new && is_held,
             may_be_written: self.held.may_be_written(),
             identity: live.and_then(|live| live.identity_for(me)),
+            fields_of_others: self.held.fields_of_others(),
             applied_fields: seen.map(|seen| compare::fields_applied_by(&seen.json, FIELD_MANAGER)).unwrap_or_default(),
         }
     }

@@ -137,3 +137,8 @@ fn fleet_repos() {
 fn manifests() {
     plans_are_consistent::<manifest::Manifest>();
 }
+
+#[test]
+fn patches() {
+    plans_are_consistent::<crate::patch::Patch>();
+}

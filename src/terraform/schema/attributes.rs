@@ -168,3 +168,24 @@ impl<A: Attributes> HasType for A {
         AttributeType::AttributeSingle(declaration::block("", A::declarations()).attributes)
     }
 }
+
+/// A field that is no attribute: it holds what one call of the CLI has read. It needs `#[serde(skip)]`, and is declared
+/// as `()`.
+#[derive(Clone, Debug, Default)]
+pub struct Unstored<T>(pub T);
+
+impl<T> PartialEq for Unstored<T> {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl<T> Member for Unstored<T> {
+    type Declared = ();
+
+    fn declare(_: &'static str, (): (), _: &mut Vec<Declaration>) {}
+
+    fn add_values<'a>(&'a self, _: &mut Vec<&'a dyn AnyValue>) {}
+
+    fn add_values_mut<'a>(&'a mut self, _: &mut Vec<&'a mut dyn AnyValue>) {}
+}

@@ -6,7 +6,7 @@ mod declaration;
 mod types;
 
 pub(crate) use attributes::attributes;
-pub use attributes::{Attributes, Member, flattened};
+pub use attributes::{Attributes, Member, Unstored, flattened};
 pub use declaration::{Declaration, Declare, computed, nested_block, optional, optional_computed, required};
 use tf_provider::schema::Block;
 pub use types::AnyValue;

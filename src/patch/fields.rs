@@ -1,0 +1,290 @@
+//! The fields that a patch sets, and how to put back what was there. Nothing here does I/O.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::kube::drift::compare::{is_named, literal_differences};
+use crate::kube::pointer;
+use crate::kube::write::managers::{self, Fields};
+use crate::kube::write::outline::digest;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+enum Step {
+    Key(String),
+    /// The item of a list that has this name.
+    Item {
+        name: String,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Path(Vec<Step>);
+
+/// A JSON pointer, with `name=NAME` for the item of a list.
+impl fmt::Display for Path {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|step| match step {
+            Step::Key(key) => out.write_str(&pointer::child("", key)),
+            Step::Item { name } => write!(out, "/name={name}"),
+        })
+    }
+}
+
+impl Path {
+    fn child(&self, step: Step) -> Self {
+        Self([self.0.clone(), vec![step]].concat())
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.0.starts_with(&other.0) || other.0.starts_with(&self.0)
+    }
+
+    fn get<'a>(&self, object: &'a Value) -> &'a Value {
+        self.0.iter().fold(object, |value, step| match step {
+            Step::Key(key) => &value[key],
+            Step::Item { name } => items(value).find(|item| item["name"] == *name).unwrap_or(&Value::Null),
+        })
+    }
+
+    /// Null removes the field.
+    fn set(&self, object: &mut Value, value: Value) {
+        if !value.is_null() || !self.get(object).is_null() {
+            set(object, &self.0, value);
+        }
+    }
+
+    /// The field managers that have set this field.
+    pub fn writers(&self, live: &Value) -> Vec<String> {
+        let has_it = |entry: &&Value| {
+            let mut fields = Fields::of_entry(entry);
+            for step in &self.0 {
+                let below = match step {
+                    Step::Key(key) => Some(fields.field(key)).filter(|below| below.exist()),
+                    Step::Item { name } => {
+                        fields.items().find(|(key, _)| key.is_of(&json!({"name": name}))).map(|it| it.1)
+                    }
+                };
+                // A value that counts as a whole has no record of its parts.
+                let Some(below) = below else {
+                    return fields.fields().next().is_none() && fields.items().next().is_none();
+                };
+                fields = below;
+            }
+            true
+        };
+        managers::entries(live).filter(has_it).filter_map(|entry| Some(entry["manager"].as_str()?.to_owned())).collect()
+    }
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn set(place: &mut Value, steps: &[Step], value: Value) {
+    let Some((step, deeper)) = steps.split_first() else { return *place = value };
+    let is_removal = deeper.is_empty() && value.is_null();
+    match (step, &mut *place) {
+        (Step::Key(key), Value::Object(members)) if is_removal => _ = members.remove(key),
+        (Step::Key(key), Value::Object(members)) => set(members.entry(key).or_insert(Value::Null), deeper, value),
+        (Step::Item { name }, Value::Array(items)) if is_removal => items.retain(|item| item["name"] != *name),
+        (Step::Item { name }, Value::Array(items)) => {
+            let position = items.iter().position(|item| item["name"] == *name).unwrap_or(items.len());
+            items.extend((position == items.len()).then(|| json!({"name": name})));
+            set(&mut items[position], deeper, value);
+        }
+        (Step::Key(_), _) | (Step::Item { .. }, _) => {
+            *place = if matches!(step, Step::Key(_)) { json!({}) } else { json!([]) };
+            set(place, steps, value);
+        }
+    }
+}
+
+/// One field of a patch's text. An object as its value only asks that the map or the item exists.
+#[derive(Clone, Debug)]
+pub struct Setting {
+    pub path: Path,
+    value: Value,
+}
+
+/// What a patch asks of one object.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub all: Vec<Setting>,
+    pub digest: String,
+}
+
+impl Settings {
+    /// Lists whose items all have names are merged. Any other list is one value.
+    pub fn of(body: &Value) -> Self {
+        fn collect(value: &Value, path: Path, all: &mut Vec<Setting>) {
+            let is_item = matches!(path.0.last(), Some(Step::Item { .. }));
+            match value {
+                Value::Object(members) if members.len() > usize::from(is_item) => {
+                    for (key, member) in members.iter().filter(|(key, _)| !is_item || *key != "name") {
+                        collect(member, path.child(Step::Key(key.clone())), all);
+                    }
+                }
+                Value::Array(items) if is_named(items) => {
+                    for item in items {
+                        collect(
+                            item,
+                            path.child(Step::Item { name: item["name"].as_str().unwrap_or_default().into() }),
+                            all,
+                        );
+                    }
+                }
+                _ => all.push(Setting { path, value: value.clone() }),
+            }
+        }
+        let mut all = Vec::new();
+        collect(body, Path::default(), &mut all);
+        let says_which_object = ["/apiVersion", "/kind", "/metadata/name", "/metadata/namespace"];
+        let is_empty_metadata = |it: &Setting| {
+            it.path.0.len() == 2 && it.path.0[0] == Step::Key("metadata".into()) && it.value == json!({})
+        };
+        all.retain(|setting| {
+            !says_which_object.contains(&setting.path.to_string().as_str()) && !is_empty_metadata(setting)
+        });
+        let content: Value = all.iter().map(|setting| json!([setting.path, setting.value])).collect();
+        Self { all, digest: digest(&content, 16) }
+    }
+
+    pub fn apply_to(&self, object: &mut Value) {
+        for Setting { path, value } in &self.all {
+            if !value.is_object() || path.get(object).is_null() {
+                path.set(object, value.clone());
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Field {
+    path: Path,
+    /// Null if it was not there.
+    before: Value,
+    /// In the cluster's own spelling.
+    after: Value,
+}
+
+impl Field {
+    fn is_in(&self, object: &Value) -> bool {
+        let now = self.path.get(object);
+        now.is_null() == self.after.is_null() && literal_differences(&self.after, now).is_empty()
+    }
+}
+
+/// What a patch has done to one object.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Changes {
+    /// Of the settings.
+    pub digest: String,
+    fields: Vec<Field>,
+    /// The maps, lists and items that the patch has added, with the defaults that the cluster gave them.
+    added: Vec<Field>,
+}
+
+/// `stored`, without what the cluster has added to `asked`.
+fn in_shape_of(asked: &Value, stored: &Value) -> Value {
+    match (asked, stored) {
+        (Value::Object(asked), Value::Object(stored)) => {
+            let shared =
+                asked.iter().filter_map(|(key, asked)| Some((key.clone(), in_shape_of(asked, stored.get(key)?))));
+            Value::Object(shared.collect())
+        }
+        (Value::Array(asked), Value::Array(stored)) if asked.len() == stored.len() => {
+            asked.iter().zip(stored).map(|(asked, stored)| in_shape_of(asked, stored)).collect()
+        }
+        _ => stored.clone(),
+    }
+}
+
+/// What others have put into `now`, which a patch has added as `added`. Null if there is nothing.
+fn without(now: &Value, added: &Value) -> Value {
+    let rest: Value = match (now, added) {
+        (Value::Object(now), Value::Object(_)) => {
+            let rest = now.iter().map(|(key, member)| (key.clone(), without(member, &added[key])));
+            Value::Object(rest.filter(|(_, member)| !member.is_null()).collect())
+        }
+        (Value::Array(now), Value::Array(added)) if is_named(added) => {
+            now.iter().filter(|item| added.iter().all(|own| own["name"] != item["name"])).cloned().collect()
+        }
+        _ => return if now == added { Value::Null } else { now.clone() },
+    };
+    if rest == json!({}) || rest == json!([]) { Value::Null } else { rest }
+}
+
+impl Changes {
+    /// `after` is what the cluster makes of `before` with the settings.
+    pub fn between(settings: &Settings, before: &Value, after: &Value) -> Self {
+        let mut changes = Self { digest: settings.digest.clone(), ..Self::default() };
+        for Setting { path, value } in &settings.all {
+            let stored = in_shape_of(value, path.get(after));
+            let earlier = if value.is_object() { stored.clone() } else { path.get(before).clone() };
+            changes.fields.push(Field { path: path.clone(), before: earlier, after: stored });
+            let mut containers =
+                (1..path.0.len() + usize::from(value.is_object())).map(|end| Path(path.0[..end].into()));
+            if let Some(path) = containers.find(|container| container.get(before).is_null())
+                && changes.added.iter().all(|added| added.path != path)
+            {
+                changes.added.push(Field { before: Value::Null, after: path.get(after).clone(), path });
+            }
+        }
+        changes
+    }
+
+    /// The fields that someone has changed since.
+    pub fn lost(&self, object: &Value) -> Vec<&Path> {
+        self.fields.iter().filter(|field| !field.is_in(object)).map(|field| &field.path).collect()
+    }
+
+    /// A field that someone else has changed since stays as it is.
+    pub fn undo(&self, object: &mut Value) {
+        for field in self.fields.iter().filter(|field| field.before != field.after) {
+            if field.is_in(object) {
+                field.path.set(object, field.before.clone());
+            }
+        }
+        for Field { path, after, .. } in &self.added {
+            // What is left of an item would not be valid.
+            let is_item = matches!(path.0.last(), Some(Step::Item { .. }));
+            path.set(object, if is_item { Value::Null } else { without(path.get(object), after) });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn yaml(text: &str) -> Value {
+        serde_norway::from_str(text).unwrap()
+    }
+
+    #[test]
+    fn undoing_gives_the_earlier_object_with_what_others_have_done_since() {
+        let before = yaml("{a: 1, gone: 1, list: [1], pods: [{name: app, image: old}]}");
+        let settings = Settings::of(&yaml(
+            "{a: 2, gone: null, list: [2], labels: {x: y}, probe: {path: /}, keys: [{name: k}], \
+             pods: [{name: app, image: new}, {name: side, image: s}]}",
+        ));
+        let mut object = before.clone();
+        settings.apply_to(&mut object);
+        assert_eq!(object["pods"], yaml("[{name: app, image: new}, {name: side, image: s}]"));
+        (object["probe"]["period"], object["pods"][1]["policy"]) = (json!(10), json!("Always"));
+        let changes = Changes::between(&settings, &before, &object);
+        assert!(changes.lost(&object).is_empty() && object.get("gone").is_none());
+
+        let mut untouched = object.clone();
+        changes.undo(&mut untouched);
+        assert_eq!(untouched, before);
+
+        (object["a"], object["labels"]["theirs"]) = (json!(3), json!("z"));
+        assert_eq!(changes.lost(&object).iter().map(ToString::to_string).collect::<Vec<_>>(), ["/a"]);
+        changes.undo(&mut object);
+        assert_eq!(object, yaml("{a: 3, gone: 1, list: [1], labels: {theirs: z}, pods: [{name: app, image: old}]}"));
+    }
+}
