@@ -1,7 +1,7 @@
 //! What can go wrong with a release, and what the user should hear of even when nothing did.
 
 use super::ReleaseId;
-use super::fields::{self, DroppedField};
+use super::dropped::{self, DroppedField};
 use crate::app::runner::Sizes;
 use crate::helm::archive::ArchiveError;
 use crate::helm::manifest::ObjectRef;
@@ -53,7 +53,7 @@ pub enum Error {
     #[error(
         "The cluster does not know these fields, so it has dropped them from the objects of {release}:\n{}\n\n{}",
         list(fields),
-        fields::advice(fields)
+        dropped::advice(fields)
     )]
     UnknownFields { release: ReleaseId, fields: Vec<DroppedField> },
     #[error("The cluster refused a file of the chart's `crds/` folder, so {release} was not upgraded.\n\n{refused}")]

@@ -1,13 +1,13 @@
 //! Finding the fields that the cluster has dropped from a release's objects. Helm only logs a warning, and succeeds.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
 use serde_json::Value;
 
+use super::dropped::{DroppedField, Origin};
 use super::{Error, ReleaseHistory, ReleaseId, crds};
 use crate::helm::fields::{self, FieldPath};
-use crate::helm::manifest::{Declared, ObjectRef, is_built_in};
+use crate::helm::manifest::{Declared, is_built_in};
 use crate::rancher::action::Content;
 use crate::rancher::releases::Revision;
 use crate::rancher::{ApiError, ClusterApi, ErrorKind, Optional};
@@ -15,30 +15,6 @@ use crate::wait::Waiter;
 
 /// The description of a revision that was marked failed for this reason.
 pub const DESCRIPTION: &str = "The cluster does not know a field of this revision";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Origin {
-    /// The chart's `crds/` has the field, and the cluster's definition is older.
-    NewerCrd,
-    Values,
-    /// The chart's own slip.
-    Chart,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct DroppedField {
-    pub origin: Origin,
-    /// `None` for a hook, or if the token cannot read the manifest.
-    object: Option<ObjectRef>,
-    path: FieldPath,
-}
-
-impl fmt::Display for DroppedField {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.object.iter().try_for_each(|object| write!(out, "{object}: "))?;
-        write!(out, "{}", self.path)
-    }
-}
 
 pub fn has_dropped_before(history: &ReleaseHistory) -> bool {
     history.revisions.iter().any(|revision| revision.info.description == DESCRIPTION)
@@ -127,21 +103,4 @@ impl FieldCheck<'_> {
             api.patch_object(&location, &patch).await.none_on(&[ErrorKind::Forbidden, ErrorKind::Rejected])?;
         Ok(patched.map_or(missing, |patched| fields::missing(&object.body, &patched.json)))
     }
-}
-
-/// What to do about `fields`.
-pub fn advice(fields: &[DroppedField]) -> String {
-    let advice = [
-        (
-            Origin::NewerCrd,
-            "The chart's `crds/` folder has a newer definition than the cluster. Set `upgrade_crds = true`.",
-        ),
-        (
-            Origin::Values,
-            "Check the spelling of the field's name in the values. If it is right, this version of Kubernetes or of the \
-             CRD does not have the field, so remove it.",
-        ),
-    ];
-    let fitting = advice.into_iter().filter(|(origin, _)| fields.iter().any(|field| field.origin == *origin));
-    fitting.map(|(_, text)| text).collect::<Vec<_>>().join(" ")
 }

@@ -9,6 +9,7 @@ mod crd_charts;
 mod crds;
 mod deploy;
 mod destroy;
+mod dropped;
 mod engine;
 mod error;
 mod executor;

@@ -6,6 +6,7 @@
 mod drift;
 mod fleet;
 mod lists;
+mod manifests;
 mod meter;
 mod operations;
 mod review;
@@ -123,6 +124,8 @@ fn main() {
         ("absent-agent", scale::absent_agent),
         ("plan", scale::plan),
         ("drift", drift::plan),
+        ("manifest-plan", manifests::plan),
+        ("manifest-apply", manifests::apply),
         ("review", review::one_chart_everywhere),
         ("large-index", scale::large_index),
         ("fleet", fleet::wait),

@@ -44,6 +44,11 @@ pub fn cli(cli: Cli) -> PathBuf {
     }
 }
 
+/// The real kubectl. It has kustomize built in.
+pub fn kubectl() -> PathBuf {
+    conda("kubernetes-client", "1.34.3").join("bin/kubectl")
+}
+
 /// The binary of the real rancher2 provider.
 pub fn rancher2() -> PathBuf {
     provider("rancher2", RANCHER2_VERSION)

@@ -119,6 +119,20 @@ impl Sandbox {
         write().expect("the kubeconfig is written")
     }
 
+    /// kubectl, as an administrator would run it through Rancher's proxy.
+    pub fn kubectl(&self, args: &[&str]) -> std::process::Command {
+        let authority = self.world.dir.join("rancher-ca.crt");
+        std::fs::write(&authority, self.ca_pem()).expect("the certificate is written");
+        let mut command = std::process::Command::new(tools::kubectl());
+        command.args(args).env_clear().env("HOME", &self.world.dir);
+        command.arg(format!("--server={}/k8s/clusters/{}", self.url(), crate::CLUSTER));
+        command
+            .arg(format!("--token={}", self.token(crate::Token::Admin)))
+            .arg("--certificate-authority")
+            .arg(authority);
+        command
+    }
+
     /// Runs Helm as an administrator would outside Rancher. It is not among [`Sandbox::helm_runs`].
     pub fn helm(&self, args: &[&str]) -> HelmOutput {
         let run = || {

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::{Execution, Task};
+use crate::app::release::dropped::Origin;
 use crate::app::release::engine::ObjectStep;
-use crate::app::release::fields::{self, FieldCheck, Origin, Resend};
+use crate::app::release::fields::{self, FieldCheck, Resend};
 use crate::app::release::observe::ReleaseSnapshot;
 use crate::app::release::{Error, Notice, ReleaseHistory, WantedRelease, crds, marks, objects, records};
 use crate::app::runner::Search;

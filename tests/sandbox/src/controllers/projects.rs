@@ -63,6 +63,7 @@ async fn populate(world: Arc<World>, namespace: Value) -> Result<()> {
         if let Some(quota) = quota {
             updated["metadata"]["annotations"] = quotas::reconcile(&world.kube, &quota, &namespace).await?;
         }
+        updated["metadata"]["annotations"] = with_condition(&updated, "ResourceQuotaInit", None);
         for user in [MEMBER, MEMBER_WITHOUT_SECRETS] {
             let mut binding = seed::binding("RoleBinding", user, "ClusterRole", user, user);
             // Rancher names the project's role binding that this one follows from.

@@ -37,6 +37,8 @@ enum Provider {
     Rancher2,
     /// With its version.
     Helm(&'static str),
+    Kubectl,
+    Kubernetes,
 }
 
 impl Provider {
@@ -46,6 +48,8 @@ impl Provider {
             Self::RancherApps => ("rancherapps", "rancherapps", env!("CARGO_PKG_VERSION")),
             Self::Rancher2 => ("rancher", "rancher2", tools::RANCHER2_VERSION),
             Self::Helm(version) => ("hashicorp", "helm", version),
+            Self::Kubectl => ("alekc", "kubectl", "2.1.3"),
+            Self::Kubernetes => ("hashicorp", "kubernetes", "3.1.0"),
         }
     }
 }
@@ -121,6 +125,15 @@ impl Workspace {
         self
     }
 
+    /// Mirrors and requires the real kubectl and kubernetes providers. Call it before [`Workspace::write`].
+    pub fn with_manifest_providers(self) -> Self {
+        for provider in [Provider::Kubectl, Provider::Kubernetes] {
+            self.mirror(provider).expect("the provider is mirrored");
+            lock(&self.providers).insert(provider);
+        }
+        self
+    }
+
     /// Sets an environment variable for later commands.
     pub fn env(&self, key: &str, value: impl AsRef<str>) -> &Self {
         lock(&self.variables).insert(key.into(), value.as_ref().into());
@@ -180,7 +193,7 @@ impl Workspace {
         let binary = match provider {
             Provider::RancherApps => self.provider_binary.clone(),
             Provider::Rancher2 => tools::rancher2(),
-            Provider::Helm(version) => tools::provider("helm", version),
+            other => tools::provider(other.address().1, other.address().2),
         };
         let script = format!("#!/bin/sh\nexec '{}' \"$@\"\n", binary.display().to_string().replace('\'', r"'\''"));
         let (namespace, name, version) = provider.address();

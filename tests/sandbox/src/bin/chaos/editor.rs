@@ -44,6 +44,23 @@ const EDITS: [(Edit, usize); 34] = [
     (Edit::RevertRemove, 1),
 ];
 
+/// A patch has no policy and no import, and two of them may not set one field.
+const FOR_PATCHES: [Edit; 13] = [
+    Edit::Create,
+    Edit::Change,
+    Edit::ChangeSetting,
+    Edit::Remove,
+    Edit::Rename,
+    Edit::RenameWithMoved,
+    Edit::Rekey,
+    Edit::SwitchAlias,
+    Edit::UnknownName,
+    Edit::Replace,
+    Edit::Taint,
+    Edit::RevertChange,
+    Edit::RevertRemove,
+];
+
 pub struct Editor {
     pub rng: Rng,
     names_used: usize,
@@ -129,6 +146,7 @@ impl Editor {
         let abandons = policy == Policy::Abandon && step.kind != "catalog";
         let mut added = None;
         match edit {
+            _ if step.kind == "patch" && !FOR_PATCHES.contains(&edit) => return None,
             Edit::Create if step.kind == "app" && self.rng.bool() => {
                 step.edit = Edit::MistypedChart;
                 added = Some(Block { instances: vec![self.instance(Object::mistyped_app())], ..self.copy_of(&block) });

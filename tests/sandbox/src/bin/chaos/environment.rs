@@ -1,6 +1,7 @@
 //! A sandbox with its workspaces. Starting one costs more than a seed, so a job uses it for one seed after another.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use sandbox::{Chart, Cli, Fleet, Sandbox, Version, Workspace};
@@ -43,6 +44,10 @@ pub struct Environment {
     pub sandbox: Sandbox,
     pub fleet: Fleet,
     second_cluster: OnceCell<Sandbox>,
+    /// The names of the objects that have been made for patches.
+    pub patched: RefCell<BTreeSet<String>>,
+    /// For the `files` of manifests.
+    pub folder: tempfile::TempDir,
     /// The current seed's own.
     pub namespace: String,
     cli: Cli,
@@ -69,6 +74,8 @@ impl Environment {
             sandbox,
             fleet,
             second_cluster: OnceCell::new(),
+            patched: RefCell::default(),
+            folder: tempfile::tempdir().expect("a temporary folder"),
             namespace: String::new(),
             cli: Cli::Tofu,
             workspaces: Vec::new(),

@@ -7,6 +7,7 @@ mod fleet;
 mod judge;
 mod manifest;
 mod object;
+mod patch;
 mod play;
 mod precious;
 mod remains;

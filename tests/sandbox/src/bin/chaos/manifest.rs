@@ -1,5 +1,7 @@
 //! A manifest: a ConfigMap, and perhaps a second one, a write-only Secret, a database, a Namespace and a CRD.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use fastrand::Rng;
 use sandbox::CLUSTER;
 use serde_json::{Value, json};
@@ -24,6 +26,8 @@ pub struct Manifest {
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Text {
     Objects,
+    /// The same objects, in `files`.
+    File,
     /// What a template gives when it renders nothing.
     Empty(&'static str),
     Null,
@@ -78,7 +82,7 @@ impl Manifest {
             has_database: rng.u8(..3) > 0,
             has_namespace: rng.u8(..3) == 0,
             has_crd: rng.u8(..5) == 0,
-            text: Text::Objects,
+            text: pick(rng, [Text::Objects, Text::File]),
         }
     }
 
@@ -86,6 +90,7 @@ impl Manifest {
     pub fn change(&mut self, rng: &mut Rng, policy: Policy) {
         self.revision += 1;
         if policy != Policy::Abandon {
+            self.text = pick(rng, [self.text, self.text, Text::Objects, Text::File]);
             self.has_extra ^= rng.bool();
             self.has_database ^= rng.u8(..4) == 0;
         }
@@ -138,15 +143,21 @@ impl Manifest {
     }
 
     pub fn item(&self, name: &str, environment: &Environment) -> Value {
+        let objects: String = self.documents(name, environment).iter().map(|it| format!("---\n{it}\n")).collect();
         let yaml = match self.text {
-            Text::Objects => Some(self.documents(name, environment).iter().map(|it| format!("---\n{it}\n")).collect()),
+            Text::Objects => Some(objects.clone()),
             Text::Empty(text) => Some(text.to_owned()),
-            Text::Null => None,
+            Text::File | Text::Null => None,
         };
+        // Two workspaces can have two texts for one name, so each text gets a file of its own.
+        let mut hasher = DefaultHasher::new();
+        objects.hash(&mut hasher);
+        let file = (self.text == Text::File).then(|| environment.folder.path().join(hasher.finish().to_string()));
+        file.iter().for_each(|file| std::fs::write(file, &objects).expect("the folder is writable"));
         // A shift in `count` gives an address another Secret, which takes another version.
         let number: u32 = name.trim_start_matches(char::is_alphabetic).parse().expect("a name ends with a number");
         json!({
-            "yaml": yaml, "revision": self.revision, "secret": self.has_secret,
+            "yaml": yaml, "file": file, "revision": self.revision, "secret": self.has_secret,
             "secret_name": environment.unique(name), "secret_version": number * 100 + self.revision,
         })
     }
@@ -157,7 +168,7 @@ impl Manifest {
              stringData = {{\"password-${{{item}.revision}}\" = var.secret}}}}"
         );
         format!(
-            "yaml = {item}.yaml\nyaml_wo_version = {item}.secret_version\n\
+            "yaml = {item}.yaml\nfiles = {item}.file == null ? null : [{item}.file]\nyaml_wo_version = {item}.secret_version\n\
              yaml_wo = {item}.secret ? yamlencode({secret}) : null"
         )
     }

@@ -9,6 +9,7 @@ use crate::config::{Passing, Policy};
 use crate::environment::{Environment, PRIVATE_REPOSITORY, REPOSITORIES, USERNAME};
 use crate::fleet::FleetRelease;
 use crate::manifest::Manifest;
+use crate::patch::Patch;
 use crate::precious::Thing;
 
 /// Sent as a write-only value; it must turn up nowhere but in Helm's records and in Secrets.
@@ -26,6 +27,7 @@ pub enum Object {
         credentials_version: u32,
     },
     Manifest(Manifest),
+    Patch(Patch),
     Fleet(FleetRelease),
 }
 
@@ -101,6 +103,7 @@ impl Object {
             Self::App(_) => Some(Self::draw_app(rng)),
             Self::Catalog { .. } => Some(Self::draw_catalog(rng)),
             Self::Manifest(_) => Some(Self::Manifest(Manifest::draw(rng))),
+            Self::Patch(_) => Some(Self::Patch(Patch::draw(rng))),
             Self::Fleet(_) => None,
         }
     }
@@ -115,6 +118,7 @@ impl Object {
             Self::App(app) => app.version = "2.0.0",
             Self::Catalog { repository, .. } => *repository = (*repository + 1) % REPOSITORIES.len(),
             Self::Manifest(manifest) => manifest.change(rng, policy),
+            Self::Patch(patch) => patch.change(rng),
             Self::Fleet(release) => release.change(rng),
         }
     }
@@ -173,7 +177,7 @@ impl Object {
                     .map(|part| Thing::Object(format!("/api/v1/namespaces/{}/{part}", environment.namespace)))
                     .into()
             }
-            Self::App(_) | Self::Catalog { .. } => Vec::new(),
+            Self::App(_) | Self::Catalog { .. } | Self::Patch(_) => Vec::new(),
             Self::Manifest(manifest) => manifest.data(name, environment).into_iter().map(Thing::Object).collect(),
             Self::Fleet(release) => release.data(name, environment),
         }
@@ -184,6 +188,9 @@ impl Object {
         match self {
             Self::App(_) | Self::Catalog { .. } => attributes["name"] == name,
             Self::Manifest(manifest) => manifest.is_stored_as(name, attributes),
+            Self::Patch(_) => {
+                attributes["objects"][0]["name"].as_str().is_some_and(|it| it.ends_with(&format!("-{name}")))
+            }
             Self::Fleet(_) => attributes["name"].as_str().is_some_and(|stored| stored.ends_with(&format!("-{name}"))),
         }
     }
@@ -194,6 +201,7 @@ impl Object {
             Self::App(_) => "app",
             Self::Catalog { .. } => "catalog",
             Self::Manifest(_) => "manifest",
+            Self::Patch(_) => "patch",
             Self::Fleet(release) => release.kind(),
         }
     }
@@ -203,6 +211,7 @@ impl Object {
             Self::App(_) => format!("{CLUSTER}.{}/{name}", environment.namespace),
             Self::Catalog { .. } => format!("{CLUSTER}.{name}"),
             Self::Manifest(manifest) => manifest.import_id(name, environment),
+            Self::Patch(_) => unreachable!("no import is drawn for a patch"),
             Self::Fleet(_) => format!("fleet-default/{}", environment.unique(name)),
         }
     }
@@ -224,6 +233,7 @@ impl Object {
                 "private": *repository == PRIVATE_REPOSITORY, "version": credentials_version,
             }),
             Self::Manifest(manifest) => manifest.item(name, environment),
+            Self::Patch(patch) => patch.item(name, environment),
             Self::Fleet(release) => release.item(name, environment),
         }
     }
@@ -249,6 +259,7 @@ impl Object {
                  credentials_wo_version = {item}.private ? {item}.version : null"
             ),
             Self::Manifest(_) => format!("cluster_id = \"{CLUSTER}{late}\"\n{}", Manifest::arguments(item)),
+            Self::Patch(_) => format!("cluster_id = \"{CLUSTER}{late}\"\n{}", Patch::arguments(item)),
             Self::Fleet(release) => format!("{name}\n{}", release.arguments(item, environment)),
         }
     }
@@ -262,6 +273,7 @@ impl Object {
                 json!({"url": url, "indexed": url, "login": (*repository == PRIVATE_REPOSITORY).then_some(login)})
             }
             Self::Manifest(manifest) => manifest.expected(),
+            Self::Patch(patch) => patch.expected(),
             Self::Fleet(release) => release.expected(environment),
         }
     }
@@ -284,6 +296,7 @@ impl Object {
                 })
             }
             Self::Manifest(_) => Manifest::observe(name, environment),
+            Self::Patch(_) => Patch::observe(name, environment),
             Self::Fleet(release) => release.observe(name, environment),
             Self::Catalog { .. } => sandbox.catalog(name).map(|repo| Observed {
                 settings: json!({

@@ -62,7 +62,7 @@ fn left_nothing(
     let (namespace, prefix) = match object {
         Object::App(_) => (environment.namespace.as_str(), String::new()),
         Object::Manifest(_) => (DEFAULT_NAMESPACE, environment.unique("")),
-        Object::Catalog { .. } | Object::Fleet(_) => return Ok(()),
+        Object::Catalog { .. } | Object::Fleet(_) | Object::Patch(_) => return Ok(()),
     };
     for (root, plural) in COLLECTIONS {
         let collection = format!("/{root}/namespaces/{namespace}/{plural}");

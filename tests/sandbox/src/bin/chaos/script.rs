@@ -53,11 +53,12 @@ impl Script {
             2 => Policy::Abandon,
             _ => Policy::KeepData,
         };
-        let objects = match rng.u8(..20) {
+        let objects = match rng.u8(..24) {
             0..7 => vec![Object::draw_catalog(rng), Object::draw_app(rng)],
             7..9 => vec![Object::draw_catalog(rng), Object::draw_app(rng), Object::Manifest(Manifest::draw(rng))],
             9..11 => vec![Object::draw_catalog(rng)],
             11..16 => vec![Object::Fleet(FleetRelease::draw(rng, self.version, policy))],
+            16..20 if policy == Policy::KeepData => vec![Object::Patch(crate::patch::Patch::draw(rng))],
             _ => vec![Object::Manifest(Manifest::draw(rng))],
         };
         let mut blocks: Vec<_> = objects.into_iter().map(|object| self.editor.draw_block(object)).collect();
@@ -85,6 +86,7 @@ impl Script {
         // Only a destroy shows whether the last of several holders deletes an object, and what a policy does.
         self.destroys |= has_shared_objects(configs)
             || configs[workspace].policy != Policy::KeepData
+            || configs[workspace].blocks[0].kind() == "patch"
             || matches!(previous.edit, Edit::ChangePolicy | Edit::EvictedRemove);
         let mut step = Step::new(Edit::Destroy, workspace, configs);
         let blocks = std::mem::take(&mut step.after[workspace].blocks);

@@ -48,7 +48,7 @@ pub fn take_name(Instance { name, object }: &Instance, environment: &Environment
         Object::Manifest(_) => {
             document("v1", "ConfigMap", &environment.unique(name), json!({"data": {"revision": "a stranger's"}}))
         }
-        Object::Fleet(_) => unreachable!("no stranger is drawn for Fleet"),
+        Object::Fleet(_) | Object::Patch(_) => unreachable!("no stranger is drawn for Fleet or a patch"),
     };
     sandbox.kube().delete(&path_of(&replacement));
     vec![create(replacement, environment)]
