@@ -121,6 +121,7 @@ fn a_time_out_blames_only_what_is_at_fault() {
     let late = scene.apply(manifest("main", &(gear.to_owned() + &unready()), "timeouts { create = \"4s\" }"));
     late.fails_with(&["Last seen: Deployment shop/web"]);
 
+    scene.tf.destroy().ok();
     let many: String = (0..60).map(|number| config_map(&format!("part-{number}"), "")).collect();
     scene.inject(Rule::on("PATCH", "configmaps/part").times(usize::MAX).then(Fault::Delay(seconds(2))));
     let slow = scene.apply(manifest("main", &many, "timeouts { create = \"6s\" }"));
@@ -147,7 +148,7 @@ fn a_mistyped_kind_fails_without_a_wait_and_names_the_right_one() {
 
 #[test]
 fn warnings_and_refusals_of_the_cluster_reach_the_user() {
-    let scene = Scene::bare(Version::V2_15, Cli::Terraform);
+    let scene = Scene::with_pods(Version::V2_15);
     let strict = SHOP.replace("{name: shop}", "{name: shop, labels: {pod-security.kubernetes.io/warn: restricted}}");
     let text = strict + &deployment("", "");
     scene

@@ -70,7 +70,10 @@ fn a_generated_configuration_plans_nothing_and_loses_a_label_in_one_apply() {
     let import =
         format!("import {{\nto = {MAIN}\nprovider = rancherapps\nid = \"{CLUSTER}.v1/ConfigMap/shop/a\"\n}}\n");
     scene.tf.write(import).run(&["plan", "-generate-config-out=generated.tf"]).ok().never_says(&["cattle.io"]);
-    scene.tf.apply().ok().says(&["1 imported, 0 added, 0 changed"]);
+    scene
+        .apply(crate::scene::import(MAIN, &format!("{CLUSTER}.v1/ConfigMap/shop/a")) + "# rancherapps")
+        .ok()
+        .says(&["1 imported, 0 added, 0 changed"]);
     let generated = scene.tf.dir().join("generated.tf");
     std::fs::write(&generated, std::fs::read_to_string(&generated).unwrap().replace("old", "new")).unwrap();
     scene.converge("# rancherapps");
@@ -145,15 +148,15 @@ fn what_kubectl_takes_works_at_a_create_and_at_an_update() {
 
 #[test]
 fn a_field_of_a_killed_update_goes_and_an_autoscalers_replicas_stay() {
-    let scene = in_shop();
+    let scene = Scene::with_pods(Version::V2_15);
+    scene.create_shop();
     let scaler = "---\n{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: web}, \
          spec: {maxReplicas: 9, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}}\n";
     let sound = |keys| config_map("a", keys) + scaler;
     scene.apply(manifest("main", &(sound("key: '1', tuned: '1'") + &deployment("replicas: 3,", "")), "")).ok();
-    let stuck =
-        deployment("replicas: 3,", "").replace("{name: web}", "{name: web, annotations: {sandbox/ready: 'false'}}");
+    let stuck = deployment("replicas: 3,", "").replace("image: app", "image: sandbox/missing");
     let apply = scene.begin(manifest("main", &(sound("key: '1', tuned: '1', debug: '1'") + &stuck), ""));
-    scene.until_it_says(&apply, "replicas are available");
+    scene.until_it_says(&apply, "Deployment shop/web: ");
     apply.kill();
     apply.wait();
     let revert = scene.converge(manifest(
@@ -176,7 +179,7 @@ fn repair_drift_restores_what_only_helm_3_accepts() {
         deployment("replicas: 1, imagePullPolicy: Always,", "env: [{name: A, value: '1'}, {name: A, value: '2'}],");
     scene.repo("stable").publish(Chart::new("ingress", "9.0.0").file("templates/web.yaml", &slips));
     scene.create_catalog("stable", &scene.repo("stable").url());
-    scene.converge(app("web", r#"chart_name = "ingress"; chart_version = "9.0.0"; repair_drift = true"#));
+    scene.converge(app("web", r#"chart_name = "ingress"; chart_version = "9.0.0"; repair_drift = true; wait = false"#));
     scene.kube().patch(WEB_PATH, json!({"spec": {"replicas": 5}}));
     scene.tf.apply().ok().says(&["differs in /spec/replicas"]).never_says(&["Drift not checked"]);
     assert_eq!(scene.kube().get(WEB_PATH).unwrap()["spec"]["replicas"], 1);

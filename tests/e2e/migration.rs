@@ -27,7 +27,10 @@ fn moved(version: Version, cli: Cli) {
     let addresses =
         ["catalog.git", "catalog.stable", "app.web", "app.widgets"].map(|name| format!("rancherapps_{name}"));
     let moves = addresses.map(|to| format!("moved {{\nfrom = {}\nto = {to}\n}}\n", as_rancher2(&to))).concat();
-    scene.converge(ours.clone() + &moves).says(&["0 to add, 0 to change, 0 to destroy"]);
+    // The one update records which label of `stable` is the configuration's.
+    scene
+        .converge(ours.clone() + &moves)
+        .says(&["0 to add, 1 to change, 0 to destroy", "catalog.stable will be updated"]);
     assert_eq!(scene.runs(), runs);
     assert_eq!(scene.state(WEB)["revision"], 1);
 
@@ -54,7 +57,9 @@ fn imported(version: Version, cli: Cli) {
     scene.workspace(cli, PROVIDER).write(as_rancher2(&ours)).apply().ok();
     let imports = [("catalog.stable", "stable"), ("app.web", "shop/web")]
         .map(|(to, id)| format!("import {{\nto = rancherapps_{to}\nid = \"c-m-sandbox1.{id}\"\n}}\n"));
-    scene.converge(ours + &imports.concat()).says(&["2 to import, 0 to add, 0 to change"]);
+    let unlabelled = ours.replace(r#"labels = { team = "shop" }"#, "").replace(r#"annotations = { a = "b" }"#, "");
+    scene.plan(unlabelled + &imports.concat()).says(&["2 to import, 0 to add, 0 to change"]);
+    scene.converge(ours + &imports.concat()).says(&["2 to import, 0 to add, 2 to change"]);
     let state = scene.state(WEB);
     assert_eq!([&state["repo_name"], &state["chart_version"], &state["values"]], ["stable", "1.0.0", "replicas: 2\n"]);
     assert_eq!(scene.runs(), ["install web"]);

@@ -90,7 +90,7 @@ fn two_patches_may_share_an_object_but_no_field() {
         .apply()
         .ok()
         .says(&["Patch taken over"]);
-    scene.tf.destroy().ok();
+    scene.tf.write(first).destroy().ok();
     assert_eq!(data(&scene, "dns"), json!({"a": "third", "b": "1"}));
     other.destroy().ok();
     assert_eq!(data(&scene, "dns"), json!({"a": "1", "b": "1"}));

@@ -184,9 +184,13 @@ impl Scenario<'_> {
         };
         let resources = recorded["status"]["resources"].as_array().unwrap();
         let git = self.sandbox().git_repo(name);
-        git.commit_files(&[("a/objects.yaml", &resources.iter().map(object).collect::<String>())], "good");
+        // The ConfigMap `b` has a path of its own.
+        let (second, first): (Vec<_>, Vec<_>) = resources.iter().partition(|listed| listed["name"] == "b");
+        let paths = if second.is_empty() { &["a"][..] } else { &["a", "b"] };
+        let [first, second] = [first, second].map(|listed| listed.into_iter().map(object).collect::<String>());
+        git.commit_files(&[("a/objects.yaml", &first), ("b/objects.yaml", &second)], "good");
         let mut spec = json!({
-            "repo": git.url(), "paths": ["a"], "targetNamespace": resources[0]["namespace"], "targets": recorded["spec"]["targets"],
+            "repo": git.url(), "paths": paths, "targetNamespace": resources[0]["namespace"], "targets": recorded["spec"]["targets"],
         });
         spec.as_object_mut().unwrap().extend(more.as_object().cloned().unwrap_or_default());
         self.create("fleet-default", "GitRepo", name, spec);

@@ -9,7 +9,7 @@ use crate::kube::write::managers::{self, Fields};
 use crate::rancher::objects::AnyObject;
 
 /// Kubernetes fills these in, and records them as set by the tool that left them out.
-const DEFAULTED: [&str; 29] = [
+const DEFAULTED: [&str; 30] = [
     "apiVersion",
     "backoffLimit",
     "completionMode",
@@ -25,6 +25,7 @@ const DEFAULTED: [&str; 29] = [
     "podManagementPolicy",
     "progressDeadlineSeconds",
     "protocol",
+    "replicas",
     "restartPolicy",
     "revisionHistoryLimit",
     "schedulerName",

@@ -118,7 +118,9 @@ async fn member_roles(kube: &Client) -> Result<()> {
         core.extend((user == MEMBER).then_some("secrets"));
         let rules = json!([
             {"apiGroups": [""], "resources": core, "verbs": ["*"]},
-            {"apiGroups": [""], "resources": ["namespaces", "events"], "verbs": ["get", "list", "watch"]},
+            {"apiGroups": [""], "resources": ["events"], "verbs": ["get", "list", "watch"]},
+            // Whoever may create namespaces in a project gets every verb on those that are in it.
+            {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["*"]},
             {"apiGroups": ["apps", "autoscaling", "batch", "networking.k8s.io", "policy"], "resources": ["*"], "verbs": ["*"]},
             {"apiGroups": ["catalog.cattle.io"], "resources": ["apps", "operations"], "verbs": ["*"]},
         ]);
