@@ -8,19 +8,12 @@ use tf_provider::Diagnostics;
 use super::record::{FIELD_MANAGER, Record};
 use super::work::{Seen, Work};
 use super::{Patch, write};
-use crate::helm::manifest::ObjectRef;
 use crate::helm::object_map::ObjectMap;
 use crate::kube::drift::first_fields;
 use crate::manifest::Entry;
 use crate::terraform::configured::ConfiguredProvider;
 use crate::terraform::input::{string, texts};
 use crate::wait::{Failure, Purpose};
-
-/// A line names the object with a namespace only if its kind has one.
-pub fn has_drifted(state: &Patch, object: &ObjectRef) -> bool {
-    let starts = [object.clone(), ObjectRef { namespace: String::new(), ..object.clone() }].map(|it| format!("{it} "));
-    state.drifted_objects.iter().flatten().flatten().any(|line| starts.iter().any(|start| line.starts_with(start)))
-}
 
 pub async fn refresh(state: &Patch, provider: &ConfiguredProvider) -> Result<Patch, Failure> {
     let (waiter, id) = (&write::waiter(provider, state, Purpose::Refresh), &string(&state.owner_id));

@@ -71,6 +71,13 @@ impl Patch {
         if object.contains_others() { object } else { object.or_in(text(&self.namespace).unwrap_or("default")) }
     }
 
+    /// A line names the object with a namespace only if its kind has one.
+    pub fn has_drifted(&self, object: &ObjectRef) -> bool {
+        let starts =
+            [object.clone(), ObjectRef { namespace: String::new(), ..object.clone() }].map(|it| format!("{it} "));
+        self.drifted_objects.iter().flatten().flatten().any(|line| starts.iter().any(|start| line.starts_with(start)))
+    }
+
     pub fn version_of(&self, entry: &Entry) -> Option<i64> {
         self.yaml_wo_version.as_option().filter(|_| entry.is_write_only()).map(|version| version as i64)
     }

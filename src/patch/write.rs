@@ -98,7 +98,7 @@ pub async fn create(
 pub async fn update(planned: Patch, prior: &Patch, config: &Patch, call: Call<'_, Patch>) -> Option<Patch> {
     let Call { provider, diags, private } = call;
     let items = items(&planned, config, Some(prior), diags)?;
-    let has_drifted = |item: &Item| super::read::has_drifted(prior, &item.object);
+    let has_drifted = |item: &Item| prior.has_drifted(&item.object);
     if let Some(item) = items.iter().find(|item| item.settings.is_none() && has_drifted(item)) {
         let why = format!(
             "{} has drifted, and the text no longer has it. Put it back, or change `yaml_wo_version`",

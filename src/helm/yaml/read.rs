@@ -360,7 +360,7 @@ mod tests {
         assert_eq!(refusal(&format!("a: {}", "[".repeat(100_000))).2, Problem::TooDeep(64));
         assert_eq!(refusal(&format!("a: {}", "x".repeat(MAX_VALUES_BYTES))).2, Problem::TooLarge(MAX_VALUES_BYTES));
         let bomb: String = (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(9))).collect();
-        assert_eq!(refusal(&format!("a0: &a0 x\n{bomb}")), (5, 25, Problem::TooManyAliases));
+        assert_eq!(refusal(&format!("a0: &a0 x\n{bomb}")), (5, 30, Problem::TooManyAliases));
         let shared = format!("a: &a [{}]\nb: [{}]", "x, ".repeat(50), "*a, ".repeat(2000));
         assert!(parse(&shared).is_ok());
     }

@@ -4,48 +4,27 @@
 //! decides, so that only the server's own idea of a change counts.
 
 pub mod compare;
+mod comparison;
 mod repair;
 mod wanted;
 
 use std::fmt;
 
+pub use comparison::{Comparison, IgnoreRule, is_pointer};
 use futures::future::join_all;
 pub use repair::{Refused, Repair};
 use serde_json::Value;
 pub use wanted::{Rehearsal, Revision, ScaleTargets, WantedObject};
 
 use super::fetch::{Lookup, fetch};
-use super::write::Style;
 use crate::helm::manifest::{Declared, ObjectRef};
 use crate::rancher::objects::{AnyObject, ObjectPath};
-use crate::rancher::{ApiError, ClusterApi, ErrorKind};
+use crate::rancher::{ApiError, ErrorKind};
 
 const MAX_FIELDS_SHOWN: usize = 8;
 /// Helm's marks on the objects of a release.
 pub const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 pub const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
-
-/// One entry of `drift_ignore`.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct IgnoreRule {
-    pub kind: String,
-    /// `None` for every object of the kind.
-    pub name: Option<String>,
-    /// JSON pointers. Empty for the whole object.
-    pub paths: Vec<String>,
-}
-
-impl IgnoreRule {
-    fn matches(&self, object: &ObjectRef) -> bool {
-        self.kind.eq_ignore_ascii_case(&object.kind) && self.name.as_ref().is_none_or(|name| *name == object.name)
-    }
-}
-
-/// Whether `text` is a JSON pointer to something inside an object.
-pub fn is_pointer(text: &str) -> bool {
-    let escapes_are_valid = text.split('~').skip(1).all(|rest| rest.starts_with(['0', '1']));
-    text.starts_with('/') && !text.ends_with('/') && escapes_are_valid
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Difference {
@@ -112,39 +91,12 @@ enum DriftVerdict {
     Unchecked(String),
 }
 
-#[derive(Clone, Copy)]
-pub struct Comparison<'a> {
-    pub api: ClusterApi<'a>,
-    /// The manager that wrote the objects. A repair under another name would conflict with its next apply.
-    pub field_manager: &'a str,
-    pub style: Style,
-    pub default_namespace: &'a str,
-    pub ignore: &'a [IgnoreRule],
-}
-
 impl Comparison<'_> {
     /// Changes nothing in the cluster. Fails only with errors that are not about one object, such as an outage.
     pub async fn detect(self, declared: &[Declared]) -> Result<Report, ApiError> {
         let declared: Vec<_> = declared.iter().filter(|object| !self.ignores(&object.reference)).collect();
         let lookups = fetch(self.api, &declared, self.default_namespace).await;
         self.classify(declared.into_iter().zip(lookups).collect()).await
-    }
-
-    /// Whether `drift_ignore` names the whole object.
-    pub fn ignores(self, object: &ObjectRef) -> bool {
-        self.ignore.iter().any(|rule| rule.matches(object) && rule.paths.is_empty())
-    }
-
-    /// The JSON pointers that `drift_ignore` names in the object.
-    pub fn ignored_fields(self, object: &ObjectRef) -> Vec<String> {
-        self.ignore.iter().filter(|rule| rule.matches(object)).flat_map(|rule| rule.paths.clone()).collect()
-    }
-
-    /// Whether it is no drift that the object does not exist.
-    pub fn may_be_missing(self, declared: &Declared) -> bool {
-        let Declared { reference, body } = declared;
-        let removes_itself = reference.is("batch", "Job") && !body["spec"]["ttlSecondsAfterFinished"].is_null();
-        removes_itself || self.ignores(reference)
     }
 
     /// As [`Self::detect`], for objects that have been fetched already.
