@@ -18,6 +18,8 @@ use crate::wait::{Failure, Waiter};
 #[serde(default)]
 pub struct Baseline {
     bundles: BTreeSet<String>,
+    /// Those that had values. Fleet may poll a commit that removes them before any apply runs.
+    with_values: BTreeSet<String>,
     /// A new commit may have other Bundles.
     commit: String,
     /// The generation up to which no release can have old values.
@@ -29,7 +31,13 @@ impl Baseline {
     pub fn of(snapshot: &FleetSnapshot) -> Self {
         let bundles = if snapshot.lag().is_none() { bundle_names(snapshot) } else { BTreeSet::new() };
         let fleet_object = &snapshot.fleet_object;
-        Self { bundles, commit: fleet_object.status.commit.clone(), generation: fleet_object.metadata.generation }
+        let with_values = values::bundles_with(snapshot);
+        Self {
+            bundles,
+            with_values,
+            commit: fleet_object.status.commit.clone(),
+            generation: fleet_object.metadata.generation,
+        }
     }
 
     /// Updates `repairs` and itself, and returns a warning if the next apply has something to repair.
@@ -39,13 +47,13 @@ impl Baseline {
         snapshot: &FleetSnapshot,
         repairs: &mut Repairs,
     ) -> Result<Option<Message>, Failure> {
-        let mut lines = self.losses(snapshot);
+        let (mut lines, had_values) = (self.losses(snapshot), &repairs.old_values | &self.with_values);
         repairs.needs_helm = !lines.is_empty();
         if !repairs.needs_helm && snapshot.lag().is_none() {
             *self = Self { generation: self.generation, ..Self::of(snapshot) };
         }
         repairs.old_values = match snapshot.fleet_object.kind {
-            FleetKind::GitRepo => values::bundles_without(snapshot, &repairs.old_values),
+            FleetKind::GitRepo => values::bundles_without(snapshot, &had_values),
             FleetKind::HelmOp => self.old_values(waiter, snapshot).await?,
         };
         lines.extend(

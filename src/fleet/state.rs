@@ -202,7 +202,7 @@ impl<S: Source> Fleet<S> {
             credentials: arguments.credentials(diags),
             min_clusters: min_clusters.filter(|_| is_on(&self.wait)),
             permissions: self.permissions(&Private::default()),
-            repairs: Repairs::default(),
+            ..FleetRequest::default()
         }
     }
 

@@ -41,6 +41,7 @@ async fn prepare<S: Source>(
         (planned.fleet_id(), FleetRequest { permissions: planned.permissions(private), ..complete.request(diags) });
     unless_errors(diags, ())?;
     request.repairs = private.repairs.clone();
+    request.follows_failed_update = private.unconfirmed;
     // Only a download proves the credentials.
     request.repairs.needs_helm |= private.has_unproven_credentials;
     installed::installed(waiter, &id).await.explain(diags)?;
@@ -225,8 +226,13 @@ async fn after_failed_update(
         && let Some(notice) = fleet_object.credentials.go_back(waiter).await
     {
         report::warn(diags, [notice]);
-        report::warn(diags, fleet_object.credentials.clean_up(waiter).await);
+        if !private.has_unproven_credentials {
+            report::warn(diags, fleet_object.credentials.clean_up(waiter).await);
+        }
+    } else {
+        private.has_unproven_credentials |= fleet_object.credentials.has_replaced();
     }
+    report::warn(diags, waiter.take_warnings());
 }
 
 pub async fn destroy<S: Source>(state: &Fleet<S>, Call { provider, diags, private }: Call<'_, Fleet<S>>) -> Option<()> {

@@ -31,6 +31,8 @@ pub enum Error {
     NoFiles(PathBuf),
     #[error("{0:?} is for kustomize. Name its folder in the argument `kustomize` instead")]
     Kustomization(PathBuf),
+    #[error("{0:?} is empty. Restore its text. If it is meant to have no objects, remove it or write a comment in it")]
+    Blank(PathBuf),
     #[error("{0:?} is not text. Save it as UTF-8")]
     NotText(PathBuf),
     #[error("the text is larger than the limit of {MAX_MEBIBYTES} MiB. Split it among several manifests")]
@@ -58,6 +60,10 @@ pub fn read(paths: &[&str]) -> Result<Vec<Declared>, Error> {
             let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
             if is_malformed {
                 return Err(Error::NotText(file));
+            }
+            // A download that has failed leaves such a file, and its objects would be deleted.
+            if text.trim().is_empty() {
+                return Err(Error::Blank(file));
             }
             objects.extend(documents::read_up_to(&text, MAX_MEBIBYTES).map_err(|error| Error::Text(file, error))?);
         }
@@ -162,6 +168,8 @@ mod tests {
         let objects = read(&[folder.path().to_str().unwrap()]).unwrap();
         assert_eq!(objects, documents::read(&format!("{}---\n{}", secret("a", "é"), secret("b", "é"))).unwrap());
         assert!(matches!(read(&[folder.path().join("inner.yaml").to_str().unwrap()]), Err(Error::NoFiles(_))));
+        std::fs::write(folder.path().join("a.yaml"), "").unwrap();
+        assert!(matches!(read(&[folder.path().to_str().unwrap()]), Err(Error::Blank(_))));
     }
 
     #[test]

@@ -77,7 +77,8 @@ impl<'a> ManifestHistory<'a> {
         match text {
             Some(text) => self.is_yaml_the_users.then(|| Outline::of(&compare::normalise(text, ""))),
             None if *is_write_only => {
-                Some(Outline::of_pointers(self.private.applied_fields.get(name).map_or(&[], |it| it)))
+                let leaf = if self.has_new_version { Outline::UNKNOWN } else { Outline::Withheld };
+                Some(Outline::of_pointers(self.private.applied_fields.get(name).map_or(&[], |it| it), &leaf))
             }
             None => self.private.outlines.get(name).cloned(),
         }
@@ -136,6 +137,19 @@ mod tests {
         assert_eq!(changes(&drifted, &none, &config), ["unchanged", "edited", "new"]);
         let swapped = applied(&secret("b", "x"), &secret("a", "other"));
         assert_eq!(changes(&prior, &none, &swapped), ["edited", "edited"]);
+    }
+
+    #[test]
+    fn a_write_only_value_counts_as_changed_only_with_a_new_version() {
+        let prior = applied("", &secret("b", "x"));
+        let mut private = Private { overwritten: prior.references(), ..Private::default() };
+        private.applied_fields.insert("Secret default/b".to_owned(), vec!["/data/key".to_owned()]);
+        let is_same = |config: &Manifest| {
+            let history = ManifestHistory::new(&Manifest { yaml_wo: Value::Null, ..prior.clone() }, &private, config);
+            let item = config.items(&mut Diagnostics::default()).unwrap().remove(0);
+            history.change(&item).before().unwrap().at("/data/key").unwrap().holds(&"eA==".into())
+        };
+        assert!(is_same(&prior) && !is_same(&Manifest { yaml_wo_version: Value::Value(2.0), ..prior.clone() }));
     }
 
     #[test]

@@ -1,23 +1,32 @@
 //! The fields that a patch sets, and how to put back what was there. Nothing here does I/O.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::kube::drift::compare::{is_named, literal_differences};
+use crate::kube::drift::compare::literal_differences;
 use crate::kube::pointer;
 use crate::kube::write::managers::{self, Fields};
+use crate::kube::write::merge::alias_of;
 use crate::kube::write::outline::digest;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 enum Step {
     Key(String),
-    /// The item of a list that has this name.
+    /// The item of a list in which `key` has the value `name`.
     Item {
+        key: String,
         name: String,
     },
+}
+
+/// The field that tells the items of `list` apart, if each has it. One volume can be mounted several times.
+fn item_key(list: &[Value]) -> Option<&'static str> {
+    let all_have = |key: &&str| !list.is_empty() && list.iter().all(|item| item[key].is_string());
+    ["mountPath", "name"].into_iter().find(all_have)
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -28,7 +37,7 @@ impl fmt::Display for Path {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.iter().try_for_each(|step| match step {
             Step::Key(key) => out.write_str(&pointer::child("", key)),
-            Step::Item { name } => write!(out, "/name={name}"),
+            Step::Item { key, name } => write!(out, "/{key}={name}"),
         })
     }
 }
@@ -38,6 +47,10 @@ impl Path {
         Self([self.0.clone(), vec![step]].concat())
     }
 
+    fn is_item(&self) -> bool {
+        matches!(self.0.last(), Some(Step::Item { .. }))
+    }
+
     pub fn overlaps(&self, other: &Self) -> bool {
         self.0.starts_with(&other.0) || other.0.starts_with(&self.0)
     }
@@ -45,7 +58,7 @@ impl Path {
     fn get<'a>(&self, object: &'a Value) -> &'a Value {
         self.0.iter().fold(object, |value, step| match step {
             Step::Key(key) => &value[key],
-            Step::Item { name } => items(value).find(|item| item["name"] == *name).unwrap_or(&Value::Null),
+            Step::Item { key, name } => items(value).find(|item| item[key] == *name).unwrap_or(&Value::Null),
         })
     }
 
@@ -63,8 +76,8 @@ impl Path {
             for step in &self.0 {
                 let below = match step {
                     Step::Key(key) => Some(fields.field(key)).filter(|below| below.exist()),
-                    Step::Item { name } => {
-                        fields.items().find(|(key, _)| key.is_of(&json!({"name": name}))).map(|it| it.1)
+                    Step::Item { key, name } => {
+                        fields.items().find(|(own, _)| own.is_of(&json!({key: name}))).map(|it| it.1)
                     }
                 };
                 // A value that counts as a whole has no record of its parts.
@@ -87,12 +100,14 @@ fn set(place: &mut Value, steps: &[Step], value: Value) {
     let Some((step, deeper)) = steps.split_first() else { return *place = value };
     let is_removal = deeper.is_empty() && value.is_null();
     match (step, &mut *place) {
-        (Step::Key(key), Value::Object(members)) if is_removal => _ = members.remove(key),
+        (Step::Key(key), Value::Object(members)) if is_removal => {
+            members.retain(|other, _| other != key && alias_of(key) != Some(other))
+        }
         (Step::Key(key), Value::Object(members)) => set(members.entry(key).or_insert(Value::Null), deeper, value),
-        (Step::Item { name }, Value::Array(items)) if is_removal => items.retain(|item| item["name"] != *name),
-        (Step::Item { name }, Value::Array(items)) => {
-            let position = items.iter().position(|item| item["name"] == *name).unwrap_or(items.len());
-            items.extend((position == items.len()).then(|| json!({"name": name})));
+        (Step::Item { key, name }, Value::Array(items)) if is_removal => items.retain(|item| item[key] != *name),
+        (Step::Item { key, name }, Value::Array(items)) => {
+            let position = items.iter().position(|item| item[key] == *name).unwrap_or(items.len());
+            items.extend((position == items.len()).then(|| json!({key: name})));
             set(&mut items[position], deeper, value);
         }
         (Step::Key(_), _) | (Step::Item { .. }, _) => {
@@ -120,20 +135,17 @@ impl Settings {
     /// Lists whose items all have names are merged. Any other list is one value.
     pub fn of(body: &Value) -> Self {
         fn collect(value: &Value, path: Path, all: &mut Vec<Setting>) {
-            let is_item = matches!(path.0.last(), Some(Step::Item { .. }));
-            match value {
-                Value::Object(members) if members.len() > usize::from(is_item) => {
-                    for (key, member) in members.iter().filter(|(key, _)| !is_item || *key != "name") {
+            let own_key = if let Some(Step::Item { key, .. }) = path.0.last() { Some(key) } else { None };
+            match (value, value.as_array().and_then(|list| item_key(list))) {
+                (Value::Object(members), _) if members.len() > usize::from(own_key.is_some()) => {
+                    for (key, member) in members.iter().filter(|(key, _)| own_key != Some(key)) {
                         collect(member, path.child(Step::Key(key.clone())), all);
                     }
                 }
-                Value::Array(items) if is_named(items) => {
+                (Value::Array(items), Some(key)) => {
                     for item in items {
-                        collect(
-                            item,
-                            path.child(Step::Item { name: item["name"].as_str().unwrap_or_default().into() }),
-                            all,
-                        );
+                        let name = item[key].as_str().unwrap_or_default().into();
+                        collect(item, path.child(Step::Item { key: key.into(), name }), all);
                     }
                 }
                 _ => all.push(Setting { path, value: value.clone() }),
@@ -150,6 +162,12 @@ impl Settings {
         });
         let content: Value = all.iter().map(|setting| json!([setting.path, setting.value])).collect();
         Self { all, digest: digest(&content, 16) }
+    }
+
+    /// A field that is set twice, by two items of the same name.
+    pub fn repeated(&self) -> Option<&Path> {
+        let mut seen = HashSet::new();
+        self.all.iter().map(|setting| &setting.path).find(|path| !seen.insert(path.to_string()))
     }
 
     pub fn apply_to(&self, object: &mut Value) {
@@ -202,6 +220,10 @@ fn in_shape_of(asked: &Value, stored: &Value) -> Value {
     }
 }
 
+fn is_as_added(added: &Value, now: &Value) -> bool {
+    literal_differences(added, now).is_empty()
+}
+
 /// What others have put into `now`, which a patch has added as `added`. Null if there is nothing.
 fn without(now: &Value, added: &Value) -> Value {
     let rest: Value = match (now, added) {
@@ -209,12 +231,22 @@ fn without(now: &Value, added: &Value) -> Value {
             let rest = now.iter().map(|(key, member)| (key.clone(), without(member, &added[key])));
             Value::Object(rest.filter(|(_, member)| !member.is_null()).collect())
         }
-        (Value::Array(now), Value::Array(added)) if is_named(added) => {
-            now.iter().filter(|item| added.iter().all(|own| own["name"] != item["name"])).cloned().collect()
+        (Value::Array(now), Value::Array(added)) if item_key(added).is_some() => {
+            now.iter().filter(|item| !added.iter().any(|own| is_as_added(own, item))).cloned().collect()
         }
         _ => return if now == added { Value::Null } else { now.clone() },
     };
     if rest == json!({}) || rest == json!([]) { Value::Null } else { rest }
+}
+
+/// The fields that the cluster has added because of the one at `path`, as it adds `rollingUpdate` beside its `type`.
+fn defaults_beside(path: &Path, before: &Value, after: &Value) -> Vec<Path> {
+    let parent = Path(path.0[..path.0.len().saturating_sub(1)].into());
+    if parent.0.first().is_none_or(|first| *first == Step::Key("metadata".into())) {
+        return Vec::new();
+    }
+    let keys = parent.get(after).as_object().into_iter().flat_map(|members| members.keys());
+    keys.map(|key| parent.child(Step::Key(key.clone()))).filter(|it| it != path && it.get(before).is_null()).collect()
 }
 
 impl Changes {
@@ -225,12 +257,16 @@ impl Changes {
             let stored = in_shape_of(value, path.get(after));
             let earlier = if value.is_object() { stored.clone() } else { path.get(before).clone() };
             changes.fields.push(Field { path: path.clone(), before: earlier, after: stored });
-            let mut containers =
-                (1..path.0.len() + usize::from(value.is_object())).map(|end| Path(path.0[..end].into()));
-            if let Some(path) = containers.find(|container| container.get(before).is_null())
-                && changes.added.iter().all(|added| added.path != path)
-            {
-                changes.added.push(Field { before: Value::Null, after: path.get(after).clone(), path });
+            let containers = (1..path.0.len() + usize::from(value.is_object())).map(|end| Path(path.0[..end].into()));
+            let new: Vec<_> = containers.filter(|container| container.get(before).is_null()).collect();
+            let added = match new.first() {
+                Some(outermost) => [outermost].into_iter().chain(new.iter().find(|it| it.is_item())).cloned().collect(),
+                None => defaults_beside(path, before, after),
+            };
+            for path in added {
+                if changes.added.iter().all(|added| added.path != path) {
+                    changes.added.push(Field { before: Value::Null, after: path.get(after).clone(), path });
+                }
             }
         }
         changes
@@ -241,17 +277,18 @@ impl Changes {
         self.fields.iter().filter(|field| !field.is_in(object)).map(|field| &field.path).collect()
     }
 
-    /// A field that someone else has changed since stays as it is.
+    /// A field that someone else has changed since stays as it is, and so does all of an added item that has one.
     pub fn undo(&self, object: &mut Value) {
+        let (own_items, taken_items): (Vec<_>, Vec<_>) =
+            self.added.iter().filter(|added| added.path.is_item()).partition(|item| item.is_in(object));
+        own_items.iter().for_each(|item| item.path.set(object, Value::Null));
         for field in self.fields.iter().filter(|field| field.before != field.after) {
-            if field.is_in(object) {
+            if field.is_in(object) && !taken_items.iter().any(|item| item.path.overlaps(&field.path)) {
                 field.path.set(object, field.before.clone());
             }
         }
-        for Field { path, after, .. } in &self.added {
-            // What is left of an item would not be valid.
-            let is_item = matches!(path.0.last(), Some(Step::Item { .. }));
-            path.set(object, if is_item { Value::Null } else { without(path.get(object), after) });
+        for Field { path, after, .. } in self.added.iter().filter(|added| !added.path.is_item()) {
+            path.set(object, without(path.get(object), after));
         }
     }
 }
@@ -262,6 +299,46 @@ mod tests {
 
     fn yaml(text: &str) -> Value {
         serde_norway::from_str(text).unwrap()
+    }
+
+    /// `server` stands for the cluster's defaults, and `owner` for a later edit.
+    fn undone(before: &str, patch: &str, server: fn(&mut Value), owner: fn(&mut Value)) -> Value {
+        let (settings, mut object) = (Settings::of(&yaml(patch)), yaml(before));
+        settings.apply_to(&mut object);
+        server(&mut object);
+        let changes = Changes::between(&settings, &yaml(before), &object);
+        owner(&mut object);
+        changes.undo(&mut object);
+        object
+    }
+
+    #[test]
+    fn an_added_item_that_its_owner_has_taken_over_stays_whole() {
+        let patch = "env: [{name: A, value: '1', more: x}]";
+        let take = |object: &mut Value| object["env"][0]["value"] = json!("2");
+        for before in ["{}", "env: []"] {
+            assert_eq!(undone(before, patch, |_| {}, take), yaml("env: [{name: A, value: '2', more: x}]"));
+        }
+    }
+
+    #[test]
+    fn undoing_removes_what_the_cluster_has_derived_from_a_field() {
+        let before = "spec: {strategy: {type: Recreate}}";
+        let default = |object: &mut Value| {
+            object["spec"]["strategy"]["rollingUpdate"] = json!({"maxSurge": 1});
+            object["spec"]["serviceAccount"] = json!("a");
+        };
+        let patch = "spec: {strategy: {type: RollingUpdate}, serviceAccountName: a}";
+        assert_eq!(undone(before, patch, default, |_| {}), yaml(before));
+    }
+
+    #[test]
+    fn mounts_are_merged_by_their_path_and_other_repeated_items_are_found() {
+        let mut object = yaml("mounts: [{name: v, mountPath: /data}]");
+        Settings::of(&yaml("mounts: [{name: v, mountPath: /a}, {name: v, mountPath: /b}]")).apply_to(&mut object);
+        assert_eq!(Vec::from_iter(items(&object["mounts"]).map(|it| &it["mountPath"])), ["/data", "/a", "/b"]);
+        let twice = Settings::of(&yaml("env: [{name: A, value: a}, {name: A, value: b}]"));
+        assert_eq!(twice.repeated().unwrap().to_string(), "/env/name=A/value");
     }
 
     #[test]

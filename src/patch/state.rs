@@ -23,7 +23,7 @@ attributes! {
         pub cluster_id: Text = schema::cluster_id(),
         pub yaml: Text = optional(
             "Parts of objects: the `apiVersion`, `kind` and `metadata.name` of each, and the fields to set. A list whose \
-             items all have a `name` is merged by that name, and any other list is replaced. `null` removes a field.",
+             items all have a `name` is merged by that name (volume mounts by `mountPath`), and any other list is replaced. `null` removes a field.",
         ),
         pub yaml_wo: Text = optional("More of the same. Use this text for secret values.").sensitive().write_only(),
         pub yaml_wo_version: Number = optional(
@@ -159,6 +159,8 @@ fn settings_of(declared: &Declared) -> Result<Settings, String> {
         Err(format!("`labels` or `annotations` of {object} has no value, which would remove them all; name each key"))
     } else if let Some(key) = body.as_object().and_then(|all| all.iter().find(|(_, it)| it.is_null()).map(|it| it.0)) {
         Err(format!("`{key}` of {object} has no value, which would remove all of it; check the indentation below it"))
+    } else if let Some(field) = settings.repeated() {
+        Err(format!("it sets {field} of {object} twice; keep one of the two items"))
     } else if settings.all.is_empty() {
         Err(format!("it sets no field of {object}; add one, or remove the object"))
     } else {

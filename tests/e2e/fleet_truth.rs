@@ -85,6 +85,12 @@ fn values_that_a_commit_removes_fail_the_apply_until_it_has_one() {
     scene.tf.plan().changed();
     scene.converge(at("v3"));
     assert_eq!(scene.kube().get("/api/v1/namespaces/default/configmaps/a").unwrap()["data"]["a"], "");
+
+    scene.apply(at("v1")).ok();
+    scene.kube().patch(&format!("{WORKSPACE}/gitrepos/site"), json!({"spec": {"revision": "v2"}}));
+    let bundle = || scene.kube().get(&format!("{WORKSPACE}/bundles/site-a")).unwrap();
+    scene.wait_until("Fleet to go first", || bundle()["spec"]["helm"]["values"].is_null());
+    scene.apply(at("v2")).fails_with(&["Old values are still in use"]);
 }
 
 #[test]
@@ -96,6 +102,10 @@ fn a_job_is_waited_for_and_one_that_fails_fails_the_apply_with_its_log() {
     scene.until_it_says(&apply, "waiting for its objects to be ready: Job default/web-job");
     scene.release_hold("job");
     apply.wait().fails_with(&["Rollout failed", "Job default/web-job", "no database", "delete the Job"]);
+
+    scene.kube().delete("/apis/batch/v1/namespaces/default/jobs/web-job?propagationPolicy=Background");
+    let unchanged = with_job(r#"image = "sandbox/crash", hold = "job", log = "no database""#);
+    scene.apply(unchanged).fails_with(&["Rollout failed", "no database"]);
 
     let mended = with_job(r#"image = "sandbox/exit""#);
     scene.apply(&mended).fails_with(&["field is immutable", "delete it on each cluster"]);
@@ -132,8 +142,22 @@ fn new_credentials_are_proved_before_the_old_ones_go() {
     scene.repo("stable").require_auth("robot", "next-password");
     scene.apply(config("next-password", 3, "wait = false")).ok();
     assert_eq!(secret_names(&scene).len(), 2);
+    scene.apply(config("wrong-password", 4, "")).fails_with(&["Fleet's credentials refused"]);
+    assert!(secret_names(&scene).contains(&working[0]));
     scene.converge(config("next-password", 3, ""));
     assert_eq!(secret_names(&scene), [helm_op(&scene).unwrap()["spec"]["helmSecretName"].clone()]);
+}
+
+#[test]
+fn adopting_a_release_keeps_a_claim_that_the_new_values_drop() {
+    let (scene, _fleet) = one_cluster(FleetVersion::V0_16);
+    scene.bind_all_claims();
+    let archive = scene.repo("stable").archive("store", "1.0.0");
+    assert!(scene.helm(&["install", "web", archive.to_str().unwrap(), "-n", "default"]).success);
+    let claim = || scene.kube().get("/api/v1/namespaces/default/persistentvolumeclaims/web-data");
+    scene.wait_until("a bound claim", || claim().unwrap()["status"]["phase"] == "Bound");
+    scene.apply(staged(&scene, "persistence = false", r#"chart_name = "store"; adopt_existing = true"#)).ok();
+    assert!(claim().unwrap()["metadata"]["deletionTimestamp"].is_null());
 }
 
 #[test]

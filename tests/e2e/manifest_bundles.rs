@@ -94,6 +94,8 @@ fn a_changed_job_runs_again_and_any_other_fixed_field_changes_nothing() {
         "Deployment shop/web",
         "spec.selector",
     ]);
+    let invalid_job = job("four", "").replace("Never", "Always") + &deployment("", "");
+    scene.apply(text("v: '3'", &invalid_job)).fails_with(&["Job shop/setup", "restartPolicy"]);
     assert_eq!([data(&scene, "a"), data(&scene, "b"), uid()], [json!({"v": "2"}), json!({"v": "2"}), third]);
 }
 

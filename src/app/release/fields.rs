@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::dropped::{DroppedField, Origin};
 use super::{Error, ReleaseHistory, ReleaseId, crds};
 use crate::helm::fields::{self, FieldPath};
-use crate::helm::manifest::{Declared, is_built_in};
+use crate::helm::manifest::{Declared, ObjectRef, is_built_in};
 use crate::rancher::action::Content;
 use crate::rancher::releases::Revision;
 use crate::rancher::{ApiError, ClusterApi, ErrorKind, Optional};
@@ -101,6 +101,18 @@ impl FieldCheck<'_> {
         missing.iter().for_each(|path| path.add_to_patch(&object.body, &mut patch));
         let patched =
             api.patch_object(&location, &patch).await.none_on(&[ErrorKind::Forbidden, ErrorKind::Rejected])?;
-        Ok(patched.map_or(missing, |patched| fields::missing(&object.body, &patched.json)))
+        let Some(patched) = patched else { return Ok(missing) };
+        let mut missing = fields::missing(&object.body, &patched.json);
+        if !missing.is_empty() {
+            // A webhook may remove a field that the cluster knows, as one written in Go removes `false`.
+            let (kind, plural) = (&object.reference, &location.collection.plural);
+            let crd = format!("{plural}.{}", kind.group());
+            let crd = ObjectRef::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", &crd);
+            let live = api.find(&crd, "").await.none_on(&[ErrorKind::Forbidden])?.flatten();
+            let live = Vec::from_iter(live.map(|live| Declared { reference: crd, body: live.json }));
+            let schema = crds::schema(&live, &kind.api_version, &kind.kind);
+            missing.retain(|path| !schema.is_some_and(|schema| path.is_in_schema(schema)));
+        }
+        Ok(missing)
     }
 }

@@ -13,7 +13,7 @@ use super::quotation::printable;
 use super::releases::Release;
 use super::rotation::{Rotation, secret_field, secret_of};
 use super::spec::{self, canonical};
-use super::uninstall::{Reason, until_uninstalled};
+use super::uninstall::{Reason, until_uninstalled, warn_of_unlisted_clusters};
 use super::wait::until_rolled_out;
 use super::{FleetSnapshot, JobState, RolloutHistory, StatusBeforeWrite, WantedSpec, edits, listing, values};
 use crate::helm::values::{KeyPath, Values};
@@ -43,6 +43,7 @@ pub struct FleetRequest {
     pub min_clusters: Option<i64>,
     pub permissions: Permissions,
     pub repairs: Repairs,
+    pub follows_failed_update: bool,
 }
 
 /// What a refresh or an earlier apply has found to be wrong on the clusters, although the spec is right.
@@ -168,6 +169,8 @@ impl HeldFleetObject {
     async fn wanted(&self, waiter: &Waiter, over: Option<&StoredFleetObject>) -> Result<WantedSpec, Failure> {
         let (FleetRequest { spec, repairs, .. }, live) = (&self.request, over.map(|stored| &stored.fleet_object));
         let existing = self.check_releases(waiter, live, None).await?;
+        let taken_over = existing.iter().map(|existing| existing.release.clone()).collect();
+        guard::protect(waiter, taken_over, self.request.permissions.policy).await?;
         let has_old_values = !repairs.old_values.is_empty() || existing.iter().any(|release| release.has_values);
         let resets_values = self.id.kind == FleetKind::HelmOp
             && (live.is_some_and(|live| values::are_dropped(&live.spec, spec))
@@ -181,8 +184,17 @@ impl HeldFleetObject {
             kind: self.id.kind,
             spec: if resets_values { values::with_reset(spec) } else { spec },
             write_id: passes_labels_on(waiter, self.id.kind).await?.then(|| self.write_id.clone()),
-            needs_helm: repairs.are_needed() || (has_new_credentials && self.id.kind == FleetKind::HelmOp),
+            needs_helm: repairs.are_needed()
+                || live.is_some_and(|live| self.retries_jobs(live))
+                || (has_new_credentials && self.id.kind == FleetKind::HelmOp),
         })
+    }
+
+    /// A Job that has failed an earlier apply may have been deleted since, and only Helm creates it again.
+    fn retries_jobs(&self, live: &FleetObject) -> bool {
+        let holders = Holders::from_annotations(&live.metadata.annotations);
+        let follows_failed_create = holders.has_creator() && !holders.has_confirmed_resource();
+        (self.request.follows_failed_update || follows_failed_create) && live.status.jobs().next().is_some()
     }
 
     /// Looks at the rollout, and prepares the clusters if `wanted` is to be written over it.
@@ -198,8 +210,7 @@ impl HeldFleetObject {
         };
         let snapshot = self.until(waiter, read).await?;
         let before = StatusBeforeWrite::of(&snapshot);
-        let with_values = snapshot.bundles.iter().filter(|bundle| values::are_anywhere_in(&bundle.spec.options));
-        lock(&self.progress).with_values.extend(with_values.map(|bundle| bundle.metadata.name.clone()));
+        lock(&self.progress).with_values.extend(values::bundles_with(&snapshot));
         if wanted.change(Some(live), &before).is_some() {
             guard::protect_from_upgrades(waiter, &snapshot, self.request.permissions.policy).await?;
             edits::prepare(waiter, &snapshot).await?;
@@ -389,7 +400,7 @@ impl Held for HeldFleetObject {
     ) -> Result<Written, Failure> {
         self.request.permissions.check_claims(waiter, fleet_object, None).await?;
         let read = || async { Ok(FleetSnapshot::read_bundles(waiter.api(), fleet_object.clone()).await?) };
-        let releases = Release::all(waiter, &self.until(waiter, read).await?).await?.unwrap_or_default();
+        let releases = Release::all(waiter, &self.until(waiter, read).await?).await?;
         if stored(fleet_object).delete(waiter).await? == Written::Outdated {
             return Ok(Written::Outdated);
         }
@@ -403,6 +414,10 @@ impl Held for HeldFleetObject {
             }
         };
         waiter.until(format!("the deletion of the {}", self.id), is_gone).await?;
-        until_uninstalled(waiter, &self.id, releases, Reason::Deletion).await.map(|()| Written::Done)
+        match releases {
+            Some(releases) => until_uninstalled(waiter, &self.id, releases, Reason::Deletion).await?,
+            None => warn_of_unlisted_clusters(waiter, &self.id),
+        }
+        Ok(Written::Done)
     }
 }

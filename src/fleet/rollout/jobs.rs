@@ -26,7 +26,12 @@ struct ClusterJobs<'a> {
 
 /// Returns when every Job has completed, with a warning for those that cannot be seen.
 pub async fn until_completed(waiter: &Waiter, snapshot: &FleetSnapshot) -> Result<(), Failure> {
-    let releases = Release::all(waiter, snapshot).await?.unwrap_or_default();
+    let Some(releases) = Release::all(waiter, snapshot).await? else {
+        if snapshot.fleet_object.status.jobs().next().is_some() {
+            warn_of_unseen(waiter, snapshot, "all, since the token may not list the workspace's clusters");
+        }
+        return Ok(());
+    };
     let mut clusters = BTreeMap::new();
     for of_bundle in releases.chunk_by(|one, next| one.bundle == next.bundle) {
         // The list in Fleet's status can be some seconds behind the rollout.
@@ -50,15 +55,19 @@ pub async fn until_completed(waiter: &Waiter, snapshot: &FleetSnapshot) -> Resul
     let unseen = away.iter().map(|cluster| cluster.release.cluster.as_str()).chain(results.into_iter().flatten());
     let unseen = listing(unseen.collect::<BTreeSet<_>>());
     if !unseen.is_empty() {
-        let detail = format!(
-            "The {} has Jobs, and Fleet does not wait for a Job to end. The provider could not see their results on these \
-             clusters: {unseen}.\n\nThe cluster is offline, the token may not read Jobs there, or the Job has removed \
-             itself. To have Fleet's agents wait, set Fleet's options `helm.waitForJobs` and `helm.timeoutSeconds`.",
-            snapshot.fleet_object.id()
-        );
-        waiter.warn(Message::new(headline!("Result of a Job is not known"), detail));
+        warn_of_unseen(waiter, snapshot, &unseen);
     }
     Ok(())
+}
+
+fn warn_of_unseen(waiter: &Waiter, snapshot: &FleetSnapshot, clusters: &str) {
+    let detail = format!(
+        "The {} has Jobs, and Fleet does not wait for a Job to end. The provider could not see their results on these \
+         clusters: {clusters}.\n\nThe cluster is offline, the token may not read Jobs there, or the Job has removed \
+         itself. To have Fleet's agents wait, set Fleet's options `helm.waitForJobs` and `helm.timeoutSeconds`.",
+        snapshot.fleet_object.id()
+    );
+    waiter.warn(Message::new(headline!("Result of a Job is not known"), detail));
 }
 
 async fn jobs_in_record(waiter: &Waiter, of_bundle: &[Release]) -> Result<Vec<ObjectRef>, Failure> {

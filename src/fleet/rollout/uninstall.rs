@@ -54,12 +54,20 @@ pub async fn until_uninstalled(
     let lines = lines.iter().filter(|(clusters, _)| !clusters.is_empty());
     let lines: String = lines.map(|(clusters, why)| format!("{why}: {clusters}. ")).collect();
     if !lines.is_empty() {
-        let detail = format!(
-            "Fleet has withdrawn releases of the {id}. {lines}Each agent uninstalls when it is in contact with Fleet."
-        );
-        waiter.warn(Message::new(headline!("Clusters may not have uninstalled yet"), detail));
+        warn(waiter, id, &lines);
     }
     Ok(())
+}
+
+pub fn warn_of_unlisted_clusters(waiter: &Waiter, id: &FleetId) {
+    warn(waiter, id, "The token may not list the workspace's clusters, so the provider could not look at them. ");
+}
+
+fn warn(waiter: &Waiter, id: &FleetId, why: &str) {
+    let detail = format!(
+        "Fleet has withdrawn releases of the {id}. {why}Each agent uninstalls when it is in contact with Fleet."
+    );
+    waiter.warn(Message::new(headline!("Clusters may not have uninstalled yet"), detail));
 }
 
 impl Uninstall<'_> {

@@ -63,6 +63,11 @@ pub fn bundles_without(snapshot: &FleetSnapshot, names: &BTreeSet<String>) -> BT
     bare.map(|bundle| bundle.metadata.name.clone()).filter(|name| names.contains(name)).collect()
 }
 
+pub fn bundles_with(snapshot: &FleetSnapshot) -> BTreeSet<String> {
+    let with_values = snapshot.bundles.iter().filter(|bundle| are_anywhere_in(&bundle.spec.options));
+    with_values.map(|bundle| bundle.metadata.name.clone()).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -142,6 +142,18 @@ impl<'a> Comparison<'a> {
         Ok(Rehearsal { fields: wanted.without_ignored(fields), refusal })
     }
 
+    /// Fails if the cluster would refuse to create the object again, once the one at `at` has gone.
+    pub async fn rehearse_creation(self, declared: &Declared, at: &ObjectPath) -> Result<(), ApiError> {
+        let at = ObjectPath { name: "rancherapps-dry-run".to_owned(), ..at.clone() };
+        let mut body = compare::normalise(declared, &at.collection.namespace);
+        body["metadata"]["name"] = at.name.as_str().into();
+        match (ObjectWrite { dry_run: true, ..self.creation(&at, &body) }).send().await {
+            // The old object still counts against a quota.
+            Err(error) if error.kind == ErrorKind::Forbidden => Ok(()),
+            result => result.map(drop),
+        }
+    }
+
     async fn is_autoscaled(self, location: &ObjectPath, targets: &ScaleTargets) -> Result<bool, ApiError> {
         let namespace = &location.collection.namespace;
         let list = || async {

@@ -45,6 +45,11 @@ impl Place<'_> {
     }
 }
 
+/// The old name of a field. Kubernetes fills it in, and restores the field from it.
+pub fn alias_of(name: &str) -> Option<&'static str> {
+    (name == "serviceAccountName").then_some("serviceAccount")
+}
+
 pub fn merge(text: &Value, live: &Value, before: Option<&Outline>, managers: &Managers) -> Merged {
     let mut merged = Merged { object: Value::Null, removed: Vec::new(), is_beyond_apply: false };
     merged.object = merged.value(text, live, Place { before, ours: managers.ours(), theirs: managers.theirs() }, "");
@@ -82,6 +87,10 @@ impl Merged {
                 }
                 _ => self.remove(place, field),
             }
+        }
+        let gone = live.keys().filter(|name| !merged.contains_key(*name) && text.get(*name).is_none_or(Value::is_null));
+        for alias in Vec::from_iter(gone.filter_map(|name| alias_of(name))) {
+            self.is_beyond_apply |= merged.remove(alias).is_some();
         }
         for (name, value) in text.iter().filter(|(_, value)| !value.is_null()) {
             let live = live.get(name).unwrap_or(&Value::Null);
@@ -160,6 +169,13 @@ mod tests {
         assert!(result.is_beyond_apply);
         assert!(!merged("{a: 1}", "{}", "{a: 1}", ["{'f:a': {}}", "{'f:b': {}}"]).is_beyond_apply);
         assert!(merged("{a: 1}", "{}", "{a: 1}", ["{'f:a': {}}", "{'f:a': {}}"]).is_beyond_apply);
+    }
+
+    #[test]
+    fn a_service_account_goes_under_both_its_names() {
+        let live = "{serviceAccountName: a, serviceAccount: a}";
+        let result = merged("{serviceAccountName: a}", "{}", live, ["{'f:serviceAccountName': {}}", "{}"]);
+        assert_eq!((result.object, result.is_beyond_apply), (yaml("{}"), true));
     }
 
     #[test]

@@ -6,19 +6,32 @@ use serde_json::Value;
 
 const FAULTS: [&str; 4] = [": Forbidden", ": Duplicate value", ": Invalid value", ": Required value"];
 
+/// Two values that are compared do not exclude each other. Someone has to choose another value.
+const BOUNDS: [&str; 2] = ["must be less than", "must be greater than"];
+
 /// Takes one obstacle out of `object`, and never anything of `text`. Tells whether it found one.
 pub fn remove_one(object: &mut Value, text: &Value, refusal: &str) -> bool {
     let mut ends: Vec<_> = FAULTS.iter().flat_map(|fault| refusal.match_indices(fault)).map(|(end, _)| end).collect();
     ends.sort_unstable();
-    ends.into_iter().any(|end| {
+    let next_ends = ends.iter().skip(1).copied().chain([refusal.len()]);
+    ends.iter().zip(next_ends).any(|(&end, next_end)| {
         let field = refusal[..end].rsplit(' ').next().unwrap_or_default();
         let keys: Vec<_> = field.split(['.', '[', ']']).filter(|key| !key.is_empty()).collect();
-        remove_at(object, text, &keys, "")
+        let reason = &refusal[end..next_end];
+        // The path of the next fault stands before its end.
+        let reason = reason.rsplit_once(", ").filter(|_| next_end < refusal.len()).map_or(reason, |it| it.0);
+        !BOUNDS.iter().any(|bound| reason.contains(bound)) && remove_at(object, text, &keys, reason)
     })
 }
 
-/// `name` is the key under which `object` stands.
-fn remove_at(object: &mut Value, text: &Value, keys: &[&str], name: &str) -> bool {
+/// Whether `reason` says that the refused field excludes `key`, which stands beside it.
+fn excludes(reason: &str, key: &str, value: &Value) -> bool {
+    let is_named = reason.split(|letter: char| !letter.is_alphanumeric()).any(|word| word == key);
+    let is_one_of_several = reason.contains("more than 1") || reason.contains("more than one");
+    if is_one_of_several { value.is_object() } else { is_named && !value.is_array() && !reason.contains("immutable") }
+}
+
+fn remove_at(object: &mut Value, text: &Value, keys: &[&str], reason: &str) -> bool {
     match (object, keys) {
         (_, []) => false,
         (_, _) if text.is_null() => false,
@@ -26,15 +39,12 @@ fn remove_at(object: &mut Value, text: &Value, keys: &[&str], name: &str) -> boo
             if text[refused].is_null() {
                 return members.remove(*refused).is_some();
             }
-            // The text's own field is refused because of one beside it. A `spec` has too many that are not at fault.
             let count = members.len();
-            members.retain(|key, value| {
-                !text[key].is_null() || value.is_array() || ["", "spec", "metadata"].contains(&name)
-            });
+            members.retain(|key, value| !text[key].is_null() || !excludes(reason, key, value));
             members.len() < count
         }
         (Value::Object(members), [key, deeper @ ..]) => {
-            members.get_mut(*key).is_some_and(|member| remove_at(member, &text[key], deeper, key))
+            members.get_mut(*key).is_some_and(|member| remove_at(member, &text[key], deeper, reason))
         }
         (Value::Array(items), [index, deeper @ ..]) => {
             let Some(index) = index.parse().ok().filter(|index| *index < items.len()) else { return false };
@@ -44,7 +54,7 @@ fn remove_at(object: &mut Value, text: &Value, keys: &[&str], name: &str) -> boo
                 return true;
             }
             let own = counterpart(&items[index], text);
-            remove_at(&mut items[index], own, deeper, name)
+            remove_at(&mut items[index], own, deeper, reason)
         }
         _ => false,
     }
@@ -82,7 +92,7 @@ mod tests {
             (
                 "env: [{name: A, from: {}}]",
                 "env: [{name: B, value: b}, {name: A, from: {}, value: a}]",
-                "env[1].from: Invalid value: \"\"",
+                "env[1].from: Invalid value: \"\": may not be specified when `value` is not empty",
                 "env: [{name: B, value: b}, {name: A, from: {}}]",
             ),
             (
@@ -96,6 +106,18 @@ mod tests {
                 "ports: [{port: 2}, {port: 1}]",
                 "ports[0].name: Required value",
                 "ports: [{port: 1}]",
+            ),
+            (
+                "probe: {tcp: {}}",
+                "probe: {tcp: {}, http: {}, delay: 5}",
+                "probe.tcp: Forbidden: may not specify more than 1 handler type",
+                "probe: {tcp: {}, delay: 5}",
+            ),
+            (
+                "r: {requests: {m: 2}}",
+                "r: {requests: {m: 2}, limits: {m: 1}}",
+                "r.requests: Invalid value: \"2\": must be less than or equal to m limit of 1",
+                "r: {requests: {m: 2}, limits: {m: 1}}",
             ),
             ("spec: {a: 1}", "spec: {a: 1, replicas: 5}", "spec.a: Invalid value: 1", "spec: {a: 1, replicas: 5}"),
         ];

@@ -45,17 +45,20 @@ impl Outline {
         Self::Digest(digest(value, 10))
     }
 
-    /// For a text of which only the names of some fields are known.
-    pub fn of_pointers(pointers: &[String]) -> Self {
-        fn add(members: &mut BTreeMap<String, Outline>, keys: &[String]) {
+    /// Stands for a value that may have been anything.
+    pub const UNKNOWN: Self = Self::Digest(String::new());
+
+    /// For a text of which only the names of some fields are known. Each gets the value `leaf`.
+    pub fn of_pointers(pointers: &[String], leaf: &Self) -> Self {
+        fn add(members: &mut BTreeMap<String, Outline>, keys: &[String], leaf: &Outline) {
             let Some((key, deeper)) = keys.split_first() else { return };
-            let empty = if deeper.is_empty() { Outline::Digest(String::new()) } else { Outline::Map(BTreeMap::new()) };
+            let empty = if deeper.is_empty() { leaf.clone() } else { Outline::Map(BTreeMap::new()) };
             if let Outline::Map(below) = members.entry(key.clone()).or_insert(empty) {
-                add(below, deeper);
+                add(below, deeper, leaf);
             }
         }
         let mut members = BTreeMap::new();
-        pointers.iter().for_each(|field| add(&mut members, &pointer::keys(field)));
+        pointers.iter().for_each(|field| add(&mut members, &pointer::keys(field), leaf));
         Self::Map(members)
     }
 
@@ -124,6 +127,8 @@ mod tests {
         let now = json!({"a": "first", "b": [{"c": 2}], "d": [1, 2], "new": 1, "hidden": "any"});
         let outline: Outline = serde_json::from_str(&stored).unwrap();
         assert_eq!(outline.changed_fields(&now), ["/b/0/c", "/d", "/new", "/gone"]);
-        assert!(!Outline::of_pointers(&["/a/b~1c".to_owned()]).at("/a/b~1c").unwrap().holds(&json!("")));
+        assert!(
+            !Outline::of_pointers(&["/a/b~1c".to_owned()], &Outline::UNKNOWN).at("/a/b~1c").unwrap().holds(&json!(""))
+        );
     }
 }

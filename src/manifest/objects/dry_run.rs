@@ -90,6 +90,7 @@ impl DryRun<'_> {
         let rehearsal = comparison.rehearse(&wanted, &location, &live).await?;
         let Some(other_owner) = other_owner else {
             if runs_again(&live, &standing.holders, self.holder, &rehearsal.fields) {
+                comparison.rehearse_creation(now, &location).await?;
                 return Ok(Some(Finding::RunsAgain(location.reference())));
             }
             return rehearsal.refusal.map_or(Ok(None), Err);

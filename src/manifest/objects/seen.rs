@@ -86,7 +86,11 @@ impl Seen {
         {
             fields.extend(comparison.surplus(&wanted, live));
         }
-        self.runs_again = !is_unchanged && runs_again(live, holders, me, &fields);
+        let runs_again = !is_unchanged && runs_again(live, holders, me, &fields);
+        if runs_again {
+            comparison.rehearse_creation(member.declared, location).await?;
+        }
+        self.runs_again = runs_again;
         // The manifest's CRD may be about to lift the rule.
         let is_final = !self.runs_again && !context.provided.has_kind_of(object);
         self.refusal = refusal.filter(|refusal| is_final && refusal.is_about_immutable_field());
