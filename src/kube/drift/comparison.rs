@@ -15,7 +15,7 @@ pub struct IgnoreRule {
 }
 
 impl IgnoreRule {
-    fn matches(&self, object: &ObjectRef) -> bool {
+    pub(super) fn matches(&self, object: &ObjectRef) -> bool {
         self.kind.eq_ignore_ascii_case(&object.kind) && self.name.as_ref().is_none_or(|name| *name == object.name)
     }
 }
