@@ -11,5 +11,6 @@ pub mod namespaces;
 mod pod_spec;
 pub mod pointer;
 pub mod prerequisites;
+pub mod unknown_kind;
 pub mod wait;
 pub mod write;

@@ -22,7 +22,8 @@ const KUSTOMIZE_TIME: Duration = Duration::from_secs(120);
 pub enum Error {
     #[error(
         "{0:?} cannot be read: {1}. A relative path starts at the folder in which Terraform runs, so write \
-         \"${{path.module}}/NAME\" in a module. If this run creates the text, pass that in `yaml`"
+         \"${{path.module}}/NAME\" in a module. If this run creates the text, pass that in `yaml`. To destroy \
+         without the files, add `-refresh=false`"
     )]
     Unreadable(PathBuf, io::Error),
     #[error("{0:?} is an address. Download the file, so that you apply what you have reviewed")]
@@ -129,13 +130,13 @@ fn error_in(stderr: &str) -> String {
     )
 }
 
-/// The object with a null for each value of a Secret, since even a digest would help to guess it.
+/// The object with a null for each value of a Secret that is not empty, since even a digest would help to guess it.
 fn without_secrets(declared: &Declared) -> Value {
     let mut body = compare::normalise(declared, "");
     for field in ["/data", "/metadata/annotations"].into_iter().filter(|_| declared.reference.is("", "Secret")) {
         let values =
             body.pointer_mut(field).and_then(Value::as_object_mut).into_iter().flat_map(|map| map.values_mut());
-        values.for_each(|value| *value = Value::Null);
+        values.filter(|value| **value != "").for_each(|value| *value = Value::Null);
     }
     body
 }
@@ -176,5 +177,7 @@ mod tests {
     fn nothing_that_is_stored_depends_on_the_data_of_a_secret() {
         let [one, other] = ["one", "other"].map(|value| documents::read(&secret("a", value)).unwrap().remove(0));
         assert_eq!((digest(&one), outline(&one)), (digest(&other), outline(&other)));
+        let emptied = documents::read(&secret("a", "''")).unwrap().remove(0);
+        assert!(digest(&emptied) != digest(&one) && !outline(&one).at("/data/key").unwrap().holds(&"".into()));
     }
 }

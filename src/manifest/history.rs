@@ -77,7 +77,7 @@ impl<'a> ManifestHistory<'a> {
         match text {
             Some(text) => self.is_yaml_the_users.then(|| Outline::of(&compare::normalise(text, ""))),
             None if *is_write_only => {
-                let leaf = if self.has_new_version { Outline::UNKNOWN } else { Outline::Withheld };
+                let leaf = if self.has_new_version { Outline::UNKNOWN } else { Outline::Unchanged };
                 Some(Outline::of_pointers(self.private.applied_fields.get(name).map_or(&[], |it| it), &leaf))
             }
             None => self.private.outlines.get(name).cloned(),

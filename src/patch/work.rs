@@ -8,7 +8,9 @@ use serde_json::Value;
 use super::fields::{Changes, Path, Settings};
 use super::record::{self, FIELD_MANAGER, Record, Standing};
 use crate::helm::manifest::ObjectRef;
+use crate::kube::drift::first_fields;
 use crate::kube::fetch;
+use crate::kube::unknown_kind::UnknownKind;
 use crate::kube::write::merge::{conditional_patch, difference};
 use crate::plugin::{Headline, Message, Reportable, headline};
 use crate::rancher::objects::{AnyObject, ObjectPath, PlainWrite};
@@ -31,8 +33,18 @@ pub enum Error {
          the resource, add a `moved` block. If the other patch no longer exists, set `adopt_existing = true`."
     )]
     Clash { object: ObjectRef, field: Path },
-    #[error("The cluster refused the patch of {object}: {reason}")]
+    #[error("The cluster refused the patch of {object}: {reason}{}", advice(reason))]
     Refused { object: ObjectRef, reason: String },
+}
+
+fn advice(refusal: &str) -> &'static str {
+    if refusal.contains("]") && refusal.contains(": Required value") {
+        "\n\nAn item whose `name` the object does not have is added as a new one. Check the names in `yaml`."
+    } else if refusal.contains("may not be specified when") || refusal.contains("may not specify more than") {
+        "\n\nThe object has a field that excludes the new one. Remove it in the same patch, as in `value: null`."
+    } else {
+        ""
+    }
 }
 
 impl Cause for Error {}
@@ -237,6 +249,12 @@ impl Reconcile for Work<'_> {
     async fn observe(&mut self, waiter: &Waiter) -> Result<Option<Seen>, Failure> {
         let observe = || async {
             let seen = advising_on_rights(self.look(waiter.api()).await, RIGHTS_ADVICE)?;
+            if seen.is_none() && self.goal.is_some() && waiter.api().locate(self.object, "").await?.is_none() {
+                let unknown = UnknownKind::of(waiter.api(), self.object).await?;
+                if unknown.is_final {
+                    return unknown.pending().not_ready();
+                }
+            }
             let why = "it does not exist";
             match seen {
                 None if self.goal.is_some() && waiter.policy.budget.explicit => Pending::expected(why).not_ready(),
@@ -280,6 +298,16 @@ impl Reconcile for Work<'_> {
                 "This patch has taken the fields of {object} from another one. If that still exists, remove it."
             );
             waiter.warn(Message::new(headline!("Patch taken over"), detail));
+        }
+        let changes = seen.own.iter().flat_map(|own| &own.changes);
+        let left = Vec::from_iter(changes.flat_map(|changes| changes.lost(&seen.live.json)).map(Path::to_string));
+        if self.goal.is_none() && written == Written::Done && !left.is_empty() {
+            let detail = format!(
+                "Someone has changed these fields of {object} since the patch set them: {}.\n\nThey stay as they are, \
+                 and so does the whole of a list item that the patch added and that has one of them.",
+                first_fields(&left).join(", ")
+            );
+            waiter.warn(Message::new(headline!("Changed fields were not put back"), detail));
         }
         if seen.own.as_ref().is_some_and(|own| own.changes.is_none()) {
             let detail = format!(

@@ -41,9 +41,10 @@ fn it_waits_follows_the_owner_and_puts_back_what_was_there() {
     scene.apply(config("a: ours")).ok();
     scene.kube().delete(&path("dns"));
     create(&scene, json!({"a": "3"}));
-    scene.converge(config("a: ours")).says(&["probably replaced"]);
-    scene.tf.destroy().ok();
-    assert_eq!(data(&scene, "dns"), json!({"a": "3"}));
+    scene.converge(config("a: ours, b: ours")).says(&["probably replaced"]);
+    scene.kube().patch(&path("dns"), json!({"data": {"b": "edited"}}));
+    scene.tf.destroy().ok().says(&["Changed fields were not put back", "/data/b"]);
+    assert_eq!(data(&scene, "dns"), json!({"a": "3", "b": "edited"}));
     assert_eq!(scene.count("DELETE", "") + scene.count("POST", "configmaps"), 0);
 }
 
@@ -62,6 +63,7 @@ fn items_of_lists_are_merged_by_name() {
     scene
         .apply(patch("main", &text.replace("tolerations", "toleration"), ""))
         .fails_with(&["Object not patched", "toleration"]);
+    scene.apply(patch("main", &text.replace("Deployment", "deployment"), "")).fails_with(&["Did you mean Deployment?"]);
     scene.converge(patch("main", text, ""));
     let containers = scene.kube().get(WEB_PATH).unwrap()["spec"]["template"]["spec"]["containers"].take();
     assert_eq!((containers[0]["env"].as_array().unwrap().len(), &containers[1]["name"]), (2, &json!("side")));

@@ -23,6 +23,8 @@ pub enum Problem {
     BadMerge,
     #[error("the value does not fit its `!!` tag")]
     BadTag,
+    #[error("YAML reads a word that starts with `!` as a tag, which leaves the value empty; put it in quotes")]
+    OnlyATag,
     #[error("this line has a no-break space (U+00A0), as text that is copied from a web page can; use a plain space")]
     NoBreakSpace,
     #[error("the aliases (`*NAME`) would make the document over a hundred times larger; use fewer aliases in anchors")]

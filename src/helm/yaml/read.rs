@@ -267,6 +267,9 @@ impl Builder {
         self.spend(weight, 0)?;
         let core_tag = tag.and_then(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:"));
         let decoded;
+        if plain && tag.is_some() && core_tag.is_none() && text.is_empty() {
+            return Err(Problem::OnlyATag);
+        }
         let (meaning, text) = match (core_tag.as_deref(), scalar::resolve(text)) {
             (None, meaning) if plain && tag.is_none() => (meaning, text),
             (Some("null"), meaning @ Plain::Null)
@@ -357,6 +360,7 @@ mod tests {
     #[test]
     fn limits_hold() {
         assert_eq!(refusal(&format!("a: {}{}", "[".repeat(64), "]".repeat(64))).2, Problem::TooDeep(64));
+        assert_eq!(refusal("password: !Xy7pass").2, Problem::OnlyATag);
         assert_eq!(refusal(&format!("a: {}", "[".repeat(100_000))).2, Problem::TooDeep(64));
         assert_eq!(refusal(&format!("a: {}", "x".repeat(MAX_VALUES_BYTES))).2, Problem::TooLarge(MAX_VALUES_BYTES));
         let bomb: String = (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(9))).collect();

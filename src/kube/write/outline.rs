@@ -14,8 +14,11 @@ const SCHEMA: &str = "openAPIV3Schema";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Outline {
-    /// A secret value. It is taken to be the same as any other.
+    /// A secret value that is not empty. It is taken to be the same as any other such value.
     Withheld,
+    /// A value that is known to be as it was.
+    #[serde(skip)]
+    Unchanged,
     /// Of a value. The empty one differs from that of any value.
     Digest(String),
     List(Vec<Outline>),
@@ -66,7 +69,7 @@ impl Outline {
         match self {
             Self::Map(members) => members.get(key),
             Self::List(items) => items.get(key.parse::<usize>().ok()?),
-            Self::Withheld | Self::Digest(_) => None,
+            Self::Withheld | Self::Unchanged | Self::Digest(_) => None,
         }
     }
 
@@ -91,7 +94,8 @@ impl Outline {
 
     fn walk(&self, now: &Value, field: &str, found: &mut Vec<String>) {
         match (self, now) {
-            (Self::Withheld, _) => {}
+            (Self::Unchanged, _) => {}
+            (Self::Withheld, _) if *now != "" => {}
             (Self::Digest(_), _) if *self == Self::of_value(now) => {}
             (Self::List(before), Value::Array(items)) if before.len() == items.len() => {
                 for (index, (before, item)) in before.iter().zip(items).enumerate() {

@@ -5,12 +5,12 @@
 
 use futures::future::try_join_all;
 
-use super::kinds::UnknownKind;
 use super::seen::{PROVES_NOTHING, runs_again};
 use super::{Error, ManifestObject, Provided, TextChange, subject};
 use crate::helm::manifest::ObjectRef;
 use crate::kube::drift::{Comparison, Revision, ScaleTargets, compare, first_fields};
 use crate::kube::fetch::{Lookup, fetch};
+use crate::kube::unknown_kind::UnknownKind;
 use crate::kube::write::ObjectWrite;
 use crate::ownership::{Claim, Decision, Intent, Live, OtherOwner, Refusal, decide};
 use crate::rancher::ApiError;

@@ -5,7 +5,6 @@ mod context;
 pub mod delete;
 pub mod dry_run;
 mod error;
-mod kinds;
 mod member;
 mod needs;
 mod object;

@@ -7,13 +7,13 @@ use serde_json::json;
 use tokio::sync::Notify;
 
 use super::context::Context;
-use super::kinds::UnknownKind;
 use super::seen::Seen;
 use super::{ManifestObject, subject, takeover};
 use crate::helm::manifest::ObjectRef;
 use crate::kube::drift::{RELEASE_NAME, compare, first_fields};
 use crate::kube::namespaces;
 use crate::kube::prerequisites::WAIT_FOR_ADVICE;
+use crate::kube::unknown_kind::UnknownKind;
 use crate::kube::write::ObjectWrite;
 use crate::ownership::held::{Found, Held};
 use crate::ownership::requests::{FINALIZER_ADVICE, StoredObject, why_it_lingers};
