@@ -3,7 +3,7 @@
 use tf_provider::Diagnostics;
 
 use super::rollout::guard::{self, Danger};
-use super::rollout::held::Permissions;
+use super::rollout::request::Permissions;
 use super::rollout::targets::Targets;
 use super::rollout::workspace::{TargetChange, Workspace};
 use super::rollout::{listing, spec};
@@ -77,7 +77,7 @@ pub async fn warn_of_changes<S: Source>(
         diags.warn(headline!("Paths may change").on("paths"), detail);
     } else if let Some(removed) = Some(listing(guard::removed_paths(&before, &after))).filter(|it| !it.is_empty()) {
         let detail = format!(
-            "The {id} no longer lists {removed}. On every cluster, Fleet {effect}, unless a new path covers the same \
+            "The {id} no longer lists {removed}. Every cluster is affected: Fleet {effect}, unless a new path covers the same \
              folders.\n\nCheck the spelling of the new paths: Fleet removes the old ones before it finds out that a new \
              one does not exist."
         );

@@ -6,11 +6,11 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::rollout::guard::Existing;
-use super::rollout::held::Repairs;
 use super::rollout::releases::Release;
+use super::rollout::request::Repairs;
 use super::rollout::{FleetSnapshot, describe_objects, listing, spec, values};
 use crate::plugin::{Message, headline, list};
-use crate::rancher::fleet::FleetKind;
+use crate::rancher::fleet::{ClusterState, FleetKind};
 use crate::wait::{Failure, Waiter};
 
 /// What was last seen of a rollout that was in order.
@@ -48,6 +48,7 @@ impl Baseline {
         repairs: &mut Repairs,
     ) -> Result<Option<Message>, Failure> {
         let (mut lines, had_values) = (self.losses(snapshot), &repairs.old_values | &self.with_values);
+        lines.extend(upgrades_by_hand(waiter, snapshot).await?);
         repairs.needs_helm = !lines.is_empty();
         if !repairs.needs_helm && snapshot.lag().is_none() {
             *self = Self { generation: self.generation, ..Self::of(snapshot) };
@@ -108,6 +109,19 @@ impl Baseline {
         }
         Ok(found)
     }
+}
+
+/// Fleet calls such a cluster `Modified`, as it does one on which a controller has filled in a field.
+async fn upgrades_by_hand(waiter: &Waiter, snapshot: &FleetSnapshot) -> Result<Vec<String>, Failure> {
+    let modified = snapshot.reports().filter(|report| report.state == ClusterState::Modified);
+    let modified: BTreeSet<_> = modified.map(|report| report.cluster().to_owned()).collect();
+    if modified.is_empty() || spec::field(&snapshot.fleet_object.spec, "paused") == true {
+        return Ok(Vec::new());
+    }
+    let mut releases = Release::all(waiter, snapshot).await?.unwrap_or_default();
+    releases.retain(|release| modified.contains(&release.fleet_cluster));
+    let foreign = Existing::among(waiter, releases).await?.into_iter().filter(Existing::is_foreign);
+    Ok(foreign.map(|it| format!("Someone has upgraded the release {} without Fleet.", it.release)).collect())
 }
 
 fn bundle_names(snapshot: &FleetSnapshot) -> BTreeSet<String> {

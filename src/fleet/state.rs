@@ -6,7 +6,7 @@ use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
 use super::losses::Baseline;
-use super::rollout::held::{FleetRequest, Permissions, Repairs};
+use super::rollout::request::{FleetRequest, Permissions, Repairs};
 use super::rollout::rotation::secret_field;
 use super::rollout::spec::{self, FORCE, canonical};
 use super::rollout::{Counts, FleetSnapshot};

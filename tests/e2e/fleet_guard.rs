@@ -21,6 +21,7 @@ fn a_claim_is_uninstalled_only_when_that_is_allowed() {
     scene.tf.apply().fails_with(&refusal);
     scene.tf.destroy().fails_with(&refusal);
     scene.apply(store(&format!("{BOTH}; name = \"other\""))).fails_with(&refusal);
+    scene.apply(store(&format!("{BOTH}; extra_spec = \"namespace: other\""))).fails_with(&refusal);
     // The plan cannot know these targets, so the apply has to refuse them.
     let typo = "targets = [{cluster_labels = {env = terraform_data.late.output}}]";
     scene.apply(late("pord", 1) + &store(typo)).fails_with(&refusal);

@@ -94,6 +94,40 @@ fn values_that_a_commit_removes_fail_the_apply_until_it_has_one() {
 }
 
 #[test]
+fn a_commit_without_a_folder_keeps_its_claim_unless_deleting_is_allowed() {
+    let (scene, _fleet) = one_cluster(FleetVersion::V0_16);
+    scene.bind_all_claims();
+    let git = scene.git_repo("site");
+    let claim = |name: &str| {
+        let spec = "{accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}";
+        format!("apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {{name: {name}}}\nspec: {spec}\n")
+    };
+    let is_there = |name: &str| {
+        let found = scene.kube().get(&format!("/api/v1/namespaces/default/persistentvolumeclaims/{name}"));
+        found.is_some_and(|found| found["metadata"]["deletionTimestamp"].is_null())
+    };
+    git.commit_files(&[("a/claim.yaml", &claim("a"))], "without");
+    git.commit_files(&[("b/claim.yaml", &claim("b"))], "with");
+    let at =
+        |tag: &str, body: &str| site(&git.url(), &format!(r#"git_revision = {tag:?}; paths = ["a", "b"]; {body}"#));
+    scene.apply(at("with", "")).ok();
+    scene.apply(at("without", "")).ok().says(&["PersistentVolumeClaim default/b"]);
+    scene.apply(at("without", r#"deletion_policy = "delete""#)).ok();
+    scene.tf.destroy().ok();
+    assert_eq!([is_there("a"), is_there("b")], [false, true]);
+}
+
+#[test]
+fn an_upgrade_by_hand_is_a_change_in_the_plan() {
+    let (scene, _fleet) = one_cluster(FleetVersion::V0_16);
+    scene.apply(staged(&scene, "", "")).ok();
+    assert!(scene.by_hand("web", "1.0.0", &["-n", "default", "--set", "greeting=theirs"]));
+    until_bundle_says(&scene, "web", "modified");
+    scene.converge(staged(&scene, "", "")).says(&["without Fleet"]);
+    assert_eq!(live_greeting(&scene), "hello");
+}
+
+#[test]
 fn a_job_is_waited_for_and_one_that_fails_fails_the_apply_with_its_log() {
     let scene = Scene::with_pods(Version::V2_15);
     let _fleet = scene.start_fleet();
@@ -178,7 +212,7 @@ fn an_update_gets_past_a_hand_edit_and_keeps_a_claim_that_it_drops() {
     scene.converge(store(r#"label = "two""#)).never_says(&["Warning"]);
     assert_eq!(scene.kube().get(DEPLOYMENT).unwrap()["spec"]["replicas"], 1);
 
-    scene.apply(store("persistence = false")).ok();
+    scene.apply(store("persistence = false")).ok().says(&["kubectl delete", "web-data"]);
     assert!(uid.is_some() && claim() == uid && scene.kube().get("/api/v1/namespaces/default/secrets/web").is_some());
 }
 

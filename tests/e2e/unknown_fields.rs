@@ -28,6 +28,9 @@ fn a_misspelt_key_fails_stays_in_the_plan_and_is_undone_by_atomic() {
         scene.apply(workload("web", TYPO, "atomic = true")).fails_with(&named).says(&["was rolled back"]);
         assert_eq!(security_context(&scene), json!({"readOnlyRootFilesystem": true}));
         scene.apply(workload("web", TYPO, "")).fails_with(&named);
+        scene.apply(workload("web", TYPO, "atomic = true")).fails_with(&named);
+        assert_eq!(security_context(&scene), json!({"readOnlyRootFilesystem": true}));
+        scene.apply(workload("web", TYPO, "")).fails_with(&named);
         scene.tf.apply().fails_with(&named);
         scene.converge(workload("web", RIGHT, ""));
         assert_eq!(security_context(&scene), json!({"readOnlyRootFilesystem": true}));

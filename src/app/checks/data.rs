@@ -19,7 +19,7 @@ pub async fn warn(
     is_leaving: impl Fn(&ObjectRef) -> bool,
 ) {
     let release = findings.release.clone();
-    match guard::survey(&findings.waiter(), &release, revision, DeletionPolicy::KeepData, is_leaving).await {
+    match guard::stored(&release, revision).survey(&findings.waiter(), DeletionPolicy::KeepData, is_leaving).await {
         Ok(survey) => {
             for notice in DataNotice::forecast(&release.cluster, survey.kept, policy) {
                 findings.warn_alike(notice.headline(), notice);

@@ -105,7 +105,7 @@ pub async fn survey(waiter: &Waiter, app: &ReleaseId, chart: &str) -> Result<Crd
             ));
         }
     };
-    let found = guard::survey(waiter, &release, &installed, DeletionPolicy::KeepData, |_| true).await?;
+    let found = guard::stored(&release, &installed).survey(waiter, DeletionPolicy::KeepData, |_| true).await?;
     Ok(match found.kept.first() {
         Some(Kept { object, reason, .. }) => {
             CrdChartUse::Needed(release, format!("{object} has to stay, because {reason}"))

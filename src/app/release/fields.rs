@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::dropped::{DroppedField, Origin};
+use super::history::DROPPED_FIELD;
 use super::{Error, ReleaseHistory, ReleaseId, crds};
 use crate::helm::fields::{self, FieldPath};
 use crate::helm::manifest::{Declared, ObjectRef, is_built_in};
@@ -13,11 +14,8 @@ use crate::rancher::releases::Revision;
 use crate::rancher::{ApiError, ClusterApi, ErrorKind, Optional};
 use crate::wait::Waiter;
 
-/// The description of a revision that was marked failed for this reason.
-pub const DESCRIPTION: &str = "The cluster does not know a field of this revision";
-
 pub fn has_dropped_before(history: &ReleaseHistory) -> bool {
-    history.revisions.iter().any(|revision| revision.info.description == DESCRIPTION)
+    history.revisions.iter().any(|revision| revision.info.description == DROPPED_FIELD)
 }
 
 /// Helm sends a custom resource only what differs from the last manifest. So it never sends a dropped field again.

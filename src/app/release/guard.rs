@@ -5,21 +5,12 @@
 use serde_json::json;
 
 use super::{ReleaseHistory, ReleaseId};
-use crate::helm::manifest::{self, Declared, ObjectRef, RESOURCE_POLICY, is_built_in};
+use crate::helm::manifest::{ObjectRef, is_built_in};
 use crate::kube::drift::{RELEASE_NAME, RELEASE_NAMESPACE};
-use crate::kube::guard::{
-    self, CannotKeep, Deletion, DeletionPolicy, KEPT_BY_PROVIDER, Kept, Survey, is_kept_by_chart,
-};
-use crate::rancher::objects::AnyObject;
+use crate::kube::guard::{self, DeletionPolicy, Kept, Protection, StoredRelease};
 use crate::rancher::releases::Revision;
 use crate::rancher::{ErrorKind, Optional};
-use crate::wait::{Failure, OUTDATED, Waiter, Written};
-
-pub struct Protection {
-    pub kept: Vec<Kept>,
-    /// `None` if there was nothing to write.
-    pub written: Option<Written>,
-}
+use crate::wait::{Failure, Waiter};
 
 /// Errs towards yes. It does not read the manifest as YAML, for which a refresh has no time.
 pub fn may_hold_data(revision: &Revision) -> bool {
@@ -35,67 +26,8 @@ pub fn may_hold_data(revision: &Revision) -> bool {
     }
 }
 
-/// What `policy` keeps if the objects of `revision` that `is_leaving` accepts are deleted. Changes nothing.
-pub async fn survey(
-    waiter: &Waiter,
-    release: &ReleaseId,
-    revision: &Revision,
-    policy: DeletionPolicy,
-    is_leaving: impl Fn(&ObjectRef) -> bool,
-) -> Result<Survey, Failure> {
-    let own = revision.readable_objects();
-    let objects: Vec<_> = own.iter().map(|own| own.reference.clone()).filter(&is_leaving).collect();
-    let staying: Vec<_> = own.iter().filter(|own| is_kept_by_chart(own)).map(|own| own.reference.clone()).collect();
-    let with_hooks: Vec<_> = revision
-        .deployed_objects()
-        .iter()
-        .filter(|object| is_leaving(object) && !object.is_among(&staying))
-        .map(|object| object.or_in(&release.namespace))
-        .collect();
-    let goes_too = |object: &AnyObject| {
-        let label = |key: &str| object.metadata.labels.get(key).map(String::as_str);
-        let is_record = matches!(label("owner"), Some("helm" | "rancherapps")) && label("name") == Some(&release.name);
-        object.reference().is_among(&with_hooks) || (is_record && objects.len() == own.len())
-    };
-    Deletion { policy, objects: &objects, own: &own, namespace: &release.namespace, goes_too: &goes_too }
-        .survey(waiter)
-        .await
-}
-
-pub async fn before_uninstall(
-    waiter: &Waiter,
-    release: &ReleaseId,
-    newest: &Revision,
-    policy: DeletionPolicy,
-) -> Result<Protection, Failure> {
-    let survey = survey(waiter, release, newest, policy, |_| true).await?;
-    let mark = |mut object: Declared| {
-        let is_marked = object.body["metadata"]["annotations"][KEPT_BY_PROVIDER].is_string();
-        let is_kept = survey.keeps(&object.reference.or_in(&release.namespace)).is_some();
-        if is_marked || (is_kept && !object.is_kept()) {
-            object.set_metadata("annotations", RESOURCE_POLICY, is_kept.then_some("keep"));
-            object.set_metadata("annotations", KEPT_BY_PROVIDER, is_kept.then_some("true"));
-        }
-        object
-    };
-    let first_to_mark = newest.readable_objects().into_iter().find(|object| mark(object.clone()) != *object);
-    let mut written = None;
-    if let Some(object) = first_to_mark.map(|object| object.reference.or_in(&release.namespace)) {
-        if newest.manifest().is_none() {
-            let why = "the token may not change Secrets in the release's namespace, where Helm keeps its record";
-            return Err(CannotKeep { object, why: why.to_owned() }.into());
-        }
-        let write = || async {
-            let rewritten =
-                waiter.api().change_manifest(newest, |text| manifest::rewrite(text, |it| Some(mark(it)))).await;
-            rewritten.none_on(&OUTDATED).map_err(|error| CannotKeep::hold(&object, error))
-        };
-        written = Some(waiter.until(release.waiting_for(), write).await?.into());
-    }
-    if survey.release_claims(waiter).await? {
-        written.get_or_insert(Written::Done);
-    }
-    Ok(Protection { kept: survey.kept, written })
+pub fn stored<'a>(release: &'a ReleaseId, revision: &'a Revision) -> StoredRelease<'a> {
+    StoredRelease { namespace: &release.namespace, name: &release.name, revision }
 }
 
 pub async fn before_upgrade(
@@ -130,19 +62,4 @@ fn recurs(object: &ObjectRef, old: &ReleaseId, next: &ReleaseId) -> bool {
     let follows_namespace =
         old.namespace != next.namespace && (object.namespace == old.namespace || object.name.contains(&old.namespace));
     old.cluster == next.cluster && old != next && (object.is_crd() || !(follows_name || follows_namespace))
-}
-
-/// Those of `kept` that the release no longer has.
-pub fn left_behind(mut kept: Vec<Kept>, release: &ReleaseId, history: &ReleaseHistory) -> Vec<Kept> {
-    if !kept.is_empty() {
-        let present: Vec<_> = history
-            .installed()
-            .map(Revision::readable_objects)
-            .into_iter()
-            .flatten()
-            .map(|it| it.reference.or_in(&release.namespace))
-            .collect();
-        kept.retain(|kept| !kept.made_by.as_ref().unwrap_or(&kept.object).is_among(&present));
-    }
-    kept
 }

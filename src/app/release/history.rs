@@ -19,6 +19,9 @@ use crate::wait::{Failure, Waiter};
 /// An App is collected with its revision's Secret, and can be missing for a moment before the next is published.
 pub(super) const APP_LAG: Duration = Duration::from_secs(3);
 
+/// The description of a revision that was marked failed for this reason.
+pub(super) const DROPPED_FIELD: &str = "The cluster does not know a field of this revision";
+
 /// What a token can see of a release.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Visibility {
@@ -108,12 +111,15 @@ impl ReleaseHistory {
     }
 
     pub fn last_good(&self) -> Option<&Revision> {
-        self.revisions.iter().rfind(|revision| revision.status().has_served())
+        // The next upgrade makes Helm call a revision that was marked failed `superseded`.
+        let is_good = |it: &&Revision| it.status().has_served() && it.info.description != DROPPED_FIELD;
+        self.revisions.iter().rfind(is_good)
     }
 
     /// An App shows no history, so any revision after the first may have had a good one before it.
     pub fn has_served(&self) -> bool {
-        self.last_good().is_some() || (self.is_app_only() && self.newest().is_some_and(|newest| newest.number > 1))
+        self.revisions.iter().any(|revision| revision.status().has_served())
+            || (self.is_app_only() && self.newest().is_some_and(|newest| newest.number > 1))
     }
 
     pub fn secrets(&self) -> Secrets {

@@ -4,20 +4,18 @@ use std::collections::BTreeSet;
 
 use futures::{StreamExt, stream};
 
-use super::releases::{CLUSTERS_AT_ONCE, Release, clusters_of, read_each};
+use super::releases::{CLUSTERS_AT_ONCE, Release, read_each};
 use super::spec::{self, field};
 use super::targets::Targets;
 use super::workspace::{TargetChange, Workspace};
-use super::{FleetSnapshot, edits};
 use crate::helm::manifest::ObjectRef;
 use crate::helm::values::Values;
-use crate::kube::guard::{DeletionPolicy, Seen, bound_claims, protect_from_upgrade};
-use crate::plugin::{Headline, Message, Reportable, headline, list};
-use crate::rancher::Optional;
+use crate::kube::guard::{Seen, bound_claims};
+use crate::plugin::{Headline, Reportable, headline, list};
 use crate::rancher::fleet::{
     API_VERSION, BUNDLE_ANNOTATION, FleetCluster, FleetId, FleetKind, FleetObject, ID_LABEL, Resource,
 };
-use crate::rancher::releases::{Revision, Revisions};
+use crate::rancher::releases::Revision;
 use crate::wait::{Cause, Failure, Purpose, Scope, Waiter};
 
 const CLAIM: &str = "PersistentVolumeClaim";
@@ -68,10 +66,12 @@ pub async fn claims_at_risk(
     fleet_object: &FleetObject,
     next: Option<&Values>,
 ) -> Result<Vec<String>, Failure> {
+    let name = &fleet_object.metadata.name;
     // Fleet's status does not say which path a claim comes from.
     let moves = |next: &Values| {
         !removed_paths(&fleet_object.spec, next).is_empty()
             || spec::text(next, "targetNamespace") != spec::text(&fleet_object.spec, "targetNamespace")
+            || spec::release(next, name) != spec::release(&fleet_object.spec, name)
     };
     let staying = next.filter(|next| !moves(next));
     if !fleet_object.status.has_storage()
@@ -120,53 +120,6 @@ async fn claims_of(waiter: &Waiter, resource: &Resource, cluster: &FleetCluster)
     names.map(|name| format!("{CLAIM} {namespace}/{name}")).collect()
 }
 
-/// Keeps the data that an upgrade of the snapshot's releases may drop. It warns of the clusters that it cannot reach.
-pub async fn protect_from_upgrades(
-    waiter: &Waiter,
-    snapshot: &FleetSnapshot,
-    policy: DeletionPolicy,
-) -> Result<(), Failure> {
-    if !snapshot.fleet_object.status.has_storage() {
-        return Ok(());
-    }
-    let unreached = match Release::all(waiter, snapshot).await? {
-        Some(releases) => clusters_of(&protect(waiter, releases, policy).await?),
-        None => "all, since the token may not list the workspace's clusters".to_owned(),
-    };
-    if !unreached.is_empty() && policy != DeletionPolicy::Delete {
-        let detail = format!(
-            "The {} has data, which the provider marks before an update so that Helm keeps it. These clusters are \
-             offline, or the token may not read their releases: {unreached}.\n\nIf the new version no longer has a claim, \
-             Helm deletes that claim there. The annotation `helm.sh/resource-policy: keep` on the claim prevents that.",
-            snapshot.fleet_object.id()
-        );
-        waiter.warn(Message::new(headline!("Data is not protected on every cluster"), detail));
-    }
-    Ok(())
-}
-
-/// Marks the data of `releases`, whoever has installed them. Returns those that are out of reach.
-pub async fn protect(waiter: &Waiter, releases: Vec<Release>, policy: DeletionPolicy) -> Result<Vec<Release>, Failure> {
-    let protect = |release: Release, _: Option<Revision>| async move {
-        let cluster = waiter.on_cluster(&release.cluster);
-        let read = || async {
-            Ok(cluster
-                .api()
-                .release_secrets(&release.namespace, &release.name, Revisions::Current)
-                .await
-                .if_permitted()?)
-        };
-        let revisions = cluster.until(format!("release {release}"), read).await?.unwrap_or_default().revisions;
-        let protection = protect_from_upgrade(&cluster, &revisions, &release.namespace, policy).await?;
-        if let Some(newest) = revisions.last().filter(|_| protection.has_edited) {
-            edits::get_past(&cluster, newest).await;
-        }
-        Ok(())
-    };
-    let reached = read_each(waiter, releases, protect).await?;
-    Ok(reached.into_iter().filter_map(|(release, reach)| reach.answer().is_none().then_some(release)).collect())
-}
-
 /// A release that a cluster has before a HelmOp selects it.
 pub struct Existing {
     pub release: Release,
@@ -176,6 +129,11 @@ pub struct Existing {
 }
 
 impl Existing {
+    /// Whether someone has upgraded the release by hand.
+    pub fn is_foreign(&self) -> bool {
+        self.bundle.is_none()
+    }
+
     /// Those of `releases` that exist. A cluster that cannot be reached, or that the token may not read, has none.
     pub async fn among(waiter: &Waiter, releases: Vec<Release>) -> Result<Vec<Self>, Failure> {
         let summary = |release, newest: Option<Revision>| {

@@ -4,20 +4,20 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
 
 use super::fault::{FleetError, FleetFault};
-use super::guard::{self, Danger, Existing};
+use super::guard::{self, Existing};
 use super::installed::{RIGHTS_ADVICE, passes_labels_on, with_advice};
+use super::protection::{Marked, Protector, report_kept};
 use super::quotation::printable;
 use super::releases::Release;
+use super::request::FleetRequest;
 use super::rotation::{Rotation, secret_field, secret_of};
 use super::spec::{self, canonical};
 use super::uninstall::{Reason, until_uninstalled, warn_of_unlisted_clusters};
 use super::wait::until_rolled_out;
 use super::{FleetSnapshot, JobState, RolloutHistory, StatusBeforeWrite, WantedSpec, edits, listing, values};
 use crate::helm::values::{KeyPath, Values};
-use crate::kube::credentials::Credentials;
 use crate::kube::guard::DeletionPolicy;
 use crate::ownership::held::{Found, Held};
 use crate::ownership::requests::{StoredObject, unless_being_deleted};
@@ -31,62 +31,6 @@ const UNKNOWN_FIELD: &str = "strict decoding error";
 
 pub fn subject(id: &FleetId) -> ObjectName {
     ObjectName { kind: id.kind.name(), id: format!("{}/{}", id.workspace, id.name) }
-}
-
-/// What a create or an update asks for. The default is enough for a destroy.
-#[derive(Default)]
-pub struct FleetRequest {
-    /// Without the name of the Secret for `credentials`.
-    pub spec: Values,
-    pub credentials: Option<Credentials>,
-    /// The fewest clusters that must become ready, or `None` not to wait for the rollout.
-    pub min_clusters: Option<i64>,
-    pub permissions: Permissions,
-    pub repairs: Repairs,
-    pub follows_failed_update: bool,
-}
-
-/// What a refresh or an earlier apply has found to be wrong on the clusters, although the spec is right.
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Repairs {
-    /// As when a Bundle or an object has gone.
-    pub needs_helm: bool,
-    /// The Bundles whose releases still have values that were removed.
-    pub old_values: BTreeSet<String>,
-}
-
-impl Repairs {
-    pub fn are_needed(&self) -> bool {
-        self.needs_helm || !self.old_values.is_empty()
-    }
-}
-
-/// What Fleet may be allowed to destroy.
-#[derive(Clone, Copy, Default)]
-pub struct Permissions {
-    pub policy: DeletionPolicy,
-    pub take_over_releases: bool,
-    /// The spec in the cluster may not have reached the agents, so its `keepResources` does not count.
-    pub doubts_live_spec: bool,
-}
-
-impl Permissions {
-    /// Fails if Fleet would delete a claim when `fleet_object` gets the spec `next`, or without one when it is deleted.
-    pub async fn check_claims(
-        self,
-        waiter: &Waiter,
-        fleet_object: &FleetObject,
-        next: Option<&Values>,
-    ) -> Result<(), Failure> {
-        if self.policy == DeletionPolicy::Delete
-            || (spec::field(&fleet_object.spec, "keepResources") == true && !self.doubts_live_spec)
-        {
-            return Ok(());
-        }
-        let claims = guard::claims_at_risk(waiter, fleet_object, next).await?;
-        if claims.is_empty() { Ok(()) } else { Err(Danger::DeletesClaims { id: fleet_object.id(), claims }.into()) }
-    }
 }
 
 pub struct HeldFleetObject {
@@ -105,6 +49,7 @@ struct WriteProgress {
     with_values: BTreeSet<String>,
     /// The releases before a write that may drop some.
     releases: Vec<Release>,
+    marked: Vec<Marked>,
     has_written: bool,
     rolled_out: Option<FleetSnapshot>,
 }
@@ -157,6 +102,10 @@ impl HeldFleetObject {
         waiter.until(format!("the {}", self.id), || async { with_advice(probe().await) }).await
     }
 
+    fn protector<'a>(&self, waiter: &'a Waiter) -> Protector<'a> {
+        Protector { waiter, kind: self.id.kind, policy: self.request.permissions.policy }
+    }
+
     fn spec_with(&self, secret: Option<&str>) -> Values {
         let mut spec = self.request.spec.clone();
         if let Some(name) = secret {
@@ -170,7 +119,7 @@ impl HeldFleetObject {
         let (FleetRequest { spec, repairs, .. }, live) = (&self.request, over.map(|stored| &stored.fleet_object));
         let existing = self.check_releases(waiter, live, None).await?;
         let taken_over = existing.iter().map(|existing| existing.release.clone()).collect();
-        guard::protect(waiter, taken_over, self.request.permissions.policy).await?;
+        self.protector(waiter).protect(taken_over).await?;
         let has_old_values = !repairs.old_values.is_empty() || existing.iter().any(|release| release.has_values);
         let resets_values = self.id.kind == FleetKind::HelmOp
             && (live.is_some_and(|live| values::are_dropped(&live.spec, spec))
@@ -212,10 +161,12 @@ impl HeldFleetObject {
         let before = StatusBeforeWrite::of(&snapshot);
         lock(&self.progress).with_values.extend(values::bundles_with(&snapshot));
         if wanted.change(Some(live), &before).is_some() {
-            guard::protect_from_upgrades(waiter, &snapshot, self.request.permissions.policy).await?;
+            let marked = self.protector(waiter).protect_all(&snapshot).await?;
+            lock(&self.progress).marked = marked;
             edits::prepare(waiter, &snapshot).await?;
         }
-        if ["targets", "paths"].iter().any(|name| spec::field(&live.spec, name) != spec::field(&wanted.spec, name)) {
+        let has_new_targets = spec::field(&live.spec, "targets") != spec::field(&wanted.spec, "targets");
+        if has_new_targets || self.id.kind == FleetKind::GitRepo {
             let releases = Release::all(waiter, &snapshot).await?.unwrap_or_default();
             lock(&self.progress).releases = releases;
         }
@@ -388,6 +339,8 @@ impl Held for HeldFleetObject {
         if let Some(snapshot) = &rolled_out {
             self.check_old_values(snapshot)?;
             self.await_dropped_releases(waiter, snapshot).await?;
+            let marked = std::mem::take(&mut lock(&self.progress).marked);
+            report_kept(waiter, marked).await?;
         }
         lock(&self.progress).rolled_out = rolled_out;
         Ok(())
@@ -400,7 +353,11 @@ impl Held for HeldFleetObject {
     ) -> Result<Written, Failure> {
         self.request.permissions.check_claims(waiter, fleet_object, None).await?;
         let read = || async { Ok(FleetSnapshot::read_bundles(waiter.api(), fleet_object.clone()).await?) };
-        let releases = Release::all(waiter, &self.until(waiter, read).await?).await?;
+        let snapshot = self.until(waiter, read).await?;
+        if self.id.kind == FleetKind::GitRepo && self.request.permissions.policy == DeletionPolicy::Delete {
+            self.protector(waiter).protect_all(&snapshot).await?;
+        }
+        let releases = Release::all(waiter, &snapshot).await?;
         if stored(fleet_object).delete(waiter).await? == Written::Outdated {
             return Ok(Written::Outdated);
         }

@@ -6,6 +6,7 @@
 mod messages;
 mod occupants;
 mod passwords;
+mod release;
 mod rule;
 mod stateful_sets;
 mod storage;
@@ -16,7 +17,8 @@ mod upgrade;
 
 pub use messages::{CannotKeep, DataNotice};
 pub use passwords::{mark_passwords, marked_password};
+pub use release::{Protection, StoredRelease, left_behind};
 pub use rule::{DeletionPolicy, Kept, Seen, may_hold_data};
 pub use storage::{bound_claims, owners};
-pub use survey::{Deletion, Survey};
-pub use upgrade::{KEPT_BY_PROVIDER, is_kept_by_chart, protect_from_upgrade};
+pub use survey::Deletion;
+pub use upgrade::protect_from_upgrade;

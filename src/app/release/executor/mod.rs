@@ -21,9 +21,9 @@ use super::missing::Missing;
 use super::observe::{Comparison, Observer, ReleaseSnapshot, Requests};
 use super::operation::HelmFailure;
 use super::wanted::Source;
-use super::{Error, ReleaseHistory, ReleaseId, Removal, Session, WantedRelease, guard};
+use super::{Error, ReleaseHistory, ReleaseId, Removal, Session, WantedRelease};
 use crate::app::runner::HelmProcess;
-use crate::kube::guard::{DataNotice, DeletionPolicy, Kept};
+use crate::kube::guard::{DataNotice, DeletionPolicy, Kept, left_behind};
 use crate::kube::jobs::JobWatch;
 use crate::ownership::Match;
 use crate::ownership::lock::lock_object;
@@ -194,7 +194,7 @@ impl Execution<'_, '_> {
     }
 
     fn report_kept(&mut self, history: &ReleaseHistory) -> Vec<Kept> {
-        let kept = guard::left_behind(std::mem::take(&mut self.data.kept), self.release, history);
+        let kept = left_behind(std::mem::take(&mut self.data.kept), &self.release.namespace, history.installed());
         let notice = match self.task {
             Task::Remove(Removal { is_replaced: true, .. }) => DataNotice::was_kept_for_replacement,
             _ => DataNotice::was_kept,

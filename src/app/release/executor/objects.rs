@@ -6,6 +6,7 @@ use super::{Execution, Task};
 use crate::app::release::dropped::Origin;
 use crate::app::release::engine::ObjectStep;
 use crate::app::release::fields::{self, FieldCheck, Resend};
+use crate::app::release::history::DROPPED_FIELD;
 use crate::app::release::observe::ReleaseSnapshot;
 use crate::app::release::{Error, Notice, ReleaseHistory, WantedRelease, crds, marks, objects, records};
 use crate::app::runner::Search;
@@ -92,7 +93,7 @@ impl Execution<'_, '_> {
         }
         if has_run_helm
             && !history.is_app_only()
-            && records::mark_failed(waiter, newest, fields::DESCRIPTION).await? == Written::Outdated
+            && records::mark_failed(waiter, newest, DROPPED_FIELD).await? == Written::Outdated
         {
             return Ok(Written::Outdated);
         }

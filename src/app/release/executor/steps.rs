@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::{Execution, STILL_FRESH, Task, status};
 use crate::app::release::engine::{self, Helm, Pause, Phase, Reason, Step};
-use crate::app::release::guard::{self, Protection};
+use crate::app::release::guard;
 use crate::app::release::history::APP_LAG;
 use crate::app::release::observe::ReleaseSnapshot;
 use crate::app::release::operation::HelmFailure;
@@ -15,6 +15,7 @@ use crate::app::release::records::{self, MarksWritten};
 use crate::app::release::{Error, Notice, removed_kinds};
 use crate::app::runner::liveness::PodProgress;
 use crate::helm::record::Status;
+use crate::kube::guard::Protection;
 use crate::ownership::{Holders, Refusal};
 use crate::rancher::releases::Revision;
 use crate::wait::{Failure, Performed, Waiter, Written};
@@ -45,7 +46,8 @@ impl Execution<'_, '_> {
                 self.note_protection(protection, seen, started);
             }
             (Step::ProtectFromUninstall, Some(newest)) => {
-                let protection = guard::before_uninstall(waiter, release, newest, self.task.policy()).await?;
+                let protection =
+                    guard::stored(release, newest).protect_from_uninstall(waiter, self.task.policy()).await?;
                 self.note_protection(protection, seen, started);
             }
             (Step::Prepare, _) => {
