@@ -12,7 +12,7 @@ pub mod mirror;
 mod ownership;
 mod patch;
 pub mod plugin;
-mod process;
+pub mod process;
 pub mod provider;
 mod rancher;
 mod redact;
@@ -20,6 +20,8 @@ mod shared;
 mod signatures;
 mod terraform;
 mod wait;
+
+pub use app::supervise_helm;
 
 // For the tests that replay recordings of a real server, and for the fuzzer.
 pub use app::parse_app_id;

@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use rancherapps::process::{relay, supervisor};
 use rancherapps::{mirror, plugin, provider};
 use tokio_util::sync::CancellationToken;
 
@@ -20,7 +21,9 @@ fn main() -> ExitCode {
     let command = arguments.first().map(|command| command.to_string_lossy());
     let outcome = match (command.as_deref(), arguments.get(1..).unwrap_or_default()) {
         (None, _) if plugin::started_by_cli() => serve(),
-        (None, _) => Err(HELP.into()),
+        (None, _) => std::env::var(relay::VARIABLE).map_or(Err(HELP.into()), |to| silent(relay::pass_on(&to))),
+        (Some(supervisor::SUPERVISE), []) => silent(rancherapps::supervise_helm()),
+        (Some(supervisor::TIE), [program, arguments @ ..]) => silent(supervisor::become_tied(program, arguments)),
         (Some("--version" | "-V" | "version"), []) => Ok(Some(format!("{NAME} {VERSION}"))),
         (Some("--help" | "-h" | "help"), _) => Ok(Some(HELP.to_owned())),
         (Some("install"), [flag]) if flag == "--help" || flag == "-h" => Ok(Some(HELP.to_owned())),
@@ -42,6 +45,10 @@ fn main() -> ExitCode {
 
 /// What to print on success.
 type Outcome = Result<Option<String>, Box<dyn std::error::Error>>;
+
+fn silent(result: std::io::Result<()>) -> Outcome {
+    Ok(result.map(|()| None)?)
+}
 
 fn serve() -> Outcome {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;

@@ -7,9 +7,9 @@ use regex_lite::Regex;
 
 /// From the bottom up. Folders in one layer do not import each other.
 const LAYERS: [&[&str]; 13] = [
-    &["shared", "signatures", "mirror", "process"],
+    &["shared", "signatures", "mirror"],
     &["redact"],
-    &["plugin"],
+    &["plugin", "process"],
     &["helm"],
     &["rancher"],
     &["wait"],

@@ -5,7 +5,6 @@ use tf_provider::value::Value;
 
 use super::read::reflect;
 use super::release::{self, Error, Failed, NamespaceKeys, Notice, ReleaseHistory, ReleaseId, Session};
-use super::runner::PodRunner;
 use super::state::{Inputs, Private, parsed_values};
 use super::write_only::{self, Unseen};
 use super::{App, helm_release, namespace, objects};
@@ -21,11 +20,11 @@ use crate::terraform::timeouts;
 use crate::wait::{Facts, Purpose};
 
 fn session(provider: &ConfiguredProvider, release: &ReleaseId, purpose: Purpose) -> Session {
-    Session::new(provider.waiter(&release.cluster, format!("app {release}"), purpose), PodRunner)
+    Session::new(provider.waiter(&release.cluster, format!("app {release}"), purpose), &provider.plans.helm_binary)
 }
 
 pub async fn create(planned: App, config: &App, Call { provider, diags, private }: Call<'_, App>) -> Option<App> {
-    let inputs = planned.arguments(config).inputs(diags)?;
+    let inputs = planned.arguments(config).with_chart(diags)?.inputs(diags)?;
     let Inputs { location: typed, wanted, budgets, .. } = &inputs;
     if config.values_wo_version.is_value() && !wanted.secrets.write_only {
         let detail = format!(
@@ -74,7 +73,7 @@ pub async fn update(mut planned: App, prior: &App, config: &App, call: Call<'_, 
             planned.system_default_registry = Value::Unknown;
         }
     }
-    let mut arguments = planned.arguments(config);
+    let mut arguments = planned.arguments(config).with_chart(diags)?;
     let release = ReleaseId { cluster: planned.typed_location().cluster, ..prior.real_location() };
     let session = session(provider, &release, timeouts::budgets(diags, &planned.timeouts).update);
     if planned.revision.is_unknown() {
@@ -161,8 +160,9 @@ fn after_failed_update(
     report::fail(diags, failed.error);
     private.unfinished |= failed.is_unfinished;
     // What a destroy needs is kept, or a release that cannot be upgraded could never be given `force_destroy`.
-    let App { force_destroy, delete_crd_charts, operation_tolerations, timeouts, .. } = planned;
-    let mut app = App { force_destroy, delete_crd_charts, operation_tolerations, timeouts, ..prior.clone() };
+    let App { force_destroy, delete_crd_charts, operation_tolerations, local_helm, timeouts, .. } = planned;
+    let mut app =
+        App { force_destroy, delete_crd_charts, operation_tolerations, local_helm, timeouts, ..prior.clone() };
     if owes_wait {
         // Helm has succeeded, so nothing else would keep the wait in the next plan.
         app.wait_for_objects = Value::Null;

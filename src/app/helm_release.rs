@@ -4,7 +4,6 @@
 //! `cluster_id`, and nothing is read until the first plan and apply supply one.
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
@@ -17,7 +16,7 @@ use crate::helm::{or_default, placeholders};
 use crate::plugin::{Headline, Report, Reportable, codec, headline};
 use crate::rancher::kube::timestamp;
 use crate::rancher::releases::Revisions;
-use crate::terraform::input::{known, non_empty, string, text_map};
+use crate::terraform::input::{known, non_empty, string, text_map, texts};
 use crate::terraform::report::Explain;
 use crate::terraform::schema::Attributes;
 use crate::wait::Waiter;
@@ -52,7 +51,10 @@ struct HelmRelease {
     status: Option<String>,
     #[serde(default, deserialize_with = "or_default")]
     set_sensitive: Vec<Setting>,
-    postrender: Option<Block<IgnoredAny>>,
+    postrender: Option<Block<PostRenderer>>,
+    chart: Option<String>,
+    repository: Option<String>,
+    skip_crds: Option<bool>,
     description: Option<String>,
     wait: Option<bool>,
     atomic: Option<bool>,
@@ -74,6 +76,18 @@ struct Metadata {
     first_deployed: Option<i64>,
     /// The release's values as JSON; empty if the resource has `set_wo`.
     values: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct PostRenderer {
+    binary_path: String,
+    #[serde(default, deserialize_with = "or_default")]
+    args: Vec<String>,
+}
+
+/// `chart` can also be a name, `REPOSITORY/NAME` or an address.
+fn is_path(chart: &str) -> bool {
+    !chart.contains("://") && (chart.starts_with('.') || chart.contains('/') && std::path::Path::new(chart).exists())
 }
 
 #[derive(Deserialize)]
@@ -113,14 +127,8 @@ pub fn moved(diags: &mut Diagnostics, json: &[u8]) -> Option<(App, Private)> {
         diags.fail(headline!("Unsupported move"), detail);
         return None;
     };
-    if old.postrender.and_then(Block::into_content).is_some() {
-        let detail = format!(
-            "The helm_release of {}/{} has `postrender`, which Rancher cannot run. The move changes no object, but the \
-             next upgrade undoes what the post-renderer did.",
-            old.namespace, old.name
-        );
-        diags.warn(headline!("Post-renderer is not carried over"), detail);
-    }
+    let post_renderer = old.postrender.and_then(Block::into_content);
+    let has_repository = old.repository.is_some_and(|repository| !repository.is_empty());
     let secret_paths = old.set_sensitive.iter().map(|setting| key_path(&setting.name)).collect();
     let app = App {
         name: known(&old.name),
@@ -135,6 +143,9 @@ pub fn moved(diags: &mut Diagnostics, json: &[u8]) -> Option<(App, Private)> {
         status: old.status.into(),
         values: values_text(&shown_values(&metadata.values.unwrap_or_default(), &secret_paths)),
         description: non_empty(&old.description.unwrap_or_default()),
+        chart_path: old.chart.filter(|chart| !has_repository && is_path(chart)).into(),
+        post_renderer: post_renderer.map_or(Value::Null, |it| texts([it.binary_path].into_iter().chain(it.args))),
+        skip_crds: old.skip_crds.filter(|skips| *skips).into(),
         wait: old.wait.into(),
         atomic: old.atomic.into(),
         cleanup_on_fail: old.cleanup_on_fail.into(),
@@ -275,10 +286,15 @@ mod tests {
     }
 
     #[test]
-    fn says_what_cannot_be_carried_over() {
-        for postrender in [json!([{"binary_path": "kustomize"}]), json!({"binary_path": "kustomize"})] {
-            let (_, diags) = move_state(json!({"metadata": metadata(), "postrender": postrender}));
-            assert_eq!(diags.warnings[0].summary, "Post-renderer is not carried over");
+    fn what_needs_a_local_helm_is_carried_over() {
+        let program = json!({"binary_path": "sed", "args": ["s/a/b/"]});
+        for postrender in [json!([program]), program] {
+            let state = json!({"metadata": metadata(), "postrender": postrender, "chart": "./web", "skip_crds": true});
+            let app = move_state(state).0.unwrap().0;
+            assert_eq!(
+                json!([app.post_renderer, app.chart_path, app.skip_crds]),
+                json!([["sed", "s/a/b/"], "./web", true])
+            );
         }
         assert_eq!(move_state(json!({"metadata": []})).1.errors[0].summary, "Unsupported move");
     }

@@ -43,17 +43,26 @@ pub async fn import(provider: &ConfiguredProvider, diags: &mut Diagnostics, id: 
     report::warn(diags, controller);
     let values = imported_values(diags, &release, &history);
     let owner_id = holding::imported_id(diags, [(release.subject(), history.holders())]);
-    let repo = match newest.repo() {
-        Some(recorded) => recorded.to_owned(),
-        None => guess_catalog(&waiter, diags, &release, &newest.chart).await?,
+    let (repo_name, chart_path) = match (marks::get(newest, marks::CHART_DIGEST), newest.repo()) {
+        (Some(_), _) => (Value::Null, known(&format!("./{}", newest.chart.name))),
+        (None, Some(recorded)) => (known(recorded), Value::Null),
+        (None, None) => (known(&guess_catalog(&waiter, diags, &release, &newest.chart).await?), Value::Null),
     };
+    if chart_path.is_value() || marks::get(newest, marks::POST_RENDER).is_some() {
+        let detail = format!(
+            "The release {release} was made with `chart_path`, `patches` or `post_renderer`, and records only their \
+             digests. Write them as they were. If they differ, the plan shows an upgrade."
+        );
+        diags.warn(headline!("Local arguments were not imported"), detail);
+    }
     let app = App {
         cluster_id: known(&release.cluster),
         name: known(&release.name),
         namespace: known(&release.namespace),
         owner_id,
         first_deployed: known(&history.identity()),
-        repo_name: known(&repo),
+        repo_name,
+        chart_path,
         values: values_text(&values),
         annotations: chart_annotations(newest),
         inject_globals: marks::get(newest, marks::NO_GLOBALS).map(|_| false).into(),
@@ -101,7 +110,7 @@ async fn guess_catalog(waiter: &Waiter, diags: &mut Diagnostics, release: &Relea
     };
     let detail = format!(
         "The release {release} does not say where its chart {} {} came from, and {finding}. So `repo_name` was imported as \
-         {guess:?}. Set it to the catalog that upgrades should use; that change runs no Helm.",
+         {guess:?}. Set it to the catalog that upgrades should use, which runs no Helm. For a local chart, set `chart_path` instead.",
         chart.name, chart.version
     );
     diags.warn(headline!("Catalog of the release is not known"), detail);

@@ -9,6 +9,7 @@ mod id;
 mod import;
 mod list;
 mod list_data_source;
+mod local;
 pub mod merge_values;
 mod namespace;
 mod objects;
@@ -27,6 +28,7 @@ use async_trait::async_trait;
 pub use data_source::AppData;
 pub use id::parse_app_id;
 pub use list_data_source::AppsData;
+pub use runner::local::helper::supervise_helm;
 pub use schema::App;
 use tf_provider::Diagnostics;
 
@@ -74,6 +76,10 @@ impl Resource for App {
 
     fn deletion_policy(&self, _: &Private) -> DeletionPolicy {
         holding::policy(&self.deletion_policy)
+    }
+
+    async fn load(&mut self, _: &mut Diagnostics) {
+        self.load_chart();
     }
 
     fn plan(&self, prior: Option<(&Self, &Private)>) -> (Self, Vec<&'static str>) {

@@ -1,5 +1,6 @@
 //! Planning an app. An unknown `revision` in the plan is what lets the apply run Helm.
 
+use tf_provider::Diagnostics;
 use tf_provider::value::Value::{self, Unknown};
 
 use super::objects::planned_drift;
@@ -39,6 +40,8 @@ fn expect_helm(next: &mut App) {
 fn expect_any_version(next: &mut App) {
     (next.resolved_version, next.app_version) = (Unknown, Unknown);
     if_unset(&mut next.chart_version, &Unknown);
+    // Another resource may yet write to the chart.
+    next.chart_digest = if next.chart_path.is_null() { Value::Null } else { Unknown };
 }
 
 pub fn update(config: &App, prior: &App, private: &Private) -> (App, Vec<&'static str>) {
@@ -83,6 +86,8 @@ pub fn update(config: &App, prior: &App, private: &Private) -> (App, Vec<&'stati
         && same_values
         && !is_moving
         && !new_annotations
+        && config.has_known_post_render()
+        && config.post_render(&mut Diagnostics::default()).digest() == private.post_render
         && !config.hold().takes_over(prior.hold())
         && (prior.repo_name.is_null() || private.names_no_catalog || config.repo_name == prior.repo_name);
     let replace = replacements(config, prior, private);
@@ -147,7 +152,8 @@ fn installed_version_fits(config: &App, prior: &App) -> bool {
     let wanted =
         string(&config.chart_version).parse::<Requirement>().ok().filter(|_| !config.chart_version.is_unknown());
     text(&prior.status).is_none_or(|status| status == Status::Deployed.as_str())
-        && wanted.is_some_and(|wanted| wanted.is_met_by(&string(&prior.resolved_version)))
+        && config.chart_digest == prior.chart_digest
+        && (config.chart_digest.is_value() || wanted.is_some_and(|it| it.is_met_by(&string(&prior.resolved_version))))
 }
 
 /// New names replace the app unless they resolve to the same release.
@@ -184,6 +190,12 @@ pub fn target(app: &App, private: Option<&Private>) -> Target {
     target.content = vec![
         app.repo_name.clone(),
         app.chart_name.clone(),
+        app.chart_path.clone(),
+        if app.has_known_post_render() {
+            app.post_render(&mut Diagnostics::default()).digest().into()
+        } else {
+            Unknown
+        },
         version,
         meaning(&app.values),
         meaning(&app.sensitive_values),

@@ -95,6 +95,7 @@ pub fn reflect(
     private.known_objects = objects.into_iter().flatten().take(KNOWN_OBJECTS).collect();
     private.names_no_catalog = newest.repo().is_none();
     private.may_hold_data = release::guard::may_hold_data(newest);
+    private.post_render = marks::get(newest, marks::POST_RENDER).map(str::to_owned);
     private.fixed_name = chart.fixed_name().map(str::to_owned);
     private.fixed_namespace = chart.fixed_namespace().map(str::to_owned);
 
@@ -154,7 +155,8 @@ pub fn reflect(
         app.chart_version = known(&chart.version);
     }
     Some(App {
-        repo_name: newest.repo().map_or(app.repo_name, known),
+        repo_name: newest.repo().filter(|_| app.chart_path.is_null()).map_or(app.repo_name, known),
+        chart_digest: marks::get(newest, marks::CHART_DIGEST).map(str::to_owned).into(),
         chart_name: known(&chart.name),
         annotations: refresh_map(&app.annotations, &chart.annotations),
         id: known(&release.to_string()),

@@ -2,10 +2,11 @@
 
 use tf_provider::value::Value;
 
+use crate::helm::local_chart::LocalChart;
 use crate::terraform::drift_ignore::{self, DriftIgnore};
 use crate::terraform::holding;
 use crate::terraform::input::{Flag, Number, Text, TextMap, Texts};
-use crate::terraform::schema::{self, attributes, computed, optional, optional_computed, required};
+use crate::terraform::schema::{self, Unstored, attributes, computed, optional, optional_computed, required};
 use crate::terraform::timeouts::{self, Timeouts};
 use crate::terraform::wait_for::{self, WaitFor};
 
@@ -20,15 +21,35 @@ attributes! {
             "The namespace of the release. It is created if it does not exist. Some of Rancher's charts force another \
              namespace. `release_namespace` shows the one that is used.",
         ),
-        pub repo_name: Text = required(
+        pub repo_name: Text = optional(
             "The name of the catalog that has the chart. If the same configuration creates the catalog, refer to its \
-             resource.",
+             resource. Set this and `chart_name`, or else `chart_path`.",
         ),
-        pub chart_name: Text = required("The name of the chart."),
+        pub chart_name: Text = optional_computed("The name of the chart."),
         pub chart_version: Text = optional_computed(
             "One version (`1.2.3`), or a range (`>= 1.2, < 2`). `1.2` is the range of all 1.2.x versions. An install \
              takes the newest version in the range that fits the cluster. Without this argument, it takes the newest \
              stable version. An installed version stays for as long as it is in the range.",
+        ),
+        pub chart_path: Text = optional(
+            "A chart's folder or archive on this machine. It needs a [local Helm](../guides/local-charts.md).",
+        ),
+        #[serde(skip)]
+        pub local_chart: Unstored<Option<Result<LocalChart, String>>> = (),
+        pub patches: Value<Vec<Value<PatchInput>>> = optional(
+            "Changes to the objects that the chart renders, in this order. Hooks are not patched. An entry that matches \
+             no object is an error. It needs a local Helm.",
+        ),
+        pub post_renderer: Texts = optional(
+            "A program and its arguments. It reads the objects after `patches`, and prints those to install. It needs a \
+             local Helm.",
+        ),
+        pub skip_crds: Flag = optional(
+            "Do not install the chart's `crds/` folder. It needs a local Helm. The default is `false`.",
+        ),
+        pub local_helm: Flag = optional(
+            "Run Helm on this machine instead of in Rancher's pod, even if no other argument needs that. The default is \
+             `false`.",
         ),
         pub project_id: Text = optional(
             "The Rancher project in which a new namespace is created, as `CLUSTER:PROJECT` or `PROJECT`. An existing \
@@ -156,6 +177,7 @@ attributes! {
         pub resolved_version: Text = computed(
             "The chart version of the newest revision. With the provider's `strict_plan`, it is known in the plan.",
         ),
+        pub chart_digest: Text = computed("With `chart_path`, a digest of the chart's files. It changes when one of them does."),
         pub app_version: Text = computed("The `appVersion` of the chart."),
         pub revision: Number = computed("The number of the newest Helm revision."),
         pub status: Text = computed(
@@ -188,5 +210,16 @@ attributes! {
             "`NoSchedule`, `PreferNoSchedule` or `NoExecute`. Without it, every effect is tolerated.",
         ),
         pub toleration_seconds: Number = optional("For how many seconds a `NoExecute` taint is tolerated."),
+    }
+}
+
+attributes! {
+    pub struct PatchInput {
+        pub kind: Text = required("The kind of the objects, such as `Deployment`."),
+        pub name: Text = optional("The name of the object. Without it, every object of the kind is patched."),
+        pub patch: Text = required(
+            "YAML or JSON. A list is a JSON Patch. A map is merged into the object: `null` removes a field, and the items \
+             of a list are matched by `name`.",
+        ),
     }
 }

@@ -50,6 +50,8 @@ pub struct Private {
     /// A few of the release's objects, for a token that sees the release only through Rancher's App.
     pub known_objects: Vec<ObjectRef>,
     pub may_hold_data: bool,
+    /// The digest of the `patches` and the `post_renderer` that the newest revision was made with.
+    pub post_render: Option<String>,
     /// The release does not record its catalog, so another `repo_name` is no change to it.
     pub names_no_catalog: bool,
     /// The namespace may have labels or annotations from this resource.
@@ -142,7 +144,7 @@ impl App {
 
     pub fn has_known_values(&self) -> bool {
         let all = [&self.values, &self.sensitive_values, &self.values_wo];
-        !all.iter().any(|value| value.is_unknown()) && !self.inject_globals.is_unknown()
+        !all.iter().any(|value| value.is_unknown()) && !self.inject_globals.is_unknown() && self.has_known_post_render()
     }
 
     pub fn has_write_only_values(&self) -> bool {
@@ -181,6 +183,7 @@ impl App {
             force: is_on(&self.force_destroy),
             policy: holding::policy(&self.deletion_policy),
             crd_charts: is_on(&self.delete_crd_charts),
+            runner: self.runner_for_uninstall(),
             tolerations: self.tolerations(diags),
             secrets: Secrets { paths: private.secret_paths.clone(), write_only: private.write_only },
             known_objects: private.known_objects.clone(),
@@ -241,6 +244,8 @@ impl App {
         };
         let wanted = WantedRelease {
             query,
+            local: self.local_content(diags),
+            runner: self.runner(),
             values,
             secrets: Secrets { paths, write_only: self.has_write_only_values() },
             annotations: entries(&self.annotations),

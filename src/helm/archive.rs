@@ -35,7 +35,10 @@ pub enum ArchiveError {
     Manifest { file: String, error: ManifestError },
 }
 
-type Files = BTreeMap<String, Vec<u8>>;
+/// A chart's archive, as a gzipped tar file.
+pub type Packed = std::sync::Arc<[u8]>;
+
+pub(super) type Files = BTreeMap<String, Vec<u8>>;
 
 #[derive(Debug, Default)]
 pub struct Archive {
@@ -135,6 +138,12 @@ impl Archive {
         self.uses().iter().try_for_each(|(subchart, _)| subchart.archive.count_charts(count))
     }
 
+    /// The dependencies that `Chart.yaml` lists and `charts/` lacks.
+    pub fn missing_dependencies(&self) -> Vec<&str> {
+        let names = self.dependencies.iter().map(|dependency| dependency.name.as_str());
+        names.filter(|name| self.subcharts.iter().all(|subchart| subchart.name != *name)).collect()
+    }
+
     /// Its own `values.yaml`.
     pub fn default_values(&self) -> Result<Values, ArchiveError> {
         parse(&self.files, "values.yaml")
@@ -225,7 +234,7 @@ fn overlay(base: &mut Value, over: &Value) {
 }
 
 /// A file that is absent is empty.
-fn parse(files: &Files, file: &str) -> Result<Values, ArchiveError> {
+pub(super) fn parse(files: &Files, file: &str) -> Result<Values, ArchiveError> {
     let text = String::from_utf8_lossy(files.get(file).map_or(&[], Vec::as_slice));
     yaml::parse_within(&text, RELEASE_LIMITS).map_err(|error| ArchiveError::Yaml { file: file.to_owned(), error })
 }
@@ -235,7 +244,7 @@ fn describe(files: &Files, file: &str) -> Result<Description, ArchiveError> {
 }
 
 /// The files below the archive's one top folder. What they unpack to is taken from `allowance`.
-fn untar(packed: &[u8], allowance: &mut u64) -> Result<Files, ArchiveError> {
+pub(super) fn untar(packed: &[u8], allowance: &mut u64) -> Result<Files, ArchiveError> {
     let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(packed).take(*allowance));
     let files = regular_files(&mut archive);
     *allowance = archive.into_inner().limit();
@@ -270,13 +279,8 @@ pub(super) mod tests {
     }
 
     fn pack(files: &[(&str, &[u8])]) -> Vec<u8> {
-        let mut builder = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
-        for (path, content) in files {
-            let mut header = tar::Header::new_gnu();
-            header.set_size(content.len() as u64);
-            builder.append_data(&mut header, format!("top/{path}"), *content).unwrap();
-        }
-        builder.into_inner().unwrap().finish().unwrap()
+        let files = files.iter().map(|(path, content)| (path.to_string(), content.to_vec()));
+        crate::helm::packing::pack(&files.collect()).unwrap()
     }
 
     fn crd(name: &str) -> Vec<u8> {

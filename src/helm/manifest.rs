@@ -117,6 +117,9 @@ pub struct Declared {
 pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 
 impl Declared {
+    pub fn is_hook(&self) -> bool {
+        self.body["metadata"]["annotations"]["helm.sh/hook"].is_string()
+    }
     /// An object of which only the name is known.
     pub fn named(reference: ObjectRef) -> Self {
         let ObjectRef { api_version, kind, name, .. } = &reference;
@@ -246,11 +249,11 @@ fn parse_document(text: &str, limits: Limits, repeated: RepeatedKeys) -> Result<
 }
 
 /// A release's manifest with each object changed, or with `None` taken out. Documents without a change keep their text.
-pub fn rewrite(manifest: &str, change: impl Fn(Declared) -> Option<Declared>) -> String {
+pub fn rewrite(manifest: &str, mut change: impl FnMut(Declared) -> Option<Declared>) -> String {
     let mut rewritten = String::new();
     for text in documents(manifest) {
         let objects = read(text, RELEASE_LIMITS).unwrap_or_default();
-        let changed: Vec<_> = objects.iter().cloned().filter_map(&change).collect();
+        let changed: Vec<_> = objects.iter().cloned().filter_map(&mut change).collect();
         if changed == objects {
             rewritten.extend(["---", if text.starts_with(['\r', '\n', ' ']) { "" } else { "\n" }, text]);
             continue;
@@ -261,6 +264,22 @@ pub fn rewrite(manifest: &str, change: impl Fn(Declared) -> Option<Declared>) ->
         }
     }
     rewritten
+}
+
+/// The documents that have an object which `is_first` accepts, and then the others. Each keeps its text.
+pub fn split(manifest: &str, is_first: impl Fn(&Declared) -> bool) -> Result<(String, String), ManifestError> {
+    let (mut first, mut second) = (String::new(), String::new());
+    for text in documents(manifest) {
+        let part = if read(text, RELEASE_LIMITS)?.iter().any(&is_first) { &mut first } else { &mut second };
+        part.extend(["---", if text.starts_with(['\r', '\n', ' ']) { "" } else { "\n" }, text]);
+    }
+    Ok((first, second))
+}
+
+/// The field that tells the items of `list` apart, if each has it. One volume can be mounted several times.
+pub fn item_key(list: &[Value]) -> Option<&'static str> {
+    let all_have = |key: &&str| !list.is_empty() && list.iter().all(|item| item[key].is_string());
+    ["mountPath", "name"].into_iter().find(all_have)
 }
 
 /// The texts between `---` lines. Each keeps its last line break, which is part of a block of text that ends there.

@@ -1,4 +1,4 @@
-//! Helm's formats and rules: values, versions, constraints, charts and release records. Only `preview` does I/O.
+//! Helm's formats and rules: values, versions, constraints, charts and release records. Nothing here uses the network.
 
 pub mod archive;
 pub mod chart;
@@ -9,11 +9,16 @@ pub mod duration;
 pub mod fields;
 pub mod index;
 pub mod layers;
+pub mod local_chart;
 pub mod log;
 pub mod manifest;
 pub mod object_map;
+pub mod object_patch;
+pub mod packing;
 pub mod placeholders;
+pub mod post_render;
 pub mod preview;
+pub mod program;
 pub mod record;
 pub mod schema;
 pub mod templates;

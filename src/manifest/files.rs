@@ -103,8 +103,7 @@ pub async fn kustomize(folder: &str) -> Result<Vec<Declared>, Error> {
     let limits = process::Limits { time: KUSTOMIZE_TIME, output_bytes: MAX_MEBIBYTES << 20 };
     for (program, verb) in [("kustomize", "build"), ("kubectl", "kustomize")] {
         let mut command = Command::new(program);
-        command.arg(verb).arg(&folder).env_clear();
-        command.envs(std::env::vars_os().filter(|(name, _)| !name.to_string_lossy().starts_with("RANCHER_")));
+        process::withhold_credentials(command.arg(verb).arg(&folder));
         let output = match process::run(&mut command, &[], limits).await {
             Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
             result => result.map_err(|error| Error::Kustomize(program, error.to_string()))?,

@@ -6,6 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::helm::manifest::item_key;
 use crate::kube::drift::compare::literal_differences;
 use crate::kube::pointer;
 use crate::kube::write::managers::{self, Fields};
@@ -21,12 +22,6 @@ enum Step {
         key: String,
         name: String,
     },
-}
-
-/// The field that tells the items of `list` apart, if each has it. One volume can be mounted several times.
-fn item_key(list: &[Value]) -> Option<&'static str> {
-    let all_have = |key: &&str| !list.is_empty() && list.iter().all(|item| item[key].is_string());
-    ["mountPath", "name"].into_iter().find(all_have)
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -77,7 +77,8 @@ attributes! {
              `sensitive_values` or `values_wo`. The default is `false`.",
         ),
         helm_binary: Text = optional(
-            "The Helm 3 or 4 program that `preview` runs. The default is `helm` from the `PATH`.",
+            "The Helm 3 or 4 program for `preview`, and for [apps that need a local Helm](guides/local-charts.md). The \
+             default is `helm` from the `PATH`.",
         ),
     }
 }

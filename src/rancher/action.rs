@@ -10,9 +10,12 @@ use super::kube::{Conditions, Metadata, Object, Toleration};
 use super::pods::PodStatus;
 use super::repo::{CATALOG_API, STEVE_TYPE};
 use super::server_version::{self, ServerVersion};
-use super::{ApiError, ClusterApi, Optional, Watch};
+use super::{ApiError, ClusterApi, ErrorKind, Optional, Watch};
+use crate::helm::archive::Packed;
 use crate::helm::chart::Annotations;
+use crate::helm::local_chart::LocalChart;
 use crate::helm::or_default;
+use crate::helm::post_render::PostRender;
 use crate::helm::values::Values;
 
 /// Helm's flags, as far as Rancher passes them on.
@@ -42,12 +45,32 @@ pub struct Content {
     pub version: String,
     pub values: Values,
     pub annotations: Annotations,
+    #[serde(skip)]
+    pub local: LocalContent,
+}
+
+/// What only a Helm on this machine can put in a release.
+#[derive(Clone, Debug, Default)]
+pub struct LocalContent {
+    /// It takes the place of the catalog's chart.
+    pub chart: Option<LocalChart>,
+    pub post_render: PostRender,
+    pub skip_crds: bool,
 }
 
 #[derive(Clone, Debug)]
 pub enum Verb {
-    Install { content: Content, project: Option<String> },
-    Upgrade { content: Content },
+    Install {
+        content: Content,
+        project: Option<String>,
+    },
+    Upgrade {
+        content: Content,
+    },
+    /// Rancher has no such action.
+    Rollback {
+        revision: u32,
+    },
     Uninstall,
 }
 
@@ -117,6 +140,9 @@ impl<'a> ClusterApi<'a> {
             "operationTolerations": tolerations,
         });
         let call = match verb {
+            Verb::Rollback { .. } => {
+                return Err(ApiError::new(ErrorKind::Rejected, "Rancher cannot roll a release back"));
+            }
             Verb::Uninstall => {
                 body["description"] = json!(description);
                 self.steve(&["catalog.cattle.io.apps", namespace, release]).action("uninstall", &body)
@@ -152,6 +178,13 @@ impl<'a> ClusterApi<'a> {
             }
         };
         Ok(call.json::<Started>().await?.operation_name)
+    }
+
+    pub async fn packed_chart(self, content: &Content) -> Result<Packed, ApiError> {
+        match &content.local.chart {
+            Some(local) => Ok(local.packed.clone()),
+            None => Ok(self.chart_archive(&content.repo, &content.chart_name, &content.version).await?.into()),
+        }
     }
 
     pub async fn operations(self, namespace: &str) -> Result<Vec<Operation>, ApiError> {

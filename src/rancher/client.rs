@@ -45,11 +45,10 @@ pub enum SetupError {
 }
 
 pub struct Client {
-    url: Url,
+    connection: Connection,
     pooled: reqwest::Client,
     /// A pooled connection that has gone stale looks like a lost reply, which is costly for a Helm action.
     unpooled: reqwest::Client,
-    timeout: Duration,
     /// The server's clock at Rancher's latest reply.
     last_answer: Mutex<Option<(OffsetDateTime, Instant)>>,
     pub(super) shared: PerType,
@@ -59,7 +58,7 @@ impl Client {
     pub fn new(connection: Connection) -> Result<Self, SetupError> {
         let mut token = HeaderValue::try_from(format!("Bearer {}", connection.token)).or(Err(SetupError::Header))?;
         token.set_sensitive(true);
-        let agent = HeaderValue::try_from(connection.user_agent).or(Err(SetupError::Header))?;
+        let agent = HeaderValue::try_from(&connection.user_agent).or(Err(SetupError::Header))?;
         let headers = HeaderMap::from_iter([(header::AUTHORIZATION, token), (header::USER_AGENT, agent)]);
         let tls = super::trust::config(&connection.authorities, connection.insecure)?;
         let build = |idle_connections| {
@@ -80,23 +79,21 @@ impl Client {
                 .build()
         };
         let (pooled, unpooled) = (build(32)?, build(0)?);
-        Ok(Self {
-            url: connection.url,
-            pooled,
-            unpooled,
-            timeout: connection.timeout,
-            last_answer: Mutex::default(),
-            shared: PerType::default(),
-        })
+        Ok(Self { connection, pooled, unpooled, last_answer: Mutex::default(), shared: PerType::default() })
+    }
+
+    /// For another process that is to reach the server in the same way.
+    pub fn connection(&self) -> &Connection {
+        &self.connection
     }
 
     pub fn url(&self) -> &str {
-        self.url.as_str().trim_end_matches('/')
+        self.connection.url.as_str().trim_end_matches('/')
     }
 
     /// The provider's `timeout`.
     pub fn timeout(&self) -> Duration {
-        self.timeout
+        self.connection.timeout
     }
 
     /// Whether Rancher itself, rather than an ingress, has replied in this run.
@@ -113,9 +110,14 @@ impl Client {
         ClusterApi { client: self, id }
     }
 
+    pub(super) fn http(&self) -> &reqwest::Client {
+        &self.pooled
+    }
+
     pub(super) fn get(&self, path: &[&str]) -> Call<'_> {
-        let silence = self.timeout.clamp(Duration::from_secs(5), Duration::from_secs(60));
-        let call = Call { client: self, http: &self.pooled, request: Ok(Draft::new(self.url.clone())), silence };
+        let silence = self.timeout().clamp(Duration::from_secs(5), Duration::from_secs(60));
+        let call =
+            Call { client: self, http: &self.pooled, request: Ok(Draft::new(self.connection.url.clone())), silence };
         call.join(path)
     }
 }
@@ -132,6 +134,13 @@ pub struct ClusterApi<'a> {
 }
 
 impl<'a> ClusterApi<'a> {
+    /// Where Rancher's proxy serves the cluster.
+    pub(super) fn address(self) -> String {
+        let mut url = self.client.connection.url.clone();
+        _ = url.path_segments_mut().map(|mut path| _ = path.pop_if_empty().extend(["k8s", "clusters", self.id]));
+        url.into()
+    }
+
     /// Rancher's own API in the cluster, the only one with chart links and actions.
     pub(super) fn steve(self, path: &[&str]) -> Call<'a> {
         self.raw(&["v1"]).join(path)
@@ -247,7 +256,7 @@ impl<'a> Call<'a> {
     /// Makes this a Helm action, which blocks while Rancher fetches the chart and makes a pod.
     pub fn action(mut self, name: &str, body: &impl Serialize) -> Self {
         self.http = &self.client.unpooled;
-        self.silence = self.client.timeout.clamp(Duration::from_secs(15), Duration::from_secs(120));
+        self.silence = self.client.timeout().clamp(Duration::from_secs(15), Duration::from_secs(120));
         self.query("action", name).write(Method::POST, body)
     }
 
@@ -271,8 +280,7 @@ impl<'a> Call<'a> {
 
         let text = |name: &str| headers.get(name)?.to_str().ok();
         let date = |name| OffsetDateTime::parse(text(name)?, &Rfc2822).ok();
-        let verdicts = headers.get_all("x-api-cattle-auth");
-        let accepted = verdicts.iter().map(|verdict| verdict == "true").reduce(|a, b| a || b);
+        let accepted = is_accepted(headers);
         let now = date("date").unwrap_or_else(OffsetDateTime::now_utc);
         if status.is_success() || accepted.is_some() {
             *lock(&self.client.last_answer) = Some((now, Instant::now()));
@@ -333,7 +341,15 @@ fn unreadable(error: serde_json::Error) -> ApiError {
     }
 }
 
-async fn patiently<T>(silence: Duration, work: impl Future<Output = reqwest::Result<T>>) -> Result<T, ApiError> {
+/// Whether Rancher has accepted the token. `None` if something else has replied.
+pub(super) fn is_accepted(headers: &HeaderMap) -> Option<bool> {
+    headers.get_all("x-api-cattle-auth").iter().map(|verdict| verdict == "true").reduce(|a, b| a || b)
+}
+
+pub(super) async fn patiently<T>(
+    silence: Duration,
+    work: impl Future<Output = reqwest::Result<T>>,
+) -> Result<T, ApiError> {
     match tokio::time::timeout(silence, work).await {
         Ok(result) => result.map_err(|error| reply::transport(&error.without_url())),
         Err(_) => Err(ApiError::new(ErrorKind::ReplyLost, format!("no reply for {}s", silence.as_secs()))),
@@ -346,6 +362,9 @@ pub(super) struct Body {
 }
 
 impl Body {
+    pub fn of(response: Response, silence: Duration) -> Self {
+        Self { response, silence }
+    }
     pub async fn json<T: DeserializeOwned>(self) -> Result<T, ApiError> {
         serde_json::from_slice(&self.bytes().await?).map_err(unreadable)
     }
@@ -368,7 +387,7 @@ impl Body {
         })
     }
 
-    fn bytes(self) -> BoxFuture<'static, Result<Vec<u8>, ApiError>> {
+    pub fn bytes(self) -> BoxFuture<'static, Result<Vec<u8>, ApiError>> {
         let append = |mut all: Vec<u8>, chunk: bytes::Bytes| {
             all.extend_from_slice(&chunk);
             std::future::ready(Ok(all))

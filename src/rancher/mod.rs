@@ -5,6 +5,7 @@ pub mod certificates;
 mod changes;
 mod client;
 pub mod fleet;
+pub mod forward;
 pub mod installed;
 mod inventory;
 pub mod kube;

@@ -32,6 +32,11 @@ pub fn everywhere(secret: &str) {
     lock(&OF_PROCESS).add(secret);
 }
 
+/// Whether `text` has a secret of the provider itself.
+pub fn holds_credentials(text: &str) -> bool {
+    OF_REQUEST.sync_scope(Mutex::default(), || mask(text, &[]) != text)
+}
+
 /// Registers one secret text for the present [`scope`], or for the process outside one.
 pub fn text(secret: &str) {
     if OF_REQUEST.try_with(|secrets| lock(secrets).add(secret)).is_err() {

@@ -113,3 +113,5 @@ fn a_crd_chart_may_be_in_another_catalog_or_already_installed() {
         assert_eq!(scene.runs(), ["install widgets-crd", "install a", "install b"]);
     }
 }
+
+on_local_helms!(a_certified_chart_gets_its_names_and_its_companion);

@@ -302,3 +302,5 @@ fn a_text_that_has_lost_its_objects_by_a_slip_deletes_nothing() {
     scene.converge(config("null", "null", 2));
     assert_eq!(scene.uid("secrets/login"), None);
 }
+
+on_local_helms!(an_app_keeps_its_data_under_helm_4, a_failed_first_install_spares_a_restored_claim);

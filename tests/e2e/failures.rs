@@ -141,3 +141,5 @@ fn oversized_replies_are_refused() {
     scene.tf.plan().fails_with(&["larger than the limit of 32 MiB"]);
     assert_eq!(scene.state(WEB)["revision"], 1);
 }
+
+on_local_helms!(a_failed_create_taints_only_a_release_that_it_left, a_failed_update_stays_in_the_plan);

@@ -114,3 +114,10 @@ fn force_destroy_can_be_set_on_a_release_that_cannot_be_upgraded() {
     scene.apply(web(broken, "force_destroy = true")).fails_with(&["pre-upgrade"]);
     scene.tf.destroy().ok().says(&["Hooks skipped"]);
 }
+
+on_local_helms!(
+    a_hook_that_guards_a_workload_is_skipped_only_by_force,
+    someone_elses_helm_run_is_waited_for,
+    atomic_undoes_a_failure_and_still_fails,
+    a_reinstall_that_stores_nothing_keeps_the_workload_on_record
+);

@@ -145,3 +145,8 @@ fn the_provider_ends_when_the_cli_is_killed() {
     // A live provider asks about once a second.
     scene.wait_until("the requests to stop", || scene.requests().last().unwrap().at.elapsed() > seconds(4));
 }
+
+on_local_helms!(
+    a_copy_that_is_interrupted_after_its_last_write_holds_nothing,
+    the_provider_ends_when_the_cli_is_killed
+);

@@ -29,6 +29,8 @@ mod input;
 mod interrupts;
 mod like_kubectl;
 mod lists;
+mod local_charts;
+mod local_helm;
 mod log_leaks;
 mod manifest_bundles;
 mod manifest_fields;

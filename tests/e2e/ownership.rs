@@ -166,3 +166,10 @@ fn take_ownership_adopts_objects_and_a_failure_spares_them() {
         assert_eq!(namespace["metadata"]["annotations"]["field.cattle.io/projectId"], "c-m-sandbox1:p-default");
     }
 }
+
+on_local_helms!(
+    a_copy_shares_the_release_and_can_neither_change_nor_remove_it,
+    a_create_takes_another_states_failed_release_only_by_adoption,
+    a_strangers_release_survives_refusal_and_a_failed_adoption,
+    take_ownership_adopts_objects_and_a_failure_spares_them
+);

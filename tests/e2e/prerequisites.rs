@@ -131,3 +131,5 @@ fn a_sync_waits_for_catalogs_and_replacing_it_reinstalls_nothing() {
     scene.tf.plan().unchanged();
     assert_eq!(scene.runs(), ["install web"]);
 }
+
+on_local_helms!(a_webhook_that_is_not_answering_yet_is_waited_for);

@@ -141,3 +141,9 @@ fn a_stale_app_misleads_neither_install_nor_destroy() {
     scene.tf.run(&["apply", "-auto-approve", "-replace", WEB]).ok();
     assert_eq!(scene.runs(), ["install web", "uninstall web", "install web"]);
 }
+
+on_local_helms!(
+    all_four_races_under_tofu,
+    a_server_and_a_cluster_that_are_still_coming_up,
+    a_rancher_restart_during_an_install_outlasts_the_providers_timeout
+);

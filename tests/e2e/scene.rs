@@ -1,17 +1,51 @@
 //! A sandbox with a workspace, and short ways to write configurations.
 
+use std::cell::Cell;
 use std::ops::Deref;
 use std::time::Duration;
 
-use sandbox::{CLUSTER, Child, Cli, Run, Sandbox, Version, Workspace};
+use sandbox::{CLUSTER, Child, Cli, LocalHelm, Run, Sandbox, Version, Workspace};
 use serde_json::{Value, json};
 
 pub const PROVIDER: &str = env!("CARGO_BIN_EXE_terraform-provider-rancherapps");
 pub const WEB: &str = "rancherapps_app.web";
 pub const REPOS: &str = "/apis/catalog.cattle.io/v1/clusterrepos";
 
+thread_local! {
+    /// While it is set, every app of this test runs this version's Helm on this machine.
+    static LOCAL_HELM: Cell<Option<Version>> = const { Cell::new(None) };
+}
+
+pub fn with_local_helm(version: Version, test: fn()) {
+    LOCAL_HELM.set(Some(version));
+    test();
+    LOCAL_HELM.set(None);
+}
+
+pub fn is_local() -> bool {
+    LOCAL_HELM.get().is_some()
+}
+
+/// Runs these functions of the module as tests with a local Helm 3, and again with a local Helm 4.
+macro_rules! on_local_helms {
+    ($($test:ident),+ $(,)?) => {
+        on_local_helms!(@ local_helm_3, V2_9, $($test),+);
+        on_local_helms!(@ local_helm_4, V2_15, $($test),+);
+    };
+    (@ $module:ident, $version:ident, $($test:ident),+) => {
+        mod $module {
+            $(#[test]
+            fn $test() {
+                crate::scene::with_local_helm(sandbox::Version::$version, super::$test);
+            })+
+        }
+    };
+}
+pub(crate) use on_local_helms;
+
 pub struct Scene {
     pub tf: Workspace,
+    pub local_helm: Option<LocalHelm>,
     sandbox: Sandbox,
 }
 
@@ -26,8 +60,20 @@ impl Deref for Scene {
 impl Scene {
     /// With no catalog.
     pub fn bare(version: Version, cli: Cli) -> Self {
-        let sandbox = Sandbox::start(version);
-        Self { tf: sandbox.workspace(cli, PROVIDER).economical(), sandbox }
+        Self::of(Sandbox::start(version), cli)
+    }
+
+    fn of(sandbox: Sandbox, cli: Cli) -> Self {
+        let (tf, local_helm) = (sandbox.workspace(cli, PROVIDER).economical(), LOCAL_HELM.get().map(LocalHelm::new));
+        local_helm.iter().for_each(|helm| helm.offer_to(&tf));
+        Self { tf, local_helm, sandbox }
+    }
+
+    /// Another state, with the same Helm.
+    pub fn workspace(&self, cli: Cli, provider: impl AsRef<std::path::Path>) -> Workspace {
+        let workspace = self.sandbox.workspace(cli, provider);
+        self.local_helm.iter().for_each(|helm| helm.offer_to(&workspace));
+        workspace
     }
 
     /// With the catalog `stable`, made outside Terraform.
@@ -41,7 +87,7 @@ impl Scene {
     pub fn with_pods(version: Version) -> Self {
         let sandbox = Sandbox::start_with_pods(version);
         sandbox.create_catalog("stable", &sandbox.repo("stable").url());
-        Self { tf: sandbox.workspace(Cli::Tofu, PROVIDER).economical(), sandbox }
+        Self::of(sandbox, Cli::Tofu)
     }
 
     pub fn new() -> Self {
@@ -113,7 +159,9 @@ impl Scene {
 
     /// Each Helm run, as `ACTION RELEASE`.
     pub fn runs(&self) -> Vec<String> {
-        self.helm_runs().iter().map(|run| format!("{} {}", run.action, run.release)).collect()
+        let in_pods = self.helm_runs().into_iter().map(|run| format!("{} {}", run.action, run.release));
+        let local = self.local_helm.iter().flat_map(LocalHelm::runs);
+        local.map(|run| format!("{} {}", run.command, run.release)).chain(in_pods).collect()
     }
 
     /// The uid of the ConfigMap that stands for the workload of `shop/NAME`.
@@ -164,7 +212,8 @@ pub fn app(label: &str, body: &str) -> String {
         ("repo_name", "stable"),
         ("chart_name", "web"),
     ];
-    block("app", label, &defaults, body)
+    let runner = if is_local() && !body.contains("local_helm") { "local_helm = true; " } else { "" };
+    block("app", label, &defaults, &format!("{runner}{body}"))
 }
 
 /// The app `web` at 1.0.0 with these values, given as the members of an HCL object.

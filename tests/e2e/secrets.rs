@@ -152,3 +152,9 @@ fn a_secret_stays_hidden_when_its_revisions_are_pruned_or_it_is_copied() {
     let state = seen_from_elsewhere(&scene);
     assert!(state.contains("readable") && !state.contains(WRITE_ONLY), "{state}");
 }
+
+on_local_helms!(
+    a_marker_is_found_nowhere_under_tofu,
+    old_secrets_stay_out_after_a_rollback_an_import_and_a_lookup,
+    a_secret_that_becomes_write_only_is_hidden_from_then_on
+);

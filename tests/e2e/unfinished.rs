@@ -145,3 +145,8 @@ fn the_end_of_an_operation_is_seen_behind_a_stalled_watch() {
     scene.apply(web("", "")).ok();
     assert!(scene.count("GET", "helm-operation-") <= 6, "{:#?}", scene.requests());
 }
+
+on_local_helms!(
+    atomic_says_so_when_an_interrupt_keeps_it_from_undoing,
+    a_failed_update_shows_in_the_state_without_a_refresh
+);

@@ -44,7 +44,7 @@ fn a_removed_built_in_api_and_a_chart_that_is_too_large_fail_at_once() {
         let policy = web(r#"object = {apiVersion = "policy/v1beta1", kind = "PodSecurityPolicy"}"#, "");
         let big = |body: &str| app("big", &format!("chart_name = \"big\"; {body}"));
         let padded = big(r#"values = yamlencode({file = format("%600000s", "x")})"#);
-        scene.apply(provider(r#"timeout = "20s""#) + &policy + &padded).fails_with(&[
+        scene.apply(provider(r#"timeout = "20s"; helm_binary = "absent""#) + &policy + &padded).fails_with(&[
             "does not serve PodSecurityPolicy in policy/v1beta1",
             "turn that part of the chart off",
             "Chart and values are too large",

@@ -6,11 +6,10 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::OnceCell;
 
 use crate::catalog::index::plan::{self, Selected};
-use crate::helm::archive::{Archive, ArchiveError};
+use crate::helm::archive::{Archive, ArchiveError, Packed};
+use crate::helm::local_chart::LocalChart;
 use crate::shared::{PerKey, lock};
 use crate::wait::{Failure, Waiter};
-
-pub type Packed = Arc<[u8]>;
 
 #[derive(PartialEq, Eq, Hash)]
 struct Origin {
@@ -34,7 +33,15 @@ pub struct Cache {
 }
 
 impl Cache {
-    pub async fn download(&self, waiter: &Waiter, selected: &Selected) -> Result<Packed, Failure> {
+    pub async fn get(
+        &self,
+        waiter: &Waiter,
+        selected: &Selected,
+        local: Option<&LocalChart>,
+    ) -> Result<Packed, Failure> {
+        if let Some(local) = local {
+            return Ok(self.shared_copy(local.packed.to_vec()));
+        }
         let (repo, chart, version) = (&selected.repo.metadata.name, &selected.chart.name, &selected.chart.version);
         let origin = Origin {
             cluster: waiter.api().id.to_owned(),

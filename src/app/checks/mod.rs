@@ -6,6 +6,8 @@
 mod charts;
 mod data;
 mod findings;
+mod local;
+mod numbers;
 mod preview;
 mod release;
 mod replacement;
@@ -18,6 +20,7 @@ use self::findings::Findings;
 use super::App;
 use super::release::{Forecast, ReleaseHistory, ReleaseId};
 use super::state::{Inputs, PlannedCreate, Private};
+use crate::catalog::index::chart::Query;
 use crate::catalog::index::plan::{self, Selected};
 use crate::helm::constraint::Requirement;
 use crate::helm::index::near_names;
@@ -79,6 +82,9 @@ pub async fn check(planned: &mut App, planning: &Planning<'_, App>, private: &mu
     let release = planning.prior.map_or_else(|| inputs.location.clone(), App::real_location);
     let findings = Findings::new(provider, release, provider.plans.strict && !planning.phase.is_applying);
     let mut check = Check { planning, inputs, defaults: Values::default(), findings };
+    if !only_pins(planning) {
+        check.local_needs().await;
+    }
     if let Some(fault) = check.values_lost_by_replacement() {
         check.findings.fault_of(&fault, "");
         private.planned_create.fault = Some(fault.headline().summary().to_owned());
@@ -122,7 +128,10 @@ impl Check<'_> {
         }
         self.keep_write_only(private).await?;
         self.takeover(planned, private, &facts).await?;
-        if [&config.repo_name, &config.chart_name, &config.chart_version].iter().any(|value| value.is_unknown()) {
+        if [&config.repo_name, &config.chart_name, &config.chart_version, &config.chart_digest]
+            .iter()
+            .any(|value| value.is_unknown())
+        {
             self.not_checked("some of its arguments are not known until apply");
             return Ok(());
         }
@@ -164,7 +173,7 @@ impl Check<'_> {
         let release = match self.planning.prior {
             Some(prior) => Some(prior.real_location()),
             None if config.name.is_unknown() || config.namespace.is_unknown() => None,
-            None => Some(self.inputs.location.for_chart(&plan::select(&self.waiter(), &wanted.query).await?.chart)),
+            None => Some(self.inputs.location.for_chart(&self.select(&wanted.query).await?.chart)),
         };
         let history = match &release {
             Some(release) => self.existing_release(release).await?,
@@ -180,8 +189,15 @@ impl Check<'_> {
         if let Some(staying) = text(&planned.resolved_version) {
             query.version = Requirement::exactly(staying);
         }
-        let selected = plan::select(&self.waiter(), &query).await?;
+        let selected = self.select(&query).await?;
         Ok(Some(Deployment { facts, selected, release, history }))
+    }
+
+    async fn select(&self, query: &Query) -> Result<Selected, Failure> {
+        match &self.inputs.wanted.local.chart {
+            Some(local) => Ok(Selected::without_catalog(&local.chart)),
+            None => plan::select(&self.waiter(), query).await,
+        }
     }
 
     /// Without `strict_plan` nothing was promised, and such a plan is ordinary.

@@ -7,8 +7,10 @@ use tokio::sync::{OnceCell, Semaphore};
 use super::values::Analysis;
 use super::{Check, Deployment};
 use crate::app::release::marks;
+use crate::app::runner::local::find_helm;
 use crate::helm::manifest::ObjectRef;
-use crate::helm::preview::{self, HelmError, PreviewRequest, Program, Rendering};
+use crate::helm::preview::{self, PreviewRequest, Rendering};
+use crate::helm::program::HelmError;
 use crate::plugin::headline;
 use crate::shared::PerKey;
 use crate::wait::{Failure, Waiter};
@@ -24,8 +26,6 @@ struct Capabilities {
 }
 
 struct Shared {
-    /// The error is a message.
-    helm: OnceCell<Result<Program, String>>,
     /// By cluster.
     capabilities: PerKey<String, OnceCell<Arc<Capabilities>>>,
     turns: Semaphore,
@@ -33,7 +33,7 @@ struct Shared {
 
 impl Default for Shared {
     fn default() -> Self {
-        Self { helm: OnceCell::new(), capabilities: PerKey::default(), turns: Semaphore::new(AT_ONCE) }
+        Self { capabilities: PerKey::default(), turns: Semaphore::new(AT_ONCE) }
     }
 }
 
@@ -71,11 +71,8 @@ impl Check<'_> {
             return None;
         }
         let shared = provider.server.shared::<Shared>();
-        let find = || async {
-            Program::find(&provider.plans.helm_binary, provider.server.limits.timeout).await.map_err(|e| e.to_string())
-        };
-        let helm = shared.helm.get_or_init(find).await.as_ref();
-        let helm = helm.inspect_err(|why| self.findings.warn_once(headline!("No preview without Helm"), why)).ok()?;
+        let helm = find_helm(&provider.server, &provider.plans.helm_binary).await;
+        let helm = &helm.inspect_err(|why| self.findings.warn_once(headline!("No preview without Helm"), why)).ok()?;
         let needs_schema = analysis.verdict.unusable.is_some() && !helm.can_skip_schema();
         let too_old = "This Helm would apply the chart's schema, and may fetch parts of it. Use Helm 3.16 or later.";
         if let Some(why) = obstacle(deployment).or(needs_schema.then_some(too_old)) {
@@ -94,6 +91,7 @@ impl Check<'_> {
                 kubernetes_version: &cluster.kubernetes_version,
                 apis: &cluster.apis,
                 is_upgrade: deployment.installed().is_some(),
+                post_render: &self.inputs.wanted.local.post_render,
             },
             values: &analysis.sent,
             secret_paths: &deployment.history.secrets().joined(&self.inputs.wanted.secrets).paths,

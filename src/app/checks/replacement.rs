@@ -6,6 +6,8 @@ use tf_provider::Diagnostics;
 use super::values;
 use crate::app::App;
 use crate::app::release::{Forecast, ReleaseHistory};
+use crate::app::runner::RunnerKind;
+use crate::app::runner::local::find_helm;
 use crate::app::state::{Inputs, PlannedCreate};
 use crate::catalog::index::chart;
 use crate::catalog::index::plan::{self, Selected};
@@ -28,6 +30,10 @@ pub async fn check_replacement(planned: &App, prior: &App, call: Call<'_, App>) 
     }
     if planned.cluster_id.is_unknown() {
         return Some(());
+    }
+    let planned = &planned.clone().with_chart(diags)?;
+    if planned.runner() == RunnerKind::Local {
+        find_helm(&provider.server, &provider.plans.helm_binary).await.explain(diags)?;
     }
     let inputs = planned.inputs(diags)?;
     let Inputs { location: typed, wanted, budgets, .. } = &inputs;
@@ -59,6 +65,9 @@ async fn select(
     waiter: &Waiter,
     diags: &mut Diagnostics,
 ) -> Option<Option<Selected>> {
+    if !planned.chart_path.is_null() {
+        return Some(inputs.wanted.local.chart.as_ref().map(|local| Selected::without_catalog(&local.chart)));
+    }
     let query = &inputs.wanted.query;
     let is_installed =
         planned.chart_name == prior.chart_name && query.version.is_met_by(&string(&prior.resolved_version));

@@ -51,6 +51,15 @@ impl Check<'_> {
         if let Some(installed) = installed {
             self.version_change(&installed.version, &chart.version);
         }
+        if let Some(newest) = deployment.installed().filter(|_| self.forecast(deployment).needs_helm()) {
+            let secret = deployment.history.secrets().joined(&self.inputs.wanted.secrets).paths;
+            let values = self.forecast(deployment).values().user;
+            self.large_numbers(
+                newest,
+                &values,
+                &SecretKeys { secret: &secret, defaults: &deployment.history.defaults() },
+            );
+        }
         let adopts = self.planning.prior.is_none() && is_on(&self.planning.config.adopt_existing);
         if let Some(newest) = deployment.installed().filter(|_| adopts) {
             self.adoption(newest, deployment);

@@ -35,7 +35,15 @@ impl Check<'_> {
             return Ok(());
         }
         let config = self.planning.config;
-        let is_known = self.has_known_values() && !config.chart_name.is_unknown() && !config.chart_version.is_unknown();
+        if is_moved && prior.post_renderer.is_value() && config.post_renderer.is_null() && config.patches.is_null() {
+            let detail = "The helm_release has `postrender`, and this app has neither `post_renderer` nor `patches`. So the \
+                 next upgrade undoes what the post-renderer did. To keep that, set `post_renderer`.";
+            self.findings.warn(headline!("Post-renderer is not carried over"), detail);
+        }
+        let is_known = self.has_known_values()
+            && !config.chart_name.is_unknown()
+            && !config.chart_version.is_unknown()
+            && !config.chart_digest.is_unknown();
         let Some(newest) = history.installed().filter(|_| is_known) else { return Ok(()) };
 
         let mut wanted = self.inputs.wanted.clone();

@@ -5,6 +5,7 @@ use tf_provider::Diagnostics;
 use super::{Check, Deployment, charts, data};
 use crate::app::release::marks::Secrets;
 use crate::app::release::{Forecast, SentValues};
+use crate::app::runner::RunnerKind;
 use crate::app::state::Private;
 use crate::app::write_only;
 use crate::catalog::index::plan::Selected;
@@ -37,7 +38,8 @@ impl Question {
             installed_crds: installed.into_iter().filter(ObjectRef::is_crd).map(|crd| crd.name).collect(),
             secrets: forecast.history.secrets().joined(&forecast.wanted.secrets),
             // Older servers ignore the option.
-            checks_schema: !(forecast.wanted.flags.skip_schema_validation && is_helm_4),
+            checks_schema: !(forecast.wanted.flags.skip_schema_validation
+                && (is_helm_4 || forecast.wanted.runner == RunnerKind::Local)),
         }
     }
 }
@@ -81,7 +83,7 @@ impl Analysis {
 /// `None` also if the chart cannot be read, which only Helm can then judge.
 pub async fn refusal_by_schema(waiter: &Waiter, selected: &Selected, forecast: &Forecast<'_>) -> Option<SchemaRefusal> {
     let (charts, question) = (waiter.server.shared::<charts::Cache>(), Question::of(forecast));
-    let packed = charts.download(waiter, selected).await.ok()?;
+    let packed = charts.get(waiter, selected, forecast.wanted.local.chart.as_ref()).await.ok()?;
     let analysis = charts.examine(&packed, |archive| analyse(archive, question)).await.ok()?;
     analysis.secret_keys.iter().for_each(|key| crate::redact::text(key));
     analysis.refusal(selected)
@@ -139,8 +141,9 @@ impl Check<'_> {
 
     pub(super) async fn chart_content(&mut self, deployment: &Deployment) -> Result<(), Failure> {
         let (charts, selected) = (self.planning.provider.server.shared::<charts::Cache>(), &deployment.selected);
-        let packed = charts.download(&self.waiter(), selected).await?;
+        let packed = charts.get(&self.waiter(), selected, self.inputs.wanted.local.chart.as_ref()).await?;
         let (question, chart) = (Question::of(&self.forecast(deployment)), title(selected));
+        self.size(&chart, &packed, &question.values.usual).await;
         let not_checked = headline!("Values not checked for chart {chart}");
         let analysis = match charts.examine(&packed, |archive| analyse(archive, question)).await {
             Ok(analysis) => analysis,

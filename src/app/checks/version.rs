@@ -36,6 +36,7 @@ impl Check<'_> {
         }
         fill(&mut planned.resolved_version, known(&chart.version));
         fill(&mut planned.app_version, known(&chart.app_version));
+        fill(&mut planned.chart_digest, self.planning.config.chart_digest.clone());
         if self.planning.config.chart_version.is_null() {
             fill(&mut planned.chart_version, known(&chart.version));
         }

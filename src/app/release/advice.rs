@@ -28,9 +28,10 @@ pub fn for_failure(wanted: &WantedRelease, log: &str, missing: Option<&MissingPr
         "The chart's schema refuses values under `global` that this provider added, as Rancher's UI does. Set \
          `inject_globals = false` to leave them out."
             .to_owned()
-    } else if says(&["sh.helm.release.v1"]) && says(&["Too long"]) {
+    } else if (says(&["sh.helm.release.v1"]) && says(&["Too long"])) || (says(&["too large"]) && says(&["create"])) {
         "Helm stores the chart, the values and the rendered objects in one Secret, which holds 1 MiB. Turn off parts \
-         of the chart that you do not need, or install its CRDs as a chart of their own."
+         of the chart that you do not need, leave large files out with `.helmignore`, or install its CRDs as a chart of \
+         their own."
             .to_owned()
     } else {
         return String::new();

@@ -16,10 +16,12 @@ use crate::wait::{Pending, Probe, Waiter};
 
 /// What `helm install` would take from `crds/` for this chart and these values.
 pub(super) async fn read(waiter: &Waiter, content: &Content) -> Result<Vec<Declared>, Error> {
-    let Content { repo, chart_name, version, values, .. } = content;
-    let packed = waiter
-        .ask(format!("the archive of chart {chart_name}"), || waiter.api().chart_archive(repo, chart_name, version))
-        .await?;
+    let Content { chart_name, version, values, local, .. } = content;
+    if local.skip_crds {
+        return Ok(Vec::new());
+    }
+    let packed =
+        waiter.ask(format!("the archive of chart {chart_name}"), || waiter.api().packed_chart(content)).await?;
     let crds = Archive::unpack(&packed).and_then(|archive| archive.crds(values));
     crds.map_err(|error| Error::Archive { chart: format!("{chart_name} {version}"), error })
 }

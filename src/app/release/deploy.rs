@@ -11,15 +11,17 @@ use super::{
     Error, Failed, Forecast, Notice, ReleaseHistory, ReleaseId, Session, WantedRelease, controllers, crd_charts,
     globals,
 };
+use crate::app::runner::RunnerKind;
 use crate::catalog::index::chart;
-use crate::helm::archive::Archive;
+use crate::helm::archive::{Archive, Packed};
 use crate::helm::chart::Chart;
 use crate::helm::values::KeyPaths;
 use crate::kube::prerequisites;
 use crate::ownership::{self, Adoption, Claim, Relation};
 use crate::rancher::kube::project_of;
 use crate::rancher::releases::Revisions;
-use crate::rancher::{ErrorKind, Optional};
+use crate::rancher::repo::ClusterRepo;
+use crate::rancher::{ApiError, ErrorKind, Optional};
 use crate::wait::{Facts, Failure, Pending, Waiter};
 
 /// Where the chart of `wanted` goes when it is asked for at `typed`, and how installing it there went.
@@ -29,7 +31,10 @@ pub async fn create(
     wanted: &WantedRelease,
     me: &Claim,
 ) -> Result<(ReleaseId, Result<ReleaseHistory, Box<Failed>>), Failure> {
-    let (chart, _) = chart::resolve(&session.waiter, &wanted.query).await?;
+    let chart = match &wanted.local.chart {
+        Some(local) => local.chart.clone(),
+        None => chart::resolve(&session.waiter, &wanted.query).await?.0,
+    };
     let release = typed.for_chart(&chart);
     if release != *typed {
         session.waiter.warn(Notice::FixedNames(release.clone()));
@@ -61,7 +66,7 @@ pub async fn update_objects(
     me: &Claim,
 ) -> Result<(), Box<Failed>> {
     let facts = session.waiter.facts().await?;
-    let mut goal = wanted.goal(Role::Update, me, session.capabilities().await?);
+    let mut goal = wanted.goal(Role::Update, me, session.capabilities(wanted.runner).await?);
     goal.objects.without_helm = true;
     let prepare = |_: ReleaseHistory| std::future::ready(Err(Error::Internal)).boxed();
     execute(session, release, goal, Task::Deploy { wanted, facts, prepare: &prepare }).await.map(drop)
@@ -94,7 +99,7 @@ async fn deploy(
     let prepare =
         |history: ReleaseHistory| async move { prepare_app(session, release, wanted, facts, &history).await }.boxed();
     let task = Task::Deploy { wanted, facts, prepare: &prepare };
-    let goal = wanted.goal(role, me, session.capabilities().await?);
+    let goal = wanted.goal(role, me, session.capabilities(wanted.runner).await?);
     let Finished { history, has_run_helm, .. } = execute(session, release, goal, task).await?;
     if history.is_app_only() {
         session.waiter.warn(Notice::NoSecrets(release.clone()));
@@ -161,7 +166,10 @@ async fn resolve(
     facts: &Facts,
     history: &ReleaseHistory,
 ) -> Result<Source, Error> {
-    let (chart, repo) = chart::resolve(&session.waiter, &wanted.query_for(history)).await?;
+    let (chart, repo) = match &wanted.local.chart {
+        Some(local) => (local.chart.clone(), ClusterRepo::default()),
+        None => chart::resolve(&session.waiter, &wanted.query_for(history)).await?,
+    };
     let fixed = release.for_chart(&chart);
     if fixed != *release && history.installed().is_some_and(|newest| newest.chart.name != chart.name) {
         return Err(Error::FixedElsewhere { release: release.clone(), chart: chart.name, fixed: fixed.into() });
@@ -185,15 +193,22 @@ async fn null_satisfies_schema(
     if !injected.iter().any(|path| globals::is_nulled_above(&wanted.values, path)) {
         return Ok(false);
     }
-    let fetch = || async { Ok(waiter.api().chart_archive(&wanted.query.repo, &chart.name, &chart.version).await?) };
+    let fetch = || async { Ok(packed(waiter, wanted, chart).await?) };
     let packed = waiter.until(format!("the archive of chart {}", chart.name), fetch).await?;
     Ok(Archive::unpack(&packed).is_ok_and(|archive| globals::null_satisfies_schema(&wanted.values, injected, &archive)))
+}
+
+async fn packed(waiter: &Waiter, wanted: &WantedRelease, chart: &Chart) -> Result<Packed, ApiError> {
+    match &wanted.local.chart {
+        Some(local) => Ok(local.packed.clone()),
+        None => Ok(waiter.api().chart_archive(&wanted.query.repo, &chart.name, &chart.version).await?.into()),
+    }
 }
 
 /// Helm's errors can quote a key. If the archive cannot be read, no key is known to be the chart's.
 async fn redact_secret_keys(waiter: &Waiter, wanted: &WantedRelease, chart: &Chart) {
     if !wanted.secrets.paths.is_empty() {
-        let packed = waiter.api().chart_archive(&wanted.query.repo, &chart.name, &chart.version).await;
+        let packed = packed(waiter, wanted, chart).await;
         let archive = packed.ok().and_then(|packed| Archive::unpack(&packed).ok()).unwrap_or_default();
         wanted.secrets.made_up_keys(&archive).iter().for_each(|key| crate::redact::text(key));
     }
@@ -209,6 +224,9 @@ async fn prepare_app(
 ) -> Result<Source, Error> {
     let (waiter, server) = (&session.waiter, &facts.settings.version);
     Forecast { wanted, history, facts }.check_arguments(release)?;
+    if wanted.runner == RunnerKind::Local {
+        session.local.helm(&waiter.server).await.map_err(Failure::from)?;
+    }
     let source = resolve(session, release, wanted, facts, history).await?;
     let chart = &source.chart;
     use_crd_charts(session, release, chart);
@@ -244,7 +262,8 @@ fn install_crd_charts<'a>(
             let prepare = |history: ReleaseHistory| {
                 async move { resolve(session, release, wanted, facts, &history).await }.boxed()
             };
-            let goal = wanted.goal(Role::CrdChart, &Claim::new(Adoption::Never), session.capabilities().await?);
+            let goal =
+                wanted.goal(Role::CrdChart, &Claim::new(Adoption::Never), session.capabilities(wanted.runner).await?);
             let task = Task::Deploy { wanted, facts, prepare: &prepare };
             let finished = execute(session, release, goal, task).await.map_err(|failed| failed.error)?;
             if finished.has_run_helm && finished.history.holders().has_confirmed_resource() {

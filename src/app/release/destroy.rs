@@ -34,7 +34,7 @@ async fn remove(
         atomic: false,
         force_destroy: removal.force,
         take_ownership: false,
-        runner: session.capabilities().await?,
+        runner: session.capabilities(removal.runner).await?,
         objects: ObjectGoal::default(),
     };
     execute(session, release, goal, Task::Remove(removal)).await

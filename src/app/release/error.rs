@@ -66,12 +66,15 @@ pub enum Error {
     NeverRan { release: ReleaseId, attempts: u32, why: &'static str },
     #[error(
         "Rancher passes the chart and its values to Helm in one Secret, whose limit is 1024 KiB. For {release}, the chart's \
-         archive has {} KiB and the values have {} KiB. Nothing was changed.\n\nLeave out values that only repeat the \
-         chart's defaults, and move large files into a ConfigMap. If the archive alone is too large, publish the chart \
-         without the subcharts, CRDs or files that you do not need.",
+         archive has {} KiB and the values have {} KiB. So the provider has to run Helm itself. {why}",
         sizes.chart.div_ceil(1024), sizes.values.div_ceil(1024)
     )]
-    TooLarge { release: ReleaseId, sizes: Sizes },
+    TooLarge { release: ReleaseId, sizes: Sizes, why: String },
+    #[error(
+        "A Helm on this machine keeps {release} in Secrets, and the token may not read Secrets in that namespace. Give its \
+         user that right, or leave out the arguments that need a local Helm."
+    )]
+    LocalNeedsSecrets { release: ReleaseId },
     #[error(
         "The values say `{KEPT}` at these keys, but {release} has no value there, has never worked, is being replaced, or \
          hides its values from this token: {}.\n\nHelm cannot be started. Give the real values, or remove the keys.",
@@ -126,6 +129,7 @@ impl Reportable for Error {
             Self::UnknownFields { .. } => headline!("Cluster does not know a field"),
             Self::TooLate { .. } => headline!("Timed out"),
             Self::TooLarge { .. } => headline!("Chart and values are too large"),
+            Self::LocalNeedsSecrets { .. } => headline!("Helm cannot be run on this machine"),
             Self::NothingToKeep { .. } => headline!("No installed value to keep"),
             Self::AppMissing { .. } => headline!("Release has no App"),
             Self::Internal => headline!("Internal error"),

@@ -9,6 +9,8 @@ use super::history::DROPPED_FIELD;
 use super::{Error, ReleaseHistory, ReleaseId, crds};
 use crate::helm::fields::{self, FieldPath};
 use crate::helm::manifest::{Declared, ObjectRef, is_built_in};
+use crate::helm::object_patch::ObjectPatch;
+use crate::helm::values::Values;
 use crate::rancher::action::Content;
 use crate::rancher::releases::Revision;
 use crate::rancher::{ApiError, ClusterApi, ErrorKind, Optional};
@@ -73,10 +75,13 @@ impl FieldCheck<'_> {
             dropped.extend(missing.into_iter().map(|path| (Some(object), path)));
         }
 
+        let patches = self.content.local.post_render.patches.iter();
+        let patched =
+            Values::from(serde_json::Map::from_iter([(String::new(), patches.map(ObjectPatch::fields).collect())]));
         let explain = |(object, path): (Option<&Declared>, FieldPath)| {
             let origin = match object.and_then(schema) {
                 Some(schema) if path.is_in_schema(schema) => Origin::NewerCrd,
-                _ if path.is_named_in(&self.content.values) => Origin::Values,
+                _ if path.is_named_in(&self.content.values) || path.is_named_in(&patched) => Origin::Values,
                 _ => Origin::Chart,
             };
             DroppedField { origin, object: object.map(|object| object.reference.clone()), path }

@@ -3,7 +3,7 @@
 use super::engine::{self, Journal, Reason, Role, Step};
 use super::observe::{ReleaseSnapshot, Requests};
 use super::{Error, ReleaseHistory, ReleaseId, WantedRelease, globals};
-use crate::app::runner::Capabilities;
+use crate::app::runner::{Capabilities, RunnerKind};
 use crate::catalog::index::chart::Query;
 use crate::helm::archive::Archive;
 use crate::helm::record::Status;
@@ -56,7 +56,14 @@ impl Forecast<'_> {
     /// Fails if Helm cannot be run with the arguments, whatever the chart.
     pub fn check_arguments(&self, release: &ReleaseId) -> Result<(), Error> {
         let (flags, server) = (&self.wanted.flags, &self.facts.settings.version);
-        if flags.force && flags.take_ownership && server.has(server_version::HELM_4) {
+        if self.wanted.runner == RunnerKind::Local && self.history.is_app_only() {
+            return Err(Error::LocalNeedsSecrets { release: release.clone() });
+        }
+        if self.wanted.runner == RunnerKind::Pod
+            && flags.force
+            && flags.take_ownership
+            && server.has(server_version::HELM_4)
+        {
             return Err(Error::ForceAndOwnership(server.to_string()));
         }
         self.wanted.check_kept_values(release, self.history)

@@ -20,6 +20,10 @@ use crate::rancher::releases::Revision;
 
 /// Unique to one request to run Helm.
 pub const REQUEST: &str = "rancherapps/request";
+/// Of the chart from `chart_path`.
+pub const CHART_DIGEST: &str = "rancherapps/chart-digest";
+/// The digest of `patches` and `post_renderer`.
+pub const POST_RENDER: &str = "rancherapps/post-render";
 /// The chart that this one was installed for.
 pub const CRD_CHART_OF: &str = "rancherapps/companion-of";
 /// The registry that was injected. An App shows no values.

@@ -10,6 +10,7 @@ use super::removed_kinds::{self, RemovedKind};
 use super::{ReleaseHistory, ReleaseId};
 use crate::app::runner::description::marker_of;
 use crate::app::runner::liveness::{self, Activity, PodProgress};
+use crate::app::runner::local;
 use crate::helm::manifest::ObjectRef;
 use crate::ownership::{Claim, Match};
 use crate::rancher::action::Operation;
@@ -29,6 +30,8 @@ pub struct Requests {
     pub markers: BTreeSet<String>,
     /// The one that Rancher may have received, and whose end has not been seen.
     pub open: Option<String>,
+    /// The numbers of the revisions that its rollbacks make. A rollback takes no marker.
+    pub rollbacks: BTreeSet<u32>,
 }
 
 impl Requests {
@@ -41,6 +44,9 @@ impl Requests {
     }
 
     fn author_of(&self, revision: &Revision) -> Author {
+        if is_rollback(revision) && self.rollbacks.contains(&revision.number) {
+            return Author::ThisRun;
+        }
         self.author(marks::get(revision, marks::REQUEST).filter(|_| !is_rollback(revision)))
     }
 }
@@ -104,7 +110,9 @@ impl Observer<'_> {
         let is_running = live.as_ref().is_some_and(|live| live.activity.progress == PodProgress::Running);
         let history =
             ReleaseHistory::read(api, release, if is_running { Revisions::Current } else { Revisions::All }).await?;
-        let operation = live.or_else(|| self.request_on_its_way(waiter, &history, operations));
+        let operation = live
+            .or_else(|| self.local_helm_elsewhere(waiter, &history))
+            .or_else(|| self.request_on_its_way(waiter, &history, operations));
         let mut snapshot = ReleaseSnapshot { operation, ..ReleaseSnapshot::of(history) };
 
         let history = &snapshot.history;
@@ -124,6 +132,19 @@ impl Observer<'_> {
             }
         }
         Ok(snapshot)
+    }
+
+    /// Nothing shows whether such a Helm is alive. It is stopped by its deadline, and counts as running until then.
+    fn local_helm_elsewhere(&self, waiter: &Waiter, history: &ReleaseHistory) -> Option<LiveOperation> {
+        let pending = history.newest().filter(|newest| newest.status().is_pending())?;
+        let (author, deadline) = (self.requests.author_of(pending), local::deadline_of(pending)?);
+        let why = format!("it may be running until {} {} UTC", deadline.date(), deadline.time().truncate_to_second());
+        let title = "the Helm that another apply runs on its own machine".to_owned();
+        (author == Author::Provider && waiter.server.client.now() < deadline).then(|| LiveOperation {
+            title,
+            author,
+            activity: Activity::unseen(why),
+        })
     }
 
     /// A request in the marks that has left no trace yet. Rancher may still be working on it.

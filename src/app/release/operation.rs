@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::history::is_rollback;
 use super::marks::{self, RecordedRequest, ReleaseMetadata};
 use super::observe::{OPERATION_LIFETIME, REQUEST_DELAY, Requests};
 use super::records::{self, MarksWritten};
@@ -87,9 +88,38 @@ impl HelmRequest<'_> {
         if let Verb::Install { content, .. } | Verb::Upgrade { content } = &mut self.verb {
             content.annotations.insert(marks::REQUEST.to_owned(), marker.clone());
         }
-        let outcome = self.submit_and_follow(&marker, requests).await?;
-        requests.open = None;
-        Ok(outcome)
+        if matches!(self.verb, Verb::Rollback { .. }) {
+            requests.rollbacks.insert(self.next_number());
+        }
+        let outcome = self.submit_and_follow(&marker, requests).await;
+        if outcome.is_err() && requests.open.is_some() && self.runner.ends_with_provider() {
+            self.end_pending(&marker).await;
+            requests.open.take_if(|_| self.waiter.is_interrupted());
+        }
+        outcome.inspect(|_| requests.open = None)
+    }
+
+    fn next_number(&self) -> u32 {
+        self.before.newest().map_or(1, |newest| newest.number + 1)
+    }
+
+    /// The newest revision, if this request has made it.
+    fn own<'h>(&self, history: &'h ReleaseHistory, marker: &str) -> Option<&'h Revision> {
+        match self.verb {
+            Verb::Rollback { .. } => history.newest().filter(|it| it.number == self.next_number() && is_rollback(it)),
+            _ => marked(history, marker),
+        }
+    }
+
+    /// Helm has been stopped, and may not have recorded that. If this fails too, a later apply does it.
+    async fn end_pending(&self, marker: &str) {
+        let waiter = self.waiter.for_cleanup();
+        if let Ok(history) = ReleaseHistory::wait(&waiter, self.release, Revisions::Current).await
+            && let Some(pending) = self.own(&history, marker).filter(|own| own.status().is_pending())
+        {
+            let description = if is_rollback(pending) { "Rollback stopped" } else { "Helm was stopped" };
+            _ = records::mark_failed(&waiter, pending, description).await;
+        }
     }
 
     async fn submit_and_follow(&mut self, marker: &str, requests: &mut Requests) -> Result<Outcome, Failure> {
@@ -149,7 +179,7 @@ impl HelmRequest<'_> {
     async fn read_awaited(&self, marker: &str) -> Vec<ObjectRef> {
         let history =
             if self.uninstalls() { ReleaseHistory::default() } else { self.history().await.unwrap_or_default() };
-        self.awaited(marked(&history, marker))
+        self.awaited(self.own(&history, marker))
     }
 
     fn uninstalls(&self) -> bool {
@@ -160,6 +190,7 @@ impl HelmRequest<'_> {
         let verb = match self.verb {
             Verb::Install { .. } => "install",
             Verb::Upgrade { .. } => "upgrade",
+            Verb::Rollback { .. } => "rollback",
             Verb::Uninstall => "uninstall",
         };
         format!("the {verb} of {}", self.release.name)
@@ -242,7 +273,7 @@ impl HelmRequest<'_> {
     /// The records say whether Helm succeeded. The log only says why it did not.
     async fn classify(&self, marker: &str, ended: &Ended) -> Probe<Outcome> {
         let history = self.history().await?;
-        let ours = marked(&history, marker);
+        let ours = self.own(&history, marker);
         let has_succeeded = if self.uninstalls() {
             history.installed().is_none() && ended.exit_error.is_none()
         } else {
@@ -251,10 +282,15 @@ impl HelmRequest<'_> {
         if has_succeeded {
             return Ok(Outcome::Succeeded { history: Box::new(history), process: ended.process.clone() });
         }
-        let Output { log: text, has_died } = match &ended.process {
+        let Output { log: text, has_died, has_lost_connection } = match &ended.process {
             Some(process) => ended.output.get_or_try_init(|| self.runner.output(self.waiter, process)).await?,
             None => &Output::default(),
         };
+        // Helm exits in order, but leaves its revision pending, if the cluster is away when it gives up.
+        let is_left_pending = self.runner.ends_with_provider() && ours.is_some_and(|ours| ours.status().is_pending());
+        if *has_lost_connection || is_left_pending {
+            return Ok(Outcome::NoVerdict("it lost its connection to the cluster"));
+        }
         let failed = ours.filter(|ours| ours.status() == Status::Failed);
         let log = match (text.as_deref().map(log::ending), failed, &ended.exit_error) {
             (Some(Ending::NeverRan), ..) => return Ok(Outcome::NoVerdict("its pod could not reach Kubernetes")),

@@ -4,7 +4,8 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
 
-use crate::app::runner::{Capabilities, Runner};
+use crate::app::runner::local::LocalRunner;
+use crate::app::runner::{Capabilities, PodRunner, Runner, RunnerKind};
 use crate::ownership::ObjectName;
 use crate::ownership::lock::lock_object;
 use crate::shared::{PerKey, lock};
@@ -27,18 +28,26 @@ struct Shared {
 
 pub struct Session {
     pub waiter: Waiter,
-    pub(super) runner: Box<dyn Runner>,
+    pub(super) local: LocalRunner,
     shared: Arc<Shared>,
     crd_charts_in_use: Mutex<Vec<Arc<()>>>,
 }
 
 impl Session {
-    pub fn new(waiter: Waiter, runner: impl Runner + 'static) -> Self {
-        Self { runner: Box::new(runner), shared: waiter.server.shared(), waiter, crd_charts_in_use: Mutex::default() }
+    pub fn new(waiter: Waiter, helm_binary: &str) -> Self {
+        let local = LocalRunner::new(helm_binary);
+        Self { local, shared: waiter.server.shared(), waiter, crd_charts_in_use: Mutex::default() }
     }
 
-    pub(super) async fn capabilities(&self) -> Result<Capabilities, Failure> {
-        Ok(self.runner.capabilities(&self.waiter.settings().await?.version))
+    pub(super) fn runner(&self, kind: RunnerKind) -> &dyn Runner {
+        match kind {
+            RunnerKind::Pod => &PodRunner,
+            RunnerKind::Local => &self.local,
+        }
+    }
+
+    pub(super) async fn capabilities(&self, kind: RunnerKind) -> Result<Capabilities, Failure> {
+        Ok(self.runner(kind).capabilities(&self.waiter.settings().await?.version))
     }
 
     /// One of the cluster's `max_operations_per_cluster` places.

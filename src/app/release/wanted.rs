@@ -8,7 +8,7 @@ use super::marks::{self, Secrets};
 use super::observe::Comparison;
 use super::registry::Registry;
 use super::{Error, NamespaceKeys, ObjectOptions, ReleaseHistory, ReleaseId, globals};
-use crate::app::runner::Capabilities;
+use crate::app::runner::{Capabilities, RunnerKind, local};
 use crate::catalog::index::chart::Query;
 use crate::helm::chart::{Annotations, Chart};
 use crate::helm::constraint::Requirement;
@@ -19,7 +19,7 @@ use crate::helm::version::Version;
 use crate::kube::guard::DeletionPolicy;
 use crate::kube::prerequisites::Prerequisites;
 use crate::ownership::{Claim, Match, OWNER};
-use crate::rancher::action::{Content, Flags};
+use crate::rancher::action::{Content, Flags, LocalContent};
 use crate::rancher::kube::Toleration;
 use crate::rancher::releases::Revision;
 use crate::rancher::server_version::{self, IgnoredOption, ServerVersion};
@@ -28,7 +28,10 @@ use crate::wait::{Facts, Failure, Waiter};
 
 #[derive(Clone, Debug)]
 pub struct WantedRelease {
+    /// For a local chart, it names no catalog.
     pub query: Query,
+    pub local: LocalContent,
+    pub runner: RunnerKind,
     /// The user's, merged.
     pub values: Values,
     pub secrets: Secrets,
@@ -64,6 +67,7 @@ pub struct Removal {
     pub force: bool,
     pub policy: DeletionPolicy,
     pub crd_charts: bool,
+    pub runner: RunnerKind,
     pub tolerations: Vec<Toleration>,
     pub secrets: Secrets,
     /// As in [`WantedRelease`].
@@ -129,6 +133,7 @@ impl WantedRelease {
         let paths: KeyPaths = self.secrets.paths.iter().filter(|path| is_global(path)).cloned().collect();
         Self {
             query,
+            local: LocalContent::default(),
             values: self
                 .values
                 .filtered(|path| is_global(path) && self.values.get(path).is_some_and(|value| !is_placeholder(value))),
@@ -206,9 +211,12 @@ impl WantedRelease {
         }
         // Taking over another tool's release needs no revision only to record its secret paths. The marks hold them.
         let marks_suffice = !history.is_app_only() && marks::get(newest, marks::REQUEST).is_none();
+        let is_from_catalog =
+            || self.query.version.is_met_by(version) && newest.repo().is_none_or(|repo| repo == self.query.repo);
         let same = *name == self.query.chart
-            && self.query.version.is_met_by(version)
-            && newest.repo().is_none_or(|repo| repo == self.query.repo)
+            && (self.local.chart.is_some() || is_from_catalog())
+            && marks::get(newest, marks::CHART_DIGEST) == self.local.chart.as_ref().map(|chart| chart.digest.as_str())
+            && marks::get(newest, marks::POST_RENDER) == self.local.post_render.digest().as_deref()
             && self.annotations.iter().all(|(key, value)| annotations.get(key) == Some(value))
             && !self.dropped_annotations.iter().any(|key| annotations.contains_key(key))
             && (marks_suffice || self.secrets.paths.is_subset(&history.secrets().paths))
@@ -254,6 +262,7 @@ impl WantedRelease {
         let crd_chart_of = self.crd_chart_of.clone().filter(|_| owner.is_none() && installed_as_such);
         let registry = Some(self.registry(history, facts)).filter(|it| self.inject_globals && !it.address.is_empty());
         let kept = placeholders::all_paths(&self.values.filtered(|path| !path.overlaps(&secrets.paths)));
+        let has_catalog = self.local.chart.is_none();
         let marks = [
             (marks::KEPT_PATHS, (!kept.is_empty()).then(|| serde_json::json!(kept).to_string())),
             (marks::REGISTRY, registry.map(|registry| registry.address.to_owned())),
@@ -261,8 +270,10 @@ impl WantedRelease {
             (marks::NO_GLOBALS, (!self.inject_globals).then(|| true.to_string())),
             (OWNER, owner),
             (marks::CRD_CHART_OF, crd_chart_of),
-            (marks::SOURCE_TYPE, names_account.then(|| "cluster".to_owned())),
-            ("catalog.cattle.io/ui-source-repo", Some(self.query.repo.clone())),
+            (marks::SOURCE_TYPE, (names_account && has_catalog).then(|| "cluster".to_owned())),
+            ("catalog.cattle.io/ui-source-repo", has_catalog.then(|| self.query.repo.clone())),
+            (marks::CHART_DIGEST, self.local.chart.as_ref().map(|chart| chart.digest.clone())),
+            (marks::POST_RENDER, self.local.post_render.digest()),
         ];
         annotations.extend(marks.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))));
         Content {
@@ -271,6 +282,7 @@ impl WantedRelease {
             version: chart.version.clone(),
             values,
             annotations,
+            local: self.local.clone(),
         }
     }
 
@@ -278,7 +290,7 @@ impl WantedRelease {
     pub(super) fn last_good_content(&self, history: &ReleaseHistory, owner: Option<String>) -> Option<Content> {
         let good = history.last_good()?;
         let mut annotations = good.chart.annotations.clone();
-        annotations.remove(OWNER);
+        annotations.retain(|key, _| key != OWNER && key != local::DEADLINE);
         annotations.extend(owner.map(|id| (OWNER.to_owned(), id)));
         history.secrets().write_to(&mut annotations, good.values.as_ref()?);
         Some(Content {
@@ -287,6 +299,7 @@ impl WantedRelease {
             version: good.chart.version.clone(),
             values: good.values.clone()?,
             annotations,
+            local: LocalContent::default(),
         })
     }
 
@@ -299,6 +312,7 @@ impl WantedRelease {
         ];
         options
             .into_iter()
+            .filter(|_| self.runner == RunnerKind::Pod)
             .filter_map(|(argument, is_set, since)| server.ignores(argument, since).filter(|_| is_set))
             .collect()
     }

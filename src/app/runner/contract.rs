@@ -4,9 +4,15 @@ use async_trait::async_trait;
 
 use crate::rancher::ApiError;
 use crate::rancher::action::Action;
-use crate::rancher::kube::Metadata;
 use crate::rancher::server_version::ServerVersion;
-use crate::wait::{Failure, Probe, Waiter, Written};
+use crate::wait::{Failure, Probe, Waiter};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum RunnerKind {
+    #[default]
+    Pod,
+    Local,
+}
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Capabilities {
@@ -49,16 +55,23 @@ pub enum Search {
 }
 
 /// What a run has left behind.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Output {
     pub log: Option<String>,
     /// It began, and ended before Helm could say anything. Otherwise a run without a verdict was removed.
     pub has_died: bool,
+    /// If it has failed, that may be only because the cluster was out of reach.
+    pub has_lost_connection: bool,
 }
 
 #[async_trait]
 pub trait Runner: Send + Sync {
     fn capabilities(&self, server: &ServerVersion) -> Capabilities;
+
+    /// Whether Helm has ended whenever [`Self::follow`] returns, even with an error.
+    fn ends_with_provider(&self) -> bool {
+        false
+    }
 
     /// One try. After an error, nothing has started.
     async fn start(&self, waiter: &Waiter, action: &Action<'_>) -> Probe<Start>;
@@ -74,8 +87,4 @@ pub trait Runner: Send + Sync {
     ) -> Result<Option<String>, Failure>;
 
     async fn output(&self, waiter: &Waiter, process: &HelmProcess) -> Result<Output, Failure>;
-
-    /// Stops a run only if it is still as it was `seen`, so never once Helm is known to have started. `None` if the
-    /// token may not.
-    async fn cancel(&self, waiter: &Waiter, seen: &Metadata) -> Result<Option<Written>, Failure>;
 }

@@ -4,7 +4,8 @@ mod contract;
 pub mod description;
 mod follower;
 pub mod liveness;
+pub mod local;
 mod pod;
 
-pub use contract::{Capabilities, HelmProcess, Output, Runner, Search, Sizes, Start};
+pub use contract::{Capabilities, HelmProcess, Output, Runner, RunnerKind, Search, Sizes, Start};
 pub use pod::PodRunner;

@@ -33,7 +33,7 @@ impl Runner for PodRunner {
         };
         match &action.verb {
             Verb::Install { content, .. } | Verb::Upgrade { content } if error.is_request_too_large() => {
-                let archive = api.chart_archive(&content.repo, &content.chart_name, &content.version).await?;
+                let archive = api.packed_chart(content).await?;
                 Ok(Start::TooLarge(Sizes { chart: archive.len(), values: content.values.size() }))
             }
             Verb::Uninstall if matches!(error.kind, ErrorKind::NotFound | ErrorKind::NotStarted) => {
@@ -85,12 +85,16 @@ impl Runner for PodRunner {
                 has_died =
                     api.operation_pod(&operation.status).await.none_on(&[ErrorKind::Forbidden])?.flatten().is_some();
             }
-            Ok(Output { log, has_died })
+            Ok(Output { log, has_died, has_lost_connection: false })
         };
         waiter.until(format!("the log of operation {id}"), read).await
     }
+}
 
-    async fn cancel(&self, waiter: &Waiter, pod: &Metadata) -> Result<Option<Written>, Failure> {
+impl PodRunner {
+    /// Stops a run only if its `pod` is still as it was seen, so never once Helm is known to have started. `None` if
+    /// the token may not.
+    pub async fn cancel(waiter: &Waiter, pod: &Metadata) -> Result<Option<Written>, Failure> {
         let delete = || async {
             match waiter.api().delete_operation_pod(pod).await {
                 Err(error) if matches!(error.kind, ErrorKind::Forbidden | ErrorKind::Rejected) => Ok(None),

@@ -52,7 +52,12 @@ pub async fn resolve(waiter: &Waiter, query: &Query) -> Result<(Chart, ClusterRe
 
 /// As [`resolve`], but if the query's catalog lacks the chart, takes it from the first other catalog that has it.
 pub async fn resolve_in_any_catalog(waiter: &Waiter, query: &Query) -> Result<(Chart, ClusterRepo), Failure> {
-    let miss = match resolve(waiter, query).await {
+    // A local chart has no catalog of its own.
+    let own = match query.repo.as_str() {
+        "" => Err(CatalogError::InNoCatalog(query.chart.clone()).into()),
+        _ => resolve(waiter, query).await,
+    };
+    let miss = match own {
         Err(miss) if miss.cause().is_some_and(CatalogError::is_miss) => miss,
         result => return result,
     };

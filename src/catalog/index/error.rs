@@ -37,6 +37,11 @@ pub enum CatalogError {
     ChartMissing { repo: String, chart: String, near: Vec<String>, note: &'static str, limit: &'static str },
     #[error("The chart {chart:?} has nothing that matches {wanted}{note}.{}", listing(FITTING, offered))]
     VersionMissing { chart: String, wanted: String, offered: Vec<String>, note: &'static str },
+    #[error(
+        "The local chart needs the chart {0} through its `auto-install` annotation, and no catalog has that version. Add \
+         its catalog, or install it first as an app of its own."
+    )]
+    InNoCatalog(String),
     #[error("The chart {chart:?} {version} {why}.{}", listing(FITTING, offered))]
     Incompatible { chart: String, version: String, why: String, offered: Vec<String> },
 }
@@ -52,7 +57,7 @@ fn listing(opening: &str, items: &[String]) -> String {
 impl CatalogError {
     /// Whether the index was read, and lists nothing for the query.
     pub fn is_miss(&self) -> bool {
-        matches!(self, Self::ChartMissing { .. } | Self::VersionMissing { .. })
+        matches!(self, Self::ChartMissing { .. } | Self::VersionMissing { .. } | Self::InNoCatalog(_))
     }
 }
 
@@ -62,6 +67,7 @@ impl Reportable for CatalogError {
     fn headline(&self) -> Headline {
         match self {
             Self::Missing { .. } => headline!("Catalog not found").on("repo_name"),
+            Self::InNoCatalog(_) => headline!("Chart not found").on("chart_path"),
             Self::Disabled(_) => headline!("Catalog is disabled").on("repo_name"),
             Self::Download { fault, .. } | Self::Archive { fault, .. } => match fault {
                 Fault::CredentialsRefused | Fault::ProbablyCredentials => headline!("Catalog credentials refused"),

@@ -27,6 +27,12 @@ pub struct Selected {
     pub is_deprecated: bool,
 }
 
+impl Selected {
+    pub fn without_catalog(chart: &Chart) -> Self {
+        Self { chart: chart.clone(), repo: ClusterRepo::default(), is_deprecated: chart.deprecated }
+    }
+}
+
 /// Whether this run creates or changes the catalog, so that its present index says nothing about the apply.
 pub fn is_changing(server: &Server, cluster: &str, repo: &str) -> bool {
     let cache = CatalogCache::of(server, cluster, repo);

@@ -2,14 +2,15 @@
 
 mod diff;
 mod effects;
-mod program;
+mod template;
 
 use std::time::Duration;
 
 pub use diff::{Diff, Objects};
-pub use program::{HelmError, Program, Rendering};
 use serde_json::Value;
+pub use template::Rendering;
 
+use super::program::{HelmError, Program};
 use super::values::{KeyPaths, Values};
 
 /// What to preview.
@@ -31,7 +32,7 @@ pub struct PreviewRequest<'a> {
 pub async fn preview(helm: &Program, request: PreviewRequest<'_>) -> Result<Diff, HelmError> {
     let namespace = request.rendering.namespace;
     let render = async |values| {
-        let manifest = helm.template(&request.rendering, values).await?;
+        let manifest = template::template(helm, &request.rendering, values).await?;
         Objects::read(&manifest, namespace).map_err(HelmError::Manifest)
     };
     let installed = Objects::read(request.installed, namespace).map_err(HelmError::Installed)?;

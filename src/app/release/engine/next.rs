@@ -7,7 +7,7 @@ use crate::helm::record::Status;
 use crate::ownership::{Adoption, Decision, Holders, Intent, Live, Match, OtherOwner, Relation, decide};
 
 /// How often Helm may be started without reaching a verdict.
-pub const MAX_RESTARTS: u32 = 6;
+pub const MAX_RESTARTS: u32 = 8;
 
 pub fn next(observed: &Observed, goal: &Goal, journal: &Journal) -> Step {
     let case = Case { observed, goal, journal };

@@ -5,10 +5,14 @@ use crate::app::release::engine::{Ending, Helm, HelmRun, Hooks, Phase, Role};
 use crate::app::release::observe::ReleaseSnapshot;
 use crate::app::release::operation::{self, HelmRequest};
 use crate::app::release::timeout::{self, Share};
-use crate::app::release::{Error, Notice, ReleaseHistory, advice, crds, fields};
+use crate::app::release::{Error, Notice, ReleaseHistory, ReleaseId, advice, crds, fields};
+use crate::app::runner::{Capabilities, RunnerKind, local};
 use crate::helm::log::MissingPrerequisite;
+use crate::kube::jobs::{JobWatch, is_job};
+use crate::kube::wait::until_healthy;
 use crate::ownership::Holders;
 use crate::rancher::action::{Flags, Verb};
+use crate::rancher::releases::Revision;
 use crate::wait::{Failure, Waiter};
 
 impl Execution<'_, '_> {
@@ -25,6 +29,9 @@ impl Execution<'_, '_> {
             (Task::Deploy { wanted, facts, .. }, _) => (wanted, facts),
             (Task::Remove(_), _) => return None,
         };
+        if helm == Helm::Rollback && self.data.runner == RunnerKind::Local {
+            return Some((Verb::Rollback { revision: history.last_good()?.number }, wanted.flags.clone()));
+        }
         let stamp = if self.goal.role == Role::CrdChart || helm == Helm::Rollback {
             holders.oldest_resource()
         } else {
@@ -54,6 +61,10 @@ impl Execution<'_, '_> {
         if self.data.requests.markers.is_empty() && timeout::is_too_late(waiter) {
             return Err(Error::TooLate { release: release.clone(), setting: waiter.policy.budget.setting });
         }
+        if helm == Helm::Rollback && history.last_good().and_then(local::deadline_of).is_some() {
+            // No catalog may have that chart, and its patches are known only by their result.
+            self.use_local_helm();
+        }
         let (verb, flags) = self.request(helm, &holders, &history).ok_or(Error::Internal)?;
         if let Task::Deploy { wanted, .. } = self.task
             && history.newest().is_none()
@@ -80,9 +91,10 @@ impl Execution<'_, '_> {
         if self.goal.objects.wait_for_objects {
             self.data.jobs.get_or_insert_default().add(waiter, &release.namespace).await?;
         }
+        let awaits_workloads = matches!(verb, Verb::Rollback { .. }) && flags.wait;
         let request = HelmRequest {
             waiter,
-            runner: self.session.runner.as_ref(),
+            runner: self.session.runner(self.data.runner),
             release,
             verb,
             flags: &flags,
@@ -95,11 +107,19 @@ impl Execution<'_, '_> {
         let ending = match request.perform(&mut self.data.requests).await? {
             operation::Outcome::Outdated => return Ok(None),
             operation::Outcome::Succeeded { history, process } => {
+                if let Some(restored) = history.newest().filter(|_| awaits_workloads) {
+                    until_workloads_are_ready(waiter, release, restored).await?;
+                }
                 self.data.process = process;
                 after = Some(ReleaseSnapshot::of(*history));
                 Ending::Succeeded
             }
-            operation::Outcome::TooLarge(sizes) => return Err(Error::TooLarge { release: release.clone(), sizes }),
+            operation::Outcome::TooLarge(sizes) => {
+                let found = self.session.local.helm(&waiter.server).await;
+                found.map_err(|why| Error::TooLarge { release: release.clone(), sizes, why: why.to_string() })?;
+                self.use_local_helm();
+                return Ok(None);
+            }
             operation::Outcome::Failed(mut failure) => {
                 if let Task::Deploy { wanted, .. } = self.task {
                     failure.log += &advice::for_failure(wanted, &failure.log, failure.missing.as_ref());
@@ -130,6 +150,10 @@ impl Execution<'_, '_> {
         Ok(after)
     }
 
+    fn use_local_helm(&mut self) {
+        (self.data.runner, self.goal.runner) = (RunnerKind::Local, Capabilities::default());
+    }
+
     fn count_restart(&mut self, why: &'static str, ending: Ending) -> Ending {
         self.data.no_verdict = why;
         self.data.journal.restarts += 1;
@@ -146,4 +170,11 @@ impl Execution<'_, '_> {
         }
         Ok(Some(snapshot))
     }
+}
+
+/// What Helm's `--wait` would wait for. A rollback that waited by itself could not be stopped in order.
+async fn until_workloads_are_ready(waiter: &Waiter, release: &ReleaseId, revision: &Revision) -> Result<(), Error> {
+    let mut objects = revision.objects().unwrap_or_default();
+    objects.retain(|object| !object.is_custom() && !is_job(object));
+    Ok(until_healthy(waiter, &objects, &release.namespace, &JobWatch::default()).await?)
 }

@@ -22,7 +22,7 @@ use super::observe::{Comparison, Observer, ReleaseSnapshot, Requests};
 use super::operation::HelmFailure;
 use super::wanted::Source;
 use super::{Error, ReleaseHistory, ReleaseId, Removal, Session, WantedRelease};
-use crate::app::runner::HelmProcess;
+use crate::app::runner::{HelmProcess, RunnerKind};
 use crate::kube::guard::{DataNotice, DeletionPolicy, Kept, left_behind};
 use crate::kube::jobs::JobWatch;
 use crate::ownership::Match;
@@ -47,6 +47,13 @@ impl<'a> Task<'a> {
         match self {
             Self::Deploy { wanted, .. } => &wanted.secrets,
             Self::Remove(removal) => &removal.secrets,
+        }
+    }
+
+    fn runner(self) -> RunnerKind {
+        match self {
+            Self::Deploy { wanted, .. } => wanted.runner,
+            Self::Remove(removal) => removal.runner,
         }
     }
 
@@ -96,8 +103,8 @@ pub async fn execute(
     goal: Goal,
     task: Task<'_>,
 ) -> Result<Finished, Box<Failed>> {
-    let mut execution =
-        Execution { session, release, goal, task, turn: None, snapshot: None, data: StepData::default() };
+    let data = StepData { runner: task.runner(), ..StepData::default() };
+    let mut execution = Execution { session, release, goal, task, turn: None, snapshot: None, data };
     match execution.run(&session.waiter).boxed().await {
         Ok((End::Finished(outcome), ReleaseSnapshot { history, .. })) => {
             let kept = execution.report_kept(&history);
@@ -125,6 +132,8 @@ struct ReleaseLock {
 #[derive(Default)]
 struct StepData {
     journal: Journal,
+    /// It becomes the local one if Rancher's pod cannot do the work.
+    runner: RunnerKind,
     requests: Requests,
     source: Option<Source>,
     failure: HelmFailure,

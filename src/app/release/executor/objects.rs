@@ -102,7 +102,7 @@ impl Execution<'_, '_> {
 
     /// The run that made `newest` may be an earlier apply's, which was interrupted.
     async fn fields_in_log(&self, newest: &Revision) -> Result<BTreeSet<FieldPath>, Failure> {
-        let (waiter, runner) = (&self.session.waiter, &self.session.runner);
+        let (waiter, runner) = (&self.session.waiter, self.session.runner(self.data.runner));
         let marker = marks::get(newest, marks::REQUEST).unwrap_or_default();
         let search = || runner.search(waiter, &self.release.namespace, marker);
         let log = match &self.data.process {
@@ -127,5 +127,6 @@ fn installed_content(wanted: &WantedRelease, history: &ReleaseHistory, newest: &
         version: newest.chart.version.clone(),
         values: wanted.user_values(history),
         annotations: Default::default(),
+        local: wanted.local.clone(),
     }
 }

@@ -13,6 +13,7 @@ use crate::app::release::observe::ReleaseSnapshot;
 use crate::app::release::operation::HelmFailure;
 use crate::app::release::records::{self, MarksWritten};
 use crate::app::release::{Error, Notice, removed_kinds};
+use crate::app::runner::PodRunner;
 use crate::app::runner::liveness::PodProgress;
 use crate::helm::record::Status;
 use crate::kube::guard::Protection;
@@ -110,7 +111,7 @@ impl Execution<'_, '_> {
         let journal = &mut self.data.journal;
         let (why, length) = match pause {
             Pause::ForApp => ("Rancher shows no App for it, perhaps only for a moment", APP_LAG),
-            Pause::BeforeRestart => (self.data.no_verdict, Duration::from_millis(125 << journal.restarts)),
+            Pause::BeforeRestart => (self.data.no_verdict, Duration::from_millis(125 << journal.restarts.min(5))),
         };
         if pause == Pause::BeforeRestart {
             journal.last_run = None;
@@ -124,7 +125,7 @@ impl Execution<'_, '_> {
     async fn cancel_operation(&mut self, waiter: &Waiter, seen: &ReleaseSnapshot) -> Result<(), Error> {
         let live = seen.operation.as_ref().ok_or(Error::Internal)?;
         let pod = live.activity.pod.as_ref().ok_or(Error::Internal)?;
-        match self.session.runner.cancel(waiter, pod).await? {
+        match PodRunner::cancel(waiter, pod).await? {
             None => self.data.journal.cannot_cancel = true,
             Some(Written::Done) if live.activity.progress == PodProgress::Stuck => {
                 self.session.waiter.warn(Notice::Cancelled(self.release.clone(), live.activity.description.clone()));

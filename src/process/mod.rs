@@ -1,11 +1,16 @@
 //! Running another program to its end, within limits.
 
+pub mod relay;
+pub mod supervisor;
+
 use std::io;
 use std::process::{Output, Stdio};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
+
+use crate::redact;
 
 const MAX_ERROR_BYTES: u64 = 64 << 10;
 
@@ -32,6 +37,16 @@ pub async fn run(command: &mut Command, input: &[u8], limits: Limits) -> io::Res
     let all = async { tokio::try_join!(write, stdout, read_up_to(stderr, MAX_ERROR_BYTES), child.wait()) };
     let ((), stdout, stderr, status) = tokio::time::timeout(limits.time, all).await??;
     Ok(Output { status, stdout, stderr })
+}
+
+/// Takes Rancher's credentials out of the environment of a program that the user has named.
+pub fn withhold_credentials(command: &mut Command) {
+    for (name, value) in std::env::vars_os() {
+        let value = value.to_string_lossy();
+        if name.to_string_lossy().starts_with("RANCHER_") || redact::holds_credentials(&value) {
+            command.env_remove(name);
+        }
+    }
 }
 
 async fn read_up_to(pipe: Option<impl AsyncRead + Unpin>, limit: u64) -> io::Result<Vec<u8>> {

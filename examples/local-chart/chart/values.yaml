@@ -1,0 +1,1 @@
+currency: USD

@@ -1,0 +1,44 @@
+//! Whether this machine has the chart and the Helm that the apply will need.
+
+use super::Check;
+use crate::app::runner::{RunnerKind, local};
+use crate::helm::archive::Packed;
+use crate::helm::values::Values;
+use crate::plugin::{Reportable, headline};
+
+/// What Rancher can pass to its pod, in one Secret.
+const POD_LIMIT: usize = 1 << 20;
+
+impl Check<'_> {
+    pub(super) async fn local_needs(&mut self) {
+        if let Some(fault) = self.planning.config.chart_fault() {
+            let detail = format!(
+                "`chart_path`: {fault}.\n\nThe apply will fail, unless another resource writes the chart first."
+            );
+            self.findings.fault(headline!("Invalid chart_path").on("chart_path"), detail);
+        }
+        if self.inputs.wanted.runner == RunnerKind::Local {
+            self.require_helm("").await;
+        }
+    }
+
+    pub(super) async fn size(&mut self, chart: &str, packed: &Packed, values: &Values) {
+        if self.inputs.wanted.runner == RunnerKind::Pod && packed.len() + values.size() > POD_LIMIT {
+            let why =
+                format!("The chart {chart} and its values are larger than the 1 MiB that Rancher can pass to Helm.");
+            if self.require_helm(&format!("\n\n{why}")).await {
+                let detail = format!(
+                    "{why} So the apply runs the Helm on its own machine. `local_helm = true` says so, and ends this warning."
+                );
+                self.findings.warn_once(headline!("A local Helm will install chart {chart}"), detail);
+            }
+        }
+    }
+
+    /// Tells whether there is one.
+    async fn require_helm(&mut self, why: &str) -> bool {
+        let provider = self.planning.provider;
+        let found = local::find_helm(&provider.server, &provider.plans.helm_binary).await;
+        found.inspect_err(|error| self.findings.fault(error.headline(), format!("{error}{why}"))).is_ok()
+    }
+}

@@ -1,0 +1,112 @@
+//! The address that Helm talks to. It passes each request on to Rancher's proxy, and repeats it through an outage.
+//!
+//! Helm itself gives up at the first error, and takes an ingress's 404 for "this object does not exist". It also never
+//! gets Rancher's token this way. Its address has a key instead, which works only while this run lasts.
+
+use std::convert::Infallible;
+use std::io;
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use backoff::ExponentialBackoffBuilder;
+use backoff::backoff::Backoff;
+use bytes::Bytes;
+use futures::{StreamExt, stream};
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::{Frame, Incoming};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Request, Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpListener;
+use uuid::Uuid;
+
+use crate::rancher::forward::Chunks;
+use crate::rancher::{Client, ErrorKind};
+
+/// A write without a reply may still be on its way. Helm's writes of its record are not conditional, so one that arrives
+/// after the next would undo that.
+const TIME_TO_ARRIVE: Duration = Duration::from_secs(3);
+
+pub struct Gateway {
+    client: Client,
+    cluster: String,
+    /// The start of every path.
+    key: String,
+    /// The requests that have met an outage, and have not had a clear answer since.
+    unsettled: AtomicUsize,
+}
+
+impl Gateway {
+    pub fn new(client: Client, cluster: String) -> Arc<Self> {
+        Arc::new(Self { client, cluster, key: format!("/{}", Uuid::new_v4().simple()), unsettled: AtomicUsize::new(0) })
+    }
+
+    /// Serves until the process ends. Returns the address for Helm.
+    pub async fn open(self: Arc<Self>) -> io::Result<String> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let address = format!("http://{}{}", listener.local_addr()?, self.key);
+        tokio::spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                _ = stream.set_nodelay(true);
+                let gateway = self.clone();
+                let service = service_fn(move |request| {
+                    let gateway = gateway.clone();
+                    async move {
+                        let frames = |chunks: Chunks| chunks.map(|chunk| Ok::<_, Infallible>(Frame::data(chunk)));
+                        gateway.answer(request).await.map(|reply| reply.map(|chunks| StreamBody::new(frames(chunks))))
+                    }
+                });
+                tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+            }
+        });
+        Ok(address)
+    }
+
+    /// Whether a failure of Helm may come from an outage, and not from the release.
+    pub fn has_lost_connection(&self) -> bool {
+        self.unsettled.load(Ordering::Relaxed) > 0
+    }
+
+    async fn answer(&self, request: Request<Incoming>) -> Result<Response<Chunks>, hyper::Error> {
+        let whole = request.uri().to_string();
+        let Some(target) = whole.strip_prefix(&self.key).filter(|rest| rest.starts_with('/')) else {
+            return Ok(refusal(StatusCode::FORBIDDEN, String::new()));
+        };
+        let (head, body) = request.into_parts();
+        let request = Request::from_parts(head, body.collect().await?.to_bytes());
+        let mut pace = ExponentialBackoffBuilder::new();
+        let mut pace = pace
+            .with_initial_interval(Duration::from_millis(100))
+            .with_max_interval(TIME_TO_ARRIVE)
+            .with_max_elapsed_time(None)
+            .build();
+        let (mut has_failed, mut may_have_acted) = (false, false);
+        loop {
+            let error = match self.client.cluster(&self.cluster).forward(&request, target).await {
+                Ok(reply) => {
+                    // After a write that may have acted, a refusal may be only because it did.
+                    let is_settled = has_failed && (reply.status().is_success() || !may_have_acted);
+                    self.unsettled.fetch_sub(usize::from(is_settled), Ordering::Relaxed);
+                    return Ok(reply);
+                }
+                Err(error) if matches!(error.kind, ErrorKind::UntrustedCertificate | ErrorKind::Rejected) => {
+                    return Ok(refusal(StatusCode::BAD_GATEWAY, error.message));
+                }
+                Err(error) => error,
+            };
+            self.unsettled.fetch_add(usize::from(!std::mem::replace(&mut has_failed, true)), Ordering::Relaxed);
+            let is_unclear = !request.method().is_safe() && error.may_have_acted();
+            may_have_acted |= is_unclear;
+            tokio::time::sleep(pace.next_backoff().filter(|_| !is_unclear).unwrap_or(TIME_TO_ARRIVE)).await;
+        }
+    }
+}
+
+fn refusal(status: StatusCode, why: String) -> Response<Chunks> {
+    let mut reply = Response::new(stream::iter([Bytes::from(why)]).boxed());
+    *reply.status_mut() = status;
+    reply
+}

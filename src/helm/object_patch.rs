@@ -1,0 +1,143 @@
+//! One entry of an app's `patches`.
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::manifest::{ObjectRef, item_key};
+use super::yaml::{self, Problem, YamlError};
+
+/// In an item of a list, as in kubectl and kustomize.
+const DIRECTIVE: &str = "$patch";
+
+#[derive(Debug, thiserror::Error)]
+pub enum BadPatch {
+    #[error(transparent)]
+    Yaml(#[from] YamlError),
+    #[error("it is not a JSON Patch, in which each item has `op` and `path`: {0}")]
+    Operations(serde_json::Error),
+    #[error("it changes nothing; give a map to merge, or a list that is a JSON Patch")]
+    Empty,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub enum Edit {
+    Merge(Value),
+    Operations(json_patch::Patch),
+}
+
+impl std::str::FromStr for Edit {
+    type Err = BadPatch;
+
+    fn from_str(text: &str) -> Result<Self, BadPatch> {
+        let edit = match yaml::parse(text) {
+            Err(YamlError { problem: Problem::NotAMap, .. }) => {
+                let lines = text.trim_start_matches('\u{feff}').lines().filter(|line| line.trim_end() != "---");
+                let nested = yaml::parse(&lines.fold("list:".to_owned(), |all, line| all + "\n " + line))?;
+                let list = nested.members().get("list").cloned().unwrap_or_default();
+                Self::Operations(serde_json::from_value(list).map_err(BadPatch::Operations)?)
+            }
+            map => Self::Merge(map?.members().clone().into()),
+        };
+        match &edit {
+            Self::Merge(Value::Object(members)) if members.is_empty() => Err(BadPatch::Empty),
+            Self::Operations(operations) if operations.is_empty() => Err(BadPatch::Empty),
+            _ => Ok(edit),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ObjectPatch {
+    pub kind: String,
+    /// `None` for every object of the kind.
+    pub name: Option<String>,
+    pub edit: Edit,
+}
+
+impl ObjectPatch {
+    pub fn matches(&self, object: &ObjectRef) -> bool {
+        self.kind == object.kind && self.name.as_ref().is_none_or(|name| *name == object.name)
+    }
+
+    pub fn apply_to(&self, object: &mut Value) -> Result<(), json_patch::PatchError> {
+        match &self.edit {
+            Edit::Merge(patch) => merge(object, patch),
+            Edit::Operations(operations) => json_patch::patch(object, operations)?,
+        }
+        Ok(())
+    }
+
+    /// A value that has, as keys, the names of all the fields that this patch sets.
+    pub fn fields(&self) -> Value {
+        let Edit::Operations(operations) = &self.edit else { return serde_json::json!(self.edit) };
+        let named = |operation: &json_patch::PatchOperation| {
+            let keys = operation.path().tokens().map(|key| (key.decoded().into_owned(), serde_json::json!(operation)));
+            Value::Object(keys.collect())
+        };
+        operations.iter().map(named).collect()
+    }
+}
+
+fn merge(place: &mut Value, patch: &Value) {
+    match (patch, patch.as_array().and_then(|items| item_key(items))) {
+        (Value::Object(patch), _) => {
+            let mut members = if let Value::Object(members) = place.take() { members } else { Map::new() };
+            for (key, value) in patch {
+                if value.is_null() {
+                    members.remove(key);
+                } else {
+                    merge(members.entry(key).or_insert(Value::Null), value);
+                }
+            }
+            *place = members.into();
+        }
+        (Value::Array(patch), Some(key)) => {
+            let mut items = if let Value::Array(items) = place.take() { items } else { Vec::new() };
+            for wanted in patch {
+                if wanted[DIRECTIVE] == "delete" {
+                    items.retain(|item| item[key] != wanted[key]);
+                } else if let Some(item) = items.iter_mut().find(|item| item[key] == wanted[key]) {
+                    merge(item, wanted);
+                } else {
+                    items.push(wanted.clone());
+                }
+            }
+            *place = items.into();
+        }
+        _ => *place = patch.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn value(text: &str) -> Value {
+        serde_norway::from_str(text).unwrap()
+    }
+
+    fn patched(object: &str, text: &str) -> Value {
+        let (mut object, edit) = (value(object), text.parse().unwrap());
+        ObjectPatch { kind: String::new(), name: None, edit }.apply_to(&mut object).unwrap();
+        object
+    }
+
+    #[test]
+    fn a_map_is_merged_with_items_matched_by_name() {
+        let object = "{a: 1, args: [x], c: [{name: app, image: i}, {name: old}]}";
+        let patch = "{a: null, args: [z], c: [{name: app, tty: true}, {name: old, $patch: delete}, {name: new}]}";
+        assert_eq!(patched(object, patch), value("{args: [z], c: [{name: app, image: i, tty: true}, {name: new}]}"));
+    }
+
+    #[test]
+    fn a_list_is_a_json_patch_however_it_is_written() {
+        for text in
+            ["---\r\n- op: add\r\n  path: /args/-\r\n  value: z\r\n", r#"[{"op":"add","path":"/args/-","value":"z"}]"#]
+        {
+            assert_eq!(patched("args: [x]", text), value("args: [x, z]"));
+        }
+        for text in ["", "[]", "# nothing", "word", "- op: put\n  path: /a"] {
+            assert!(text.parse::<Edit>().is_err(), "{text}");
+        }
+    }
+}
