@@ -6,6 +6,7 @@
 mod drift;
 mod fleet;
 mod lists;
+mod local;
 mod manifests;
 mod meter;
 mod operations;
@@ -126,6 +127,8 @@ fn main() {
         ("drift", drift::plan),
         ("manifest-plan", manifests::plan),
         ("manifest-apply", manifests::apply),
+        ("local-install", local::install),
+        ("local-plan", local::plan),
         ("review", review::one_chart_everywhere),
         ("large-index", scale::large_index),
         ("fleet", fleet::wait),

@@ -133,6 +133,17 @@ impl Sandbox {
         command
     }
 
+    /// Helm, as an administrator would run it through Rancher's proxy. `home` takes its caches.
+    pub fn helm_through_proxy(&self, home: &std::path::Path) -> std::process::Command {
+        let authority = home.join("rancher-ca.crt");
+        std::fs::write(&authority, self.ca_pem()).expect("the certificate is written");
+        let mut command = std::process::Command::new(tools::helm(self.version()));
+        command.env_clear().env("HOME", home).env("HELM_KUBECAFILE", authority);
+        command.env("HELM_KUBEAPISERVER", format!("{}/k8s/clusters/{}", self.url(), crate::CLUSTER));
+        command.env("HELM_KUBETOKEN", self.token(crate::Token::Admin).to_string());
+        command
+    }
+
     /// Runs Helm as an administrator would outside Rancher. It is not among [`Sandbox::helm_runs`].
     pub fn helm(&self, args: &[&str]) -> HelmOutput {
         let run = || {

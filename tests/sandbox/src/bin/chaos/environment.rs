@@ -4,7 +4,7 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use sandbox::{Chart, Cli, Fleet, Sandbox, Version, Workspace};
+use sandbox::{Chart, Cli, Fleet, LocalHelm, Sandbox, Version, Workspace};
 use serde_json::Value;
 
 use crate::fleet;
@@ -43,6 +43,7 @@ pub fn items(sandbox: &Sandbox, collection: &str) -> Vec<Value> {
 pub struct Environment {
     pub sandbox: Sandbox,
     pub fleet: Fleet,
+    pub local_helm: LocalHelm,
     second_cluster: OnceCell<Sandbox>,
     /// The names of the objects that have been made for patches.
     pub patched: RefCell<BTreeSet<String>>,
@@ -73,6 +74,8 @@ impl Environment {
         Self {
             sandbox,
             fleet,
+            // Another major version than the pod's.
+            local_helm: LocalHelm::new(if version == Version::V2_15 { Version::V2_9 } else { Version::V2_15 }),
             second_cluster: OnceCell::new(),
             patched: RefCell::default(),
             folder: tempfile::tempdir().expect("a temporary folder"),
@@ -116,6 +119,7 @@ impl Environment {
 
     fn new_workspace(&self) -> Workspace {
         let workspace = self.sandbox.workspace(self.cli, &self.provider).economical();
+        self.local_helm.offer_to(&workspace);
         workspace.env("TF_LOG_PROVIDER", "DEBUG").env("TF_VAR_secret", SECRET);
         workspace
     }

@@ -18,6 +18,7 @@ pub struct Judge<'a> {
     /// Each object's uid after the last step.
     uids: BTreeMap<String, Value>,
     runs_seen: usize,
+    local_runs_seen: usize,
     crd_chart_version: String,
     was_cut: bool,
 }
@@ -47,7 +48,15 @@ fn announced_replacements(step: &Step, runs: &[Run], name: &str) -> usize {
 impl<'a> Judge<'a> {
     pub fn new(environment: &'a Environment) -> Self {
         let runs_seen = environment.sandbox.helm_runs().len();
-        Self { environment, uids: BTreeMap::new(), runs_seen, crd_chart_version: String::new(), was_cut: false }
+        let local_runs_seen = environment.local_helm.runs().len();
+        Self {
+            environment,
+            uids: BTreeMap::new(),
+            runs_seen,
+            local_runs_seen,
+            crd_chart_version: String::new(),
+            was_cut: false,
+        }
     }
 
     pub fn check(&mut self, step: &Step, played: &Played, precious: &Precious) -> Result<(), String> {
@@ -148,11 +157,13 @@ impl<'a> Judge<'a> {
         require(kept == needed || may_differ, || format!("promise 4: {kept} Secrets for {needed} private catalogs"))
     }
 
-    /// A run that was killed with its pod has to be repeated, and does not count.
+    /// A run that was killed with its pod has to be repeated, and does not count. Nor does a local one that was disrupted.
     fn helm_ran_once(&mut self, step: &Step, played: &Played) -> Result<(), String> {
         let Environment { sandbox, namespace, .. } = self.environment;
         let runs = sandbox.helm_runs().split_off(self.runs_seen);
         self.runs_seen += runs.len();
+        let local_runs = self.environment.local_helm.runs().split_off(self.local_runs_seen);
+        self.local_runs_seen += local_runs.len();
         let is_applied = !played.refused;
         let (before, after) = (objects(&step.before), objects(if is_applied { &step.after } else { &step.before }));
         let runs_for_a_change = if step.is_reverted() || step.first_try.is_some() { 2 } else { 1 };
@@ -167,10 +178,14 @@ impl<'a> Judge<'a> {
             changes * runs_for_a_change + 2 * announced_replacements(step, &played.runs, name)
         };
         let counted = || runs.iter().filter(|run| run.outcome != Outcome::Killed);
-        for name in counted().map(|run| run.release.as_str()) {
-            require(counted().filter(|run| run.release == name).count() <= allowed(name), || {
+        for name in counted().map(|run| &run.release).chain(local_runs.iter().map(|run| &run.release)) {
+            let local = local_runs.iter().filter(|run| run.release == *name).count().saturating_sub(played.disruptions);
+            require(counted().filter(|run| run.release == *name).count() + local <= allowed(name), || {
                 let all = runs.iter().map(|run| format!("{} {} ({:?})", run.action, run.release, run.outcome));
-                format!("promise 3: too many Helm runs for {name}: {}", all.collect::<Vec<_>>().join(", "))
+                format!(
+                    "promise 3: too many Helm runs for {name}: {}; local: {local_runs:?}",
+                    all.collect::<Vec<_>>().join(", ")
+                )
             })?;
         }
         let version = sandbox.release(namespace, CRD_CHART).map(|release| release.version).unwrap_or_default();

@@ -46,12 +46,37 @@ pub struct App {
     persistence: bool,
     /// Has a value that the cluster refuses.
     spoilt: bool,
+    runner: Runner,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Runner {
+    Pod,
+    Local,
+    /// A local Helm installs it with a patch, and the pod uninstalls it.
+    Patched,
+}
+
+impl Runner {
+    fn draw(rng: &mut Rng) -> Self {
+        pick(rng, [Self::Pod, Self::Pod, Self::Local, Self::Patched])
+    }
 }
 
 impl App {
     fn plain(chart: &'static str) -> Self {
         let (version, persistence) = ("1.0.0", chart == "store");
-        Self { chart, version, replicas: 1, slow: false, secret: false, versioned: false, persistence, spoilt: false }
+        Self {
+            chart,
+            version,
+            replicas: 1,
+            slow: false,
+            secret: false,
+            versioned: false,
+            persistence,
+            spoilt: false,
+            runner: Runner::Pod,
+        }
     }
 }
 
@@ -89,7 +114,7 @@ impl Object {
             _ => "store",
         };
         let (slow, secret) = (rng.u8(..3) == 0, rng.bool());
-        Self::App(App { slow, secret, versioned: secret && rng.bool(), ..App::plain(chart) })
+        Self::App(App { slow, secret, versioned: secret && rng.bool(), runner: Runner::draw(rng), ..App::plain(chart) })
     }
 
     /// An app whose chart does not exist.
@@ -110,6 +135,9 @@ impl Object {
 
     /// Makes it differ, in a way that an update in place can apply.
     pub fn change(&mut self, rng: &mut Rng, policy: Policy) {
+        if let Self::App(app) = self {
+            app.runner = Runner::draw(rng);
+        }
         match self {
             Self::App(app) if rng.bool() => app.replicas += 1,
             Self::App(app) if app.version != "1.0.0" => app.version = "1.0.0",
@@ -219,13 +247,15 @@ impl Object {
     /// What differs between the instances of a block. [`Object::arguments`] reads it.
     pub fn item(&self, name: &str, environment: &Environment) -> Value {
         match self {
-            Self::App(App { chart, version, replicas, slow, secret, versioned, persistence, spoilt }) => {
+            Self::App(App { chart, version, replicas, slow, secret, versioned, persistence, spoilt, runner }) => {
+                let kind = if *chart == "store" { "Deployment" } else { "ConfigMap" };
                 let hooks = if *slow { ", hooks: {pre-install: {seconds: 1}, pre-upgrade: {seconds: 1}}" } else { "" };
                 let label = if *spoilt { "not valid" } else { "valid" };
                 let values = format!("{{replicas: {replicas}, persistence: {persistence}, label: {label}{hooks}}}");
                 json!({
                     "name": name, "chart": chart, "version": version, "values": values, "secret": secret,
-                    "versioned": versioned,
+                    "versioned": versioned, "local": *runner == Runner::Local, "patched": *runner == Runner::Patched,
+                    "patch": {"kind": kind, "patch": "metadata: {annotations: {patched: 'true'}}"},
                 })
             }
             Self::Catalog { repository, credentials_version } => json!({
@@ -250,6 +280,7 @@ impl Object {
                 "{cluster}\n{name}\nnamespace = {:?}\nrepo_name = {APPS_CATALOG:?}\nchart_name = {item}.chart\n\
                  chart_version = {item}.version\nvalues = {item}.values\ndisable_open_api_validation = true\n\
                  values_wo = {item}.secret ? yamlencode({{password = \"${{var.secret}}{stray}\"}}) : null\n\
+                 local_helm = {item}.local ? true : null\npatches = {item}.patched ? [{item}.patch] : null\n\
                  values_wo_version = {item}.versioned ? 1 : null",
                 environment.namespace
             ),
@@ -266,7 +297,10 @@ impl Object {
 
     pub fn expected(&self, environment: &Environment) -> Value {
         match self {
-            Self::App(app) => json!(["deployed", app.chart, app.version, app.replicas, app.secret.then_some(SECRET)]),
+            Self::App(app) => {
+                let is_patched = app.runner == Runner::Patched;
+                json!(["deployed", app.chart, app.version, app.replicas, app.secret.then_some(SECRET), is_patched])
+            }
             Self::Catalog { repository, .. } => {
                 let url = environment.repository_url(*repository);
                 let login = json!({"username": USERNAME, "password": SECRET});
@@ -289,9 +323,11 @@ impl Object {
                     "store" => format!("/apis/apps/v1/namespaces/{namespace}/deployments/{name}"),
                     _ => format!("/api/v1/namespaces/{namespace}/configmaps/{name}"),
                 });
+                let mut metadata = workload.unwrap_or_default()["metadata"].take();
+                let is_patched = metadata["annotations"]["patched"] == "true";
                 Some(Observed {
-                    settings: json!([status, release.chart, version, values["replicas"], values["password"]]),
-                    uid: workload.unwrap_or_default()["metadata"]["uid"].take(),
+                    settings: json!([status, release.chart, version, values["replicas"], values["password"], is_patched]),
+                    uid: metadata["uid"].take(),
                     attributes: json!({"status": status, "resolved_version": version, "revision": release.number}),
                 })
             }

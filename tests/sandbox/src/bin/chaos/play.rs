@@ -19,6 +19,8 @@ pub struct Played {
     pub refused: bool,
     /// A plan made after the step.
     pub plan: Option<Run>,
+    /// See [`Storm::disruptions`].
+    pub disruptions: usize,
 }
 
 impl Played {
@@ -47,13 +49,15 @@ pub struct Player<'a, 'b> {
 
 impl<'a, 'b> Player<'a, 'b> {
     pub fn new(environment: &'a Environment, step: &'a Step, storm: &'a Storm, precious: &'a mut Precious<'b>) -> Self {
-        let played = Played { runs: Vec::new(), configs: step.after.clone(), refused: false, plan: None };
+        let played =
+            Played { runs: Vec::new(), configs: step.after.clone(), refused: false, plan: None, disruptions: 0 };
         Self { environment, workspace: environment.workspace(step.workspace), step, storm, precious, played }
     }
 
     pub fn play(&mut self) -> Result<(), String> {
         let outcome = self.perform();
         self.storm.end(&self.environment.sandbox);
+        self.played.disruptions = self.storm.disruptions();
         outcome?;
         // Helm may have outlasted the command.
         self.precious.check()?;
@@ -195,6 +199,7 @@ impl<'a, 'b> Player<'a, 'b> {
             }
         }
         self.played.runs.push(child.wait());
+        environment.sandbox.wait_until("the local Helm to end", || !environment.local_helm.is_running());
         // The CLI empties its state file before each write. Killed right then, it leaves its user to restore the backup.
         if let Some(backup) = backup.filter(|_| cut.signal == Signal::Kill && workspace.state().is_null()) {
             storm.note("CliEmptiedState");

@@ -86,6 +86,15 @@ impl Storm {
         }
     }
 
+    /// How many faults may have left a write without its reply, or have stopped the CLI.
+    pub fn disruptions(&self) -> usize {
+        let disrupts = |fault: &&MetFault| {
+            let is_on_write = !fault.request.is_empty() && !fault.request.starts_with("GET");
+            is_on_write || fault.name.ends_with("Restart") || fault.name.starts_with("Cli")
+        };
+        self.faults().iter().filter(disrupts).count()
+    }
+
     pub fn requests(&self) -> usize {
         self.log().requests
     }
