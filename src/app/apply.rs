@@ -4,7 +4,8 @@ use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
 use super::read::reflect;
-use super::release::{self, Error, Failed, NamespaceKeys, Notice, ReleaseHistory, ReleaseId, Session};
+use super::release::restart::{Templates, until_restarted};
+use super::release::{self, Error, Failed, NamespaceKeys, Notice, ReleaseHistory, ReleaseId, Session, WantedRelease};
 use super::state::{Inputs, Private, parsed_values};
 use super::write_only::{self, Unseen};
 use super::{App, helm_release, namespace, objects};
@@ -100,6 +101,10 @@ pub async fn update(mut planned: App, prior: &App, config: &App, call: Call<'_, 
     if inputs.wanted.project != prior.project() {
         release::place_in_project(&session, &release, inputs.wanted.project.as_deref()).await.explain(diags)?;
     }
+    let mut restart = None;
+    if objects::must_restart(&planned, prior) {
+        restart = Some(Templates::read(&session.waiter, &release).await.explain(diags)?);
+    }
     if !planned.revision.is_unknown() {
         if namespace::has_changed(&planned, prior) {
             release::label_namespace(&session.waiter, &release, &inputs.wanted).await.explain(diags)?;
@@ -110,6 +115,9 @@ pub async fn update(mut planned: App, prior: &App, config: &App, call: Call<'_, 
             // Otherwise the last upgrade has applied them.
             inputs.wanted.objects.upgrade_crds &= !is_on(&prior.upgrade_crds);
             result = release::update_objects(&session, &release, &inputs.wanted, &prior.hold().in_state()).await;
+        }
+        if result.is_ok() {
+            result = finish_restart(&session, &release, &inputs.wanted, restart).await;
         }
         report::warn(diags, session.waiter.take_warnings());
         if let Err(failed) = result {
@@ -131,7 +139,10 @@ pub async fn update(mut planned: App, prior: &App, config: &App, call: Call<'_, 
     }
     redact_stored_secrets(prior);
     let me = planned.hold().for_update(prior.hold());
-    let result = release::update(&session, &release, wanted, &me).await;
+    let mut result = release::update(&session, &release, wanted, &me).await;
+    if result.is_ok() {
+        result = finish_restart(&session, &release, wanted, restart).await.and(result);
+    }
     report::warn(diags, session.waiter.take_warnings());
     let history = match result {
         Ok(history) => history,
@@ -146,6 +157,21 @@ pub async fn update(mut planned: App, prior: &App, config: &App, call: Call<'_, 
     private.unfinished = false;
     planned.first_deployed = history.live().identity_for(&me).into();
     settled(planned, &inputs, facts, private, &release, &history)
+}
+
+/// `before` is `None` if no restart is due.
+async fn finish_restart(
+    session: &Session,
+    release: &ReleaseId,
+    wanted: &WantedRelease,
+    before: Option<Templates>,
+) -> Result<(), Box<Failed>> {
+    let Some(before) = before else { return Ok(()) };
+    let restarted = before.restart_unchanged(&session.waiter, release).await?;
+    if wanted.flags.wait || wanted.objects.wait_for_objects {
+        until_restarted(&session.waiter, release, &restarted, wanted.fail_after).await?;
+    }
+    Ok(())
 }
 
 /// The prior state, so that the change stays in the next plan, with what is known to be different now.

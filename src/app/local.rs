@@ -91,7 +91,7 @@ impl App {
     /// For an install or an upgrade.
     pub fn runner(&self) -> RunnerKind {
         let post_renders = self.patches.iter().flatten().count() + self.post_renderer.iter().flatten().count() > 0;
-        let is_needed = !self.chart_path.is_null() || post_renders || is_on(&self.skip_crds);
+        let is_needed = !self.chart_path.is_null() || post_renders || is_on(&self.skip_crds) || is_on(&self.run_tests);
         if is_needed { RunnerKind::Local } else { self.runner_for_uninstall() }
     }
 

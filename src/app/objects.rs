@@ -18,6 +18,7 @@ pub fn options(app: &App, diags: &mut Diagnostics) -> ObjectOptions {
     ObjectOptions {
         upgrade_crds: is_on(&app.upgrade_crds),
         wait_for_objects: is_on(&app.wait_for_objects),
+        run_tests: is_on(&app.run_tests),
         repair_drift: is_on(&app.repair_drift),
         drift_ignore: drift_ignore::rules(diags, &app.drift_ignore),
     }
@@ -37,9 +38,15 @@ fn has_new_rules(planned: &App, prior: &App) -> bool {
     is_on(&planned.repair_drift) && (!is_on(&prior.repair_drift) || planned.drift_ignore != prior.drift_ignore)
 }
 
+/// Adding or removing the whole argument says nothing about what the pods have read.
+pub fn must_restart(planned: &App, prior: &App) -> bool {
+    planned.restart_on.is_value() && prior.restart_on.is_value() && planned.restart_on != prior.restart_on
+}
+
 /// Whether an update that runs no Helm has CRDs to apply, or objects to restore or to wait for.
 pub fn has_work(planned: &App, prior: &App) -> bool {
     has_new_rules(planned, prior)
+        || must_restart(planned, prior)
         || (is_on(&planned.repair_drift) && planned.drifted_objects != prior.drifted_objects)
         || (is_on(&planned.upgrade_crds) && !is_on(&prior.upgrade_crds))
         || (is_on(&planned.wait_for_objects) && !is_on(&prior.wait_for_objects))

@@ -121,6 +121,18 @@ attributes! {
              The apply still fails.",
         )
         .with_default(false),
+        pub fail_after: Text = optional(
+            "Stop Helm and fail when a new pod has been stuck for this long, such as `1m`. See \
+             [safe upgrades](../guides/safe-upgrades.md). Without it, Helm waits until its time ends.",
+        ),
+        pub run_tests: Flag = optional(
+            "Run the chart's tests after each install and upgrade, and fail if one fails. It needs a local Helm. The \
+             default is `false`.",
+        ),
+        pub restart_on: TextMap = optional(
+            "When an entry changes, restart the release's Deployments, StatefulSets and DaemonSets, without Helm. Give it \
+             a digest of what the pods read only at their start.",
+        ),
         pub take_ownership: Flag = optional(
             "Let Helm take over objects of the chart that exist already. On Rancher 2.15, Helm also takes over their \
              fields, with server-side apply. This needs Rancher 2.6.",

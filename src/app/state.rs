@@ -13,7 +13,7 @@ use super::schema::TolerationInput;
 use crate::catalog::index::chart::Query;
 use crate::helm::manifest::ObjectRef;
 use crate::helm::values::{KeyPaths, Values};
-use crate::helm::yaml;
+use crate::helm::{duration, yaml};
 use crate::rancher::action::Flags;
 use crate::rancher::kube::Toleration;
 use crate::terraform::holding::{self, Hold};
@@ -258,6 +258,7 @@ impl App {
             prerequisites: wait_for::prerequisites(diags, &self.wait_for),
             objects: super::objects::options(self, diags),
             atomic: is_on(&self.atomic),
+            fail_after: diags.parsed("fail_after", &self.fail_after, duration::parse),
             force_destroy: is_on(&self.force_destroy),
             deletion_policy: holding::checked_policy(diags, &self.deletion_policy),
             known_objects: Vec::new(),

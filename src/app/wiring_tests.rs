@@ -4,7 +4,7 @@ use tf_provider::Diagnostics;
 
 use super::release::{Forecast, ReleaseHistory, test_support};
 use super::state::{Inputs, Private};
-use super::{App, apply, plan, read};
+use super::{App, apply, objects, plan, read};
 use crate::ownership::ANNOTATION_PREFIX;
 use crate::plugin::unknowns::is_wholly_known;
 use crate::provider::plan_properties::edits::{self, Edit};
@@ -52,13 +52,16 @@ fn content(history: &ReleaseHistory) -> String {
 #[test]
 fn every_argument_reaches_the_apply_or_the_destroy() {
     let orders = |config: &App| {
-        let Inputs { location, wanted, budgets, .. } = inputs(config);
+        let (Inputs { location, wanted, budgets, .. }, mut loaded) = (inputs(config), config.clone());
+        loaded.load_chart();
         let removal = config.removal(None, &mut Diagnostics::default(), &Private::default());
-        format!("{location} {wanted:?} {removal:?} {budgets:?}")
+        format!("{location} {wanted:?} {removal:?} {budgets:?} {:?}", loaded.chart_fault())
     };
     let has_effect = |Edit { before, after, .. }: &Edit<App>| {
         let installed = install(before);
-        orders(before) != orders(after) || installed.plans_helm(before) != installed.plans_helm(after)
+        orders(before) != orders(after)
+            || objects::must_restart(after, before)
+            || installed.plans_helm(before) != installed.plans_helm(after)
     };
     edits::assert_each_has_effect(edits::arguments::<App>(), has_effect, "Read it in App::inputs or App::removal");
 }

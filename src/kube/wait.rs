@@ -8,6 +8,7 @@ use futures::future::try_join_all;
 use super::diagnosis::{Diagnosis, Monitor};
 use super::health::{Health, HealthCheck, HealthRules, is_always_ready, may_yet_report};
 use super::jobs::{JobWatch, is_job};
+use crate::helm::duration;
 use crate::helm::manifest::ObjectRef;
 use crate::plugin::{Headline, Reportable, headline};
 use crate::rancher::kube::timestamp;
@@ -26,12 +27,14 @@ pub enum Unhealthy {
     Failed { object: ObjectRef, why: String, diagnosis: Diagnosis },
     #[error("{failure}{}", diagnosis.paragraph())]
     Wait { failure: Failure, diagnosis: Diagnosis },
+    #[error("A new pod has been stuck for {}, which is what `fail_after` allows.{}", duration::format(*limit), diagnosis.paragraph())]
+    Stuck { limit: Duration, diagnosis: Diagnosis },
 }
 
 impl Reportable for Unhealthy {
     fn headline(&self) -> Headline {
         match self {
-            Self::Failed { .. } => headline!("Objects are not ready"),
+            Self::Failed { .. } | Self::Stuck { .. } => headline!("Objects are not ready"),
             Self::Wait { failure, .. } => failure.headline(),
         }
     }

@@ -17,6 +17,7 @@ use crate::rancher::{Client, Connection, certificates};
 use crate::terraform::configured::{ConfiguredProvider, PlanOptions, ProviderState};
 use crate::terraform::input::{Check, Flag, Number, Text, is_on, text, unless_errors};
 use crate::terraform::schema::{self, attributes, optional};
+use crate::wait::progress::Progress;
 use crate::wait::{Limits, Server};
 
 /// Where an address copied from a browser or a kubeconfig stops being the server's.
@@ -75,6 +76,10 @@ attributes! {
             "Show in the plan how each install or upgrade changes the objects of the release. This needs Helm on the \
              machine that plans. It also prints what Terraform marks as sensitive in `values`, so put secrets in \
              `sensitive_values` or `values_wo`. The default is `false`.",
+        ),
+        progress: Flag = optional(
+            "When a resource has waited for 15 seconds, print on the terminal what it waits for. The lines are not part \
+             of the CLI's output. By default, this is on unless `CI` or `TF_IN_AUTOMATION` is set, or the CLI has `-json`.",
         ),
         helm_binary: Text = optional(
             "The Helm 3 or 4 program for `preview`, and for [apps that need a local Helm](guides/local-charts.md). The \
@@ -224,6 +229,9 @@ impl AnyProvider for RancherApps {
         let client =
             Client::new(connection).map_err(|error| diags.fail(headline!("Cannot set up the provider"), error)).ok()?;
         let server = Arc::new(Server::new(client, limits, self.stop.clone()));
+        if config.progress.as_option().unwrap_or_else(Progress::is_wanted_by_default) {
+            server.progress.open();
+        }
         server.shared::<HealthRules>().register::<Rollouts>();
         let (strict_refresh, plans) = (is_on(&config.strict_refresh), config.plan_options());
         self.context.set(Some(ConfiguredProvider { server, strict_refresh, plans }));

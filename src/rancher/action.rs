@@ -67,10 +67,11 @@ pub enum Verb {
     Upgrade {
         content: Content,
     },
-    /// Rancher has no such action.
+    /// Rancher has no action for this or the next.
     Rollback {
         revision: u32,
     },
+    Test,
     Uninstall,
 }
 
@@ -140,8 +141,8 @@ impl<'a> ClusterApi<'a> {
             "operationTolerations": tolerations,
         });
         let call = match verb {
-            Verb::Rollback { .. } => {
-                return Err(ApiError::new(ErrorKind::Rejected, "Rancher cannot roll a release back"));
+            Verb::Rollback { .. } | Verb::Test => {
+                return Err(ApiError::new(ErrorKind::Rejected, "Rancher has no action for this command of Helm"));
             }
             Verb::Uninstall => {
                 body["description"] = json!(description);

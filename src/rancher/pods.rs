@@ -25,6 +25,7 @@ pub struct PodMetadata {
     pub name: String,
     pub namespace: String,
     pub uid: String,
+    pub creation_timestamp: Option<String>,
     pub deletion_timestamp: Option<String>,
     pub labels: Strings,
     pub owner_references: Vec<Related>,
@@ -61,6 +62,7 @@ pub struct ContainerStatus {
     pub name: String,
     pub image: String,
     pub ready: bool,
+    pub restart_count: u32,
     pub state: ContainerState,
     pub last_state: ContainerState,
 }

@@ -109,6 +109,12 @@ impl Revision {
         self.hooks.iter().flatten().filter(|hook| hook.last_run.phase == HookPhase::Running)
     }
 
+    /// Whether it has a test that has not passed.
+    pub fn has_untried_tests(&self) -> bool {
+        let mut tests = self.hooks.iter().flatten().filter(|hook| hook.events.iter().any(|event| event == "test"));
+        tests.any(|test| test.last_run.phase != HookPhase::Succeeded)
+    }
+
     /// A hook that has to pass before an uninstall, and has not.
     pub fn unfinished_delete_hook(&self) -> Option<&Hook> {
         let guards = |hook: &&Hook| hook.events.iter().any(|event| event == "pre-delete");

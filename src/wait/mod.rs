@@ -8,6 +8,7 @@ mod health;
 mod pace;
 mod policy;
 mod probe;
+pub mod progress;
 pub mod reconcile;
 mod retry;
 mod server;

@@ -2,6 +2,7 @@
 //!
 //! Probes and waits are boxed. They nest, and proving nested generic futures `Send` takes the compiler minutes.
 
+use std::convert::Infallible;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::failure::{NO_REPLY, WaitReport};
 use super::pace::Pace;
 use super::policy::{OnSilence, PROVIDER_TIMEOUT};
+use super::progress::SHORTEST_WAIT;
 use super::timers::Timers;
 use super::{Clock, Failure, NotReady, Obstacle, Pending, Probe, Purpose, Waiter};
 use crate::rancher::{ApiError, Watch};
@@ -222,6 +224,16 @@ impl<'a> Wait<'a> {
             () = waiter.server.stop.cancelled(), if !waiter.policy.is_cleanup() => Err(Failure::Interrupted(self.report(""))),
             () = waiter.deadline_passed() => Err(self.out_of_time()),
             value = work => Ok(value),
+            never = self.show_progress(), if waiter.server.progress.is_open() => match never {},
+        }
+    }
+
+    async fn show_progress(&self) -> Infallible {
+        loop {
+            if let Some(pending) = self.last_seen().filter(|_| self.started.elapsed() >= SHORTEST_WAIT) {
+                self.waiter.show_progress(&self.waiting_for, &pending);
+            }
+            sleep(Duration::from_millis(500)).await;
         }
     }
 

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::Probe;
 use super::cluster::Cluster;
 use super::health::{ClusterHealth, ServerHealth};
+use super::progress::Progress;
 use crate::rancher::Client;
 use crate::rancher::management::{ClusterInfo, Settings};
 use crate::shared::{PerKey, PerType};
@@ -43,6 +44,7 @@ pub struct Server {
     pub limits: Limits,
     pub stop: CancellationToken,
     pub settings: SettingsCache,
+    pub progress: Progress,
     health: Arc<ServerHealth>,
     clusters: PerKey<String, Cluster>,
     shared: PerType,
@@ -55,6 +57,7 @@ impl Server {
             limits,
             stop,
             settings: SettingsCache::default(),
+            progress: Progress::default(),
             health: Arc::default(),
             clusters: PerKey::default(),
             shared: PerType::default(),

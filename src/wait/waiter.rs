@@ -10,6 +10,7 @@ use super::breaker::{CircuitBreaker, Outage};
 use super::cluster::Cluster;
 use super::health::RefreshTimes;
 use super::policy::{Gate, Policy};
+use super::progress::QUIET_TIME;
 use super::{Pending, Probe, Purpose, Scope, Server};
 use crate::plugin::{Message, Reportable};
 use crate::rancher::ClusterApi;
@@ -25,6 +26,8 @@ pub struct Waiter {
     subject: String,
     started: Instant,
     warnings: Mutex<Vec<Message>>,
+    /// Why the objects that are waited for are not ready, if that is known.
+    root_cause: Mutex<Option<String>>,
 }
 
 impl Waiter {
@@ -41,6 +44,7 @@ impl Waiter {
             subject: subject.to_string(),
             started: Instant::now(),
             warnings: Mutex::default(),
+            root_cause: Mutex::default(),
         }
     }
 
@@ -95,6 +99,24 @@ impl Waiter {
         if !warnings.contains(&warning) {
             warnings.push(warning);
         }
+    }
+
+    /// For the line on the terminal.
+    pub fn note_root_cause(&self, cause: Option<String>) {
+        *lock(&self.root_cause) = cause;
+    }
+
+    /// Says on the terminal that `pending` holds up the wait for `waiting_for`, if the resource has waited long.
+    pub(super) fn show_progress(&self, waiting_for: &str, pending: &Pending) {
+        if self.started.elapsed() < QUIET_TIME || self.policy.is_cleanup() {
+            return;
+        }
+        self.server.progress.print_once(&match (&pending.waiting_for, &*lock(&self.root_cause)) {
+            (Some(cluster), _) => format!("waiting for {cluster}: {}", pending.why),
+            (None, cause) => {
+                format!("{} is waiting for {waiting_for}: {}", self.subject, cause.as_ref().unwrap_or(&pending.why))
+            }
+        });
     }
 
     pub fn take_warnings(&self) -> Vec<Message> {

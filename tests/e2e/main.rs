@@ -1,6 +1,7 @@
 //! The provider under the real CLIs, against the sandbox. What happened is judged by Helm's own records.
 #![cfg(unix)]
 
+mod bad_releases;
 mod baseline;
 mod catalog_faults;
 mod catalogs;

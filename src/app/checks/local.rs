@@ -1,13 +1,12 @@
 //! Whether this machine has the chart and the Helm that the apply will need.
 
 use super::Check;
-use crate::app::runner::{RunnerKind, local};
+use super::release::read_history;
+use crate::app::runner::{POD_LIMIT, RunnerKind, local};
 use crate::helm::archive::Packed;
 use crate::helm::values::Values;
 use crate::plugin::{Reportable, headline};
-
-/// What Rancher can pass to its pod, in one Secret.
-const POD_LIMIT: usize = 1 << 20;
+use crate::rancher::releases::Revisions;
 
 impl Check<'_> {
     pub(super) async fn local_needs(&mut self) {
@@ -33,6 +32,23 @@ impl Check<'_> {
                 self.findings.warn_once(headline!("A local Helm will install chart {chart}"), detail);
             }
         }
+    }
+
+    /// After the catalog has failed the checks: whether the apply can do without it. `None` if not.
+    pub(super) async fn goes_back(&mut self) -> Option<()> {
+        let (waiter, prior) = (self.waiter(), self.planning.prior.filter(|_| self.has_known_values())?);
+        let history = read_history(&waiter, &prior.real_location(), Revisions::All).await.ok()?;
+        let earlier = self.inputs.wanted.earlier_match(&history, &waiter.facts_for_plan().await.ok()?)?;
+        let (chart, number) = (&earlier.chart, earlier.number);
+        let why = format!(
+            "The catalog cannot give the chart {} {} at present. Revision {number} has the configured chart and values, \
+             and a local Helm can roll back to it.",
+            chart.name, chart.version
+        );
+        if self.require_helm(&format!("\n\n{why}")).await {
+            self.findings.warn(headline!("Release will be rolled back"), why);
+        }
+        Some(())
     }
 
     /// Tells whether there is one.

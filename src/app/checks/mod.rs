@@ -21,6 +21,7 @@ use super::App;
 use super::release::{Forecast, ReleaseHistory, ReleaseId};
 use super::state::{Inputs, PlannedCreate, Private};
 use crate::catalog::index::chart::Query;
+use crate::catalog::index::error::CatalogError;
 use crate::catalog::index::plan::{self, Selected};
 use crate::helm::constraint::Requirement;
 use crate::helm::index::near_names;
@@ -90,6 +91,7 @@ pub async fn check(planned: &mut App, planning: &Planning<'_, App>, private: &mu
         private.planned_create.fault = Some(fault.headline().summary().to_owned());
     } else if !config.cluster_id.is_unknown()
         && let Err(failure) = check.run(planned, private).await
+        && (failure.cause::<CatalogError>().is_none() || check.goes_back().await.is_none())
     {
         check.explain(failure).await;
     }

@@ -9,6 +9,7 @@ use super::{Check, Deployment};
 use crate::app::release::marks;
 use crate::app::runner::local::find_helm;
 use crate::helm::manifest::ObjectRef;
+use crate::helm::packing;
 use crate::helm::preview::{self, PreviewRequest, Rendering};
 use crate::helm::program::HelmError;
 use crate::plugin::headline;
@@ -83,9 +84,11 @@ impl Check<'_> {
         let waiter = self.waiter();
         let cluster = shared.capabilities(&waiter, &release.cluster).await;
         let cluster = cluster.inspect_err(|failure| self.findings.could_not_check(failure)).ok()?;
+        let next = deployment.installed().filter(|_| analysis.uses_revision).map(|newest| newest.number + 1);
+        let numbered = next.and_then(|next| packing::with_revision(packed, next).ok());
         let request = PreviewRequest {
             rendering: Rendering {
-                packed,
+                packed: numbered.as_deref().unwrap_or(packed),
                 release: &release.name,
                 namespace: &release.namespace,
                 kubernetes_version: &cluster.kubernetes_version,

@@ -101,6 +101,7 @@ pub struct Analysis {
     pub uses_lookup: bool,
     pub uses_api_list: bool,
     pub uses_time: bool,
+    pub uses_revision: bool,
 }
 
 fn analyse(archive: &Archive, question: Question) -> Result<Analysis, ArchiveError> {
@@ -119,6 +120,7 @@ fn analyse(archive: &Archive, question: Question) -> Result<Analysis, ArchiveErr
         uses_lookup: templates::uses(archive, "lookup"),
         uses_api_list: templates::uses(archive, "APIVersions"),
         uses_time: templates::uses(archive, "now"),
+        uses_revision: templates::uses(archive, "Revision"),
         sent,
     })
 }

@@ -19,7 +19,7 @@ use crate::helm::values::KeyPaths;
 use crate::kube::prerequisites;
 use crate::ownership::{self, Adoption, Claim, Relation};
 use crate::rancher::kube::project_of;
-use crate::rancher::releases::Revisions;
+use crate::rancher::releases::{Revision, Revisions};
 use crate::rancher::repo::ClusterRepo;
 use crate::rancher::{ApiError, ErrorKind, Optional};
 use crate::wait::{Facts, Failure, Pending, Waiter};
@@ -180,7 +180,12 @@ async fn resolve(
     if keeps_nulls && !registry.is_empty() {
         session.waiter.warn(Notice::RegistryNotSent(release.clone(), registry.to_owned()));
     }
-    Ok(Source { chart, foreign_account: repo.spec.settings.has_account_outside(&release.namespace), keeps_nulls })
+    Ok(Source {
+        chart,
+        foreign_account: repo.spec.settings.has_account_outside(&release.namespace),
+        keeps_nulls,
+        revision: None,
+    })
 }
 
 /// `global: null` may be a section whose lines are all commented out, or a way past a strict schema. The chart tells.
@@ -226,6 +231,14 @@ async fn prepare_app(
     Forecast { wanted, history, facts }.check_arguments(release)?;
     if wanted.runner == RunnerKind::Local {
         session.local.helm(&waiter.server).await.map_err(Failure::from)?;
+    }
+    if let Some(earlier) = wanted.earlier_match(history, facts).filter(|_| wanted.local.chart.is_none())
+        && waiter.api().chart_archive(&wanted.query.repo, &earlier.chart.name, &earlier.chart.version).await.is_err()
+        && session.local.helm(&waiter.server).await.is_ok()
+    {
+        wanted.prerequisites.wait(waiter).await?;
+        let Revision { chart, number, .. } = earlier;
+        return Ok(Source { chart, foreign_account: false, keeps_nulls: false, revision: Some(number) });
     }
     let source = resolve(session, release, wanted, facts, history).await?;
     let chart = &source.chart;

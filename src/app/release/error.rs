@@ -81,6 +81,10 @@ pub enum Error {
         paths.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
     )]
     NothingToKeep { release: ReleaseId, paths: KeyPaths },
+    #[error("A test of {release} has failed:\n\n{log}")]
+    Test { release: ReleaseId, log: String },
+    #[error("The catalog no longer has the chart {chart}, so only a local Helm can go back to it. {why}")]
+    Withdrawn { chart: String, why: String },
     #[error("The provider cannot read an earlier revision that worked.")]
     NoGoodRevision,
     #[error(
@@ -129,7 +133,8 @@ impl Reportable for Error {
             Self::UnknownFields { .. } => headline!("Cluster does not know a field"),
             Self::TooLate { .. } => headline!("Timed out"),
             Self::TooLarge { .. } => headline!("Chart and values are too large"),
-            Self::LocalNeedsSecrets { .. } => headline!("Helm cannot be run on this machine"),
+            Self::Test { .. } => headline!("Test failed"),
+            Self::LocalNeedsSecrets { .. } | Self::Withdrawn { .. } => headline!("Helm cannot be run on this machine"),
             Self::NothingToKeep { .. } => headline!("No installed value to keep"),
             Self::AppMissing { .. } => headline!("Release has no App"),
             Self::Internal => headline!("Internal error"),
@@ -152,6 +157,15 @@ fn hook_advice(hook: &str) -> String {
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Notice {
+    #[error(
+        "A new pod of {0} is stuck, but the token may not delete the pod in which Rancher runs Helm. So Helm went on \
+         waiting. With `local_helm = true`, `fail_after` needs no such right."
+    )]
+    CannotStop(ReleaseId),
+    #[error(
+        "An earlier apply had left Helm waiting for the objects of {0}. That run was stopped, since this one changes them."
+    )]
+    Replaced(ReleaseId),
     #[error(
         "The earlier chart forced its own names on the release, and Helm cannot move a release. So the new chart was \
          installed at {0} too. To install it at the configured `name` and `namespace`, use `-replace`."
@@ -255,6 +269,8 @@ impl Reportable for Notice {
             Self::DriftNotChecked(..) => headline!("Drift not checked").on("repair_drift"),
             Self::UnknownFields { .. } => headline!("Chart sets an unknown field"),
             Self::FieldsNotChecked(_) => headline!("Fields not checked"),
+            Self::CannotStop(_) => headline!("Helm could not be stopped").on("fail_after"),
+            Self::Replaced(_) => headline!("Earlier Helm run stopped"),
             Self::Cancelled(..) => headline!("Operation cancelled"),
             Self::MarksRefused(_) => headline!("Holders not recorded"),
             Self::CrdChartUpgraded(..) => headline!("CRD chart upgraded"),

@@ -22,6 +22,8 @@ pub(super) const APP_LAG: Duration = Duration::from_secs(3);
 /// The description of a revision that was marked failed for this reason.
 pub(super) const DROPPED_FIELD: &str = "The cluster does not know a field of this revision";
 
+pub(super) const FAILED_TEST: &str = "The tests of this revision have not passed";
+
 /// What a token can see of a release.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Visibility {
@@ -111,9 +113,13 @@ impl ReleaseHistory {
     }
 
     pub fn last_good(&self) -> Option<&Revision> {
-        // The next upgrade makes Helm call a revision that was marked failed `superseded`.
-        let is_good = |it: &&Revision| it.status().has_served() && it.info.description != DROPPED_FIELD;
-        self.revisions.iter().rfind(is_good)
+        self.revisions.iter().rfind(|revision| is_good(revision))
+    }
+
+    /// The release as it was at each good revision before the newest, from the latest back.
+    pub(super) fn earlier_states(&self) -> impl Iterator<Item = Self> {
+        let earlier = self.revisions.iter().rev().skip(1).filter(|revision| is_good(revision));
+        earlier.map(|revision| Self { revisions: vec![revision.clone()], view: self.view, stored: self.stored.clone() })
     }
 
     /// An App shows no history, so any revision after the first may have had a good one before it.
@@ -224,6 +230,11 @@ impl ReleaseHistory {
             request,
         }
     }
+}
+
+/// The next upgrade makes Helm call a revision that was marked failed `superseded`.
+fn is_good(revision: &Revision) -> bool {
+    revision.status().has_served() && ![DROPPED_FIELD, FAILED_TEST].contains(&revision.info.description.as_str())
 }
 
 fn describes(marks: &ReleaseMetadata, newest: &Revision) -> bool {

@@ -65,6 +65,9 @@ pub(super) struct RecordedRequest {
     /// By the server's clock.
     #[serde(with = "time::serde::rfc3339")]
     pub sent: OffsetDateTime,
+    /// The apply that sent it has ended without it.
+    #[serde(default)]
+    pub is_left: bool,
 }
 
 pub fn get<'a>(revision: &'a Revision, key: &str) -> Option<&'a str> {

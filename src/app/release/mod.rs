@@ -31,10 +31,12 @@ mod positions;
 mod records;
 mod registry;
 mod removed_kinds;
+pub mod restart;
 mod session;
 #[cfg(test)]
 pub mod test_support;
 mod timeout;
+mod waiting;
 mod wanted;
 
 pub use deploy::{create, label_namespace, place_in_project, update, update_objects};

@@ -18,6 +18,7 @@ const MAX_UNCHECKED_SHOWN: usize = 5;
 pub struct ObjectOptions {
     pub upgrade_crds: bool,
     pub wait_for_objects: bool,
+    pub run_tests: bool,
     pub repair_drift: bool,
     pub drift_ignore: Vec<IgnoreRule>,
 }

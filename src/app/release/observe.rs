@@ -7,6 +7,7 @@ use super::engine::{self, Author, InstalledRelease, MarksState, Observed, Servic
 use super::history::is_rollback;
 use super::marks::{self, Secrets};
 use super::removed_kinds::{self, RemovedKind};
+use super::waiting::only_waits;
 use super::{ReleaseHistory, ReleaseId};
 use crate::app::runner::description::marker_of;
 use crate::app::runner::liveness::{self, Activity, PodProgress};
@@ -56,6 +57,8 @@ pub struct LiveOperation {
     pub title: String,
     pub author: Author,
     pub activity: Activity,
+    /// See [`engine::Operation::is_own_wait`].
+    pub is_own_wait: bool,
 }
 
 /// Everything that was read at one time.
@@ -78,6 +81,8 @@ pub struct Observer<'a> {
     /// Objects that the release had when it was last seen through its App.
     pub known_objects: &'a [ObjectRef],
     pub uninstalls_through_app: bool,
+    /// The id of the resource that looks.
+    pub holder: &'a str,
 }
 
 /// The first of `operations` that is about the release and has not ended.
@@ -102,7 +107,10 @@ impl Observer<'_> {
         // Operations first: once none is alive, the records read next are final.
         let listed = api.operations(&release.namespace).await.none_on(&[ErrorKind::Forbidden])?;
         let operations = listed.as_deref().unwrap_or_default();
-        let live = live_operation(api, release, operations).await?.map(|(operation, activity)| LiveOperation {
+        let found = live_operation(api, release, operations).await?;
+        let marker = found.as_ref().and_then(|(operation, _)| marker_of(operation));
+        let mut live = found.map(|(operation, activity)| LiveOperation {
+            is_own_wait: false,
             title: format!("the earlier operation {}", operation.metadata.name),
             author: self.requests.author(marker_of(operation)),
             activity,
@@ -110,6 +118,11 @@ impl Observer<'_> {
         let is_running = live.as_ref().is_some_and(|live| live.activity.progress == PodProgress::Running);
         let history =
             ReleaseHistory::read(api, release, if is_running { Revisions::Current } else { Revisions::All }).await?;
+        if let Some(live) = live.as_mut().filter(|live| live.author == Author::Provider && live.activity.pod.is_some())
+            && let Some(pending) = marker.and_then(|marker| self.own_older_run(&history, marker))
+        {
+            live.is_own_wait = only_waits(api, release, pending).await?;
+        }
         let operation = live
             .or_else(|| self.local_helm_elsewhere(waiter, &history))
             .or_else(|| self.request_on_its_way(waiter, &history, operations));
@@ -134,6 +147,15 @@ impl Observer<'_> {
         Ok(snapshot)
     }
 
+    /// The pending revision of the request `marker`, if this resource has sent that, or a create that has given up.
+    fn own_older_run<'h>(&self, history: &'h ReleaseHistory, marker: &str) -> Option<&'h Revision> {
+        let request = history.request().filter(|request| request.marker == marker)?;
+        let is_own = request.holder == self.holder || (request.is_left && !history.holders().has_confirmed_resource());
+        history
+            .newest()
+            .filter(|it| is_own && it.status().is_pending() && marks::get(it, marks::REQUEST) == Some(marker))
+    }
+
     /// Nothing shows whether such a Helm is alive. It is stopped by its deadline, and counts as running until then.
     fn local_helm_elsewhere(&self, waiter: &Waiter, history: &ReleaseHistory) -> Option<LiveOperation> {
         let pending = history.newest().filter(|newest| newest.status().is_pending())?;
@@ -144,6 +166,7 @@ impl Observer<'_> {
             title,
             author,
             activity: Activity::unseen(why),
+            is_own_wait: false,
         })
     }
 
@@ -162,7 +185,12 @@ impl Observer<'_> {
             || history.revisions.iter().any(|revision| marks::get(revision, marks::REQUEST) == marker)
             || waiter.server.client.now() - request.sent >= REQUEST_DELAY.min(waiter.server.limits.timeout);
         let activity = Activity::unseen("Rancher may still be about to start it");
-        (!is_over).then(|| LiveOperation { title: "an earlier request to run Helm".to_owned(), author, activity })
+        (!is_over).then(|| LiveOperation {
+            title: "an earlier request to run Helm".to_owned(),
+            author,
+            activity,
+            is_own_wait: false,
+        })
     }
 }
 
@@ -223,11 +251,13 @@ impl ReleaseSnapshot {
             can_roll_back: history.last_good().is_some_and(|good| good.values.is_some()),
             names_absent_account: self.names_absent_account,
             has_removed_kinds: !self.removed_kinds.is_empty(),
+            is_untested: newest.has_untried_tests(),
         });
-        let operation = self
-            .operation
-            .as_ref()
-            .map(|live| engine::Operation { progress: live.activity.progress, author: live.author });
+        let operation = self.operation.as_ref().map(|live| engine::Operation {
+            progress: live.activity.progress,
+            author: live.author,
+            is_own_wait: live.is_own_wait,
+        });
         Observed {
             operation,
             release,

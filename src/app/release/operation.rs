@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::{FutureExt, TryFutureExt};
 use tokio::time::Instant;
 
 use super::history::is_rollback;
@@ -9,8 +10,10 @@ use super::marks::{self, RecordedRequest, ReleaseMetadata};
 use super::observe::{OPERATION_LIFETIME, REQUEST_DELAY, Requests};
 use super::records::{self, MarksWritten};
 use super::timeout::{Share, helm_timeout};
-use super::{ReleaseHistory, ReleaseId};
+use super::waiting::until_stuck;
+use super::{Notice, ReleaseHistory, ReleaseId};
 use crate::app::runner::{HelmProcess, Output, Runner, Search, Sizes, Start, description, liveness};
+use crate::helm::duration;
 use crate::helm::log::{self, Ending, MissingPrerequisite};
 use crate::helm::manifest::ObjectRef;
 use crate::helm::record::Status;
@@ -57,6 +60,7 @@ pub struct HelmRequest<'a> {
     pub verb: Verb,
     pub flags: &'a Flags,
     pub share: Share,
+    pub fail_after: Option<Duration>,
     /// The release as it was observed.
     pub before: ReleaseHistory,
     /// What to record before the request is sent, so that other runs know of it. `None` if the token cannot.
@@ -71,11 +75,19 @@ enum Started {
     WithoutOperation,
 }
 
+#[derive(PartialEq)]
+enum Exit {
+    /// It is not known to have failed.
+    Unknown,
+    Error(String),
+    /// `fail_after` has ended it.
+    Stopped(Duration),
+}
+
 /// A run that has ended.
 struct Ended {
     process: Option<HelmProcess>,
-    /// How it ended, if that is known to be with an error.
-    exit_error: Option<String>,
+    exit: Exit,
     ran_for: Duration,
     /// Read only if the records do not show a success.
     output: tokio::sync::OnceCell<Output>,
@@ -147,17 +159,15 @@ impl HelmRequest<'_> {
         let began = Instant::now();
         let follow = async {
             match started {
-                Started::Process(process) => {
-                    Ok((self.runner.follow(waiter, &process, self.title()).await?, Some(process)))
-                }
-                Started::WithoutOperation => self.follow_records(marker).await.map(|()| (None, None)),
+                Started::Process(process) => Ok((self.follow(&process, marker).await?, Some(process))),
+                Started::WithoutOperation => self.follow_records(marker).await.map(|()| (Exit::Unknown, None)),
             }
         };
         let monitor = Monitor::new(&self.release.namespace);
-        let (exit_error, process) =
+        let (exit, process) =
             monitor.during(waiter, follow, Some(self.timeout()), || self.read_awaited(marker)).await?;
 
-        let ended = Ended { process, exit_error, ran_for: began.elapsed(), output: Default::default() };
+        let ended = Ended { process, exit, ran_for: began.elapsed(), output: Default::default() };
         let mut outcome =
             waiter.until(format!("the result of {}", self.title()), || self.classify(marker, &ended)).await?;
         if let Outcome::Failed(failure) = &mut outcome
@@ -166,6 +176,27 @@ impl HelmRequest<'_> {
             failure.log += &monitor.conclude(waiter, &failure.objects).await.paragraph();
         }
         Ok(outcome)
+    }
+
+    async fn follow(&self, process: &HelmProcess, marker: &str) -> Result<Exit, Failure> {
+        let (waiter, runner) = (self.waiter, self.runner);
+        let mut follow =
+            runner.follow(waiter, process, self.title()).map_ok(|it| it.map_or(Exit::Unknown, Exit::Error));
+        let Some(limit) = self.fail_after else { return follow.await };
+        tokio::select! {
+            biased;
+            exit = &mut follow => return exit,
+            _ = until_stuck(waiter.api(), self.release, limit, |history| marked(history, marker)).boxed() => {}
+        }
+        if !runner.stop(waiter, process).await? {
+            waiter.warn(Notice::CannotStop(self.release.clone()));
+            return follow.await;
+        }
+        if runner.ends_with_provider() {
+            follow.await?;
+        }
+        self.end_pending(marker).await;
+        Ok(Exit::Stopped(limit))
     }
 
     /// The objects that this run of Helm may wait for. `ours` is its revision, if it has stored one.
@@ -191,6 +222,7 @@ impl HelmRequest<'_> {
             Verb::Install { .. } => "install",
             Verb::Upgrade { .. } => "upgrade",
             Verb::Rollback { .. } => "rollback",
+            Verb::Test => "test",
             Verb::Uninstall => "uninstall",
         };
         format!("the {verb} of {}", self.release.name)
@@ -212,7 +244,8 @@ impl HelmRequest<'_> {
         if self.before.request().is_some_and(is_fresh) {
             return Ok(MarksWritten::Done);
         }
-        let request = Some(RecordedRequest { marker: marker.to_owned(), holder: self.holder.to_owned(), sent });
+        let request =
+            Some(RecordedRequest { marker: marker.to_owned(), holder: self.holder.to_owned(), sent, is_left: false });
         records::write_marks(self.waiter.api(), self.release, &mut self.before, ReleaseMetadata { request, ..marks })
             .await
     }
@@ -275,12 +308,17 @@ impl HelmRequest<'_> {
         let history = self.history().await?;
         let ours = self.own(&history, marker);
         let has_succeeded = if self.uninstalls() {
-            history.installed().is_none() && ended.exit_error.is_none()
+            history.installed().is_none() && ended.exit == Exit::Unknown
         } else {
             ours.is_some_and(|ours| ours.status() == Status::Deployed)
         };
         if has_succeeded {
             return Ok(Outcome::Succeeded { history: Box::new(history), process: ended.process.clone() });
+        }
+        if let Exit::Stopped(limit) = ended.exit {
+            let log =
+                format!("A new pod has been stuck for {}, so `fail_after` has stopped Helm.", duration::format(limit));
+            return Ok(Outcome::Failed(HelmFailure { log, objects: self.awaited(ours), missing: None }));
         }
         let Output { log: text, has_died, has_lost_connection } = match &ended.process {
             Some(process) => ended.output.get_or_try_init(|| self.runner.output(self.waiter, process)).await?,
@@ -292,7 +330,7 @@ impl HelmRequest<'_> {
             return Ok(Outcome::NoVerdict("it lost its connection to the cluster"));
         }
         let failed = ours.filter(|ours| ours.status() == Status::Failed);
-        let log = match (text.as_deref().map(log::ending), failed, &ended.exit_error) {
+        let log = match (text.as_deref().map(log::ending), failed, &ended.exit) {
             (Some(Ending::NeverRan), ..) => return Ok(Outcome::NoVerdict("its pod could not reach Kubernetes")),
             (Some(Ending::Succeeded), ..) if history.is_app_only() => {
                 return Pending::uncertain("Helm succeeded, but Rancher's App does not show it yet").not_ready();
@@ -302,7 +340,7 @@ impl HelmRequest<'_> {
             }
             (Some(Ending::Failed), ..) => text.clone().unwrap_or_default(),
             (_, Some(failed), _) => failed.info.description.clone(),
-            (_, _, Some(exit)) => format!("{}\n{exit}", text.as_deref().unwrap_or("(no log is available)")),
+            (_, _, Exit::Error(exit)) => format!("{}\n{exit}", text.as_deref().unwrap_or("(no log is available)")),
             // Another run would repeat the hooks, and be killed in the same way.
             _ if ended.ran_for + Duration::from_secs(120) >= OPERATION_LIFETIME => {
                 "Helm ran for an hour, after which Rancher deletes its pod. Make the chart's hooks shorter.".to_owned()

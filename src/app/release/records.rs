@@ -7,6 +7,8 @@ use crate::rancher::releases::{RecordCopy, Revision};
 use crate::rancher::{ApiError, ClusterApi, ErrorKind, Optional};
 use crate::wait::{Failure, OUTDATED, Pending, Waiter, Written};
 
+/// Someone is waiting for the apply to end.
+const TIME_TO_LEAVE: std::time::Duration = std::time::Duration::from_secs(2);
 const WAITING_FOR: &str = "the repair of Helm's records";
 
 /// Repeats `write` through passing faults. It must be conditional on what was observed.
@@ -104,6 +106,16 @@ pub async fn write_marks(
             ErrorKind::NotFound | ErrorKind::Forbidden | ErrorKind::Rejected => Ok(MarksWritten::Refused),
             _ => Err(error),
         },
+    }
+}
+
+/// Records that no apply follows the request in the marks any more. A create that has failed has no id in any state, so
+/// only this lets the next one stop that Helm. If it fails, the next one waits instead.
+pub async fn leave_request(api: ClusterApi<'_>, release: &ReleaseId, history: &mut ReleaseHistory) {
+    let Some(mut marks) = history.stored.as_ref().map(|stored| stored.marks.clone()) else { return };
+    if let Some(request) = &mut marks.request {
+        request.is_left = true;
+        _ = tokio::time::timeout(TIME_TO_LEAVE, write_marks(api, release, history, marks)).await;
     }
 }
 

@@ -25,7 +25,7 @@ pub fn deployed(wanted: &WantedRelease, history: &ReleaseHistory) -> ReleaseHist
     let query = wanted.query_for(history);
     let version = ["2.0.0", "1.0.0"].into_iter().find(|version| query.version.selects(version)).unwrap();
     let chart = Chart { name: query.chart, version: version.to_owned(), ..Chart::default() };
-    let source = Source { chart, foreign_account: false, keeps_nulls: false };
+    let source = Source { chart, foreign_account: false, keeps_nulls: false, revision: None };
     let mut content = wanted.content(&source, history, &facts(), None);
     content.annotations.insert(marks::REQUEST.to_owned(), "request".to_owned());
     let revision = Revision {

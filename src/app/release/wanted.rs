@@ -1,6 +1,7 @@
 //! What a release should be, and how that compares with what it is.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use super::engine::{Goal, ObjectGoal, Role};
 use super::history::is_crd_chart;
@@ -48,6 +49,7 @@ pub struct WantedRelease {
     pub prerequisites: Prerequisites,
     pub objects: ObjectOptions,
     pub atomic: bool,
+    pub fail_after: Option<Duration>,
     pub force_destroy: bool,
     pub deletion_policy: DeletionPolicy,
     /// Objects that the release had when it was last seen through its App.
@@ -82,6 +84,8 @@ pub(super) struct Source {
     pub foreign_account: bool,
     /// The user's `global: null` is what gets the values past the chart's schema, so nothing is injected below it.
     pub keeps_nulls: bool,
+    /// The catalog cannot give the chart, so Helm rolls back to this revision, which has all that is wanted.
+    pub revision: Option<u32>,
 }
 
 pub(super) fn is_newer(a: &str, b: &str) -> bool {
@@ -94,7 +98,7 @@ impl WantedRelease {
     }
 
     pub(super) fn goal(&self, role: Role, me: &Claim, runner: Capabilities) -> Goal {
-        let ObjectOptions { upgrade_crds, repair_drift, wait_for_objects, .. } = self.objects;
+        let ObjectOptions { upgrade_crds, repair_drift, wait_for_objects, run_tests, .. } = self.objects;
         Goal {
             role,
             me: me.clone(),
@@ -102,7 +106,7 @@ impl WantedRelease {
             force_destroy: self.force_destroy,
             take_ownership: self.flags.take_ownership,
             runner,
-            objects: ObjectGoal { upgrade_crds, repair_drift, wait_for_objects, without_helm: false },
+            objects: ObjectGoal { upgrade_crds, repair_drift, wait_for_objects, run_tests, without_helm: false },
         }
     }
 
@@ -200,6 +204,13 @@ impl WantedRelease {
             same_chart: history.newest().is_some_and(|newest| newest.chart.name == self.query.chart),
             content: if self.is_met(history, facts) == Some(true) { Match::Exact } else { Match::Differs },
         }
+    }
+
+    /// The latest earlier revision that worked, and that has all that is wanted.
+    pub fn earlier_match(&self, history: &ReleaseHistory, facts: &Facts) -> Option<Revision> {
+        // A value that is to stay as installed is the present one, not that of the earlier revision.
+        let resolved = Self { values: self.user_values(history), ..self.clone() };
+        history.earlier_states().find(|state| resolved.is_met(state, facts) == Some(true))?.revisions.pop()
     }
 
     /// Whether the newest revision needs no Helm run; `None` if only its hidden values could tell.

@@ -86,5 +86,8 @@ pub trait Runner: Send + Sync {
         waiting_for: String,
     ) -> Result<Option<String>, Failure>;
 
+    /// Stops a running Helm, whose revision may then stay pending. Tells whether the token may.
+    async fn stop(&self, waiter: &Waiter, process: &HelmProcess) -> Result<bool, Failure>;
+
     async fn output(&self, waiter: &Waiter, process: &HelmProcess) -> Result<Output, Failure>;
 }

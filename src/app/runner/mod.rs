@@ -8,4 +8,4 @@ pub mod local;
 mod pod;
 
 pub use contract::{Capabilities, HelmProcess, Output, Runner, RunnerKind, Search, Sizes, Start};
-pub use pod::PodRunner;
+pub use pod::{POD_LIMIT, PodRunner};

@@ -11,8 +11,10 @@ use crate::rancher::action::{Action, Verb};
 use crate::rancher::kube::Metadata;
 use crate::rancher::server_version::{self, ServerVersion};
 use crate::rancher::{ErrorKind, Optional};
-use crate::wait::{Failure, Probe, Waiter, Written};
+use crate::wait::{Failure, Pending, Probe, Waiter, Written};
 
+/// What Rancher can pass to its pod, in one Secret.
+pub const POD_LIMIT: usize = 1 << 20;
 const LOG_ATTEMPTS: u32 = 5;
 
 pub struct PodRunner;
@@ -68,6 +70,25 @@ impl Runner for PodRunner {
         let stalled = operation.as_ref().and_then(|operation| operation.status.conditions.get("Stalled"));
         let stalled = stalled.filter(|condition| condition.status == "True");
         Ok(stalled.map(|stalled| format!("The pod ended with {}", stalled.message.trim())))
+    }
+
+    async fn stop(&self, waiter: &Waiter, HelmProcess { namespace, id }: &HelmProcess) -> Result<bool, Failure> {
+        let api = waiter.api();
+        let delete = || async {
+            let Some(operation) = api.operation(namespace, id).await? else { return Ok(true) };
+            let Some(pod) = api.operation_pod(&operation.status).await.none_on(&[ErrorKind::Forbidden])? else {
+                return Ok(false);
+            };
+            let Some(pod) = pod else { return Ok(true) };
+            match api.delete_operation_pod(&pod.metadata).await.optional() {
+                Err(error) if matches!(error.kind, ErrorKind::Forbidden | ErrorKind::Rejected) => Ok(false),
+                result => {
+                    result.none_on(&[ErrorKind::Conflict])?;
+                    Pending::expected("it is being deleted").not_ready()
+                }
+            }
+        };
+        waiter.until(format!("the end of the pod of operation {id}"), delete).await
     }
 
     async fn output(&self, waiter: &Waiter, HelmProcess { namespace, id }: &HelmProcess) -> Result<Output, Failure> {

@@ -7,6 +7,7 @@ mod causes;
 mod collect;
 mod evidence;
 mod monitor;
+mod stuck;
 #[cfg(test)]
 mod tests;
 
@@ -14,6 +15,7 @@ use std::fmt;
 
 pub use collect::diagnose;
 pub use monitor::Monitor;
+pub use stuck::StuckPods;
 
 use crate::helm::manifest::ObjectRef;
 

@@ -63,11 +63,13 @@ impl Monitor {
             self.follow(waiter, time_out, objects).await;
             std::future::pending().await
         };
-        tokio::select! {
+        let result = tokio::select! {
             biased;
             result = work => result,
             never = Box::pin(follow) => never,
-        }
+        };
+        waiter.note_root_cause(None);
+        result
     }
 
     /// Looks at every object once more, and adds what was seen of those that are gone. It never fails, and after an
@@ -102,8 +104,14 @@ impl Monitor {
             }
             let diagnosis =
                 if is_nearly_up { self.conclude(waiter, &objects).await } else { self.explain(waiter.api()).await };
-            for (key, reason) in diagnosis.reasons() {
+            let reasons = diagnosis.reasons();
+            if reasons.is_empty() {
+                waiter.note_root_cause(None);
+            }
+            // The first is noted last, and so is the one that the terminal shows.
+            for (key, reason) in reasons.into_iter().rev() {
                 if logged.insert(key) {
+                    waiter.note_root_cause(Some(reason.clone()));
                     log::info!("{}: waiting for {reason}", waiter.subject());
                 }
             }

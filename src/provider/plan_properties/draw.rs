@@ -47,7 +47,9 @@ fn samples(name: &str) -> &'static [&'static str] {
         ],
         "yaml_wo" => &["{apiVersion: v1, kind: Secret, metadata: {name: a}, type: b}", ""],
         "secret_namespace" | "namespace_labels" => &["one", "two", ""],
-        "create" | "update" | "delete" => &["5m", "300s"],
+        "chart_path" => &["one", "two"],
+        "patch" => &["a: b", "{a: b}", "a: c"],
+        "fail_after" | "create" | "update" | "delete" => &["5m", "300s"],
         "api_resources" => &["apps/v1"],
         "apps" | "deployments" => &["shop/web"],
         "kind" => &["Deployment"],
@@ -95,6 +97,15 @@ fn arguments(rng: &mut Rng, attributes: &HashMap<String, Attribute>) -> Members 
 
 pub fn config(rng: &mut Rng, block: &Block) -> Members {
     let mut members = arguments(rng, &block.attributes);
+    // An app's chart has exactly one source.
+    if members.contains_key("chart_path") {
+        let (set, unset): (&[_], _) = match rng.u8(..5) {
+            0 => (&["chart_path"], "repo_name"),
+            _ => (&["repo_name", "chart_name"], "chart_path"),
+        };
+        members.extend(set.iter().map(|name| (name.to_string(), value(rng, name, &AttributeType::String))));
+        members.insert(unset.to_owned(), Value::Null);
+    }
     for (name, nested) in sorted(&block.blocks) {
         let NestedBlock::Single(inner) = nested else { panic!("{name}: add a way to draw this kind of block") };
         members.insert(name.clone(), rng.bool().then(|| Known::Map(config(rng, inner))).into());

@@ -19,15 +19,15 @@ fn apps(helm: &LocalHelm, sandbox: &Sandbox, body: &str) -> Workspace {
     workspace
 }
 
-fn helm_release(sandbox: &Sandbox, name: &str) -> Workspace {
-    let workspace = Provider::Ours.workspace(sandbox, "").with_helm_provider("3.1.2");
+/// A configuration with the helm provider. `;` separates the lines of `body`.
+pub fn helm_release(sandbox: &Sandbox, body: &str) -> String {
     let (host, token) = (format!("{}/k8s/clusters/{CLUSTER}", sandbox.url()), sandbox.token(Token::Admin));
-    workspace.write(format!(
+    format!(
         "provider \"helm\" {{\nkubernetes = {{host = {host:?}, token = \"{token}\", cluster_ca_certificate = {:?}}}\n}}\n\
-         resource \"helm_release\" \"app\" {{\nname = {name:?}\nchart = {CHART:?}\nvalues = [{VALUES:?}]\n}}\n",
-        sandbox.ca_pem()
-    ));
-    workspace
+         resource \"helm_release\" \"app\" {{\n{}\n}}\n",
+        sandbox.ca_pem(),
+        body.replace("; ", "\n")
+    )
 }
 
 fn bare_helm(sandbox: &Sandbox, name: &str) -> f64 {
@@ -45,7 +45,14 @@ pub fn install() {
     let median = |time: &dyn Fn(usize) -> f64| percentile((0..ROUNDS).map(time), 50);
     let apply = |workspace: Workspace| measure(&workspace, &APPLY).seconds;
     let ours = median(&|round| apply(apps(&helm, &sandbox, &format!("name = \"ours{round}\"; values = {VALUES:?}"))));
-    let theirs = median(&|round| apply(helm_release(&sandbox, &format!("theirs{round}"))));
+    let theirs = median(&|round| {
+        let workspace = Provider::Ours.workspace(&sandbox, "").with_helm_provider("3.1.2");
+        workspace.write(helm_release(
+            &sandbox,
+            &format!("name = \"theirs{round}\"; chart = {CHART:?}; values = [{VALUES:?}]"),
+        ));
+        apply(workspace)
+    });
     let bare = median(&|round| bare_helm(&sandbox, &format!("bare{round}")));
     let idle = "provider \"rancherapps\" {}\nresource \"terraform_data\" \"one\" {}\n";
     let cli = median(&|_| apply(Provider::Ours.workspace(&sandbox, idle)));

@@ -13,6 +13,7 @@ mod operations;
 mod review;
 mod scale;
 mod speed;
+mod undo;
 
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -129,6 +130,8 @@ fn main() {
         ("manifest-apply", manifests::apply),
         ("local-install", local::install),
         ("local-plan", local::plan),
+        ("undo-image", undo::bad_image),
+        ("undo-interrupt", undo::revert),
         ("review", review::one_chart_everywhere),
         ("large-index", scale::large_index),
         ("fleet", fleet::wait),

@@ -51,6 +51,8 @@ pub struct Observed {
 pub struct Operation {
     pub progress: PodProgress,
     pub author: Author,
+    /// An earlier apply of this resource has left it, and it only waits for objects.
+    pub is_own_wait: bool,
 }
 
 /// Who asked for an operation or a revision.
@@ -103,6 +105,8 @@ pub struct InstalledRelease {
     pub names_absent_account: bool,
     /// Its manifest has a kind that the cluster no longer serves.
     pub has_removed_kinds: bool,
+    /// It has a test that has not passed.
+    pub is_untested: bool,
 }
 
 /// What this run has done.
@@ -148,7 +152,7 @@ pub struct HelmRun {
 pub enum Helm {
     Install,
     Upgrade,
-    /// Rancher has no rollback action, so this is an upgrade to the last good chart and values.
+    /// To the last good revision. Rancher has no such action, so its pod upgrades to that chart and those values.
     Rollback,
     Uninstall(Hooks),
 }
@@ -268,6 +272,7 @@ pub enum ObjectStep {
     CheckFields,
     Repair,
     AwaitHealth,
+    Test,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -275,6 +280,7 @@ pub struct ObjectGoal {
     pub upgrade_crds: bool,
     pub repair_drift: bool,
     pub wait_for_objects: bool,
+    pub run_tests: bool,
     /// The plan has promised that Helm does not run.
     pub without_helm: bool,
 }

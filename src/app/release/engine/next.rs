@@ -90,7 +90,10 @@ impl Case<'_> {
     /// Nothing is decided about a release while Helm may be working on it, or while it is unclear whether it exists.
     fn obstacle(self) -> Option<Step> {
         if let Some(operation) = self.observed.operation {
-            let may_cancel = operation.progress == PodProgress::Stuck
+            let is_outdated = operation.is_own_wait
+                && self.goal.role != Role::Abandon
+                && self.installed().is_some_and(|found| found.content == Match::Differs);
+            let may_cancel = (operation.progress == PodProgress::Stuck || is_outdated)
                 && operation.author != Author::Other
                 && !self.journal.cannot_cancel
                 && self.may_change();

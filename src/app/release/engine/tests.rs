@@ -101,6 +101,7 @@ impl Case {
             can_roll_back: true,
             names_absent_account: false,
             has_removed_kinds: false,
+            is_untested: false,
         };
         let observed = Observed {
             operation: None,
@@ -208,8 +209,8 @@ fn for_every_case(mut check: impl FnMut(&Case, &Step)) {
         (Visibility::Records, MarksState::Unreachable),
         (Visibility::App, MarksState::Unreachable),
     ];
-    let stuck = |author| Some(Operation { progress: PodProgress::Stuck, author });
-    let running = Some(Operation { progress: PodProgress::Running, author: Author::ThisRun });
+    let stuck = |author| Some(Operation { progress: PodProgress::Stuck, author, is_own_wait: false });
+    let running = Some(Operation { progress: PodProgress::Running, author: Author::ThisRun, is_own_wait: false });
     let (releases, mut case) = (releases(), Case::new(Role::Create));
     for (goal, held) in goals().into_iter().flat_map(|goal| HeldBy::ALL.map(|held| (goal.clone(), held))) {
         case = case.with(|case| (case.goal, case.held) = (goal, held));

@@ -2,7 +2,7 @@
 
 use super::{End, Execution};
 use crate::app::release::engine::{Author, Journal, Leftover, Outcome, Phase, Undone};
-use crate::app::release::{Error, Failed, Notice, ReleaseHistory, ReleaseId};
+use crate::app::release::{Error, Failed, Notice, ReleaseHistory, ReleaseId, records};
 use crate::helm::record::Status;
 use crate::kube::diagnosis::diagnose;
 use crate::rancher::releases::Revision;
@@ -39,7 +39,10 @@ impl Execution<'_, '_> {
             Some(seen) => seen.operation.as_ref().is_some_and(|live| live.author == Author::ThisRun),
             None => self.data.requests.open.is_some(),
         };
-        let history = snapshot.map(|seen| seen.history);
+        let mut history = snapshot.map(|seen| seen.history);
+        if let Some(history) = history.as_mut().filter(|_| is_unfinished) {
+            records::leave_request(waiter.api(), release, history).await;
+        }
         let newest = history.as_ref().and_then(ReleaseHistory::installed);
         let is_in_order = history.is_some() && newest.is_none_or(|newest| newest.status() == Status::Deployed);
         if self.goal.atomic && !can_undo && (is_unfinished || !is_in_order) {

@@ -5,9 +5,11 @@ use crate::app::release::engine::{Ending, Helm, HelmRun, Hooks, Phase, Role};
 use crate::app::release::observe::ReleaseSnapshot;
 use crate::app::release::operation::{self, HelmRequest};
 use crate::app::release::timeout::{self, Share};
-use crate::app::release::{Error, Notice, ReleaseHistory, ReleaseId, advice, crds, fields};
-use crate::app::runner::{Capabilities, RunnerKind, local};
+use crate::app::release::{Error, Notice, ReleaseHistory, ReleaseId, advice, crds, fields, marks};
+use crate::app::runner::{Capabilities, POD_LIMIT, RunnerKind};
+use crate::helm::chart::Chart;
 use crate::helm::log::MissingPrerequisite;
+use crate::helm::values::Values;
 use crate::kube::jobs::{JobWatch, is_job};
 use crate::kube::wait::until_healthy;
 use crate::ownership::Holders;
@@ -31,6 +33,9 @@ impl Execution<'_, '_> {
         };
         if helm == Helm::Rollback && self.data.runner == RunnerKind::Local {
             return Some((Verb::Rollback { revision: history.last_good()?.number }, wanted.flags.clone()));
+        }
+        if let Some(revision) = self.revision_to_restore().filter(|_| helm == Helm::Upgrade) {
+            return Some((Verb::Rollback { revision }, wanted.flags.clone()));
         }
         let stamp = if self.goal.role == Role::CrdChart || helm == Helm::Rollback {
             holders.oldest_resource()
@@ -61,8 +66,13 @@ impl Execution<'_, '_> {
         if self.data.requests.markers.is_empty() && timeout::is_too_late(waiter) {
             return Err(Error::TooLate { release: release.clone(), setting: waiter.policy.budget.setting });
         }
-        if helm == Helm::Rollback && history.last_good().and_then(local::deadline_of).is_some() {
-            // No catalog may have that chart, and its patches are known only by their result.
+        let goes_back_locally = match (helm, history.last_good()) {
+            (Helm::Rollback, Some(good)) => {
+                self.data.runner == RunnerKind::Pod && self.is_beyond_pod(waiter, good).await?
+            }
+            _ => helm == Helm::Upgrade && self.revision_to_restore().is_some(),
+        };
+        if goes_back_locally {
             self.use_local_helm();
         }
         let (verb, flags) = self.request(helm, &holders, &history).ok_or(Error::Internal)?;
@@ -92,12 +102,19 @@ impl Execution<'_, '_> {
             self.data.jobs.get_or_insert_default().add(waiter, &release.namespace).await?;
         }
         let awaits_workloads = matches!(verb, Verb::Rollback { .. }) && flags.wait;
+        let fail_after = match self.task {
+            Task::Deploy { wanted, .. } if matches!(helm, Helm::Install | Helm::Upgrade) && flags.wait => {
+                wanted.fail_after
+            }
+            _ => None,
+        };
         let request = HelmRequest {
             waiter,
             runner: self.session.runner(self.data.runner),
             release,
             verb,
             flags: &flags,
+            fail_after,
             share: if needs_second_run { Share::Half } else { Share::All },
             marks: (!history.is_app_only()).then(|| history.marks_for(holders, self.task.secrets(), None)),
             before: history,
@@ -148,6 +165,32 @@ impl Execution<'_, '_> {
             _ => {}
         }
         Ok(after)
+    }
+
+    fn revision_to_restore(&self) -> Option<u32> {
+        self.data.source.as_ref()?.revision
+    }
+
+    /// Whether only `helm rollback` can bring `good` back. Rancher's pod needs the chart from its catalog, and cannot patch.
+    async fn is_beyond_pod(&self, waiter: &Waiter, good: &Revision) -> Result<bool, Error> {
+        let Task::Deploy { wanted, .. } = self.task else { return Ok(false) };
+        if [marks::CHART_DIGEST, marks::POST_RENDER].iter().any(|mark| marks::get(good, mark).is_some()) {
+            return Ok(true);
+        }
+        let (repo, Chart { name, version, .. }) = (good.repo().unwrap_or(&wanted.query.repo), &good.chart);
+        let error = match waiter.api().chart_archive(repo, name, version).await {
+            Ok(archive) if archive.len() + good.values.as_ref().map_or(0, Values::size) <= POD_LIMIT => {
+                return Ok(false);
+            }
+            other => other.err(),
+        };
+        match self.session.local.helm(&waiter.server).await {
+            Ok(_) => Ok(true),
+            Err(why) if error.is_some_and(|error| error.is_unknown_chart_version()) => {
+                Err(Error::Withdrawn { chart: format!("{name} {version}"), why: why.to_string() })
+            }
+            Err(_) => Ok(false),
+        }
     }
 
     fn use_local_helm(&mut self) {

@@ -7,6 +7,7 @@ mod helm;
 mod objects;
 mod overtaken;
 mod steps;
+mod testing;
 
 use std::time::Duration;
 
@@ -259,6 +260,7 @@ impl Execution<'_, '_> {
                 Task::Deploy { wanted, .. } => &wanted.known_objects,
                 Task::Remove(removal) => &removal.known_objects,
             },
+            holder: self.goal.me.id(),
             uninstalls_through_app: is_removal && self.goal.runner.uninstalls_through_app,
         };
         if !self.data.journal.prepared && self.data.journal.phase == Phase::Pursuing {

@@ -8,6 +8,7 @@ use crate::app::release::engine::ObjectStep;
 use crate::app::release::fields::{self, FieldCheck, Resend};
 use crate::app::release::history::DROPPED_FIELD;
 use crate::app::release::observe::ReleaseSnapshot;
+use crate::app::release::waiting::unless_stuck;
 use crate::app::release::{Error, Notice, ReleaseHistory, WantedRelease, crds, marks, objects, records};
 use crate::app::runner::Search;
 use crate::helm::fields::{FieldPath, unknown_in_log};
@@ -23,6 +24,11 @@ impl Execution<'_, '_> {
         };
         let earlier_step = self.data.journal.objects.last_step.replace(step);
         match step {
+            // The catalog does not have that chart, and a CRD never goes back.
+            ObjectStep::ApplyCrds if self.data.source.as_ref().is_some_and(|source| source.revision.is_some()) => {
+                Ok(())
+            }
+            ObjectStep::Test => self.test(wanted, newest).await,
             ObjectStep::ApplyCrds => {
                 let content = match &self.data.source {
                     Some(source) => wanted.content(source, history, facts, None),
@@ -45,7 +51,8 @@ impl Execution<'_, '_> {
             }
             ObjectStep::AwaitHealth => {
                 self.end_turn();
-                let result = objects::await_all(session, release, newest, self.data.jobs.take()).await;
+                let healthy = objects::await_all(session, release, newest, self.data.jobs.take());
+                let result = unless_stuck(&session.waiter, release, wanted.fail_after, healthy).await;
                 self.data.journal.objects.are_unhealthy = result.is_err() && !session.waiter.is_interrupted();
                 if result.is_err() && self.goal.atomic && !self.data.requests.markers.is_empty() {
                     let why = "Helm itself succeeded, and the wait of `wait_for_objects` comes after it.";

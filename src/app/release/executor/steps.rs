@@ -130,6 +130,7 @@ impl Execution<'_, '_> {
             Some(Written::Done) if live.activity.progress == PodProgress::Stuck => {
                 self.session.waiter.warn(Notice::Cancelled(self.release.clone(), live.activity.description.clone()));
             }
+            Some(Written::Done) if live.is_own_wait => self.session.waiter.warn(Notice::Replaced(self.release.clone())),
             Some(_) => {}
         }
         Ok(())

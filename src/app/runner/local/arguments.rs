@@ -30,14 +30,15 @@ pub fn of(helm: &Program, action: &Action<'_>) -> Vec<String> {
             vec!["upgrade".to_owned(), release.to_string(), "--install".into(), "--reset-values".into()]
         }
         Verb::Rollback { revision } => vec!["rollback".to_owned(), release.to_string(), revision.to_string()],
+        Verb::Test => vec!["test".to_owned(), release.to_string()],
         Verb::Uninstall => vec!["uninstall".to_owned(), release.to_string()],
     };
     let mut add = |flag: &str, is_on: bool| words.extend(is_on.then(|| flag.to_owned()));
     add(&format!("--namespace={namespace}"), true);
     add(&format!("--timeout={}s", timeout.as_secs().max(1)), true);
-    add(&format!("--description={description}"), !matches!(verb, Verb::Rollback { .. }));
-    add("--no-hooks", no_hooks);
-    if !matches!(verb, Verb::Uninstall) && helm.is_helm_4() {
+    add(&format!("--description={description}"), !matches!(verb, Verb::Rollback { .. } | Verb::Test));
+    add("--no-hooks", no_hooks && !matches!(verb, Verb::Test));
+    if !matches!(verb, Verb::Uninstall | Verb::Test) && helm.is_helm_4() {
         // Under server-side apply, Helm 4 fails on a field that someone else has changed. Taking over needs that mode.
         add(&format!("--server-side={take_ownership}"), true);
         add("--force-conflicts", take_ownership);

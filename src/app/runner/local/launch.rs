@@ -73,7 +73,7 @@ impl Launch<'_> {
                 }
             }
             Verb::Rollback { .. } => job.time_to_finish = TIME_TO_ROLL_BACK,
-            Verb::Uninstall => {}
+            Verb::Uninstall | Verb::Test => {}
         }
         let (access, cluster) = (Access::of(self.api.client), self.api.id.to_owned());
         let order = Order { job, access, cluster, folder: folder.path().to_owned() };

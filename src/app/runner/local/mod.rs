@@ -22,7 +22,7 @@ use crate::helm::archive::ArchiveError;
 use crate::helm::packing;
 use crate::helm::program::{HelmError, Program};
 use crate::plugin::{Headline, Reportable, headline};
-use crate::process::supervisor::{Ended, Supervised, TIME_TO_STOP};
+use crate::process::supervisor::{Ended, Lifeline, Supervised, TIME_TO_STOP};
 use crate::rancher::action::{Action, Verb};
 use crate::rancher::kube::timestamp;
 use crate::rancher::releases::Revision;
@@ -70,12 +70,19 @@ pub fn deadline_of(revision: &Revision) -> Option<OffsetDateTime> {
 pub struct LocalRunner {
     binary: String,
     running: Mutex<HashMap<String, Running>>,
+    /// Of the runs that are being followed.
+    lifelines: Mutex<HashMap<String, Lifeline>>,
     outputs: Mutex<HashMap<String, Output>>,
 }
 
 impl LocalRunner {
     pub fn new(binary: &str) -> Self {
-        Self { binary: binary.to_owned(), running: Mutex::default(), outputs: Mutex::default() }
+        Self {
+            binary: binary.to_owned(),
+            running: Mutex::default(),
+            lifelines: Mutex::default(),
+            outputs: Mutex::default(),
+        }
     }
 
     pub async fn helm(&self, server: &Server) -> Result<Program, LocalError> {
@@ -123,6 +130,7 @@ impl Runner for LocalRunner {
     ) -> Result<Option<String>, Failure> {
         let Some(running) = lock(&self.running).remove(&process.id) else { return Ok(None) };
         let Running { process: Supervised { lifeline, supervisor }, post_renderer, folder: _folder } = running;
+        lock(&self.lifelines).insert(process.id.clone(), lifeline);
         let (mut ended, mut refusal) = (std::pin::pin!(supervisor.report::<Report>()), None);
         let work = async {
             if let Some(post_renderer) = post_renderer {
@@ -134,8 +142,8 @@ impl Runner for LocalRunner {
             ended.as_mut().await
         };
         let report = waiter.queue(&waiting_for, liveness::RUNNING, work).await;
+        lock(&self.lifelines).remove(&process.id);
         if report.is_err() {
-            drop(lifeline);
             _ = ended.await;
         }
         let Report { ended: Ended { failure, log }, has_lost_connection } = match report? {
@@ -150,6 +158,11 @@ impl Runner for LocalRunner {
         };
         lock(&self.outputs).insert(process.id.clone(), Output { log: Some(log), has_lost_connection, has_died: false });
         Ok(failure.map(|how| format!("Helm ended with {how}")))
+    }
+
+    async fn stop(&self, _: &Waiter, process: &HelmProcess) -> Result<bool, Failure> {
+        lock(&self.lifelines).remove(&process.id);
+        Ok(true)
     }
 
     async fn output(&self, _: &Waiter, process: &HelmProcess) -> Result<Output, Failure> {

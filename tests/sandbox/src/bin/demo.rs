@@ -51,9 +51,12 @@ fn show_the_workload(provider: &Path) {
     let sandbox = Sandbox::start_with_pods(Version::V2_15);
     sandbox.create_catalog("stable", &sandbox.repo("stable").url());
     let workspace = sandbox.workspace(Cli::Tofu, provider);
-    let app = |image: &str, time: &str| {
+    let app = |image: &str| {
         format!(
-            r#"resource "rancherapps_app" "web" {{
+            r#"provider "rancherapps" {{
+              progress = true
+            }}
+            resource "rancherapps_app" "web" {{
               cluster_id   = "{CLUSTER}"
               name         = "web"
               namespace    = "shop"
@@ -61,20 +64,20 @@ fn show_the_workload(provider: &Path) {
               chart_name   = "workload"
               values       = yamlencode({{ image = "{image}", replicas = 3 }})
               repair_drift = true
-              timeouts {{
-                create = "{time}"
-              }}
+              fail_after   = "20s"
             }}"#
         )
     };
 
-    println!("\nAn app names an image that does not exist, and has 20 seconds.");
-    workspace.write(app("sandbox/missing:1.2", "20s"));
-    let failed = narrate(&workspace, "apply", true).fails_with(&["ImagePullBackOff"]);
-    errors(&failed).lines().filter(|line| !line.contains("[INFO]")).for_each(|line| println!("{line}"));
+    println!(
+        "\nAn app names an image that does not exist, and has `fail_after = \"20s\"`. On a terminal, the provider says so."
+    );
+    workspace.write(app("sandbox/missing:1.2"));
+    let failed = narrate(&workspace, "apply", false).fails_with(&["ImagePullBackOff"]);
+    println!("{}", errors(&failed));
 
     println!("\nThe image is corrected.");
-    workspace.write(app("sandbox/run:1.2", "5m"));
+    workspace.write(app("sandbox/run:1.2"));
     narrate(&workspace, "apply", false).ok();
 
     println!("\nSomeone deletes the Deployment by hand.\n\n$ tofu plan");

@@ -162,8 +162,9 @@ impl<'a> Judge<'a> {
         let Environment { sandbox, namespace, .. } = self.environment;
         let runs = sandbox.helm_runs().split_off(self.runs_seen);
         self.runs_seen += runs.len();
-        let local_runs = self.environment.local_helm.runs().split_off(self.local_runs_seen);
+        let mut local_runs = self.environment.local_helm.runs().split_off(self.local_runs_seen);
         self.local_runs_seen += local_runs.len();
+        local_runs.retain(|run| run.command != "test");
         let is_applied = !played.refused;
         let (before, after) = (objects(&step.before), objects(if is_applied { &step.after } else { &step.before }));
         let runs_for_a_change = if step.is_reverted() || step.first_try.is_some() { 2 } else { 1 };

@@ -47,6 +47,8 @@ pub struct App {
     /// Has a value that the cluster refuses.
     spoilt: bool,
     runner: Runner,
+    /// Has `fail_after` and `restart_on`, and with a local Helm `run_tests`.
+    is_careful: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -76,6 +78,7 @@ impl App {
             persistence,
             spoilt: false,
             runner: Runner::Pod,
+            is_careful: false,
         }
     }
 }
@@ -114,7 +117,14 @@ impl Object {
             _ => "store",
         };
         let (slow, secret) = (rng.u8(..3) == 0, rng.bool());
-        Self::App(App { slow, secret, versioned: secret && rng.bool(), runner: Runner::draw(rng), ..App::plain(chart) })
+        Self::App(App {
+            slow,
+            secret,
+            versioned: secret && rng.bool(),
+            runner: Runner::draw(rng),
+            is_careful: rng.u8(..3) == 0,
+            ..App::plain(chart)
+        })
     }
 
     /// An app whose chart does not exist.
@@ -247,14 +257,27 @@ impl Object {
     /// What differs between the instances of a block. [`Object::arguments`] reads it.
     pub fn item(&self, name: &str, environment: &Environment) -> Value {
         match self {
-            Self::App(App { chart, version, replicas, slow, secret, versioned, persistence, spoilt, runner }) => {
+            Self::App(App {
+                chart,
+                version,
+                replicas,
+                slow,
+                secret,
+                versioned,
+                persistence,
+                spoilt,
+                runner,
+                is_careful,
+            }) => {
                 let kind = if *chart == "store" { "Deployment" } else { "ConfigMap" };
-                let hooks = if *slow { ", hooks: {pre-install: {seconds: 1}, pre-upgrade: {seconds: 1}}" } else { "" };
+                let slow = if *slow { "pre-install: {seconds: 1}, pre-upgrade: {seconds: 1}, " } else { "" };
+                let hooks = format!(", hooks: {{{slow}{}}}", if *is_careful { "test: {seconds: 0}" } else { "" });
                 let label = if *spoilt { "not valid" } else { "valid" };
                 let values = format!("{{replicas: {replicas}, persistence: {persistence}, label: {label}{hooks}}}");
                 json!({
                     "name": name, "chart": chart, "version": version, "values": values, "secret": secret,
                     "versioned": versioned, "local": *runner == Runner::Local, "patched": *runner == Runner::Patched,
+                    "careful": is_careful, "tested": *is_careful && *runner == Runner::Local, "restart": replicas,
                     "patch": {"kind": kind, "patch": "metadata: {annotations: {patched: 'true'}}"},
                 })
             }
@@ -281,6 +304,8 @@ impl Object {
                  chart_version = {item}.version\nvalues = {item}.values\ndisable_open_api_validation = true\n\
                  values_wo = {item}.secret ? yamlencode({{password = \"${{var.secret}}{stray}\"}}) : null\n\
                  local_helm = {item}.local ? true : null\npatches = {item}.patched ? [{item}.patch] : null\n\
+                 fail_after = {item}.careful ? \"20s\" : null\nrun_tests = {item}.tested ? true : null\n\
+                 restart_on = {item}.careful ? {{key = {item}.restart}} : null\n\
                  values_wo_version = {item}.versioned ? 1 : null",
                 environment.namespace
             ),
