@@ -48,7 +48,9 @@ impl Baseline {
         repairs: &mut Repairs,
     ) -> Result<Option<Message>, Failure> {
         let (mut lines, had_values) = (self.losses(snapshot), &repairs.old_values | &self.with_values);
-        lines.extend(upgrades_by_hand(waiter, snapshot).await?);
+        let by_hand = upgrades_by_hand(waiter, snapshot).await?;
+        lines
+            .extend(by_hand.iter().map(|it| format!("Someone has upgraded the release {} without Fleet.", it.release)));
         repairs.needs_helm = !lines.is_empty();
         if !repairs.needs_helm && snapshot.lag().is_none() {
             *self = Self { generation: self.generation, ..Self::of(snapshot) };
@@ -57,6 +59,8 @@ impl Baseline {
             FleetKind::GitRepo => values::bundles_without(snapshot, &had_values),
             FleetKind::HelmOp => self.old_values(waiter, snapshot).await?,
         };
+        let given_values = by_hand.into_iter().filter(|it| it.has_values).map(|it| it.release.bundle).collect();
+        repairs.old_values.extend(values::bundles_without(snapshot, &given_values));
         lines.extend(
             repairs
                 .old_values
@@ -112,7 +116,7 @@ impl Baseline {
 }
 
 /// Fleet calls such a cluster `Modified`, as it does one on which a controller has filled in a field.
-async fn upgrades_by_hand(waiter: &Waiter, snapshot: &FleetSnapshot) -> Result<Vec<String>, Failure> {
+async fn upgrades_by_hand(waiter: &Waiter, snapshot: &FleetSnapshot) -> Result<Vec<Existing>, Failure> {
     let modified = snapshot.reports().filter(|report| report.state == ClusterState::Modified);
     let modified: BTreeSet<_> = modified.map(|report| report.cluster().to_owned()).collect();
     if modified.is_empty() || spec::field(&snapshot.fleet_object.spec, "paused") == true {
@@ -120,8 +124,7 @@ async fn upgrades_by_hand(waiter: &Waiter, snapshot: &FleetSnapshot) -> Result<V
     }
     let mut releases = Release::all(waiter, snapshot).await?.unwrap_or_default();
     releases.retain(|release| modified.contains(&release.fleet_cluster));
-    let foreign = Existing::among(waiter, releases).await?.into_iter().filter(Existing::is_foreign);
-    Ok(foreign.map(|it| format!("Someone has upgraded the release {} without Fleet.", it.release)).collect())
+    Ok(Existing::among(waiter, releases).await?.into_iter().filter(Existing::is_foreign).collect())
 }
 
 fn bundle_names(snapshot: &FleetSnapshot) -> BTreeSet<String> {

@@ -254,6 +254,21 @@ pub(super) fn untar(packed: &[u8], allowance: &mut u64) -> Result<Files, Archive
     files.or(Err(ArchiveError::Damaged))
 }
 
+/// The same files always give the same bytes.
+pub(super) fn pack(files: &Files) -> Result<Vec<u8>, ArchiveError> {
+    let write = || {
+        let mut builder = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
+        for (path, content) in files {
+            let mut header = tar::Header::new_gnu();
+            header.set_size(content.len() as u64);
+            header.set_mode(0o644);
+            builder.append_data(&mut header, format!("chart/{path}"), content.as_slice())?;
+        }
+        builder.into_inner()?.finish()
+    };
+    write().or(Err(ArchiveError::Damaged))
+}
+
 fn regular_files(archive: &mut tar::Archive<impl Read>) -> std::io::Result<Files> {
     let mut files = Files::new();
     for entry in archive.entries()? {
@@ -280,7 +295,7 @@ pub(super) mod tests {
 
     fn pack(files: &[(&str, &[u8])]) -> Vec<u8> {
         let files = files.iter().map(|(path, content)| (path.to_string(), content.to_vec()));
-        crate::helm::packing::pack(&files.collect()).unwrap()
+        super::pack(&files.collect()).unwrap()
     }
 
     fn crd(name: &str) -> Vec<u8> {

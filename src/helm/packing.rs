@@ -1,29 +1,11 @@
-//! Writing a chart's archive.
+//! Copies of a chart's archive with what Helm has no flag for.
 
-use flate2::Compression;
-use flate2::write::GzEncoder;
-
-use super::archive::{self, ArchiveError, Files, MAX_UNPACKED_BYTES};
+use super::archive::{self, ArchiveError, MAX_UNPACKED_BYTES, pack};
 use super::chart::Annotations;
 use super::values::KeyPath;
 use super::yaml;
 
-/// The same files always give the same bytes.
-pub(super) fn pack(files: &Files) -> Result<Vec<u8>, ArchiveError> {
-    let write = || {
-        let mut builder = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
-        for (path, content) in files {
-            let mut header = tar::Header::new_gnu();
-            header.set_size(content.len() as u64);
-            header.set_mode(0o644);
-            builder.append_data(&mut header, format!("chart/{path}"), content.as_slice())?;
-        }
-        builder.into_inner()?.finish()
-    };
-    write().or(Err(ArchiveError::Damaged))
-}
-
-/// The archive with `annotations` in its `Chart.yaml`, as Rancher puts them there. Helm has no flag for that.
+/// The archive with `annotations` in its `Chart.yaml`, as Rancher puts them there.
 pub fn annotated(packed: &[u8], annotations: &Annotations) -> Result<Vec<u8>, ArchiveError> {
     let mut allowance = MAX_UNPACKED_BYTES;
     let mut files = archive::untar(packed, &mut allowance)?;

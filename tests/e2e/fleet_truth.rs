@@ -108,8 +108,9 @@ fn a_commit_without_a_folder_keeps_its_claim_unless_deleting_is_allowed() {
     };
     git.commit_files(&[("a/claim.yaml", &claim("a"))], "without");
     git.commit_files(&[("b/claim.yaml", &claim("b"))], "with");
-    let at =
-        |tag: &str, body: &str| site(&git.url(), &format!(r#"git_revision = {tag:?}; paths = ["a", "b"]; {body}"#));
+    let at = |tag: &str, body: &str| {
+        site(&git.url(), &format!("git_revision = {tag:?}; {body}")).replace(r#"["a"]"#, r#"["a", "b"]"#)
+    };
     scene.apply(at("with", "")).ok();
     scene.apply(at("without", "")).ok().says(&["PersistentVolumeClaim default/b"]);
     scene.apply(at("without", r#"deletion_policy = "delete""#)).ok();

@@ -90,7 +90,7 @@ fn patches_and_a_program_change_what_is_installed() {
     scene.converge(patched("data: {added: patch}", "")).says(&["~ ConfigMap web", "added"]);
     let script = r#"env | grep -qi 'token' && exit 3\nsed 's/patch/program/'"#;
     scene.converge(patched("data: {added: patch}", &format!(r#"post_renderer = ["sh", "-c", "{script}"]"#)));
-    assert_eq!((&data(&scene)["added"], &data(&scene)["greeting"]), (&json!("program"), &json!("hello")));
+    assert_eq!((&data(&scene)["added"], &data(&scene)["version"]), (&json!("program"), &json!("1.0.0")));
 
     let revisions = scene.statuses("web");
     scene.apply(patched("data: {a: b}", r#"post_renderer = ["true"]"#)).fails_with(&["printed no object"]);

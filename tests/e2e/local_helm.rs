@@ -40,9 +40,10 @@ fn an_outage_under_a_running_helm_needs_no_second_apply() {
     let apply = scene.begin(held(1, ""));
     until_in_hook(&scene, 1);
     scene.set_agent(CLUSTER, Agent::Absent);
-    let asked = scene.count("GET", "/jobs");
+    let asked = scene.count("GET", "/jobs") + scene.count("PUT", "/secrets");
     scene.release_hold("gate1");
-    scene.wait_until("Helm to meet the outage", || scene.count("GET", "/jobs") > asked + 1);
+    scene
+        .wait_until("Helm to meet the outage", || scene.count("GET", "/jobs") + scene.count("PUT", "/secrets") > asked);
     scene.set_agent(CLUSTER, Agent::Ready);
     apply.wait().ok();
     assert_eq!(scene.runs(), ["install web"]);

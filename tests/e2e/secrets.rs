@@ -50,7 +50,7 @@ fn a_marker_is_found_nowhere(version: Version, cli: Cli) {
 
     let (plan, apply) = normal(&config("greeting = \"readable\"", 1));
     plan.says(&["readable"]);
-    apply.ok().says(&["action=install: 201"]);
+    apply.ok().says(&[if is_local() { "/version: 200" } else { "action=install: 201" }]);
     assert_eq!(
         json!([scene.values("web")["password"], scene.values("web")["db"]["key"]]),
         json!([WRITE_ONLY, SENSITIVE])

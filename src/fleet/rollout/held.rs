@@ -142,7 +142,7 @@ impl HeldFleetObject {
     /// A Job that has failed an earlier apply may have been deleted since, and only Helm creates it again.
     fn retries_jobs(&self, live: &FleetObject) -> bool {
         let holders = Holders::from_annotations(&live.metadata.annotations);
-        let follows_failed_create = holders.has_creator() && !holders.has_confirmed_resource();
+        let follows_failed_create = !holders.is_made_by_other_tool() && !holders.has_confirmed_resource();
         (self.request.follows_failed_update || follows_failed_create) && live.status.jobs().next().is_some()
     }
 

@@ -12,7 +12,6 @@ use walkdir::{DirEntry, WalkDir};
 use self::ignore::{BadRule, Entry, Rules};
 use super::archive::{self, Archive, ArchiveError, Files, MAX_UNPACKED_BYTES, Packed};
 use super::chart::Chart;
-use super::packing;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
@@ -61,7 +60,7 @@ impl LocalChart {
         }
         let mut room = MAX_UNPACKED_BYTES;
         let packed = match Path::new(path) {
-            folder if folder.is_dir() => packing::pack(&files_in(folder)?)?,
+            folder if folder.is_dir() => archive::pack(&files_in(folder)?)?,
             file => read_file(file, &mut room)?,
         };
         let archive = Archive::unpack(&packed)?;
@@ -133,6 +132,7 @@ fn hash(archive: &Archive, hasher: &mut Sha256) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::helm::packing;
 
     const DESCRIPTION: (&str, &str) = ("Chart.yaml", "name: a\nversion: 1.0.0\n");
 

@@ -6,6 +6,7 @@ pub mod helper;
 mod launch;
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -28,11 +29,13 @@ use crate::rancher::kube::timestamp;
 use crate::rancher::releases::Revision;
 use crate::rancher::server_version::ServerVersion;
 use crate::shared::lock;
-use crate::wait::{Cause, Failure, Probe, Server, Waiter};
+use crate::wait::{Cause, Failure, Pending, Probe, Server, Waiter};
 
 /// The chart annotation that says by when the Helm that makes a revision is stopped, by the server's clock. It is all
 /// that another machine can know of that Helm.
 pub const DEADLINE: &str = "rancherapps/local-helm-until";
+
+const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 pub enum LocalError {
@@ -141,7 +144,11 @@ impl Runner for LocalRunner {
             }
             ended.as_mut().await
         };
-        let report = waiter.queue(&waiting_for, liveness::RUNNING, work).await;
+        let report = tokio::select! {
+            biased;
+            report = work => Ok(report),
+            Err(failure) = waiter.until(waiting_for, || observe(waiter)) => Err(failure),
+        };
         lock(&self.lifelines).remove(&process.id);
         if report.is_err() {
             _ = ended.await;
@@ -168,6 +175,12 @@ impl Runner for LocalRunner {
     async fn output(&self, _: &Waiter, process: &HelmProcess) -> Result<Output, Failure> {
         Ok(lock(&self.outputs).get(&process.id).cloned().unwrap_or_default())
     }
+}
+
+/// It is never ready. It lets the wait say so when the cluster is away, which Helm does not.
+async fn observe(waiter: &Waiter) -> Probe<Infallible> {
+    waiter.api().kubernetes_version().await?;
+    Pending::expected(liveness::RUNNING).after(BETWEEN_LOOKS).not_ready()
 }
 
 /// Helm asks once in a run. The error is a message.
