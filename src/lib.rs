@@ -7,6 +7,7 @@ mod feature;
 mod fleet;
 pub mod helm;
 mod kube;
+mod lookup;
 mod manifest;
 pub mod mirror;
 mod ownership;

@@ -17,7 +17,7 @@ const LAYERS: [&[&str]; 13] = [
     &["kube"],
     &["terraform"],
     &["catalog", "feature", "fleet"],
-    &["app", "cluster", "manifest"],
+    &["app", "cluster", "lookup", "manifest"],
     &["patch"],
     &["provider"],
 ];

@@ -50,6 +50,11 @@ impl UnknownKind {
         })
     }
 
+    /// A reader waits its whole time for a CRD, as it does for the object.
+    pub fn pending_for_reader(self) -> Pending {
+        if self.is_final { self.pending() } else { Pending::expected(self.pending().why) }
+    }
+
     pub fn pending(self) -> Pending {
         let ObjectRef { api_version, kind, .. } = &self.object;
         let why = format!("the cluster does not serve the kind {kind} in {api_version}.{}", self.suggestion);

@@ -18,6 +18,7 @@ pub struct Plugin {
     /// The resources that have an identity, and a list of the same name.
     pub listables: BTreeMap<&'static str, Arc<dyn AnyListable>>,
     pub data_sources: BTreeMap<&'static str, Box<dyn AnyDataSource>>,
+    pub ephemerals: BTreeMap<&'static str, Box<dyn AnyEphemeral>>,
     pub functions: BTreeMap<&'static str, TextFunction>,
 }
 
@@ -32,6 +33,15 @@ pub trait AnyDataSource: Send + Sync {
     fn schema(&self) -> Block;
     fn validate(&self, diags: &mut Diagnostics, config: &[u8]) -> Option<()>;
     async fn read(&self, diags: &mut Diagnostics, config: &[u8]) -> Option<Vec<u8>>;
+}
+
+#[async_trait]
+pub trait AnyEphemeral: Send + Sync {
+    fn schema(&self) -> Block;
+    fn validate(&self, diags: &mut Diagnostics, config: &[u8]) -> Option<()>;
+    /// The CLI gives the private part back to `close`, and stores neither part.
+    async fn open(&self, diags: &mut Diagnostics, config: &[u8]) -> Option<PackedState>;
+    async fn close(&self, diags: &mut Diagnostics, private: &[u8]);
 }
 
 #[async_trait]

@@ -24,7 +24,7 @@ use self::wire::provider_server::ProviderServer;
 pub use codec::{Names, PackedState, ResourceChange};
 pub(crate) use diagnostics::headline;
 pub use diagnostics::{Headline, Message, Report, Reportable, list};
-pub use erased::{AnyDataSource, AnyProvider, AnyResource, Plugin};
+pub use erased::{AnyDataSource, AnyEphemeral, AnyProvider, AnyResource, Plugin};
 pub use function::{ArgumentError, TextFunction};
 pub use identity::{Identity, IdentityAttribute};
 pub use listing::{AnyListable, Found};

@@ -57,7 +57,7 @@ fn state_reply(stored: PackedState, diagnostics: Vec<wire::Diagnostic>) -> wire:
 #[tonic::async_trait]
 impl wire::provider_server::Provider for Service {
     async fn get_provider_schema(&self, _: Request<wire::Nothing>) -> Reply<wire::SchemaReply> {
-        let Plugin { provider, resources, listables, data_sources, .. } = &self.plugin;
+        let Plugin { provider, resources, listables, data_sources, ephemerals, .. } = &self.plugin;
         let plain = |name: &str, block| (name.to_owned(), schema::encode(&block, &Names::new()));
         let resources =
             resources.iter().map(|(name, it)| (name.to_string(), schema::encode(&it.schema(), &it.write_only())));
@@ -68,6 +68,7 @@ impl wire::provider_server::Provider for Service {
             resources: resources.collect(),
             list_resource_schemas: listables.iter().map(|(name, listable)| plain(name, listable.schema())).collect(),
             data_sources: data_sources.iter().map(|(name, source)| plain(name, source.schema())).collect(),
+            ephemeral_resource_schemas: ephemerals.iter().map(|(name, it)| plain(name, it.schema())).collect(),
             functions: self.functions(),
             capabilities: Some(capabilities),
             diagnostics: Vec::new(),
@@ -248,6 +249,33 @@ impl wire::provider_server::Provider for Service {
         let wire::ConfigRequest { type_name, config, .. } = request.into_inner();
         let (_, diagnostics) =
             handle!(|diags| named(&self.plugin.data_sources, &type_name, diags)?.validate(diags, &bytes(config)));
+        Ok(Response::new(wire::DiagnosticsReply { diagnostics }))
+    }
+
+    async fn validate_ephemeral_resource_config(
+        &self,
+        request: Request<wire::ConfigRequest>,
+    ) -> Reply<wire::DiagnosticsReply> {
+        let wire::ConfigRequest { type_name, config, .. } = request.into_inner();
+        let (_, diagnostics) =
+            handle!(|diags| named(&self.plugin.ephemerals, &type_name, diags)?.validate(diags, &bytes(config)));
+        Ok(Response::new(wire::DiagnosticsReply { diagnostics }))
+    }
+
+    async fn open_ephemeral_resource(&self, request: Request<wire::ConfigRequest>) -> Reply<wire::OpenReply> {
+        let wire::ConfigRequest { type_name, config, .. } = request.into_inner();
+        let (opened, diagnostics) =
+            handle!(|diags| named(&self.plugin.ephemerals, &type_name, diags)?.open(diags, &bytes(config)).await);
+        let PackedState { state, private } = opened.unwrap_or_default();
+        Ok(Response::new(wire::OpenReply { diagnostics, result: packed(state), private }))
+    }
+
+    async fn close_ephemeral_resource(&self, request: Request<wire::CloseRequest>) -> Reply<wire::DiagnosticsReply> {
+        let wire::CloseRequest { type_name, private } = request.into_inner();
+        let (_, diagnostics) = handle!(|diags| {
+            named(&self.plugin.ephemerals, &type_name, diags)?.close(diags, &private).await;
+            Some(())
+        });
         Ok(Response::new(wire::DiagnosticsReply { diagnostics }))
     }
 

@@ -10,9 +10,10 @@ use crate::app::{self, merge_values};
 use crate::plugin::Plugin;
 use crate::terraform::configured;
 use crate::terraform::data_source::serve_data_source;
+use crate::terraform::ephemeral::serve_ephemeral;
 use crate::terraform::lifecycle::serve_resource;
 use crate::terraform::listable::serve_list;
-use crate::{catalog, cluster, feature, fleet, manifest, patch};
+use crate::{catalog, cluster, feature, fleet, lookup, manifest, patch};
 use tokio_util::sync::CancellationToken;
 
 /// The provider. Cancelling `stop` ends every wait.
@@ -38,8 +39,12 @@ pub fn plugin(stop: CancellationToken) -> Plugin {
             serve_data_source::<catalog::ChartData>(&context),
             serve_data_source::<cluster::ClusterData>(&context),
             serve_data_source::<cluster::ClustersData>(&context),
+            serve_data_source::<lookup::ObjectData>(&context),
+            serve_data_source::<lookup::ObjectsData>(&context),
         ]
         .into(),
+        ephemerals: [serve_ephemeral::<cluster::ClusterAccess>(&context), serve_ephemeral::<lookup::Secret>(&context)]
+            .into(),
         functions: [("merge_values", merge_values::FUNCTION)].into(),
         provider: Box::new(settings::RancherApps { context, stop }),
     }

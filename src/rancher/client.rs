@@ -24,6 +24,7 @@ const MAX_REPLY_BYTES: usize = 32 << 20;
 const MAX_INDEX_BYTES: usize = 256 << 20;
 
 /// How to reach a server.
+#[derive(Clone)]
 pub struct Connection {
     pub url: Url,
     pub token: String,
@@ -135,7 +136,7 @@ pub struct ClusterApi<'a> {
 
 impl<'a> ClusterApi<'a> {
     /// Where Rancher's proxy serves the cluster.
-    pub(super) fn address(self) -> String {
+    pub fn address(self) -> String {
         let mut url = self.client.connection.url.clone();
         _ = url.path_segments_mut().map(|mut path| _ = path.pop_if_empty().extend(["k8s", "clusters", self.id]));
         url.into()

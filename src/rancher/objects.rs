@@ -258,8 +258,18 @@ impl<'a> ClusterApi<'a> {
         label_selector: &str,
         keep: impl Fn(AnyObject) -> Kept,
     ) -> Result<Vec<Kept>, ApiError> {
+        self.try_objects(collection, label_selector, |object| Ok(keep(object))).await
+    }
+
+    /// As [`Self::objects`], but an error of `keep` ends the list.
+    pub async fn try_objects<Kept>(
+        self,
+        collection: &Collection,
+        label_selector: &str,
+        keep: impl Fn(AnyObject) -> Result<Kept, ApiError>,
+    ) -> Result<Vec<Kept>, ApiError> {
         let call = self.call(collection, None).query("labelSelector", label_selector);
-        self.in_turn(collection, call.list_with(100, |item| Ok(keep(collection.label(item))))).await
+        self.in_turn(collection, call.list_with(100, |item| keep(collection.label(item)))).await
     }
 
     /// As [`Self::objects`], for all of them, and with only their metadata.

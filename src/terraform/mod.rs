@@ -3,6 +3,7 @@ pub mod configured;
 pub mod credentials;
 pub mod data_source;
 pub mod drift_ignore;
+pub mod ephemeral;
 pub mod holding;
 pub mod ids;
 pub mod input;

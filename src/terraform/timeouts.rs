@@ -42,3 +42,13 @@ pub fn budgets(diags: &mut Diagnostics, timeouts: &Value<Timeouts>) -> Budgets {
         delete: Purpose::Destroy(budget("`timeouts.delete`", delete, 10)),
     }
 }
+
+/// The argument `timeout` of something that only reads.
+pub fn for_reading() -> Declare<String> {
+    optional("How long to wait, such as `5m`. The default is the provider's `timeout`.")
+}
+
+pub fn reading(diags: &mut Diagnostics, timeout: &Text) -> Purpose {
+    let length = diags.parsed("timeout", timeout, duration::parse);
+    length.map_or(Purpose::Lookup, |length| Purpose::Read(Budget { length, setting: "`timeout`", explicit: true }))
+}

@@ -38,6 +38,8 @@ pub enum Purpose {
     Destroy(Budget),
     /// A data source, or a check of a strict plan.
     Lookup,
+    /// A lookup with a time of its own.
+    Read(Budget),
     Import,
     Refresh,
     /// One quick try, for a plan's warnings.
@@ -81,6 +83,7 @@ impl Policy {
         let (budget, gate, on_silence) = match purpose {
             Purpose::Change(budget) | Purpose::Destroy(budget) => (budget, Gate::Agent, OnSilence::KeepWaiting),
             Purpose::Lookup => (from(timeout, PROVIDER_TIMEOUT), Gate::Agent, OnSilence::KeepWaiting),
+            Purpose::Read(budget) => (budget, Gate::Agent, OnSilence::KeepWaiting),
             Purpose::Import => (from(timeout, PROVIDER_TIMEOUT), Gate::Agent, OnSilence::StartOver),
             Purpose::Refresh => {
                 (from(refresh_timeout, "the provider's `refresh_timeout`"), Gate::Kubernetes, OnSilence::AskAgain)

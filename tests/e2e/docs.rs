@@ -116,6 +116,7 @@ fn the_reference_pages_are_current_and_every_attribute_is_described() {
     let kinds = [
         ("resource_schemas", "resources", "resource.tf"),
         ("data_source_schemas", "data-sources", "data-source.tf"),
+        ("ephemeral_resource_schemas", "ephemeral-resources", "ephemeral-resource.tf"),
         ("list_resource_schemas", "list-resources", "list-resource.tfquery.hcl"),
     ];
     for (key, folder, example) in kinds {

@@ -56,6 +56,7 @@ mod prerequisites;
 mod preview;
 mod query;
 mod races;
+mod reading_back;
 mod records;
 mod refresh;
 mod registries;

@@ -13,6 +13,7 @@ mod operations;
 mod provider;
 mod recording;
 mod replay;
+mod tokens;
 
 use replay::Replay;
 
@@ -38,9 +39,10 @@ fn the_sandbox_answers_as_the_real_fleet_and_the_real_cluster_did() {
     let mut replay = Replay::start();
     fleet::replay(&mut replay);
     kubernetes::replay(&mut replay);
+    tokens::replay(&mut replay);
     assert!(replay.differences.is_empty(), "the sandbox differs:\n{}", replay.differences.join("\n"));
 
     let mut left_out = recording::names(recording::MORE);
-    left_out.retain(|name| !replay.compared.contains(name) && !name.starts_with("more/token-"));
-    assert_eq!(left_out, [""; 0]);
+    left_out.retain(|name| !replay.compared.contains(name));
+    assert_eq!(left_out, tokens::NOT_MODELLED);
 }

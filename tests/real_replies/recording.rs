@@ -20,7 +20,7 @@ pub struct Request {
     pub body: Option<Value>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Reply {
     pub status: u16,

@@ -2,6 +2,7 @@
 
 mod clusters;
 mod features;
+pub mod tokens;
 
 use std::collections::BTreeSet;
 

@@ -9,7 +9,7 @@ pub(crate) use attributes::attributes;
 pub use attributes::{Attributes, Member, Unstored, flattened};
 pub use declaration::{Declaration, Declare, computed, nested_block, optional, optional_computed, required};
 use tf_provider::schema::Block;
-pub use types::AnyValue;
+pub use types::{AnyValue, HasType};
 
 /// The schema of a resource, a data source or the provider. `description` is Markdown.
 pub fn block<A: Attributes>(description: &str) -> Block {

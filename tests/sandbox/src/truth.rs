@@ -119,6 +119,11 @@ impl Sandbox {
         write().expect("the kubeconfig is written")
     }
 
+    /// The names of the tokens that were created through the API, and have not been revoked.
+    pub fn derived_tokens(&self) -> Vec<String> {
+        self.world.state().tokens.keys().cloned().collect()
+    }
+
     /// kubectl, as an administrator would run it through Rancher's proxy.
     pub fn kubectl(&self, args: &[&str]) -> std::process::Command {
         let authority = self.world.dir.join("rancher-ca.crt");

@@ -86,9 +86,19 @@ pub(crate) struct State {
     pub pods: HashMap<String, Arc<Pod>>,
     pub indexes: HashMap<String, Arc<Index>>,
     pub registry: Traffic,
+    pub tokens: BTreeMap<String, DerivedToken>,
     pub requests: Vec<Request>,
     pub helm_runs: Vec<HelmRun>,
     pub operation_ends: BTreeMap<String, Instant>,
+}
+
+#[derive(Clone)]
+pub(crate) struct DerivedToken {
+    pub owner: crate::Token,
+    pub secret: String,
+    pub expires: Instant,
+    /// As the API shows it.
+    pub shown: serde_json::Value,
 }
 
 #[derive(Clone, Default)]

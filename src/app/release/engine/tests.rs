@@ -506,8 +506,13 @@ fn a_failure_is_undone_and_put_in_order() {
     assert_eq!(pending.with(|case| case.journal.phase = Phase::Stopping { timed_out: true }).step(), taint);
 }
 
-const ALL_OBJECT_WORK: ObjectGoal =
-    ObjectGoal { upgrade_crds: true, repair_drift: true, wait_for_objects: true, without_helm: false };
+const ALL_OBJECT_WORK: ObjectGoal = ObjectGoal {
+    upgrade_crds: true,
+    repair_drift: true,
+    wait_for_objects: true,
+    run_tests: false,
+    without_helm: false,
+};
 
 /// The steps on objects from `case` on, and the first other step.
 fn object_steps(mut case: Case) -> (Vec<ObjectStep>, Step) {

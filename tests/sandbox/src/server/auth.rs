@@ -62,4 +62,5 @@ pub(super) fn authenticate(call: &Call) -> Option<Token> {
         .into_iter()
         .find(is_sent)
         .filter(|token| *token != Token::ClusterScoped || in_scope)
+        .or_else(|| super::tokens::authenticate(call))
 }

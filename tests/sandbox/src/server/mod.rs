@@ -14,6 +14,7 @@ mod reply;
 mod router;
 mod steve;
 mod steve_types;
+mod tokens;
 
 pub use auth::Token;
 pub(crate) use listener::listen;

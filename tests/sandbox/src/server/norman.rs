@@ -1,4 +1,4 @@
-//! The `/v3` API: settings, clusters, projects and features.
+//! The `/v3` API: settings, clusters, projects, features and tokens.
 
 use serde_json::{Value, json};
 
@@ -43,6 +43,7 @@ pub(super) async fn serve(call: &Call, token: Token) -> Result<Response, Failure
             let found = visible(call, token).flat_map(|it| projects(&root, &it, token)).find(|it| it["id"] == *id);
             one(found.ok_or_else(|| Failure::not_found("projects.management.cattle.io", id))?)
         }
+        (_, ["tokens", name @ ..]) => super::tokens::serve(call, token, name.first().copied())?,
         ("GET", ["features"]) => {
             let all = call.world.kube.get(FEATURES).await.map_err(feature_failure)?;
             list(call, "feature", elements(&all["items"]).iter().map(|it| feature(&root, it)).collect())
