@@ -111,6 +111,11 @@ pub fn update(config: &App, prior: &App, private: &Private) -> (App, Vec<&'stati
         if_unset(&mut next.system_default_registry, &prior.system_default_registry);
     }
     expect_helm(&mut next);
+    if !config.chart_path.is_null() {
+        // The plan during the apply may find other files.
+        next.chart_version.clone_from(&config.chart_version);
+        expect_any_version(&mut next);
+    }
     if has_unrecorded_key(&config.annotations, &private.annotation_keys) || has_unknowns(&config.annotations) {
         next.cluster_name = Unknown;
     }

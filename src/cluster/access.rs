@@ -35,7 +35,7 @@ attributes! {
         timeout: Text = timeouts::for_reading(),
         host: Text = computed("The address of the cluster's API, through Rancher."),
         token: Text = computed("A new token of the provider's user, which works only for this cluster.").sensitive(),
-        cluster_ca_certificate: Text = computed("The provider's `ca_certs`. It is null if the system's authorities are used."),
+        cluster_ca_certificate: Text = computed("The provider's `ca_certs`. It is null without those, and with `insecure`."),
         insecure: Flag = computed("The provider's `insecure`."),
         kubeconfig: Text = computed("All of these as the text of a kubeconfig.").sensitive(),
     }

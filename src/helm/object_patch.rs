@@ -17,6 +17,8 @@ pub enum BadPatch {
     Operations(serde_json::Error),
     #[error("it changes nothing; give a map to merge, or a list that is a JSON Patch")]
     Empty,
+    #[error("the only `$patch` is `delete`, on an item of a list whose items have a `name`; use a JSON Patch instead")]
+    Directive,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -41,6 +43,7 @@ impl std::str::FromStr for Edit {
         match &edit {
             Self::Merge(Value::Object(members)) if members.is_empty() => Err(BadPatch::Empty),
             Self::Operations(operations) if operations.is_empty() => Err(BadPatch::Empty),
+            Self::Merge(patch) if has_other_directive(patch) => Err(BadPatch::Directive),
             _ => Ok(edit),
         }
     }
@@ -75,6 +78,17 @@ impl ObjectPatch {
             Value::Object(keys.collect())
         };
         operations.iter().map(named).collect()
+    }
+}
+
+fn has_other_directive(patch: &Value) -> bool {
+    match patch {
+        Value::Object(members) => members.contains_key(DIRECTIVE) || members.values().any(has_other_directive),
+        Value::Array(items) => {
+            let is_deletion = |item: &Value| item[DIRECTIVE] == "delete" && item_key(items).is_some();
+            items.iter().any(|item| !is_deletion(item) && has_other_directive(item))
+        }
+        _ => false,
     }
 }
 
@@ -136,7 +150,15 @@ mod tests {
         {
             assert_eq!(patched("args: [x]", text), value("args: [x, z]"));
         }
-        for text in ["", "[]", "# nothing", "word", "- op: put\n  path: /a"] {
+        for text in [
+            "",
+            "[]",
+            "# nothing",
+            "word",
+            "a: [{port: 1, $patch: delete}]",
+            "a: {$patch: replace}",
+            "- op: put\n  path: /a",
+        ] {
             assert!(text.parse::<Edit>().is_err(), "{text}");
         }
     }

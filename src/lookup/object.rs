@@ -28,7 +28,7 @@ attributes! {
         until_fields: Texts = until::fields(),
         until_conditions: TextMap = until::conditions(),
         timeout: Text = timeouts::for_reading(),
-        object: Value<JsonValue> = computed("The object, without `managedFields` and kubectl's copy of its last text."),
+        object: Value<JsonValue> = computed("The object, without `managedFields` and the copy of its text that kubectl keeps. The login of an address shows as `kept-as-installed@`."),
     }
 }
 

@@ -16,10 +16,6 @@ use crate::terraform::schema::{self, attributes, computed, optional, required};
 use crate::terraform::{ids, timeouts};
 use crate::wait::{Failure, Pending};
 
-/// A Secret also holds words such as `app`, which would garble every later message. A resource that gets a short value as
-/// a secret still masks it in its own messages.
-const SHORTEST_MASKED: usize = 6;
-
 attributes! {
     pub struct Secret {
         cluster_id: Text = schema::cluster_id(),
@@ -72,11 +68,7 @@ impl Ephemeral for Secret {
         let data = waiter.until(at.reference().to_string(), observe).await?;
         let texts: BTreeMap<_, _> =
             data.iter().filter_map(|(key, value)| Some((key.clone(), decoded(value)?))).collect();
-        texts
-            .values()
-            .chain(data.values())
-            .filter(|value| value.len() >= SHORTEST_MASKED)
-            .for_each(|secret| redact::everywhere(secret));
+        texts.values().chain(data.values()).for_each(|secret| redact::read_back(secret));
         for key in wanted.iter().filter(|key| !texts.contains_key(**key)) {
             let detail =
                 format!("The value of {key} is not text, so `data` does not have it. Use `base64_data[{key:?}]`.");

@@ -6,19 +6,21 @@ use serde_json::{Map, Value, json};
 use tf_provider::schema::AttributeType;
 
 use crate::rancher::objects::AnyObject;
+use crate::redact::logins;
 use crate::terraform::schema::HasType;
-
-/// It repeats the object, and can hold what the object no longer has.
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct JsonValue(pub Value);
 
-/// Without what only records who has written it.
+/// Without what only records who has written it, and without the logins of addresses.
 pub fn shown(object: AnyObject) -> Value {
     let mut json = object.json;
     json["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
-    json.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut).map(|all| all.remove(LAST_APPLIED));
+    json.pointer_mut("/metadata/annotations")
+        .and_then(Value::as_object_mut)
+        .into_iter()
+        .for_each(|all| all.retain(|key, _| !logins::COPIES.contains(&key.as_str())));
+    logins::hide_all(&mut json, &Value::Null);
     json
 }
 

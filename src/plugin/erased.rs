@@ -18,7 +18,7 @@ pub struct Plugin {
     /// The resources that have an identity, and a list of the same name.
     pub listables: BTreeMap<&'static str, Arc<dyn AnyListable>>,
     pub data_sources: BTreeMap<&'static str, Box<dyn AnyDataSource>>,
-    pub ephemerals: BTreeMap<&'static str, Box<dyn AnyEphemeral>>,
+    pub ephemerals: BTreeMap<&'static str, Arc<dyn AnyEphemeral>>,
     pub functions: BTreeMap<&'static str, TextFunction>,
 }
 
@@ -42,6 +42,8 @@ pub trait AnyEphemeral: Send + Sync {
     /// The CLI gives the private part back to `close`, and stores neither part.
     async fn open(&self, diags: &mut Diagnostics, config: &[u8]) -> Option<PackedState>;
     async fn close(&self, diags: &mut Diagnostics, private: &[u8]);
+    /// The CLI does not close what it has opened once a resource that uses it has failed.
+    async fn close_the_rest(&self);
 }
 
 #[async_trait]

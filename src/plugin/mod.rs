@@ -33,6 +33,8 @@ use tokio_util::sync::CancellationToken;
 const COOKIE: &str = "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2";
 /// A plan request carries each value up to three times.
 const MAX_MESSAGE_BYTES: usize = 256 << 20;
+/// The CLI kills the provider two seconds after it has asked it to end.
+const TIME_TO_CLOSE: Duration = Duration::from_millis(1800);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServeError {
@@ -66,6 +68,7 @@ pub async fn serve(plugin: Plugin, stop: CancellationToken) -> Result<(), ServeE
 
     let listener = listener::Listener::bind().await?;
     println!("1|6|{}|grpc|{}", listener.address, tls.as_ref().map_or("", |tls| &tls.certificate));
+    let ephemerals: Vec<_> = plugin.ephemerals.values().cloned().collect();
     let provider = ProviderServer::new(Service::new(plugin, stop.clone()))
         .max_decoding_message_size(MAX_MESSAGE_BYTES)
         .max_encoding_message_size(MAX_MESSAGE_BYTES);
@@ -78,10 +81,19 @@ pub async fn serve(plugin: Plugin, stop: CancellationToken) -> Result<(), ServeE
         stop.cancel();
         tokio::time::sleep(Duration::from_secs(1)).await;
     };
-    tokio::select! {
-        result = server => Ok(result?),
-        () = overdue => Ok(()),
-    }
+    let close = async {
+        shutdown.cancelled().await;
+        let all = futures::future::join_all(ephemerals.iter().map(|ephemeral| ephemeral.close_the_rest()));
+        _ = tokio::time::timeout(TIME_TO_CLOSE, all).await;
+        Ok(())
+    };
+    let serve = async {
+        tokio::select! {
+            result = server => result,
+            () = overdue => Ok(()),
+        }
+    };
+    Ok(tokio::try_join!(serve, close).map(drop)?)
 }
 
 /// Interrupts cancel the work but leave the server up, so that each resource can still report its state.

@@ -12,7 +12,7 @@ use tokio::process::Command;
 
 use crate::redact;
 
-const MAX_ERROR_BYTES: u64 = 64 << 10;
+const MAX_ERROR_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -34,7 +34,7 @@ pub async fn run(command: &mut Command, input: &[u8], limits: Limits) -> io::Res
         Ok(())
     };
     let stdout = read_up_to(stdout, limits.output_bytes as u64 + 1);
-    let all = async { tokio::try_join!(write, stdout, read_up_to(stderr, MAX_ERROR_BYTES), child.wait()) };
+    let all = async { tokio::try_join!(write, stdout, read_end(stderr), child.wait()) };
     let ((), stdout, stderr, status) = tokio::time::timeout(limits.time, all).await??;
     Ok(Output { status, stdout, stderr })
 }
@@ -47,6 +47,17 @@ pub fn withhold_credentials(command: &mut Command) {
             command.env_remove(name);
         }
     }
+}
+
+/// The last part of what a program says, however much that is.
+async fn read_end(pipe: Option<impl AsyncRead + Unpin>) -> io::Result<Vec<u8>> {
+    let (Some(mut pipe), mut end) = (pipe, Vec::new()) else { return Ok(Vec::new()) };
+    while pipe.read_buf(&mut end).await? > 0 {
+        if end.len() > 2 * MAX_ERROR_BYTES {
+            end.drain(..end.len() - MAX_ERROR_BYTES);
+        }
+    }
+    Ok(end)
 }
 
 async fn read_up_to(pipe: Option<impl AsyncRead + Unpin>, limit: u64) -> io::Result<Vec<u8>> {

@@ -23,19 +23,18 @@ fn only(names: &[HeaderName], headers: &HeaderMap) -> HeaderMap {
 }
 
 /// Whether a later try may get an answer from Kubernetes itself.
-fn may_pass(error: &ApiError, body: &[u8]) -> bool {
+fn may_pass(error: &ApiError, accepted: Option<bool>, body: &[u8]) -> bool {
     use ErrorKind::*;
+    let is_status = serde_json::from_slice::<serde_json::Value>(body).is_ok_and(|json| json["kind"] == "Status");
     match error.kind {
         ServerError => {
-            let is_status =
-                serde_json::from_slice::<serde_json::Value>(body).is_ok_and(|json| json["kind"] == "Status");
             error.message.contains("etcdserver") || !(is_status || error.message.ends_with("service unavailable"))
         }
+        // Traefik's answer while Rancher is away has Kubernetes' words, but not Rancher's header.
+        NoRoute => accepted.is_none() && !is_status,
         ServerDown | ReplyLost | DefaultCertificate | NotProvisioned | AgentDown | TunnelBroke | NoSchema
         | Throttled | NotStarted | Garbled => true,
-        UntrustedCertificate | TokenRefused | Forbidden | UnknownCluster | NoRoute | NotFound | Conflict | Rejected => {
-            false
-        }
+        UntrustedCertificate | TokenRefused | Forbidden | UnknownCluster | NotFound | Conflict | Rejected => false,
     }
 }
 
@@ -59,7 +58,7 @@ impl ClusterApi<'_> {
         let body = Body::of(response, silence).bytes().await?;
         if !status.is_success() {
             let error = reply::classify(&format!("{method} /k8s/"), status.as_u16(), accepted, &body);
-            if may_pass(&error, &body) {
+            if may_pass(&error, accepted, &body) {
                 return Err(error);
             }
         }
@@ -74,7 +73,7 @@ mod tests {
     #[test]
     fn only_an_answer_from_kubernetes_or_a_final_refusal_reaches_the_client() {
         let is_tried_again = |status, body: &str| {
-            may_pass(&reply::classify("GET /k8s/", status, Some(true), body.as_bytes()), body.as_bytes())
+            may_pass(&reply::classify("GET /k8s/", status, Some(true), body.as_bytes()), Some(true), body.as_bytes())
         };
         assert!(
             is_tried_again(404, "")
@@ -84,6 +83,8 @@ mod tests {
         assert!(is_tried_again(500, r#"{"kind": "Status", "message": "etcdserver: leader changed"}"#));
         assert!(!is_tried_again(500, r#"{"kind": "Status", "message": "failed calling webhook"}"#));
         assert!(!is_tried_again(404, r#"{"kind": "Status", "details": {"name": "a"}}"#));
-        assert!(!is_tried_again(503, "service unavailable"));
+        assert!(!is_tried_again(503, "service unavailable") && !is_tried_again(404, "404 page not found"));
+        let traefik = b"404 page not found";
+        assert!(may_pass(&reply::classify("GET /k8s/", 404, None, traefik), None, traefik));
     }
 }

@@ -18,6 +18,12 @@ use crate::shared::lock;
 
 static OF_PROCESS: LazyLock<Mutex<Secrets>> = LazyLock::new(Mutex::default);
 
+/// What was read from Secrets for the user. These count only for messages, since no result may depend on whether a
+/// Secret has been read yet.
+static READ_BACK: LazyLock<Mutex<Secrets>> = LazyLock::new(Mutex::default);
+/// A Secret also holds words such as `app`, which would garble every later message.
+const SHORTEST_READ_BACK: usize = 6;
+
 tokio::task_local! {
     static OF_REQUEST: Mutex<Secrets>;
 }
@@ -32,9 +38,20 @@ pub fn everywhere(secret: &str) {
     lock(&OF_PROCESS).add(secret);
 }
 
+/// Registers a value that the user may pass to any resource. One that gets it as a secret also masks its short parts.
+pub fn read_back(secret: &str) {
+    let lines = secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_READ_BACK);
+    lines.for_each(|line| lock(&READ_BACK).add(line));
+}
+
 /// Whether `text` has a secret of the provider itself.
 pub fn holds_credentials(text: &str) -> bool {
-    OF_REQUEST.sync_scope(Mutex::default(), || mask(text, &[]) != text)
+    secrets::mask(text, &[&lock(&OF_PROCESS)]) != text
+}
+
+/// Whether `text` has nothing that the present [`scope`] knows to be secret.
+pub fn is_public(text: &str) -> bool {
+    mask_with(&refusal::without_values(text), &[]) == text
 }
 
 /// Registers one secret text for the present [`scope`], or for the process outside one.
@@ -72,17 +89,27 @@ pub fn scrub(message: &str) -> String {
 
 /// `text` with every registered secret masked, and also `others`, which count for this text alone.
 pub fn mask(text: &str, others: &[String]) -> String {
-    let text = &logins::mask(text, secrets::MASK);
     let mut of_text = Secrets::default();
     others.iter().for_each(|secret| of_text.add(secret));
-    let of_process = lock(&OF_PROCESS);
-    let in_scope = OF_REQUEST.try_with(|of_request| secrets::mask(text, &[&of_text, &of_process, &lock(of_request)]));
-    in_scope.unwrap_or_else(|_| secrets::mask(text, &[&of_text, &of_process]))
+    mask_with(text, &[&of_text, &lock(&READ_BACK)])
+}
+
+fn mask_with(text: &str, more: &[&Secrets]) -> String {
+    let (text, of_process) = (&logins::mask(text, secrets::MASK), lock(&OF_PROCESS));
+    let with = |of_request: &Secrets| secrets::mask(text, &[more, &[&of_process, of_request]].concat());
+    OF_REQUEST.try_with(|of_request| with(&lock(of_request))).unwrap_or_else(|_| with(&Secrets::default()))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_value_that_was_read_back_changes_messages_and_no_decision() {
+        read_back("done\nread-back-word");
+        assert_eq!(scrub("done with read-back-word"), "done with (sensitive)");
+        assert!(is_public("read-back-word") && !holds_credentials("read-back-word"));
+    }
 
     #[tokio::test]
     async fn only_the_token_is_masked_outside_the_request_that_registered_it() {

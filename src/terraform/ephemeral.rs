@@ -1,7 +1,8 @@
 //! What all ephemeral resources share.
 
+use std::collections::BTreeSet;
 use std::marker::PhantomData;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use serde::Serialize;
@@ -13,6 +14,7 @@ use super::configured::{ConfiguredProvider, ProviderState};
 use super::input::unless_errors;
 use super::schema::{self, Attributes, Declare, optional};
 use crate::plugin::{AnyEphemeral, PackedState, Report, Reportable, codec};
+use crate::shared::lock;
 use crate::wait::Failure;
 
 const AFTER_ADVICE: &str = "Terraform opens an ephemeral resource in the plan too, in spite of `depends_on`. If the same \
@@ -44,10 +46,15 @@ pub trait Ephemeral: Attributes + Serialize + DeserializeOwned + Send + Sync {
     async fn close(_handle: &str, _: &ConfiguredProvider, _: &mut Diagnostics) {}
 }
 
-struct AsEphemeral<E>(Arc<ProviderState>, PhantomData<E>);
+struct AsEphemeral<E> {
+    context: Arc<ProviderState>,
+    /// The handles that have not been closed.
+    open: Mutex<BTreeSet<String>>,
+    kind: PhantomData<E>,
+}
 
-pub fn serve_ephemeral<E: Ephemeral>(context: &Arc<ProviderState>) -> (&'static str, Box<dyn AnyEphemeral>) {
-    (E::TYPE_NAME, Box::new(AsEphemeral::<E>(context.clone(), PhantomData)))
+pub fn serve_ephemeral<E: Ephemeral>(context: &Arc<ProviderState>) -> (&'static str, Arc<dyn AnyEphemeral>) {
+    (E::TYPE_NAME, Arc::new(AsEphemeral::<E> { context: context.clone(), open: Mutex::default(), kind: PhantomData }))
 }
 
 #[async_trait]
@@ -64,18 +71,26 @@ impl<E: Ephemeral> AnyEphemeral for AsEphemeral<E> {
         let config = codec::unpack::<E>(diags, config)?;
         config.validate(diags);
         unless_errors(diags, ())?;
-        let opened = match self.0.get() {
+        let opened = match self.context.get() {
             Some(provider) => config.open(&provider, diags).await,
             None => Ok(Opened { result: config.with_computed_unknown(), handle: None }),
         };
         let Opened { result, handle } = opened.map_err(|failure| explain(diags, &failure)).ok()?;
+        lock(&self.open).extend(handle.clone());
         Some(PackedState { state: codec::pack(diags, &result)?, private: handle.unwrap_or_default().into_bytes() })
     }
 
     async fn close(&self, diags: &mut Diagnostics, private: &[u8]) {
-        if let Some(provider) = self.0.get().filter(|_| !private.is_empty()) {
-            E::close(&String::from_utf8_lossy(private), &provider, diags).await;
+        let handle = lock(&self.open).take(&*String::from_utf8_lossy(private));
+        if let Some((provider, handle)) = self.context.get().zip(handle) {
+            E::close(&handle, &provider, diags).await;
         }
+    }
+
+    async fn close_the_rest(&self) {
+        let handles = lock(&self.open).clone();
+        let close = |handle: String| async move { self.close(&mut Diagnostics::default(), handle.as_bytes()).await };
+        futures::future::join_all(handles.into_iter().map(close)).await;
     }
 }
 

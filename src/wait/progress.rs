@@ -80,8 +80,8 @@ mod tests {
     async fn a_line_has_no_secret_and_cannot_steer_the_terminal() {
         redact::scope(async {
             redact::text("hunter-two");
-            let line = printable("a\u{1b}[2J\r\nb hunter-two\u{202e}");
-            assert!(line.starts_with("a [2J b ") && line.is_ascii() && !line.contains("hunter"), "{line}");
+            let line = printable("first\u{1b}[2J\r\nlast hunter-two\u{202e}");
+            assert!(line.starts_with("first [2J last ") && line.is_ascii() && !line.contains("hunter"), "{line}");
         })
         .await;
     }

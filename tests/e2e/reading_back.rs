@@ -136,6 +136,11 @@ fn the_helm_provider_reaches_a_late_cluster_and_no_token_is_left() {
         let is_helms = |request: &sandbox::Request| request.is("POST", "default/secrets");
         assert!(scene.requests().iter().filter(|it| is_helms(it)).all(|it| !it.authorization.contains("token-admin")));
 
+        let config = std::fs::read_to_string(tf.dir().join("main.tf")).unwrap();
+        tf.write(config.replace("name = \"web\"", "name = \"web\"\nset = [{name = \"fail\", value = \"broken\"}]"));
+        tf.apply().fails_with(&["broken"]);
+        assert_eq!(scene.derived_tokens(), [""; 0]);
+
         tf.env("RANCHER_TOKEN_KEY", scene.token(Token::ClusterScoped))
             .plan()
             .fails_with(&["Token may not create tokens"]);

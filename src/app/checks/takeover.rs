@@ -63,6 +63,10 @@ impl Check<'_> {
         let user = forecast.values().user;
         let secret = history.secrets().joined(&wanted.secrets).paths;
         let keys = SecretKeys { secret: &secret, defaults: &history.defaults() };
+        if self.catalog_is_changing() {
+            // The later checks, which need the catalog, would say this.
+            self.large_numbers(newest, &user, &keys);
+        }
         let changes = match newest.values.clone() {
             Some(live) => key_changes(&globals::without(live, newest, &user), &user, &keys),
             None => vec!["all may change, because the token cannot read the release's values".to_owned()],

@@ -7,7 +7,7 @@ use time::format_description::well_known::Rfc3339;
 
 use super::marks::{self, RecordedRequest, ReleaseMetadata, Secrets};
 use super::{ReleaseId, globals};
-use crate::app::runner::description;
+use crate::app::runner::{description, local};
 use crate::helm::record::Status;
 use crate::helm::values::Values;
 use crate::ownership::{Holders, Live, Match, OWNER, OtherOwner, Refusal};
@@ -160,12 +160,21 @@ impl ReleaseHistory {
         let newest = self.newest().filter(|_| !self.may_hide_secrets())?;
         let own = globals::users_own(newest, &self.secrets().paths)?;
         // Reading the history has registered its secrets for masking.
-        let is_public = |text: String| crate::redact::scrub(&text) == text;
+        let is_public = |text: String| crate::redact::is_public(&text);
         Some(own.filtered(|path| own.get(path).is_some_and(|value| value.is_number() || is_public(value.to_string()))))
     }
 
     pub(super) fn request(&self) -> Option<&RecordedRequest> {
         self.stored.as_ref()?.marks.request.as_ref()
+    }
+
+    /// If a local Helm of the provider has made the newest revision: by when that Helm is stopped.
+    pub(super) fn local_deadline(&self) -> Option<OffsetDateTime> {
+        let newest = self.newest()?;
+        if !is_rollback(newest) {
+            return local::deadline_of(newest);
+        }
+        self.request()?.rollback.as_ref().filter(|it| it.revision == newest.number).map(|it| it.deadline)
     }
 
     /// When the release was first installed. It has whole seconds, which is all that an App shows.

@@ -68,6 +68,18 @@ pub(super) struct RecordedRequest {
     /// The apply that sent it has ended without it.
     #[serde(default)]
     pub is_left: bool,
+    /// A rollback can put nothing into its revision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollback: Option<RecordedRollback>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct RecordedRollback {
+    /// The one that it makes.
+    pub revision: u32,
+    /// By when its Helm is stopped.
+    #[serde(with = "time::serde::rfc3339")]
+    pub deadline: OffsetDateTime,
 }
 
 pub fn get<'a>(revision: &'a Revision, key: &str) -> Option<&'a str> {

@@ -11,7 +11,6 @@ use super::waiting::only_waits;
 use super::{ReleaseHistory, ReleaseId};
 use crate::app::runner::description::marker_of;
 use crate::app::runner::liveness::{self, Activity, PodProgress};
-use crate::app::runner::local;
 use crate::helm::manifest::ObjectRef;
 use crate::ownership::{Claim, Match};
 use crate::rancher::action::Operation;
@@ -133,7 +132,8 @@ impl Observer<'_> {
             snapshot.objects_remain = history.is_app_only() && all_exist(api, release, self.known_objects).await?;
             return Ok(snapshot);
         };
-        let is_accounted_for = listed.is_some() && self.requests.author_of(newest) != Author::Other;
+        let is_accounted_for = history.local_deadline().is_some()
+            || (listed.is_some() && self.requests.author_of(newest) != Author::Other);
         let is_young = timestamp(&newest.info.last_deployed).is_some_and(|t| api.client.now() - t < OPERATION_LIFETIME);
         snapshot.maybe_running = newest.status().is_pending() && is_young && !is_accounted_for;
         if snapshot.operation.is_none() && !snapshot.maybe_running {
@@ -159,10 +159,10 @@ impl Observer<'_> {
     /// Nothing shows whether such a Helm is alive. It is stopped by its deadline, and counts as running until then.
     fn local_helm_elsewhere(&self, waiter: &Waiter, history: &ReleaseHistory) -> Option<LiveOperation> {
         let pending = history.newest().filter(|newest| newest.status().is_pending())?;
-        let (author, deadline) = (self.requests.author_of(pending), local::deadline_of(pending)?);
+        let (author, deadline) = (self.requests.author_of(pending), history.local_deadline()?);
         let why = format!("it may be running until {} {} UTC", deadline.date(), deadline.time().truncate_to_second());
         let title = "the Helm that another apply runs on its own machine".to_owned();
-        (author == Author::Provider && waiter.server.client.now() < deadline).then(|| LiveOperation {
+        (author != Author::ThisRun && waiter.server.client.now() < deadline).then(|| LiveOperation {
             title,
             author,
             activity: Activity::unseen(why),

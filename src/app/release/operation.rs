@@ -6,13 +6,13 @@ use futures::{FutureExt, TryFutureExt};
 use tokio::time::Instant;
 
 use super::history::is_rollback;
-use super::marks::{self, RecordedRequest, ReleaseMetadata};
+use super::marks::{self, RecordedRequest, RecordedRollback, ReleaseMetadata};
 use super::observe::{OPERATION_LIFETIME, REQUEST_DELAY, Requests};
 use super::records::{self, MarksWritten};
 use super::timeout::{Share, helm_timeout};
 use super::waiting::until_stuck;
 use super::{Notice, ReleaseHistory, ReleaseId};
-use crate::app::runner::{HelmProcess, Output, Runner, Search, Sizes, Start, description, liveness};
+use crate::app::runner::{HelmProcess, Output, Runner, Search, Sizes, Start, description, liveness, local};
 use crate::helm::duration;
 use crate::helm::log::{self, Ending, MissingPrerequisite};
 use crate::helm::manifest::ObjectRef;
@@ -244,8 +244,10 @@ impl HelmRequest<'_> {
         if self.before.request().is_some_and(is_fresh) {
             return Ok(MarksWritten::Done);
         }
-        let request =
-            Some(RecordedRequest { marker: marker.to_owned(), holder: self.holder.to_owned(), sent, is_left: false });
+        let rollback = matches!(self.verb, Verb::Rollback { .. })
+            .then(|| RecordedRollback { revision: self.next_number(), deadline: local::deadline(self.waiter) });
+        let (marker, holder) = (marker.to_owned(), self.holder.to_owned());
+        let request = Some(RecordedRequest { marker, holder, sent, is_left: false, rollback });
         records::write_marks(self.waiter.api(), self.release, &mut self.before, ReleaseMetadata { request, ..marks })
             .await
     }

@@ -3,7 +3,8 @@
 use glob::{MatchOptions, Pattern};
 
 /// Helm's own default, and what must never get into a release from a chart that lies beside a configuration.
-const ALWAYS: &str = "templates/.?*\n.git\n.terraform/\n.terraform.*\n*.tfstate\n*.tfstate.*\n.DS_Store";
+const ALWAYS: &str = "templates/.?*\n.git\n.DS_Store\n.terraform/\n.terraform.*\n*.tfstate\n*.tfstate.*\n*.tfvars\n\
+    *.tfvars.json\n*tfplan\n/*.tf\n/*.tofu\n/.env\n/.envrc";
 
 #[derive(Debug, thiserror::Error)]
 #[error("Helm does not accept the line {0:?} of its `.helmignore`; correct it, and do not use `**`")]
@@ -63,7 +64,9 @@ mod tests {
     #[test]
     fn a_rule_is_about_a_name_a_path_or_a_folder() {
         let rules = Rules::parse("\u{feff}# notes\r\n*.bak\r\n/top\ndocs/*.md\nbuild/\n").unwrap();
-        for path in ["a/b.bak", "top", "docs/a.md", "templates/.swap", "terraform.tfstate.backup"] {
+        for path in
+            ["a/b.bak", "top", "docs/a.md", "templates/.swap", "terraform.tfstate.backup", "a.auto.tfvars", "main.tf"]
+        {
             assert!(rules.ignore(path, Entry::File), "{path}");
         }
         for path in ["a/top", "docs/deep/a.md", "build", "templates/a.yaml"] {

@@ -147,7 +147,7 @@ mod tests {
     fn first_overdue(statuses: &[&str]) -> Option<usize> {
         let (mut stuck, start) = (StuckPods::default(), Instant::now());
         statuses.iter().zip(0..).position(|(status, look)| {
-            let pod = serde_norway::from_str(&format!("status: {{{status}}}")).unwrap();
+            let pod = serde_norway::from_str(&format!("metadata: {{}}\nstatus: {{{status}}}")).unwrap();
             !stuck.note(&[pod], &[], Duration::from_secs(20), start + Duration::from_secs(10 * look)).is_empty()
         })
     }

@@ -65,6 +65,12 @@ pub async fn find_helm(server: &Server, binary: &str) -> Result<Program, LocalEr
     server.shared::<FoundHelm>().0.get_or_init(find).await.clone().map_err(LocalError::NoHelm)
 }
 
+/// By when a Helm that is started now is stopped, whatever becomes of the provider.
+pub fn deadline(waiter: &Waiter) -> OffsetDateTime {
+    let longest = waiter.remaining() + TIME_TO_ROLL_BACK + 2 * TIME_TO_STOP;
+    waiter.server.client.now().saturating_add(longest.try_into().unwrap_or(time::Duration::MAX))
+}
+
 pub fn deadline_of(revision: &Revision) -> Option<OffsetDateTime> {
     timestamp(&revision.chart.annotations.get(DEADLINE).cloned())
 }
@@ -108,9 +114,7 @@ impl Runner for LocalRunner {
         let mut chart = None;
         if let Verb::Install { content, .. } | Verb::Upgrade { content } = &action.verb {
             let (packed, mut annotations) = (api.packed_chart(content).await?, content.annotations.clone());
-            let longest = waiter.remaining() + TIME_TO_ROLL_BACK + TIME_TO_STOP;
-            let deadline = api.client.now().saturating_add(longest.try_into().unwrap_or(time::Duration::MAX));
-            annotations.insert(DEADLINE.to_owned(), deadline.format(&Rfc3339).unwrap_or_default());
+            annotations.insert(DEADLINE.to_owned(), deadline(waiter).format(&Rfc3339).unwrap_or_default());
             chart = Some(packing::annotated(&packed, &annotations).map_err(LocalError::Archive)?);
         }
         let running = Launch { helm, api, action, chart, lifetime: waiter.remaining() + TIME_TO_STOP }.start().await;
