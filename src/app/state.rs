@@ -242,6 +242,12 @@ impl App {
             tolerations: self.tolerations(diags),
             description: diags.parsed("description", &self.description, one_line),
         };
+        if text(&self.fail_after).is_some()
+            && !flags.wait
+            && !self.wait_for_objects.unwrap_or(self.wait_for_objects.is_unknown())
+        {
+            diags.refuse("fail_after", "with `wait = false`, nothing waits for the pods; remove one of the two");
+        }
         let wanted = WantedRelease {
             query,
             local: self.local_content(diags),

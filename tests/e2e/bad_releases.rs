@@ -81,6 +81,7 @@ fn a_stuck_pod_ends_the_upgrade_early_but_never_a_hook() {
     ]);
     assert_eq!(scene.statuses("web"), ["superseded", "failed", "deployed"]);
     scene.apply(early(BAD, "")).fails_with(&["`fail_after` has stopped Helm"]);
+    scene.tf.apply().fails_with(&["`fail_after` has stopped Helm"]);
     assert_eq!(scene.statuses("web").last().unwrap(), "failed");
 
     // The old pod is still stuck, and the hook takes longer than `fail_after`.
@@ -123,7 +124,7 @@ fn going_back_needs_no_catalog() {
         let failing = r#"atomic = true; values = "hooks: {post-upgrade: {outcome: fail}}""#;
         scene.apply(at("1.1.0", failing)).fails_with(&["Helm failed", "was rolled back"]);
         scene.apply(at("1.1.0", "")).ok();
-        scene.converge(provider("strict_plan = true") + &at("1.0.0", "")).says(&["Release will be rolled back"]);
+        scene.converge(provider("strict_plan = true") + &at("1.0.0", "")).says(&["Rollback instead of an upgrade"]);
         assert_eq!(scene.release("shop", "web").unwrap().version, "1.0.0");
         assert_eq!(scene.runs()[..2], ["rollback web", "rollback web"]);
 

@@ -100,3 +100,30 @@ fn moved_under_terraform() {
     tf.apply().fails_with(&["Moved release is not in this cluster"]).never_says(&[SECRET]);
     assert_eq!(scene.runs(), Vec::<String>::new());
 }
+
+#[test]
+fn a_local_chart_with_a_post_renderer_is_moved_and_a_large_number_is_named() {
+    with_local_helm(Version::V2_9, || {
+        let scene = Scene::bare(Version::V2_15, Cli::Tofu);
+        let chart = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/sandbox/charts/web");
+        let tf = scene.workspace(Cli::Tofu, PROVIDER).with_helm_provider(HELM_PROVIDER_VERSIONS[1]);
+        tf.env("KUBE_CONFIG_PATH", scene.kubeconfig().to_str().unwrap()).write(format!(
+            "# The rancherapps provider comes later.\nresource \"helm_release\" \"web\" {{\nname = \"web\"\nchart = {chart:?}\n\
+             skip_crds = true\nset = [{{name = \"limit\", value = \"10485760\"}}]\n\
+             postrender = {{binary_path = \"sed\", args = [\"s/version:/renamed:/\"]}}\n}}\n"
+        ));
+        tf.apply().ok();
+        let object = || scene.kube().get("/api/v1/namespaces/default/configmaps/web").unwrap();
+        let uid = object()["metadata"]["uid"].take();
+        let moved = |body: &str| {
+            let place = [("cluster_id", CLUSTER), ("name", "web"), ("namespace", "default"), ("chart_path", chart)];
+            MOVED.to_owned() + &block("app", "web", &place, &format!("skip_crds = true; {body}"))
+        };
+        let slips = ["Post-renderer is not carried over", "Numbers may change their spelling", "limit"];
+        tf.write(moved(r#"values = "limit: 10485760""#)).plan().says(&slips);
+        let right = moved(r#"values = "limit: '10485760'"; post_renderer = ["sed", "s/version:/renamed:/"]"#);
+        tf.write(right).apply().ok().never_says(&slips[..2]);
+        tf.plan().unchanged();
+        assert!(object()["metadata"]["uid"] == uid && object()["data"]["renamed"].is_string());
+    });
+}

@@ -46,7 +46,7 @@ impl Check<'_> {
             chart.name, chart.version
         );
         if self.require_helm(&format!("\n\n{why}")).await {
-            self.findings.warn(headline!("Release will be rolled back"), why);
+            self.findings.warn(headline!("Rollback instead of an upgrade"), why);
         }
         Some(())
     }

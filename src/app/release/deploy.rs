@@ -210,6 +210,14 @@ async fn packed(waiter: &Waiter, wanted: &WantedRelease, chart: &Chart) -> Resul
     }
 }
 
+/// An outage of Rancher or of the cluster says nothing about the catalog, and is waited out.
+async fn catalog_lacks(waiter: &Waiter, wanted: &WantedRelease, chart: &Chart) -> Result<bool, Failure> {
+    const OF_CATALOG: [ErrorKind; 4] =
+        [ErrorKind::NotStarted, ErrorKind::NotFound, ErrorKind::Rejected, ErrorKind::ServerError];
+    let fetch = || async { packed(waiter, wanted, chart).await.none_on(&OF_CATALOG) };
+    Ok(waiter.ask(format!("the archive of chart {}", chart.name), fetch).await?.is_none())
+}
+
 /// Helm's errors can quote a key. If the archive cannot be read, no key is known to be the chart's.
 async fn redact_secret_keys(waiter: &Waiter, wanted: &WantedRelease, chart: &Chart) {
     if !wanted.secrets.paths.is_empty() {
@@ -233,11 +241,12 @@ async fn prepare_app(
         session.local.helm(&waiter.server).await.map_err(Failure::from)?;
     }
     if let Some(earlier) = wanted.earlier_match(history, facts).filter(|_| wanted.local.chart.is_none())
-        && waiter.api().chart_archive(&wanted.query.repo, &earlier.chart.name, &earlier.chart.version).await.is_err()
+        && catalog_lacks(waiter, wanted, &earlier.chart).await?
         && session.local.helm(&waiter.server).await.is_ok()
     {
         wanted.prerequisites.wait(waiter).await?;
         let Revision { chart, number, .. } = earlier;
+        waiter.warn(Notice::WentBack(release.clone(), number));
         return Ok(Source { chart, foreign_account: false, keeps_nulls: false, revision: Some(number) });
     }
     let source = resolve(session, release, wanted, facts, history).await?;

@@ -167,6 +167,10 @@ pub enum Notice {
     )]
     Replaced(ReleaseId),
     #[error(
+        "The catalog cannot give the chart of {0}. Revision {1} has that chart and the configured values, so Helm rolls back to it."
+    )]
+    WentBack(ReleaseId, u32),
+    #[error(
         "The earlier chart forced its own names on the release, and Helm cannot move a release. So the new chart was \
          installed at {0} too. To install it at the configured `name` and `namespace`, use `-replace`."
     )]
@@ -270,6 +274,7 @@ impl Reportable for Notice {
             Self::UnknownFields { .. } => headline!("Chart sets an unknown field"),
             Self::FieldsNotChecked(_) => headline!("Fields not checked"),
             Self::CannotStop(_) => headline!("Helm could not be stopped").on("fail_after"),
+            Self::WentBack(..) => headline!("Rollback instead of an upgrade"),
             Self::Replaced(_) => headline!("Earlier Helm run stopped"),
             Self::Cancelled(..) => headline!("Operation cancelled"),
             Self::MarksRefused(_) => headline!("Holders not recorded"),

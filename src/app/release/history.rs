@@ -22,6 +22,9 @@ pub(super) const APP_LAG: Duration = Duration::from_secs(3);
 /// The description of a revision that was marked failed for this reason.
 pub(super) const DROPPED_FIELD: &str = "The cluster does not know a field of this revision";
 
+pub(super) const NOT_READY: &str = "The objects of this revision did not become ready";
+/// It has to start as Helm's own description of a rollback does.
+pub(super) const ROLLBACK_NOT_READY: &str = "Rollback whose objects did not become ready";
 pub(super) const FAILED_TEST: &str = "The tests of this revision have not passed";
 
 /// What a token can see of a release.
@@ -243,7 +246,8 @@ impl ReleaseHistory {
 
 /// The next upgrade makes Helm call a revision that was marked failed `superseded`.
 fn is_good(revision: &Revision) -> bool {
-    revision.status().has_served() && ![DROPPED_FIELD, FAILED_TEST].contains(&revision.info.description.as_str())
+    revision.status().has_served()
+        && ![DROPPED_FIELD, FAILED_TEST, NOT_READY, ROLLBACK_NOT_READY].contains(&revision.info.description.as_str())
 }
 
 fn describes(marks: &ReleaseMetadata, newest: &Revision) -> bool {

@@ -3,7 +3,8 @@
 use super::history::StoredMarks;
 use super::marks::{self, ReleaseMetadata};
 use super::{ReleaseHistory, ReleaseId};
-use crate::rancher::releases::{RecordCopy, Revision};
+use crate::helm::record::Status;
+use crate::rancher::releases::{RecordCopy, Revision, Revisions};
 use crate::rancher::{ApiError, ClusterApi, ErrorKind, Optional};
 use crate::wait::{Failure, OUTDATED, Pending, Waiter, Written};
 
@@ -21,6 +22,23 @@ async fn conditionally<F: Future<Output = Result<(), ApiError>> + Send>(
 
 pub async fn mark_failed(waiter: &Waiter, revision: &Revision, description: &str) -> Result<Written, Failure> {
     conditionally(waiter, || waiter.api().mark_failed(revision, description)).await
+}
+
+/// Marks a revision failed that Helm has deployed, even after an interrupt or a time-out.
+pub async fn fail_deployed(
+    waiter: &Waiter,
+    release: &ReleaseId,
+    revision: &Revision,
+    description: &str,
+) -> Result<(), Failure> {
+    let is_over = waiter.is_interrupted() || waiter.remaining().is_zero();
+    let waiter = if is_over { &waiter.for_cleanup() } else { waiter };
+    let history = ReleaseHistory::wait(waiter, release, Revisions::Current).await?;
+    if let Some(newest) = history.newest().filter(|it| it.number == revision.number && it.status() == Status::Deployed)
+    {
+        mark_failed(waiter, newest, description).await?;
+    }
+    Ok(())
 }
 
 /// Oldest first, so that an interruption leaves the revision that the decision was about.

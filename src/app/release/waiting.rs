@@ -6,7 +6,7 @@ use futures::FutureExt;
 
 use super::{Error, ReleaseHistory, ReleaseId};
 use crate::helm::manifest::ObjectRef;
-use crate::kube::diagnosis::{StuckPods, diagnose};
+use crate::kube::diagnosis::{Rollout, StuckPods, diagnose};
 use crate::kube::health::{Health, has_ended, health, is_always_ready};
 use crate::kube::jobs::is_job;
 use crate::kube::wait::Unhealthy;
@@ -17,7 +17,7 @@ use crate::wait::Waiter;
 
 const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
 
-/// A hook that cannot be seen counts as running.
+/// A hook whose object cannot be seen counts as running.
 async fn runs_a_hook(api: ClusterApi<'_>, release: &ReleaseId, revision: &Revision) -> Result<bool, ApiError> {
     for hook in revision.started_hooks().filter(|hook| matches!(hook.kind.as_str(), "Job" | "Pod")) {
         let Some(object) = hook.object() else { return Ok(true) };
@@ -29,8 +29,7 @@ async fn runs_a_hook(api: ClusterApi<'_>, release: &ReleaseId, revision: &Revisi
             return Ok(true);
         }
     }
-    // An App shows no hooks.
-    Ok(revision.manifest().is_none())
+    Ok(false)
 }
 
 pub fn workloads(release: &ReleaseId, revision: &Revision) -> Vec<ObjectRef> {
@@ -38,8 +37,7 @@ pub fn workloads(release: &ReleaseId, revision: &Revision) -> Vec<ObjectRef> {
     objects.map(|object| object.or_in(&release.namespace)).collect()
 }
 
-/// Whether the Helm that makes `revision` runs no hook, and has an object to wait for.
-pub async fn only_waits(api: ClusterApi<'_>, release: &ReleaseId, revision: &Revision) -> Result<bool, ApiError> {
+async fn awaits_an_object(api: ClusterApi<'_>, release: &ReleaseId, revision: &Revision) -> Result<bool, ApiError> {
     let objects = revision.objects().into_iter().flatten();
     for object in objects.filter(|object| !is_always_ready(object) && !is_job(object)) {
         let live = api.find(&object, &release.namespace).await.none_on(&[ErrorKind::Forbidden])?.flatten();
@@ -50,7 +48,34 @@ pub async fn only_waits(api: ClusterApi<'_>, release: &ReleaseId, revision: &Rev
     Ok(false)
 }
 
-/// Returns the workloads when a new pod of the revision that `own` finds has been stuck for `limit`, and no hook is running.
+/// Whether the Helm that makes `revision` runs no hook, and has an object to wait for.
+///
+/// One look could fall between two hooks. Helm writes its record before each, so that must stay the same for a second look.
+pub async fn only_waits(api: ClusterApi<'_>, release: &ReleaseId, revision: &Revision) -> Result<bool, ApiError> {
+    if !awaits_an_object(api, release, revision).await? {
+        return Ok(false);
+    }
+    tokio::time::sleep(BETWEEN_LOOKS).await;
+    let is_waiting = awaits_an_object(api, release, revision).await?;
+    let now = ReleaseHistory::read(api, release, Revisions::Current).await?;
+    Ok(is_waiting && now.newest().is_some_and(|it| it.metadata.resource_version == revision.metadata.resource_version))
+}
+
+fn rollout(release: &ReleaseId, history: &ReleaseHistory, revision: &Revision) -> Option<Rollout> {
+    let earlier = history.revisions.iter().rfind(|earlier| earlier.number < revision.number);
+    let earlier = earlier.filter(|it| it.manifest().is_some()).map(Revision::readable_objects).unwrap_or_default();
+    let same = revision.readable_objects().into_iter().filter(|object| earlier.contains(object));
+    // The record's own time is the cluster's, and Helm's may be that of another machine. An App outlasts its revisions.
+    let began =
+        if history.is_app_only() { &revision.info.last_deployed } else { &revision.metadata.creation_timestamp };
+    Some(Rollout {
+        workloads: workloads(release, revision),
+        unchanged: same.map(|object| object.reference.or_in(&release.namespace)).collect(),
+        began: timestamp(began)?,
+    })
+}
+
+/// Returns the workloads when a pod of the revision that `own` finds has been stuck for `limit`, and no hook is running.
 pub async fn until_stuck(
     api: ClusterApi<'_>,
     release: &ReleaseId,
@@ -58,20 +83,23 @@ pub async fn until_stuck(
     own: impl Fn(&ReleaseHistory) -> Option<&Revision>,
 ) -> Vec<ObjectRef> {
     let (mut stuck, mut known) = (StuckPods::default(), None);
-    let read = async || ReleaseHistory::read(api, release, Revisions::Current).await.unwrap_or_default();
+    // Whatever cannot be read is tried again at the next look.
+    let read = async |which| ReleaseHistory::read(api, release, which).await.unwrap_or_default();
     loop {
         tokio::time::sleep(BETWEEN_LOOKS).await;
         if known.is_none() {
-            known =
-                own(&read().await).and_then(|own| Some((workloads(release, own), timestamp(&own.info.last_deployed)?)));
+            let history = read(Revisions::All).await;
+            known = own(&history).and_then(|own| rollout(release, &history, own));
         }
-        // Whatever cannot be read is tried again at the next look.
-        if let Some((workloads, began)) = &known
-            && stuck.look(api, workloads, *began, limit).await.unwrap_or(false)
-            && let Some(own) = own(&read().await)
-            && !runs_a_hook(api, release, own).await.unwrap_or(true)
+        let Some(rollout) = &known else { continue };
+        if stuck.look(api, rollout, limit).await.unwrap_or(false)
+            && let Some(own) = own(&read(Revisions::Current).await)
         {
-            return workloads.clone();
+            if !runs_a_hook(api, release, own).await.unwrap_or(true) {
+                return rollout.workloads.clone();
+            }
+            // The hook may be making what the pod lacks.
+            stuck = StuckPods::default();
         }
     }
 }

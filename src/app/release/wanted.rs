@@ -209,7 +209,7 @@ impl WantedRelease {
     /// The latest earlier revision that worked, and that has all that is wanted.
     pub fn earlier_match(&self, history: &ReleaseHistory, facts: &Facts) -> Option<Revision> {
         // A value that is to stay as installed is the present one, not that of the earlier revision.
-        let resolved = Self { values: self.user_values(history), ..self.clone() };
+        let resolved = Self { values: self.user_values(history), query: self.query_for(history), ..self.clone() };
         history.earlier_states().find(|state| resolved.is_met(state, facts) == Some(true))?.revisions.pop()
     }
 

@@ -15,7 +15,7 @@ use std::fmt;
 
 pub use collect::diagnose;
 pub use monitor::Monitor;
-pub use stuck::StuckPods;
+pub use stuck::{Rollout, StuckPods};
 
 use crate::helm::manifest::ObjectRef;
 

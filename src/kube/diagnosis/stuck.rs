@@ -19,7 +19,7 @@ const ROLLOUT: &str = "deployment.kubernetes.io/revision";
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Condition {
     Stuck,
-    /// It has crashed, and may yet start. Its time runs on, but cannot end now.
+    /// It has failed, and is being tried again. Its time runs on, but cannot end now.
     Retrying,
     Starting,
 }
@@ -35,10 +35,16 @@ fn condition(pod: &Pod, events: &[Event]) -> Condition {
     let mut crashed = containers()
         .filter(|it| has_crashed(&it.state) || (has_crashed(&it.last_state) && it.state.terminated.is_none()))
         .peekable();
-    let latest = events.iter().filter(|event| event.involved_object.uid == pod.metadata.uid).max_by_key(|it| it.time());
+    let latest = events
+        .iter()
+        .filter(|event| event.involved_object.uid == pod.metadata.uid)
+        .max_by_key(|it| (it.time(), it.is_warning()));
     let lacks_volume = containers().all(|container| container.state.waiting.is_some())
         && latest.is_some_and(|event| event.reason == "FailedMount" && event.message.contains("not found"));
-    if is_refused || lacks_volume || pod.status.conditions.is("PodScheduled", "False") {
+    if is_refused && latest.is_some_and(|event| event.reason == "Pulling") {
+        // The kubelet shows the last error for as long as the next pull takes.
+        Condition::Retrying
+    } else if is_refused || lacks_volume || pod.status.conditions.is("PodScheduled", "False") {
         Condition::Stuck
     } else if crashed.peek().is_none() {
         Condition::Starting
@@ -47,6 +53,14 @@ fn condition(pod: &Pod, events: &[Event]) -> Condition {
     } else {
         Condition::Retrying
     }
+}
+
+/// Whose pods count.
+pub struct Rollout {
+    pub workloads: Vec<ObjectRef>,
+    /// Those that the rollout does not change, so that their older pods count too.
+    pub unchanged: Vec<ObjectRef>,
+    pub began: OffsetDateTime,
 }
 
 /// Since when each pod has been in trouble, by its uid.
@@ -65,25 +79,21 @@ impl StuckPods {
         overdue
     }
 
-    /// One look at the pods that `workloads` have made since `began`. Tells whether one has been stuck for `limit`.
-    pub async fn look(
-        &mut self,
-        api: ClusterApi<'_>,
-        workloads: &[ObjectRef],
-        began: OffsetDateTime,
-        limit: Duration,
-    ) -> Result<bool, ApiError> {
-        let owners = Suspect::unread(workloads, "");
-        // A pod's time has whole seconds.
+    /// One look at the pods of `rollout`. Tells whether one has been stuck for `limit`.
+    pub async fn look(&mut self, api: ClusterApi<'_>, rollout: &Rollout, limit: Duration) -> Result<bool, ApiError> {
+        let (owners, unchanged) = (Suspect::unread(&rollout.workloads, ""), Suspect::unread(&rollout.unchanged, ""));
         let is_new = |pod: &Pod| {
-            timestamp(&pod.metadata.creation_timestamp).is_some_and(|born| born + time::Duration::SECOND > began)
+            // A pod's time has whole seconds.
+            timestamp(&pod.metadata.creation_timestamp)
+                .is_some_and(|born| born + time::Duration::SECOND > rollout.began)
+                || unchanged.iter().any(|owner| owner.owns(pod))
         };
         let (mut pods, mut events) = (Vec::new(), Vec::new());
         for namespace in BTreeSet::from_iter(owners.iter().map(|owner| &owner.object.namespace)) {
             let found = api
                 .pods(namespace, |pod| is_unready(pod) && is_new(pod) && owners.iter().any(|it| it.owns(pod)))
                 .await?;
-            if found.iter().any(|pod| pod.status.phase == "Pending" && condition(pod, &[]) == Condition::Starting) {
+            if found.iter().any(|pod| pod.status.phase == "Pending") {
                 events.extend(
                     api.events(namespace, |event| event.involved_object.kind == "Pod").await.unwrap_or_default(),
                 );
@@ -158,6 +168,15 @@ mod tests {
         assert_eq!(first_overdue(&[PULLING; 9]), None);
         assert_eq!(first_overdue(&[backoff, backoff, backoff, running, running]), None);
         assert_eq!(first_overdue(&[UNSCHEDULED, UNSCHEDULED, PULLING, NO_IMAGE, NO_IMAGE, PULLING]), None);
+    }
+
+    #[test]
+    fn a_pull_that_follows_a_failed_one_is_not_stuck() {
+        let pod = serde_norway::from_str(&format!("metadata: {{}}\nstatus: {{{NO_IMAGE}}}")).unwrap();
+        let event = |text| serde_norway::from_str::<Event>(text).unwrap();
+        let failed = || event("{reason: Failed, type: Warning, lastTimestamp: '1'}");
+        assert_eq!(condition(&pod, &[event("{reason: Pulling, lastTimestamp: '2'}"), failed()]), Condition::Retrying);
+        assert_eq!(condition(&pod, &[failed(), event("{reason: Pulling, lastTimestamp: '1'}")]), Condition::Stuck);
     }
 
     #[test]

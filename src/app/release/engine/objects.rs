@@ -27,7 +27,7 @@ impl ObjectGoal {
             (catches_up || (found.is_unchecked && !self.without_helm)).then_some(ObjectStep::CheckFields),
             may_have_drifted.then_some(ObjectStep::Repair),
             self.wait_for_objects.then_some(ObjectStep::AwaitHealth),
-            (self.run_tests && found.is_untested && (found.is_unchecked || self.wait_for_objects))
+            (self.run_tests && found.is_untested && found.is_unchecked && !self.without_helm)
                 .then_some(ObjectStep::Test),
         ])
     }

@@ -2,10 +2,12 @@
 
 use super::{Execution, Task};
 use crate::app::release::engine::{Ending, Helm, HelmRun, Hooks, Phase, Role};
+use crate::app::release::history::ROLLBACK_NOT_READY;
 use crate::app::release::observe::ReleaseSnapshot;
 use crate::app::release::operation::{self, HelmRequest};
 use crate::app::release::timeout::{self, Share};
-use crate::app::release::{Error, Notice, ReleaseHistory, ReleaseId, advice, crds, fields, marks};
+use crate::app::release::waiting::unless_stuck;
+use crate::app::release::{Error, Notice, ReleaseHistory, ReleaseId, advice, crds, fields, marks, records};
 use crate::app::runner::{Capabilities, POD_LIMIT, RunnerKind};
 use crate::helm::chart::Chart;
 use crate::helm::log::MissingPrerequisite;
@@ -125,7 +127,11 @@ impl Execution<'_, '_> {
             operation::Outcome::Outdated => return Ok(None),
             operation::Outcome::Succeeded { history, process } => {
                 if let Some(restored) = history.newest().filter(|_| awaits_workloads) {
-                    until_workloads_are_ready(waiter, release, restored).await?;
+                    let ready = until_workloads_are_ready(waiter, release, restored);
+                    if let Err(error) = unless_stuck(waiter, release, fail_after, ready).await {
+                        records::fail_deployed(waiter, release, restored, ROLLBACK_NOT_READY).await?;
+                        return Err(error);
+                    }
                 }
                 self.data.process = process;
                 after = Some(ReleaseSnapshot::of(*history));

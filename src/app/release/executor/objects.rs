@@ -6,12 +6,13 @@ use super::{Execution, Task};
 use crate::app::release::dropped::Origin;
 use crate::app::release::engine::ObjectStep;
 use crate::app::release::fields::{self, FieldCheck, Resend};
-use crate::app::release::history::DROPPED_FIELD;
+use crate::app::release::history::{DROPPED_FIELD, NOT_READY};
 use crate::app::release::observe::ReleaseSnapshot;
 use crate::app::release::waiting::unless_stuck;
 use crate::app::release::{Error, Notice, ReleaseHistory, WantedRelease, crds, marks, objects, records};
 use crate::app::runner::Search;
 use crate::helm::fields::{FieldPath, unknown_in_log};
+use crate::kube::wait::Unhealthy;
 use crate::rancher::action::Content;
 use crate::rancher::releases::Revision;
 use crate::wait::{Failure, Written};
@@ -54,7 +55,14 @@ impl Execution<'_, '_> {
                 let healthy = objects::await_all(session, release, newest, self.data.jobs.take());
                 let result = unless_stuck(&session.waiter, release, wanted.fail_after, healthy).await;
                 self.data.journal.objects.are_unhealthy = result.is_err() && !session.waiter.is_interrupted();
-                if result.is_err() && self.goal.atomic && !self.data.requests.markers.is_empty() {
+                let has_failed_own = result.is_err() && !self.data.requests.markers.is_empty();
+                let is_stuck =
+                    matches!(&result, Err(Error::Unhealthy(why)) if matches!(**why, Unhealthy::Stuck { .. }));
+                // Otherwise no later apply would run the tests.
+                let owes_tests = wanted.objects.run_tests && newest.has_untried_tests();
+                if has_failed_own && (is_stuck || owes_tests) && !history.is_app_only() {
+                    records::fail_deployed(&session.waiter, release, newest, NOT_READY).await?;
+                } else if has_failed_own && self.goal.atomic {
                     let why = "Helm itself succeeded, and the wait of `wait_for_objects` comes after it.";
                     session.waiter.warn(Notice::NotUndone(release.clone(), why.to_owned()));
                 }

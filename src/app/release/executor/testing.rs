@@ -5,14 +5,13 @@ use crate::app::release::engine::MAX_RESTARTS;
 use crate::app::release::history::FAILED_TEST;
 use crate::app::release::operation::masked_tail;
 use crate::app::release::timeout::{Share, helm_timeout};
-use crate::app::release::{Error, ReleaseHistory, WantedRelease, records};
+use crate::app::release::{Error, WantedRelease, records};
 use crate::app::runner::{Runner, Start, description};
 use crate::helm::log;
-use crate::helm::record::Status;
 use crate::kube::diagnosis::Monitor;
 use crate::ownership::fresh_id;
 use crate::rancher::action::{Action, Verb};
-use crate::rancher::releases::{Revision, Revisions};
+use crate::rancher::releases::Revision;
 use crate::wait::Failure;
 
 impl Execution<'_, '_> {
@@ -31,14 +30,7 @@ impl Execution<'_, '_> {
                 }
                 Err(failure) => failure.into(),
             };
-        let is_over = waiter.is_interrupted() || waiter.remaining().is_zero();
-        let waiter = if is_over { &waiter.for_cleanup() } else { waiter };
-        let history = ReleaseHistory::wait(waiter, release, Revisions::Current).await?;
-        if let Some(newest) =
-            history.newest().filter(|it| it.number == tested.number && it.status() == Status::Deployed)
-        {
-            records::mark_failed(waiter, newest, FAILED_TEST).await?;
-        }
+        records::fail_deployed(waiter, release, tested, FAILED_TEST).await?;
         Err(error)
     }
 
