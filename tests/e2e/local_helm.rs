@@ -40,10 +40,11 @@ fn an_outage_under_a_running_helm_needs_no_second_apply() {
     let apply = scene.begin(held(1, ""));
     until_in_hook(&scene, 1);
     scene.set_agent(CLUSTER, Agent::Absent);
-    let asked = scene.count("GET", "/jobs") + scene.count("PUT", "/secrets");
     scene.release_hold("gate1");
-    scene
-        .wait_until("Helm to meet the outage", || scene.count("GET", "/jobs") + scene.count("PUT", "/secrets") > asked);
+    let is_refused = |request: &sandbox::Request| {
+        request.status == Some(500) && request.user_agent.to_lowercase().starts_with("helm")
+    };
+    scene.wait_until("Helm to meet the outage", || scene.requests().iter().any(is_refused));
     scene.set_agent(CLUSTER, Agent::Ready);
     apply.wait().ok();
     assert_eq!(scene.runs(), ["install web"]);

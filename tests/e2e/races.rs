@@ -24,7 +24,8 @@ fn all_four_races(version: Version, cli: Cli) {
     scene.release_hold("gate");
     scene.set_agent(CLUSTER, Agent::Ready);
 
-    let run = apply.wait().ok().says(&["waiting for catalog stable: it does not exist", "failed to find chartName"]);
+    let run = apply.wait().ok().says(&["waiting for catalog stable: it does not exist"]);
+    assert_eq!(run.text.contains("failed to find chartName"), !is_local(), "only the pod is started by a request");
     assert_eq!(
         run.text.matches("shop/web: waiting for catalog stable: it does not exist").count(),
         1,

@@ -73,7 +73,9 @@ fn a_marker_is_found_nowhere(version: Version, cli: Cli) {
     }
 
     normal(&config("fail = \"on purpose\"", 2)).1.fails_with(&["on purpose (password: (sensitive))"]);
-    assert!(scene.helm_runs().pop().unwrap().log.contains(WRITE_ONLY), "Helm did print it");
+    if !is_local() {
+        assert!(scene.helm_runs().pop().unwrap().log.contains(WRITE_ONLY), "the pod did print it");
+    }
     step(&config("", 2), "-destroy").1.ok();
     assert_eq!(scene.release("shop", "web"), None);
 }
