@@ -3,6 +3,7 @@
 mod app;
 mod catalog;
 mod cluster;
+mod crypto;
 mod feature;
 mod fleet;
 pub mod helm;
@@ -18,7 +19,6 @@ pub mod provider;
 mod rancher;
 mod redact;
 mod shared;
-mod signatures;
 mod terraform;
 mod wait;
 

@@ -1,5 +1,20 @@
-# Everything that a new cluster needs, in the apply that creates it: cert-manager, an issuer, and an app from a private
-# registry. Nothing here needs a kubeconfig, and neither password enters the plan or the state.
+# Everything that a new cluster needs, in the apply that creates it: a safer default namespace, cert-manager, an issuer,
+# an app from a private registry, and a chart from this folder. Nothing here needs a kubeconfig, and neither password
+# enters the plan or the state.
+
+# Kubernetes owns this namespace. A destroy only takes the label away again.
+resource "rancherapps_patch" "default_namespace" {
+  cluster_id = local.cluster_id
+
+  yaml = <<-EOT
+    apiVersion: v1
+    kind: Namespace
+    metadata:
+      name: default
+      labels:
+        pod-security.kubernetes.io/enforce: restricted
+  EOT
+}
 
 resource "rancherapps_catalog" "jetstack" {
   cluster_id = local.cluster_id
@@ -60,4 +75,25 @@ resource "rancherapps_app" "web" {
 
   values_wo         = yamlencode({ database = { password = var.database_password } })
   values_wo_version = var.secrets_version
+}
+
+# The uid of this namespace identifies a cluster. It is read during the apply, when the cluster answers.
+data "rancherapps_object" "kube_system" {
+  cluster_id  = rancherapps_app.web.cluster_id
+  api_version = "v1"
+  kind        = "Namespace"
+  name        = "kube-system"
+}
+
+# This needs Helm on the machine that runs Terraform.
+resource "rancherapps_app" "cluster_facts" {
+  cluster_id = rancherapps_app.web.cluster_id
+  chart_path = "${path.module}/charts/cluster-facts"
+  name       = "cluster-facts"
+  namespace  = rancherapps_app.web.release_namespace
+
+  values = yamlencode({
+    environment = var.environment
+    clusterUid  = data.rancherapps_object.kube_system.object.metadata.uid
+  })
 }

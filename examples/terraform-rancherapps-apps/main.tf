@@ -47,11 +47,19 @@ resource "rancherapps_app" "this" {
   cluster_id       = var.cluster_id
   namespace        = each.value.namespace
   name             = coalesce(each.value.name, each.key)
-  chart_name       = coalesce(each.value.chart_name, each.key)
+  chart_name       = each.value.chart_path == null ? coalesce(each.value.chart_name, each.key) : each.value.chart_name
   sensitive_values = lookup(var.sensitive_values, each.key, null)
   values_wo        = lookup(var.values_wo, each.key, null)
 
   chart_version               = each.value.chart_version
+  chart_path                  = each.value.chart_path
+  patches                     = each.value.patches
+  post_renderer               = each.value.post_renderer
+  skip_crds                   = each.value.skip_crds
+  local_helm                  = each.value.local_helm
+  fail_after                  = each.value.fail_after
+  run_tests                   = each.value.run_tests
+  restart_on                  = each.value.restart_on
   project_id                  = each.value.project_id
   namespace_labels            = each.value.namespace_labels
   namespace_annotations       = each.value.namespace_annotations

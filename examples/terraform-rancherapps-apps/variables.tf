@@ -43,11 +43,18 @@ variable "apps" {
     already exists; `name` and `chart_name` default to the app's key.
   TEXT
   type = map(object({
-    repo_name                   = string
     namespace                   = string
+    repo_name                   = optional(string)
     name                        = optional(string)
     chart_name                  = optional(string)
     chart_version               = optional(string)
+    chart_path                  = optional(string)
+    post_renderer               = optional(list(string))
+    skip_crds                   = optional(bool)
+    local_helm                  = optional(bool)
+    fail_after                  = optional(string)
+    run_tests                   = optional(bool)
+    restart_on                  = optional(map(string))
     project_id                  = optional(string)
     namespace_labels            = optional(map(string))
     namespace_annotations       = optional(map(string))
@@ -73,6 +80,11 @@ variable "apps" {
     force_destroy               = optional(bool)
     max_history                 = optional(number)
     repair_drift                = optional(bool)
+    patches = optional(list(object({
+      kind  = string
+      name  = optional(string)
+      patch = string
+    })))
     drift_ignore = optional(list(object({
       kind  = string
       name  = optional(string)

@@ -23,7 +23,7 @@ pub enum Error {
     )]
     NoMatch { number: usize, offered: Vec<String> },
     #[error("Entry {number} of `patches` does not fit {object}: {error}. Correct its `path`.")]
-    Misfit { number: usize, object: ObjectRef, error: json_patch::PatchError },
+    Misfit { number: usize, object: Box<ObjectRef>, error: json_patch::PatchError },
     #[error("The program of `post_renderer` has failed: {0}")]
     Program(String),
     #[error(
@@ -76,7 +76,7 @@ impl PostRender {
                 if patch.matches(&object.reference) {
                     has_matched = true;
                     if let Err(error) = patch.apply_to(&mut object.body) {
-                        misfit = Some(Error::Misfit { number, object: object.reference.clone(), error });
+                        misfit = Some(Error::Misfit { number, object: object.reference.clone().into(), error });
                     }
                 }
                 Some(object)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base64::Engine;
-use rustls::crypto::{self, WebPkiSupportedAlgorithms};
+use rustls::crypto::WebPkiSupportedAlgorithms;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
@@ -18,7 +18,7 @@ pub struct Identity {
 
 impl Identity {
     pub fn pinned_to(client_pem: &str) -> Result<Self, Box<dyn std::error::Error>> {
-        let provider = local_provider();
+        let provider = crate::crypto::provider();
         let client = CertificateDer::from_pem_slice(client_pem.as_bytes())?;
         let verifier = Pinned { client, algorithms: provider.signature_verification_algorithms };
         let ours = rcgen::generate_simple_self_signed(["localhost".to_owned()])?;
@@ -31,15 +31,6 @@ impl Identity {
         let certificate = base64::engine::general_purpose::STANDARD_NO_PAD.encode(ours.cert.der());
         Ok(Self { acceptor: Arc::new(config).into(), certificate })
     }
-}
-
-/// ring, with aws-lc's signature checks because the CLI's key is P-521. aws-lc alone would do, but one apply starts the
-/// provider several times, and aws-lc takes tens of milliseconds to seed its random numbers in a build that does not
-/// read `.cargo/config.toml`, such as `cargo install --git`.
-#[allow(deprecated, reason = "ring has no post-quantum key exchange, which a socket on this machine does not need")]
-fn local_provider() -> crypto::CryptoProvider {
-    let signature_verification_algorithms = crypto::aws_lc_rs::default_provider().signature_verification_algorithms;
-    crypto::CryptoProvider { signature_verification_algorithms, ..crypto::ring::default_provider() }
 }
 
 /// The stock verifier refuses the CLI's certificate because it is marked as a CA.
@@ -63,7 +54,7 @@ impl ClientCertVerifier for Pinned {
         (*presented == self.client).then(ClientCertVerified::assertion).ok_or(CertificateError::UnknownIssuer.into())
     }
 
-    crate::signatures::signature_checks!();
+    crate::crypto::signature_checks!();
 }
 
 #[cfg(test)]
@@ -74,10 +65,11 @@ mod tests {
         let server = base64::engine::general_purpose::STANDARD_NO_PAD.decode(&identity.certificate).unwrap();
         let mut roots = rustls::RootCertStore::empty();
         roots.add(server.into()).unwrap();
-        let config = rustls::ClientConfig::builder_with_provider(Arc::new(crypto::aws_lc_rs::default_provider()))
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_root_certificates(roots);
+        let config =
+            rustls::ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
+                .with_safe_default_protocol_versions()
+                .unwrap()
+                .with_root_certificates(roots);
         let config = match client {
             Some(client) => {
                 let key = PrivatePkcs8KeyDer::from(client.key_pair.serialize_der());

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{self, WebPkiSupportedAlgorithms};
+use rustls::crypto::WebPkiSupportedAlgorithms;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{CertificateError, ClientConfig, Error};
 
@@ -13,7 +13,7 @@ const PLACEHOLDER_SUBJECTS: [&[u8]; 2] = [b"Kubernetes Ingress Controller Fake C
 
 /// Trusts `authorities` if there are any, and else the system's.
 pub fn config(authorities: &[CertificateDer<'static>], insecure: bool) -> Result<ClientConfig, Error> {
-    let provider = Arc::new(crypto::aws_lc_rs::default_provider());
+    let provider = Arc::new(crate::crypto::provider());
     let chain: Option<Arc<dyn ServerCertVerifier>> = if insecure {
         None
     } else if authorities.is_empty() {
@@ -64,5 +64,5 @@ impl ServerCertVerifier for Verifier {
         }
     }
 
-    crate::signatures::signature_checks!();
+    crate::crypto::signature_checks!();
 }

@@ -3,7 +3,7 @@
 use std::process::{Command, Stdio};
 
 use sandbox::{Agent, CLUSTER, Chart, Cli, Version, Workspace};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::scene::*;
 
@@ -121,6 +121,10 @@ fn going_back_needs_no_catalog() {
             |version: &str, body: &str| app("web", &format!("local_helm = false; chart_version = {version:?}; {body}"));
         scene.apply(at("1.0.0", "")).ok();
         scene.repo("stable").withdraw("web", "1.0.0");
+        let catalog = scene.kube().patch(&format!("{REPOS}/stable"), json!({"spec": {"refreshInterval": 900}}));
+        scene.wait_until("Rancher to download the index again", || {
+            scene.catalog("stable").unwrap()["status"]["observedGeneration"] == catalog["metadata"]["generation"]
+        });
         let failing = r#"atomic = true; values = "hooks: {post-upgrade: {outcome: fail}}""#;
         scene.apply(at("1.1.0", failing)).fails_with(&["Helm failed", "was rolled back"]);
         scene.apply(at("1.1.0", "")).ok();
@@ -129,7 +133,7 @@ fn going_back_needs_no_catalog() {
         assert_eq!(scene.runs()[..2], ["rollback web", "rollback web"]);
 
         let without_helm = provider(r#"helm_binary = "absent""#) + &at("1.1.0", failing);
-        scene.apply(without_helm).fails_with(&["Failure not undone", "only a local Helm can go back"]);
+        scene.apply(without_helm).fails_with(&["Rollback failed", "only a local Helm can go back"]);
     });
 }
 

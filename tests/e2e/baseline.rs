@@ -51,6 +51,10 @@ fn contents(scene: &Scene) -> Vec<String> {
 
 #[test]
 fn one_apply_fills_a_new_cluster_and_one_destroy_empties_it() {
+    with_local_helm(Version::V2_15, fill_and_empty);
+}
+
+fn fill_and_empty() {
     let scene = Scene::bare(Version::V2_15, Cli::Terraform);
     let (registry, jetstack) = (scene.oci_repo(), scene.repo("jetstack"));
     jetstack.publish(cert_manager());
@@ -74,7 +78,15 @@ fn one_apply_fills_a_new_cluster_and_one_destroy_empties_it() {
     scene.set_provisioned(CLUSTER, true);
     scene.set_agent(CLUSTER, Agent::Ready);
     apply.wait().ok().never_says(&secrets).never_says(&["Warning:"]);
-    assert_eq!(scene.runs(), ["install cert-manager", "install web"]);
+    assert_eq!(
+        scene.runs(),
+        ["install cluster-facts", "install cert-manager", "install web"],
+        "the local Helm's come first"
+    );
+    let namespace = |name: &str| scene.kube().get(&format!("/api/v1/namespaces/{name}")).unwrap()["metadata"].take();
+    let pod_security = || namespace("default")["labels"]["pod-security.kubernetes.io/enforce"].take();
+    assert_eq!(pod_security(), "restricted");
+    assert_eq!(scene.values("cluster-facts")["clusterUid"], namespace("kube-system")["uid"]);
     assert_eq!(scene.kube().get(ISSUER).unwrap()["spec"], json!({"selfSigned": {}}));
     let values = scene.values("web");
     assert_eq!(values["replicas"], 1);
@@ -90,6 +102,6 @@ fn one_apply_fills_a_new_cluster_and_one_destroy_empties_it() {
 
     scene.tf.destroy().ok();
     scene.wait_idle();
-    assert_eq!(contents(&scene), before);
+    assert_eq!((contents(&scene), pod_security()), (before, json!(null)));
     scene.wait_until("the CRD to go", || scene.kube().get(CRD).is_none());
 }

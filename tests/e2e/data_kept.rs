@@ -173,7 +173,7 @@ fn a_failed_first_install_spares_a_restored_claim() {
     scene.bind_claim("shop", "db-data");
     let [restored, _] = data(&scene);
 
-    scene.apply(store("label: not valid", "atomic = true")).fails_with(&["Failure undone"]);
+    scene.apply(store("label: not valid", "atomic = true")).fails_with(&["Failed install was removed"]);
     assert_eq!(data(&scene)[0], restored);
     scene.apply(store("label: not valid", "")).fails_with(&["Helm failed"]);
     scene.converge(store("", ""));

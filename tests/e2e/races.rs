@@ -47,6 +47,11 @@ fn all_four_races_under_terraform() {
 }
 
 #[test]
+fn all_four_races_under_the_oldest_terraform() {
+    all_four_races(Version::V2_15, Cli::OldestTerraform);
+}
+
+#[test]
 fn a_server_and_a_cluster_that_are_still_coming_up() {
     let scene = Scene::new();
     scene.stop_server();

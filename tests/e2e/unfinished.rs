@@ -82,7 +82,7 @@ fn atomic_says_so_when_an_interrupt_keeps_it_from_undoing() {
     let apply = scene.begin(web(r#"hooks = {post-upgrade = {hold = "gate", outcome = "fail"}}"#, "atomic = true"));
     scene.until_status("web", "pending-upgrade");
     apply.interrupt();
-    let says_helm_runs = apply.wait().fails_with(&["Failure not undone"]).flat().contains("Helm has not been stopped");
+    let says_helm_runs = apply.wait().fails_with(&["Rollback failed"]).flat().contains("Helm has not been stopped");
     assert_eq!(says_helm_runs, !is_local());
     scene.plan(web("", "atomic = true")).changed();
 }

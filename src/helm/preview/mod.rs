@@ -1,5 +1,6 @@
 //! How an install or an upgrade will change a release's objects, found by rendering the chart with the user's Helm.
 
+mod api_versions;
 mod diff;
 mod effects;
 mod template;

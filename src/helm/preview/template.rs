@@ -1,5 +1,6 @@
 //! Running `helm template`. Values go to its standard input.
 
+use super::api_versions;
 use crate::helm::manifest::{ManifestError, RELEASE_LIMITS};
 use crate::helm::post_render::PostRender;
 use crate::helm::program::{HelmError, Program, SKIP_SCHEMA};
@@ -27,7 +28,8 @@ pub(super) async fn template(helm: &Program, rendering: &Rendering<'_>, values: 
     command.args(["template", "--no-hooks", "--values=-"]);
     command.arg(format!("--namespace={}", rendering.namespace));
     command.arg(format!("--kube-version={}", rendering.kubernetes_version));
-    command.args(rendering.apis.chunks(100).map(|apis| format!("--api-versions={}", apis.join(","))));
+    let apis = api_versions::fitting(rendering.apis, rendering.packed, values, api_versions::ROOM);
+    command.args(apis.chunks(100).map(|apis| format!("--api-versions={}", apis.join(","))));
     command.args(rendering.is_upgrade.then_some("--is-upgrade"));
     command.args(helm.can_skip_schema().then_some(SKIP_SCHEMA));
     command.args(["--", rendering.release]).arg(archive);

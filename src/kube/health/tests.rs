@@ -1,4 +1,3 @@
-
 use super::*;
 
 /// The verdict on an object at generation 2, as `ready`, `pending: WHY` or `failed: WHY`.

@@ -41,6 +41,7 @@ pub fn cli(cli: Cli) -> PathBuf {
     match cli {
         Cli::Tofu => conda("opentofu", "1.11.5").join("bin/tofu"),
         Cli::Terraform => conda("terraform", "1.15.5").join("bin/terraform"),
+        Cli::OldestTerraform => conda("terraform", "1.8.5").join("bin/terraform"),
     }
 }
 

@@ -145,7 +145,7 @@ impl Sandbox {
         let mut command = std::process::Command::new(tools::helm(self.version()));
         command.env_clear().env("HOME", home).env("HELM_KUBECAFILE", authority);
         command.env("HELM_KUBEAPISERVER", format!("{}/k8s/clusters/{}", self.url(), crate::CLUSTER));
-        command.env("HELM_KUBETOKEN", self.token(crate::Token::Admin).to_string());
+        command.env("HELM_KUBETOKEN", self.token(crate::Token::Admin));
         command
     }
 

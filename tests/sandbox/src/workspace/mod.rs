@@ -24,10 +24,12 @@ pub enum Cli {
     Tofu,
     /// Terraform.
     Terraform,
+    /// The oldest Terraform that the manual promises.
+    OldestTerraform,
 }
 
 impl Cli {
-    /// Both programs.
+    /// Both programs, in their current versions.
     pub const ALL: [Self; 2] = [Self::Tofu, Self::Terraform];
 }
 

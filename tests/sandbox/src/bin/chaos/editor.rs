@@ -17,7 +17,7 @@ const EDITS: [(Edit, usize); 34] = [
     (Edit::DropData, 4),
     (Edit::Retarget, 4),
     (Edit::MistypePassword, 4),
-    (Edit::ChangeAfterHandEdit, 4),
+    (Edit::ChangeAfterTampering, 4),
     (Edit::DeleteBundle, 3),
     (Edit::EmptyText, 2),
     (Edit::NullText, 2),
@@ -171,7 +171,7 @@ impl Editor {
             Edit::DropData if is_unshared && !abandons => block.instances[index].object.drop_data()?,
             Edit::Retarget if is_unshared => block.instances[index].object.fleet()?.retarget()?,
             Edit::MistypePassword if is_unshared => block.instances[index].object.fleet()?.mistype_password()?,
-            Edit::ChangeAfterHandEdit if is_unshared => {
+            Edit::ChangeAfterTampering if is_unshared => {
                 block.instances[index].object.fleet()?.change_label();
                 step.tampered = Some(chosen.clone());
             }

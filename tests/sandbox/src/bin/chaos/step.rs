@@ -28,7 +28,7 @@ pub enum Edit {
     /// A Fleet resource gets a password that the repository refuses.
     MistypePassword,
     /// Someone edits the field of a Fleet release that the next change sets.
-    ChangeAfterHandEdit,
+    ChangeAfterTampering,
     /// Someone deletes a Bundle, and the same configuration is applied.
     DeleteBundle,
     EmptyText,

@@ -1,4 +1,14 @@
-//! What the verifiers of the CLI's and of Rancher's certificate have in common.
+//! What the TLS connections to the CLI and to Rancher have in common.
+
+use rustls::crypto::{CryptoProvider, aws_lc_rs, ring};
+
+/// ring, with aws-lc's signature checks because the CLI's key is P-521. aws-lc alone would do, but one apply starts the
+/// provider several times, and aws-lc takes tens of milliseconds to seed its random numbers.
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, which neither the CLI nor Rancher requires")]
+pub fn provider() -> CryptoProvider {
+    let signature_verification_algorithms = aws_lc_rs::default_provider().signature_verification_algorithms;
+    CryptoProvider { signature_verification_algorithms, ..ring::default_provider() }
+}
 
 /// The methods that check a handshake with `self.algorithms`. rustls asks for them in two unrelated traits.
 macro_rules! signature_checks {
