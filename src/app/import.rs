@@ -110,7 +110,7 @@ async fn guess_catalog(waiter: &Waiter, diags: &mut Diagnostics, release: &Relea
     };
     let detail = format!(
         "The release {release} does not say where its chart {} {} came from, and {finding}. So `repo_name` was imported as \
-         {guess:?}. Set it to the catalog that upgrades should use, which runs no Helm. For a local chart, set `chart_path` instead.",
+         {guess:?}. Set it to the catalog that upgrades should use. That does not upgrade the release. For a local chart, set `chart_path` instead.",
         chart.name, chart.version
     );
     diags.warn(headline!("Catalog of the release is not known"), detail);

@@ -114,6 +114,9 @@ pub fn update(config: &App, prior: &App, private: &Private) -> (App, Vec<&'stati
     if !config.chart_path.is_null() {
         // The plan during the apply may find other files.
         next.chart_version.clone_from(&config.chart_version);
+        if config.chart_path.is_unknown() {
+            leave_spelling_open(&mut next.chart_version, &prior.chart_version);
+        }
         expect_any_version(&mut next);
     }
     if has_unrecorded_key(&config.annotations, &private.annotation_keys) || has_unknowns(&config.annotations) {

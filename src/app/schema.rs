@@ -68,8 +68,8 @@ attributes! {
              upgrade. The provider adds the id of its request. Changing only this argument does not run Helm.",
         ),
         pub values: Text = optional(
-            "The chart's values, as YAML or JSON. A change of only the formatting or the comments is no change. They \
-             override the values that `inject_globals` adds, except where they are empty.",
+            "The chart's values, as YAML or JSON. A change of only the formatting or the comments is no change. Your \
+             values override those that `inject_globals` adds, but an empty value of yours does not.",
         ),
         pub sensitive_values: Text = optional(
             "Values that are merged over `values`. They are hidden in plans and errors, but they are stored in the \
@@ -197,7 +197,7 @@ attributes! {
              release.",
         ),
         pub notes: Text = computed(
-            "The chart's notes, as Helm rendered them. They are null if they might contain a write-only value.",
+            "The chart's notes, with secret values masked. They are null if they might contain a write-only value.",
         )
         .sensitive(),
         pub deployment_values: Text = computed(

@@ -49,6 +49,11 @@ pub struct Archive {
     dependencies: Vec<Dependency>,
 }
 
+/// Rancher passes a repository's error page on as if it were the chart.
+pub fn is_packed(reply: &[u8]) -> bool {
+    reply.starts_with(&[0x1f, 0x8b])
+}
+
 /// What is needed of `Chart.yaml`, or of the `requirements.yaml` of older charts.
 #[derive(Default, Deserialize)]
 #[serde(default)]

@@ -19,6 +19,22 @@ pub enum BadPatch {
     Empty,
     #[error("the only `$patch` is `delete`, on an item of a list whose items have a `name`; use a JSON Patch instead")]
     Directive,
+    #[error("it has `op` and `path`, like one operation of a JSON Patch; put it into a list")]
+    LoneOperation,
+}
+
+/// Why a patch does not fit an object.
+#[derive(Debug, thiserror::Error)]
+pub enum Misfit {
+    #[error("{0}. Correct its `path`, and write a `/` inside a key as `~1`")]
+    Operation(#[from] json_patch::PatchError),
+    #[error(
+        "the items of one of its lists have no `{0}`, so they would replace all those of the object. Give each item its \
+         `{0}`, or use a JSON Patch"
+    )]
+    UnnamedItems(&'static str),
+    #[error("it has no item {0} for `$patch: delete`. Correct the name")]
+    NothingToDelete(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -44,6 +60,7 @@ impl std::str::FromStr for Edit {
             Self::Merge(Value::Object(members)) if members.is_empty() => Err(BadPatch::Empty),
             Self::Operations(operations) if operations.is_empty() => Err(BadPatch::Empty),
             Self::Merge(patch) if has_other_directive(patch) => Err(BadPatch::Directive),
+            Self::Merge(patch) if patch["op"].is_string() && patch["path"].is_string() => Err(BadPatch::LoneOperation),
             _ => Ok(edit),
         }
     }
@@ -62,9 +79,9 @@ impl ObjectPatch {
         self.kind == object.kind && self.name.as_ref().is_none_or(|name| *name == object.name)
     }
 
-    pub fn apply_to(&self, object: &mut Value) -> Result<(), json_patch::PatchError> {
+    pub fn apply_to(&self, object: &mut Value) -> Result<(), Misfit> {
         match &self.edit {
-            Edit::Merge(patch) => merge(object, patch),
+            Edit::Merge(patch) => merge(object, patch)?,
             Edit::Operations(operations) => json_patch::patch(object, operations)?,
         }
         Ok(())
@@ -92,7 +109,7 @@ fn has_other_directive(patch: &Value) -> bool {
     }
 }
 
-fn merge(place: &mut Value, patch: &Value) {
+fn merge(place: &mut Value, patch: &Value) -> Result<(), Misfit> {
     match (patch, patch.as_array().and_then(|items| item_key(items))) {
         (Value::Object(patch), _) => {
             let mut members = if let Value::Object(members) = place.take() { members } else { Map::new() };
@@ -100,7 +117,7 @@ fn merge(place: &mut Value, patch: &Value) {
                 if value.is_null() {
                     members.remove(key);
                 } else {
-                    merge(members.entry(key).or_insert(Value::Null), value);
+                    merge(members.entry(key).or_insert(Value::Null), value)?;
                 }
             }
             *place = members.into();
@@ -109,17 +126,24 @@ fn merge(place: &mut Value, patch: &Value) {
             let mut items = if let Value::Array(items) = place.take() { items } else { Vec::new() };
             for wanted in patch {
                 if wanted[DIRECTIVE] == "delete" {
-                    items.retain(|item| item[key] != wanted[key]);
+                    if items.extract_if(.., |item| item[key] == wanted[key]).count() == 0 {
+                        return Err(Misfit::NothingToDelete(wanted[key].to_string()));
+                    }
                 } else if let Some(item) = items.iter_mut().find(|item| item[key] == wanted[key]) {
-                    merge(item, wanted);
+                    merge(item, wanted)?;
                 } else {
                     items.push(wanted.clone());
                 }
             }
             *place = items.into();
         }
+        (Value::Array(items), None) if !items.is_empty() => match place.as_array().and_then(|own| item_key(own)) {
+            Some(key) => return Err(Misfit::UnnamedItems(key)),
+            None => *place = patch.clone(),
+        },
         _ => *place = patch.clone(),
     }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -141,6 +165,14 @@ mod tests {
         let object = "{a: 1, args: [x], c: [{name: app, image: i}, {name: old}]}";
         let patch = "{a: null, args: [z], c: [{name: app, tty: true}, {name: old, $patch: delete}, {name: new}]}";
         assert_eq!(patched(object, patch), value("{args: [z], c: [{name: app, image: i, tty: true}, {name: new}]}"));
+    }
+
+    #[test]
+    fn a_slip_in_a_list_drops_no_item() {
+        let merged = |patch: &str| merge(&mut value("ports: [{name: web, port: 80}, {name: metrics}]"), &value(patch));
+        assert!(matches!(merged("ports: [{port: 80}]"), Err(Misfit::UnnamedItems("name"))));
+        assert!(matches!(merged("ports: [{name: wbe, $patch: delete}]"), Err(Misfit::NothingToDelete(_))));
+        assert!(matches!("{op: remove, path: /a}".parse::<Edit>(), Err(BadPatch::LoneOperation)));
     }
 
     #[test]

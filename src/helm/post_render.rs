@@ -22,15 +22,20 @@ pub enum Error {
         offered.join(", ")
     )]
     NoMatch { number: usize, offered: Vec<String> },
-    #[error("Entry {number} of `patches` does not fit {object}: {error}. Correct its `path`.")]
-    Misfit { number: usize, object: Box<ObjectRef>, error: json_patch::PatchError },
+    #[error("Entry {number} of `patches` does not fit {object}: {error}.")]
+    Misfit { number: usize, object: Box<ObjectRef>, error: super::object_patch::Misfit },
     #[error("The program of `post_renderer` has failed: {0}")]
     Program(String),
     #[error(
         "The program of `post_renderer` printed no object, which would delete all. It must print the objects that it reads."
     )]
     NoOutput,
-    #[error("The objects cannot be read before or after `patches` and `post_renderer`: {0}.")]
+    #[error(
+        "The output of the program of `post_renderer` cannot be read: {0}. It must print only objects, and write any \
+         other text to its standard error."
+    )]
+    BadOutput(ManifestError),
+    #[error("The objects cannot be read before or after `patches`: {0}.")]
     Manifest(#[from] ManifestError),
 }
 
@@ -60,7 +65,7 @@ impl PostRender {
         let mut text = self.patched(&objects)?;
         if let Some((program, arguments)) = self.program.split_first() {
             text = run(Command::new(program).args(arguments), &text, time_limit).await?;
-            if manifest::read(&text, RELEASE_LIMITS)?.is_empty() {
+            if manifest::read(&text, RELEASE_LIMITS).map_err(Error::BadOutput)?.is_empty() {
                 return Err(Error::NoOutput);
             }
         }
@@ -99,9 +104,16 @@ async fn run(command: &mut Command, input: &str, time: Duration) -> Result<Strin
     let limits = process::Limits { time, output_bytes: RELEASE_LIMITS.bytes };
     let output = process::run(command, input.as_bytes(), limits).await;
     let name = command.as_std().get_program();
-    let output = output.map_err(|error| Error::Program(format!("{name:?} cannot be run: {error}.")))?;
+    let advice = " Write one word in each item of the list, and `./` before a program in the present folder.";
+    let output = output.map_err(|error| {
+        let advice = if error.kind() == std::io::ErrorKind::NotFound { advice } else { "" };
+        Error::Program(format!("{name:?} cannot be run: {error}.{advice}"))
+    })?;
     if !output.status.success() && output.stdout.len() <= RELEASE_LIMITS.bytes {
-        let said = log::tail(&redact::scrub(&String::from_utf8_lossy(&output.stderr)));
+        // It may quote its input, which has the passwords that the chart has generated.
+        let secrets = manifest::readable(input).into_iter().filter(|object| object.reference.is("", "Secret"));
+        let data: Vec<_> = secrets.flat_map(|secret| redact::data_of(&secret.body)).collect();
+        let said = log::tail(&redact::scrub(&redact::mask(&String::from_utf8_lossy(&output.stderr), &data)));
         return Err(Error::Program(format!("{name:?} ended with {}.\n\n{said}", output.status)));
     }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
@@ -110,6 +122,15 @@ async fn run(command: &mut Command, input: &str, time: Duration) -> Result<Strin
 #[cfg(all(test, unix))]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    async fn a_program_that_quotes_its_input_shows_no_secret() {
+        let secret = "{apiVersion: v1, kind: Secret, metadata: {name: a}, data: {a: aHVudGVyLXR3bw==}, stringData: {b: plain-word}}";
+        let program = ["sh", "-c", "cat >&2; false"].map(str::to_owned).into();
+        let failed = PostRender { patches: Vec::new(), program }.apply(secret, Duration::from_secs(60)).await;
+        let text = failed.unwrap_err().to_string();
+        assert!(text.contains("kind: Secret") && !text.contains("aHVudGVy") && !text.contains("plain-word"), "{text}");
+    }
 
     const RENDERED: &str = "---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata: {key: old}\n---\napiVersion: v1\n\
         kind: ConfigMap\nmetadata: {name: hook, annotations: {helm.sh/hook: pre-install}}\ndata: {key: old}\n";

@@ -83,6 +83,8 @@ pub struct Info {
 pub struct Hook {
     pub kind: String,
     pub name: String,
+    /// Of its template.
+    pub path: String,
     /// Such as `pre-install`.
     #[serde(deserialize_with = "super::or_default")]
     pub events: Vec<String>,

@@ -11,6 +11,7 @@ pub mod namespaces;
 mod pod_spec;
 pub mod pointer;
 pub mod prerequisites;
+pub mod stateful_pods;
 pub mod unknown_kind;
 pub mod wait;
 pub mod write;

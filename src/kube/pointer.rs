@@ -12,3 +12,9 @@ pub fn keys(pointer: &str) -> Vec<String> {
 pub fn is_within(pointer: &str, ancestor: &str) -> bool {
     pointer.strip_prefix(ancestor).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
+
+/// Whether `text` is a JSON pointer to something inside an object.
+pub fn is_pointer(text: &str) -> bool {
+    let escapes_are_valid = text.split('~').skip(1).all(|rest| rest.starts_with(['0', '1']));
+    text.starts_with('/') && !text.ends_with('/') && escapes_are_valid
+}

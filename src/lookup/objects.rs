@@ -31,7 +31,7 @@ attributes! {
         kind: Text = until::kind(),
         namespace: Text = optional("The namespace. Without it, the objects of all namespaces are listed."),
         labels: TextMap = optional("List only the objects that have all of these labels."),
-        min_count: Number = optional("Wait until there are at least this many. The default is `0`."),
+        min_count: Number = optional("Wait until there are at least this many. The default is `0`, so an empty list is a result at once."),
         until_fields: Texts = until::fields().usage("Every object must have them."),
         until_conditions: TextMap = until::conditions().usage("Every object must have them."),
         timeout: Text = timeouts::for_reading(),

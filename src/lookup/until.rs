@@ -6,7 +6,7 @@ use serde_json::Value;
 use tf_provider::Diagnostics;
 
 use crate::helm::manifest::ObjectRef;
-use crate::kube::drift::is_pointer;
+use crate::kube::pointer::is_pointer;
 use crate::kube::unknown_kind::UnknownKind;
 use crate::rancher::objects::{AnyObject, Collection};
 use crate::redact;
@@ -29,7 +29,7 @@ pub fn kind() -> Declare<String> {
 pub fn fields() -> Declare<Vec<Text>> {
     optional(
         "Wait until these fields are set and not empty. Each is a JSON pointer, such as \
-         `/status/loadBalancer/ingress/0/ip`.",
+         `/status/loadBalancer/ingress/0/ip`. Write a `/` inside a key as `~1`.",
     )
 }
 
@@ -49,6 +49,12 @@ pub fn checked_reference(
         diags.name("namespace", namespace, ids::NAMESPACE);
     }
     let (api_version, kind) = (diags.word("api_version", api_version), diags.word("kind", kind));
+    if api_version.starts_with('/') || api_version.ends_with('/') {
+        diags.refuse("api_version", "write GROUP/VERSION, such as \"apps/v1\", or \"v1\"");
+    }
+    if text(name).is_some_and(|name| name.contains('/')) {
+        diags.refuse("name", "it has a `/`; give only the object's name");
+    }
     if api_version == "v1" && kind == "Secret" {
         diags.refuse(
             "kind",
@@ -79,7 +85,7 @@ fn is_set(value: &Value) -> bool {
 }
 
 fn quoted(text: &str) -> String {
-    redact::scrub(text).replace(char::is_control, " ").chars().take(QUOTED).collect()
+    redact::one_line(text, QUOTED)
 }
 
 impl Until {
@@ -113,7 +119,7 @@ fn lacking_field(object: &Value, field: &str) -> String {
     let (place, found) = ancestors.find_map(|place| Some((place, object.pointer(place)?))).unwrap_or(("", object));
     let instead = match found {
         Value::Object(members) if !members.is_empty() => {
-            format!("has only {}", Vec::from_iter(members.keys().cloned()).join(", "))
+            format!("has only {}", Vec::from_iter(members.keys().map(|key| key.replace('/', "~1"))).join(", "))
         }
         other => format!("is {other}"),
     };

@@ -5,6 +5,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value, json};
 use tf_provider::schema::AttributeType;
 
+use crate::kube::drift::compare::write_only_pointer;
+use crate::ownership::ANNOTATION_PREFIX;
 use crate::rancher::objects::AnyObject;
 use crate::redact::logins;
 use crate::terraform::schema::HasType;
@@ -12,14 +14,18 @@ use crate::terraform::schema::HasType;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct JsonValue(pub Value);
 
-/// Without what only records who has written it, and without the logins of addresses.
+/// Without what only records who has written it, the logins of addresses, and what came from a write-only argument.
 pub fn shown(object: AnyObject) -> Value {
     let mut json = object.json;
+    if json.pointer(&write_only_pointer()).is_some()
+        && let Some(members) = json.as_object_mut()
+    {
+        members.retain(|key, _| ["apiVersion", "kind", "metadata", "status"].contains(&key.as_str()));
+    }
     json["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
-    json.pointer_mut("/metadata/annotations")
-        .and_then(Value::as_object_mut)
-        .into_iter()
-        .for_each(|all| all.retain(|key, _| !logins::COPIES.contains(&key.as_str())));
+    json.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut).into_iter().for_each(|all| {
+        all.retain(|key, _| !logins::COPIES.contains(&key.as_str()) && !key.starts_with(ANNOTATION_PREFIX))
+    });
     logins::hide_all(&mut json, &Value::Null);
     json
 }

@@ -96,6 +96,19 @@ fn check(Declared { reference, body }: &Declared) -> Result<(), String> {
     }
 }
 
+/// Any other key would be dropped in silence. If it is a `data` that is indented too far, the live data would go with it.
+pub fn check_metadata_keys(Declared { reference, body }: &Declared) -> Result<(), String> {
+    const KEYS: &str = "name generateName namespace labels annotations finalizers ownerReferences uid resourceVersion \
+        generation creationTimestamp deletionTimestamp deletionGracePeriodSeconds managedFields selfLink clusterName";
+    let mut keys = body["metadata"].as_object().into_iter().flat_map(|metadata| metadata.keys());
+    match keys.find(|key| !KEYS.split_whitespace().any(|known| known == *key)) {
+        Some(key) => Err(format!(
+            "`metadata` of {reference} cannot have the key {key:?}; check its spelling and its indentation"
+        )),
+        None => Ok(()),
+    }
+}
+
 /// The parts of a reference go into the path of a request.
 pub fn check_reference(reference: &ObjectRef) -> Result<(), String> {
     let ObjectRef { api_version, kind, name, namespace } = reference;
@@ -233,6 +246,14 @@ mod tests {
         }
         assert!(!mean_the_same(&plain, &plain.replace("value", "other")) && !mean_the_same(&plain, MAP));
         assert_eq!(read("# nothing\n"), Ok(vec![]));
+    }
+
+    #[test]
+    fn a_stray_key_in_the_metadata_is_named() {
+        let verdict = |text: &str| check_metadata_keys(&read(text).unwrap()[0]);
+        assert_eq!(verdict(&format!("{SECRET}  uid: a\n  labels: {{a: b}}")), Ok(()));
+        assert!(verdict(&format!("{SECRET}  lables: {{a: b}}")).unwrap_err().contains("\"lables\""));
+        assert!(verdict(&format!("{SECRET}  stringData:\n    key: value")).is_err());
     }
 
     #[test]

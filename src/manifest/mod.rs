@@ -47,7 +47,7 @@ impl Resource for Manifest {
     async fn load(&mut self, diags: &mut Diagnostics) {
         self.load_files(diags).await;
         if !self.on_disk.0.is_empty() {
-            self.items(diags);
+            self.check_items(diags);
         }
     }
 

@@ -9,7 +9,7 @@ use super::objects::{self, DEFAULT_NAMESPACE, FIELD_MANAGER};
 use super::state::{Entry, Private};
 use super::{Manifest, documents};
 use crate::helm::manifest::{Declared, ObjectRef};
-use crate::kube::drift::{Comparison, Difference, Revision, ScaleTargets, Unchecked, compare};
+use crate::kube::drift::{Comparison, Difference, Edit, ScaleTargets, Unchecked, compare};
 use crate::kube::fetch::{Lookup, fetch};
 use crate::kube::pointer::is_within;
 use crate::kube::write::managers::Managers;
@@ -174,7 +174,7 @@ impl Inspector<'_> {
         {
             return Ok(Vec::new());
         }
-        let wanted = self.comparison.wanted(Revision::unchanged(declared), location, live, targets).await;
+        let wanted = self.comparison.wanted(Edit::unchanged(declared), location, live, targets).await;
         Ok(wanted.if_permitted()?.map(|wanted| self.comparison.surplus(&wanted, live)).unwrap_or_default())
     }
 

@@ -245,7 +245,14 @@ impl Manifest {
         drift_ignore::rules(diags, &self.drift_ignore);
         wait_for::prerequisites(diags, &self.wait_for);
         timeouts::budgets(diags, &self.timeouts);
-        self.items(diags);
+        self.check_items(diags);
+    }
+
+    /// Only for a configuration, since the text in a state may be one that an earlier version accepted.
+    pub fn check_items(&self, diags: &mut Diagnostics) {
+        for item in self.items(diags).unwrap_or_default() {
+            diags.valid(item.source.attribute(), super::documents::check_metadata_keys(&item.declared));
+        }
     }
 
     pub fn hold(&self) -> Hold<'_> {

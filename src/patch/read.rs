@@ -6,7 +6,7 @@ use futures::future::try_join_all;
 use tf_provider::Diagnostics;
 
 use super::record::{FIELD_MANAGER, Record};
-use super::work::{Seen, Work};
+use super::work::{PatchWork, Seen};
 use super::{Patch, write};
 use crate::helm::object_map::ObjectMap;
 use crate::kube::drift::first_fields;
@@ -21,7 +21,7 @@ pub async fn refresh(state: &Patch, provider: &ConfiguredProvider) -> Result<Pat
     let digests: &ObjectMap<_> = &items.filter_map(|item| Some((item.object, item.settings?.digest))).collect();
     let line = |entry| async move {
         let object = state.object_of(entry);
-        let work = Work::new(id, &object, None);
+        let work = PatchWork::new(id, &object, None);
         let Some(seen) = waiter.ask(object.to_string(), || work.look(waiter.api())).await? else {
             return Ok(Some(format!("{object} is missing")));
         };

@@ -150,6 +150,7 @@ impl Patch {
 }
 
 fn settings_of(declared: &Declared) -> Result<Settings, String> {
+    documents::check_metadata_keys(declared)?;
     let (object, body) = (&declared.reference, compare::normalise(declared, ""));
     let settings = Settings::of(&body);
     let is_not_a_map = |section| body["metadata"].get(section).is_some_and(|it| !it.is_object());

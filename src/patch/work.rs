@@ -94,7 +94,7 @@ struct Rival {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Write;
 
-pub struct Work<'a> {
+pub struct PatchWork<'a> {
     id: &'a str,
     object: &'a ObjectRef,
     /// `None` to put the fields back.
@@ -104,7 +104,7 @@ pub struct Work<'a> {
     written_over: BTreeSet<String>,
 }
 
-impl<'a> Work<'a> {
+impl<'a> PatchWork<'a> {
     pub fn new(id: &'a str, object: &'a ObjectRef, goal: Option<Goal<'a>>) -> Self {
         Self { id, object, goal, only_checks: false, written_over: BTreeSet::new() }
     }
@@ -236,7 +236,7 @@ impl Goal<'_> {
 }
 
 #[async_trait]
-impl Reconcile for Work<'_> {
+impl Reconcile for PatchWork<'_> {
     type Observed = Option<Seen>;
     type Step = Write;
     type End = Option<Error>;

@@ -6,7 +6,7 @@ use tf_provider::value::Value;
 use super::Patch;
 use super::record::Standing;
 use super::state::Item;
-use super::work::{Goal, Takes, Work};
+use super::work::{Goal, PatchWork, Takes};
 use crate::helm::manifest::ObjectRef;
 use crate::helm::object_map::ObjectSet;
 use crate::manifest::Entry;
@@ -26,10 +26,10 @@ pub fn waiter(provider: &ConfiguredProvider, patch: &Patch, purpose: Purpose) ->
 }
 
 /// `None` for an item without a text.
-pub fn work<'a>(patch: &'a Patch, item: &'a Item, standing: Standing, takes: Takes) -> Option<Work<'a>> {
+pub fn work<'a>(patch: &'a Patch, item: &'a Item, standing: Standing, takes: Takes) -> Option<PatchWork<'a>> {
     let takes = if is_on(&patch.adopt_existing) && takes != Takes::None { Takes::All } else { takes };
     let goal = Goal { settings: item.settings.as_ref()?, standing, version: patch.version_of(&item.entry), takes };
-    Some(Work::new(patch.owner_id.as_deref_option().unwrap_or_default(), &item.object, Some(goal)))
+    Some(PatchWork::new(patch.owner_id.as_deref_option().unwrap_or_default(), &item.object, Some(goal)))
 }
 
 fn items(planned: &Patch, config: &Patch, prior: Option<&Patch>, diags: &mut Diagnostics) -> Option<Vec<Item>> {
@@ -39,7 +39,7 @@ fn items(planned: &Patch, config: &Patch, prior: Option<&Patch>, diags: &mut Dia
     let items = items.filter(|items| items.iter().map(|item| &item.entry).eq(planned.entries()));
     if items.is_none() {
         let detail = "`yaml_wo` has other objects than it had in the plan. Nothing was changed. Plan and apply again.";
-        diags.fail(headline!("Manifest changed since the plan").on("yaml_wo"), detail);
+        diags.fail(headline!("Patch changed since the plan").on("yaml_wo"), detail);
     }
     items
 }
@@ -64,7 +64,7 @@ async fn write(waiter: &Waiter, patch: &Patch, item: &Item, standing: Standing, 
 
 async fn put_back(waiter: &Waiter, patch: &Patch, objects: &[ObjectRef]) -> Result<(), Failure> {
     for object in objects.iter().rev() {
-        Work::new(&string(&patch.owner_id), object, None).run(waiter).await?;
+        PatchWork::new(&string(&patch.owner_id), object, None).run(waiter).await?;
     }
     Ok(())
 }

@@ -59,6 +59,11 @@ pub fn command() -> io::Result<Command> {
     // So a Ctrl-C on the terminal reaches only the provider, which decides.
     #[cfg(unix)]
     command.process_group(0);
+    #[cfg(windows)]
+    {
+        const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
+        command.creation_flags(CREATE_NEW_PROCESS_GROUP);
+    }
     Ok(command)
 }
 

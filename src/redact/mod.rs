@@ -94,6 +94,22 @@ pub fn mask(text: &str, others: &[String]) -> String {
     mask_with(text, &[&of_text, &lock(&READ_BACK)])
 }
 
+/// Text from the cluster, made safe to print. Secrets are masked before the cut, which could leave half of one.
+pub fn one_line(text: &str, width: usize) -> String {
+    let is_control =
+        |letter: char| letter.is_control() || matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let plain = scrub(text).replace(is_control, " ");
+    match plain.char_indices().nth(width) {
+        Some((cut, _)) => format!("{}...", &plain[..cut]),
+        None => plain.trim_end().to_owned(),
+    }
+}
+
+/// `text` with the secrets of the present [`scope`] masked, and nothing else.
+pub fn mask_secrets_only(text: &str) -> String {
+    OF_REQUEST.try_with(|of_request| secrets::mask(text, &[&lock(of_request)])).unwrap_or_else(|_| text.to_owned())
+}
+
 fn mask_with(text: &str, more: &[&Secrets]) -> String {
     let (text, of_process) = (&logins::mask(text, secrets::MASK), lock(&OF_PROCESS));
     let with = |of_request: &Secrets| secrets::mask(text, &[more, &[&of_process, of_request]].concat());

@@ -5,7 +5,8 @@ use tf_provider::value::Value;
 
 use super::input::{Check, Text, Texts, text};
 use super::schema::{Declare, attributes, optional, required};
-use crate::kube::drift::{IgnoreRule, is_pointer};
+use crate::kube::drift::IgnoreRule;
+use crate::kube::pointer::is_pointer;
 
 const NAME: &str = "drift_ignore";
 

@@ -197,6 +197,9 @@ impl Table {
     fn clashes(&self, giver: &Entry, taker: &Entry) -> Vec<Clash> {
         let abandons = giver.policy == DeletionPolicy::Abandon;
         let mut clashes = Vec::new();
+        if giver.gives_up.is_empty() {
+            return clashes;
+        }
         for (old, new) in pairs(&giver.gives_up, &taker.creates) {
             let is_passed_on = abandons && (new.adopts || new.has_content_of(old));
             if new.is_same(old) && !is_passed_on && !(giver.is_tainted && self.has_twin(old)) {

@@ -1,4 +1,4 @@
-//! What a resource implements. `resource` turns that into answers to the CLI.
+//! What a resource implements. `lifecycle` turns that into answers to the CLI.
 
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;

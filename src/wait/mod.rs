@@ -17,6 +17,7 @@ mod waiter;
 
 pub use cluster::Facts;
 pub use failure::{Cause, Failure, NO_REPLY, Obstacle};
+pub use pace::Pace;
 pub use policy::{Budget, CLEANUP_TIME, Purpose, Scope};
 pub use probe::{Clock, NotReady, Pending, Probe, advising_on_rights};
 pub use reconcile::{Next, OUTDATED, Performed, Reconcile, Written, reconcile};

@@ -35,7 +35,7 @@ impl Progress {
 
     /// Without a terminal, this does nothing.
     pub fn open(&self) {
-        let device = File::options().append(true).open(if cfg!(windows) { "CONOUT$" } else { "/dev/tty" });
+        let device = File::options().write(true).open(if cfg!(windows) { "CONOUT$" } else { "/dev/tty" });
         *lock(&self.0) = device.ok().map(|device| Terminal { device, printed: HashSet::new() });
     }
 
@@ -52,12 +52,8 @@ impl Progress {
     }
 }
 
-/// Secrets are masked before the cut, which could leave half of one.
 fn printable(text: &str) -> String {
-    let is_control =
-        |letter: char| letter.is_control() || matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    let plain = redact::scrub(text).replace(is_control, " ");
-    plain.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(WIDTH).collect()
+    redact::one_line(text, WIDTH).split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// A program may then be reading the terminal. Only Linux shows the arguments of the CLI.

@@ -1,4 +1,4 @@
-//! One resource's time, and the gates that each of its probes passes first. The waiting itself is in `wait`.
+//! One resource's time, and the gates that each of its probes passes first. The waiting itself is in `retry`.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;

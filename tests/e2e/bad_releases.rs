@@ -169,6 +169,10 @@ fn a_change_of_restart_on_restarts_once_with_or_without_helm() {
     assert_eq!(scene.runs(), ["install web"]);
     assert_eq!(rollouts(r#"image = "other""#, 3), "3");
     assert_eq!(rollouts(r#"image = "other", service = "ClusterIP""#, 4), "4");
+
+    scene.kube().patch("/apis/apps/v1/namespaces/shop/deployments/web", json!({"spec": {"paused": true}}));
+    let paused = workload("web", r#"image = "other", service = "ClusterIP""#, "restart_on = {key = 5}");
+    scene.apply(paused).ok().says(&["Pods were not restarted"]);
 }
 
 #[test]

@@ -46,6 +46,8 @@ fn a_folder_is_installed_upgraded_undone_and_imported() {
     save_chart(&scene, "one");
     scene.apply(local("")).ok().never_says(&["Warning"]);
     save(&scene, "chart/notes.md", "Not part of the chart.");
+    scene.tf.run(&["plan", "-out=chart/plan.out"]).ok();
+    save(&scene, "chart/shown.json", &scene.tf.run(&["show", "-json", "chart/plan.out"]).ok().text);
     let (starts, uid) = (helm.starts().len(), scene.workload("web"));
     scene.tf.plan().unchanged();
     assert_eq!(helm.starts().len(), starts);

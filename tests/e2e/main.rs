@@ -28,6 +28,7 @@ mod helm_release;
 mod imports;
 mod input;
 mod interrupts;
+mod leftovers;
 mod like_kubectl;
 mod lists;
 mod local_charts;

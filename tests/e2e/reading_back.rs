@@ -87,12 +87,16 @@ fn lists_are_paged_and_slips_are_explained() {
         let metadata = json!({"name": format!("map-{number:03}"), "labels": {"set": "a"}});
         scene.kube().create("/api/v1/namespaces/shop/configmaps", json!({"metadata": metadata}));
     }
+    let annotations = json!({"rancherapps/write-only": "", "rancherapps/patch-1": "hush"});
+    let written = json!({"metadata": {"annotations": annotations}, "data": {"key": "hush"}});
+    scene.kube().patch("/api/v1/namespaces/shop/configmaps/map-000", written);
     let list = |kind: &str, body: &str| {
         reader("data", "objects", &format!("api_version = \"v1\"; kind = {kind:?}; timeout = \"6s\"; {body}"))
     };
     let last = "output \"last\" { value = data.rancherapps_objects.it.objects[119].metadata.name }\n";
     scene.apply(list("ConfigMap", r#"labels = {set = "a"}"#) + last).ok();
     assert_eq!(scene.tf.output("last"), "map-119");
+    assert!(!scene.tf.state().to_string().contains("hush"));
     scene
         .plan(list("ConfigMap", r#"labels = {set = "b"}; min_count = 1"#))
         .fails_with(&["there are 0", "increase `timeout`"]);

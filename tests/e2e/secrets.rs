@@ -56,6 +56,9 @@ fn a_marker_is_found_nowhere(version: Version, cli: Cli) {
         json!([WRITE_ONLY, SENSITIVE])
     );
     assert_eq!(scene.state(WEB)["notes"], Value::Null);
+    scene.wait_idle();
+    let app = scene.kube().get("/apis/catalog.cattle.io/v1/namespaces/shop/apps/web").unwrap();
+    assert!(app["spec"]["info"]["notes"].as_str().unwrap().contains("the password (sensitive)."), "{app}");
     assert!(scene.state(WEB)["deployment_values"].as_str().unwrap().contains(SENSITIVE));
 
     scene.tf.env("TF_VAR_write_only", format!("{WRITE_ONLY}-second"));

@@ -47,7 +47,8 @@ fn output(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8(output.stdout)?.trim().to_owned())
 }
 
-/// Links the C runtime in where the system allows it, so that the binary runs in any image.
+/// The C runtime is linked in for Windows, as it is for musl by default. Never for glibc: a static glibc still loads the
+/// machine's own modules to look up a host, and can crash with them.
 fn build(target: &str) -> Result<PathBuf> {
     let mut cargo = cargo();
     cargo.args([
@@ -60,7 +61,7 @@ fn build(target: &str) -> Result<PathBuf> {
         target,
         "--message-format=json-render-diagnostics",
     ]);
-    if !target.contains("darwin") {
+    if target.contains("windows") {
         cargo.env("RUSTFLAGS", "-C target-feature=+crt-static");
     }
     let messages = output(&mut cargo)?;

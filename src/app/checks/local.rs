@@ -27,7 +27,7 @@ impl Check<'_> {
                 format!("The chart {chart} and its values are larger than the 1 MiB that Rancher can pass to Helm.");
             if self.require_helm(&format!("\n\n{why}")).await {
                 let detail = format!(
-                    "{why} So the apply runs the Helm on its own machine. `local_helm = true` says so, and ends this warning."
+                    "{why} So the apply runs the Helm on its own machine. Set `local_helm = true` to hide this warning."
                 );
                 self.findings.warn_once(headline!("A local Helm will install chart {chart}"), detail);
             }
@@ -55,6 +55,20 @@ impl Check<'_> {
     async fn require_helm(&mut self, why: &str) -> bool {
         let provider = self.planning.provider;
         let found = local::find_helm(&provider.server, &provider.plans.helm_binary).await;
-        found.inspect_err(|error| self.findings.fault(error.headline(), format!("{error}{why}"))).is_ok()
+        let Ok(helm) = found.inspect_err(|error| self.findings.fault(error.headline(), format!("{error}{why}"))) else {
+            return false;
+        };
+        let flags = &self.inputs.wanted.flags;
+        for (argument, is_set, version) in [
+            ("skip_schema_validation", flags.skip_schema_validation, "3.16"),
+            ("take_ownership", flags.take_ownership, "3.17"),
+        ] {
+            if is_set && !helm.has_flag(&format!("--{}", argument.replace('_', "-"))) {
+                let detail =
+                    format!("With a local Helm, `{argument}` needs Helm {version} or later. Upgrade your Helm.");
+                self.findings.fault(headline!("Helm is too old").on(argument), detail);
+            }
+        }
+        true
     }
 }

@@ -5,6 +5,7 @@ use futures::future::BoxFuture;
 
 use super::engine::Role;
 use super::executor::{Finished, Task, execute};
+use super::notes;
 use super::session::CrdChartId;
 use super::wanted::Source;
 use super::{
@@ -13,7 +14,7 @@ use super::{
 };
 use crate::app::runner::RunnerKind;
 use crate::catalog::index::chart;
-use crate::helm::archive::{Archive, Packed};
+use crate::helm::archive::{Archive, Packed, is_packed};
 use crate::helm::chart::Chart;
 use crate::helm::values::KeyPaths;
 use crate::kube::prerequisites;
@@ -100,7 +101,15 @@ async fn deploy(
         |history: ReleaseHistory| async move { prepare_app(session, release, wanted, facts, &history).await }.boxed();
     let task = Task::Deploy { wanted, facts, prepare: &prepare };
     let goal = wanted.goal(role, me, session.capabilities(wanted.runner).await?);
-    let Finished { history, has_run_helm, .. } = execute(session, release, goal, task).await?;
+    let mut result = execute(session, release, goal, task).await;
+    let changed = match &mut result {
+        Ok(finished) => Some(&mut finished.history),
+        Err(failed) => failed.history.as_mut(),
+    };
+    if let Some(history) = changed {
+        notes::mask(&session.waiter, release, history).await;
+    }
+    let Finished { history, has_run_helm, .. } = result?;
     if history.is_app_only() {
         session.waiter.warn(Notice::NoSecrets(release.clone()));
     }
@@ -215,7 +224,7 @@ async fn catalog_lacks(waiter: &Waiter, wanted: &WantedRelease, chart: &Chart) -
     const OF_CATALOG: [ErrorKind; 4] =
         [ErrorKind::NotStarted, ErrorKind::NotFound, ErrorKind::Rejected, ErrorKind::ServerError];
     let fetch = || async { packed(waiter, wanted, chart).await.none_on(&OF_CATALOG) };
-    Ok(waiter.ask(format!("the archive of chart {}", chart.name), fetch).await?.is_none())
+    Ok(waiter.ask(format!("the archive of chart {}", chart.name), fetch).await?.is_none_or(|reply| !is_packed(&reply)))
 }
 
 /// Helm's errors can quote a key. If the archive cannot be read, no key is known to be the chart's.

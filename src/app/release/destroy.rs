@@ -32,6 +32,7 @@ async fn remove(
         role: if removal.policy == DeletionPolicy::Abandon { Role::Abandon } else { Role::Destroy },
         me: me.clone(),
         atomic: false,
+        gives_up_early: false,
         force_destroy: removal.force,
         take_ownership: false,
         runner: session.capabilities(removal.runner).await?,

@@ -38,8 +38,8 @@ pub fn advice(fields: &[DroppedField]) -> String {
         ),
         (
             Origin::Values,
-            "Check the spelling of the field's name in the values. If it is right, this version of Kubernetes or of the \
-             CRD does not have the field, so remove it.",
+            "Check the spelling of the field's name in the values or in `patches`. If it is right, this version of \
+             Kubernetes or of the CRD does not have the field, so remove it.",
         ),
     ];
     let fitting = advice.into_iter().filter(|(origin, _)| fields.iter().any(|field| field.origin == *origin));

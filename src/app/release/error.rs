@@ -17,8 +17,8 @@ pub enum Error {
     #[error(transparent)]
     Wait(#[from] Failure),
     #[error(
-        "{failure}\n\nHelm has not been stopped, and may still finish in the cluster. The next apply waits for it, and \
-         then brings the release to the configuration.{waiting_for}"
+        "{failure}\n\nHelm has not been stopped, and may still finish in the cluster. The next apply waits for it or \
+         stops it, and then brings the release to the configuration.{waiting_for}"
     )]
     Unfinished { failure: Failure, waiting_for: String },
     #[error(
@@ -214,6 +214,21 @@ pub enum Notice {
          it. Raise `chart_version` in that resource too, or its next apply will downgrade the CRDs."
     )]
     CrdChartUpgraded(ReleaseId, String),
+    #[error(
+        "The chart prints a secret value in the notes of {0}, and the provider could not mask it in Helm's record. \
+         Read-only members of the project can read it in Rancher. Give the token the right to update Secrets in that \
+         namespace, and change the secret."
+    )]
+    NotesShowSecret(ReleaseId),
+    #[error(
+        "{0} is paused, has a partition, or has the strategy OnDelete, so Kubernetes keeps its pods for now. To restart \
+         them, resume the rollout or delete them."
+    )]
+    PodsStay(ObjectRef),
+    #[error(
+        "A failed revision has changed {0}, and the provider could not undo that: {1}\n\nCorrect the object by hand."
+    )]
+    LeftoverStays(ObjectRef, String),
     #[error("This chart of Rancher's forces its own name or namespace, so the release is {0}.")]
     FixedNames(ReleaseId),
     #[error(
@@ -263,6 +278,9 @@ pub enum Notice {
 impl Reportable for Notice {
     fn headline(&self) -> Headline {
         match self {
+            Self::LeftoverStays(..) => headline!("Change of a failed revision stays"),
+            Self::PodsStay(_) => headline!("Pods were not restarted").on("restart_on"),
+            Self::NotesShowSecret(_) => headline!("Notes show a secret"),
             Self::FixedNames(_) => headline!("Chart forces its own names").on("name"),
             Self::Reinstalled(_) | Self::Unlocked(..) => headline!("Release repaired"),
             Self::MayBeUntracked(_) => headline!("Repair was interrupted"),

@@ -24,7 +24,7 @@ pub struct ObjectOptions {
 }
 
 /// The objects of `revision` as Helm applied them, or why they are not known.
-fn declared(release: &ReleaseId, revision: &Revision) -> Result<Vec<Declared>, Notice> {
+pub(super) fn declared(release: &ReleaseId, revision: &Revision) -> Result<Vec<Declared>, Notice> {
     let mut objects = match revision.declared() {
         Some(Ok(objects)) => objects,
         Some(Err(error)) => return Err(not_checked(release, format!("Its manifest cannot be read: {error}."))),
@@ -38,7 +38,7 @@ fn declared(release: &ReleaseId, revision: &Revision) -> Result<Vec<Declared>, N
     Ok(objects)
 }
 
-fn comparison<'a>(waiter: &'a Waiter, release: &'a ReleaseId, ignore: &'a [IgnoreRule]) -> Comparison<'a> {
+pub(super) fn comparison<'a>(waiter: &'a Waiter, release: &'a ReleaseId, ignore: &'a [IgnoreRule]) -> Comparison<'a> {
     Comparison {
         api: waiter.api(),
         field_manager: FIELD_MANAGER,

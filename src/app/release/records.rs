@@ -33,12 +33,15 @@ pub async fn fail_deployed(
 ) -> Result<(), Failure> {
     let is_over = waiter.is_interrupted() || waiter.remaining().is_zero();
     let waiter = if is_over { &waiter.for_cleanup() } else { waiter };
-    let history = ReleaseHistory::wait(waiter, release, Revisions::Current).await?;
-    if let Some(newest) = history.newest().filter(|it| it.number == revision.number && it.status() == Status::Deployed)
-    {
-        mark_failed(waiter, newest, description).await?;
-    }
-    Ok(())
+    let attempt = || async {
+        let history = ReleaseHistory::read(waiter.api(), release, Revisions::Current).await?;
+        match history.newest().filter(|it| it.number == revision.number && it.status() == Status::Deployed) {
+            // After a conflict, the waiter has the record read again.
+            Some(newest) => Ok(waiter.api().mark_failed(newest, description).await.optional().map(drop)?),
+            None => Ok(()),
+        }
+    };
+    waiter.until(WAITING_FOR, attempt).await
 }
 
 /// Oldest first, so that an interruption leaves the revision that the decision was about.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::waiting::{unless_stuck, workloads};
-use super::{Error, ReleaseHistory, ReleaseId};
+use super::{Error, Notice, ReleaseHistory, ReleaseId};
 use crate::helm::manifest::ObjectRef;
 use crate::kube::jobs::JobWatch;
 use crate::kube::wait::until_healthy;
@@ -18,7 +18,7 @@ use crate::wait::{Failure, Waiter};
 /// No chart has it, so neither Helm nor a repair takes it off again.
 const ANNOTATION: &str = "rancherapps/restart";
 
-/// The pod template of each workload that exists.
+/// The `spec` of each workload that exists.
 pub struct Templates(BTreeMap<ObjectRef, Value>);
 
 impl Templates {
@@ -30,7 +30,7 @@ impl Templates {
             all.into_iter().filter(|it| matches!(it.kind.as_str(), "Deployment" | "StatefulSet" | "DaemonSet"))
         {
             let live = waiter.ask(object.to_string(), || waiter.api().find(&object, "")).await?;
-            templates.extend(live.map(|mut live| (object, live.json["spec"]["template"].take())));
+            templates.extend(live.map(|mut live| (object, live.json["spec"].take())));
         }
         Ok(Self(templates))
     }
@@ -38,7 +38,10 @@ impl Templates {
     /// Restarts the workloads whose template is still this one, and returns them. The others have new pods already.
     pub async fn restart_unchanged(self, waiter: &Waiter, release: &ReleaseId) -> Result<Vec<ObjectRef>, Failure> {
         let Self(mut now) = Self::read(waiter, release).await?;
-        now.retain(|object, template| self.0.get(object) == Some(template));
+        now.retain(|object, spec| self.0.get(object).is_some_and(|before| before["template"] == spec["template"]));
+        for (object, _) in now.iter().filter(|(_, spec)| keeps_its_pods(spec)) {
+            waiter.warn(Notice::PodsStay(object.clone()));
+        }
         let patch = json!({"spec": {"template": {"metadata": {"annotations": {ANNOTATION: fresh_id()}}}}});
         for object in now.keys() {
             let write = || async {
@@ -49,6 +52,14 @@ impl Templates {
         }
         Ok(now.into_keys().collect())
     }
+}
+
+/// Whether Kubernetes leaves it to the user when a new template takes effect.
+fn keeps_its_pods(spec: &Value) -> bool {
+    let strategy = &spec["updateStrategy"];
+    spec["paused"] == true
+        || strategy["type"] == "OnDelete"
+        || strategy["rollingUpdate"]["partition"].as_u64() > Some(0)
 }
 
 pub async fn until_restarted(

@@ -103,6 +103,7 @@ impl WantedRelease {
             role,
             me: me.clone(),
             atomic: self.atomic,
+            gives_up_early: self.fail_after.is_some(),
             force_destroy: self.force_destroy,
             take_ownership: self.flags.take_ownership,
             runner,

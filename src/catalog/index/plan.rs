@@ -9,6 +9,7 @@ use super::chart::{self, Query};
 use super::download::{Fault, Indexing};
 use super::error::CatalogError;
 use super::repository;
+use crate::helm::archive::is_packed;
 use crate::helm::chart::Chart;
 use crate::helm::index::near_names;
 use crate::rancher::repo::{BUILT_IN_CATALOGS, ClusterRepo, IndexView};
@@ -17,7 +18,6 @@ use crate::rancher::{ErrorKind, Optional};
 use crate::wait::{Failure, Pending, Probe, Server, Waiter};
 
 const PLANNING_TIME: Duration = Duration::from_secs(2);
-const GZIP_SIGNATURE: [u8; 2] = [0x1f, 0x8b];
 
 /// The chart that a query selects at present.
 pub struct Selected {
@@ -64,7 +64,7 @@ pub async fn select(waiter: &Waiter, query: &Query) -> Result<Selected, Failure>
 pub async fn download(waiter: &Waiter, selected: &Selected) -> Probe<Result<Vec<u8>, Failure>> {
     let Selected { repo, chart, .. } = selected;
     let message = match waiter.api().chart_archive(&repo.metadata.name, &chart.name, &chart.version).await {
-        Ok(bytes) if bytes.starts_with(&GZIP_SIGNATURE) => return Ok(Ok(bytes)),
+        Ok(bytes) if is_packed(&bytes) => return Ok(Ok(bytes)),
         // Rancher passes an error page on as it is. This is what it says when it has to unpack one itself.
         Ok(_) => "gzip: invalid header".to_owned(),
         Err(error) if error.is_from_repository() => error.message,

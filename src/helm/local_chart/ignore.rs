@@ -4,7 +4,14 @@ use glob::{MatchOptions, Pattern};
 
 /// Helm's own default, and what must never get into a release from a chart that lies beside a configuration.
 const ALWAYS: &str = "templates/.?*\n.git\n.DS_Store\n.terraform/\n.terraform.*\n*.tfstate\n*.tfstate.*\n*.tfvars\n\
-    *.tfvars.json\n*tfplan\n/*.tf\n/*.tofu\n/.env\n/.envrc";
+    *.tfvars.json\n*tfplan\n/*.tf\n/*.tf.json\n/*.tofu\n/*.tofu.json\n/crash*.log\n/.env\n/.env.*\n/.envrc";
+
+/// Whether it is a saved plan, or a plan or a state as JSON. These can have any name, and hold secrets in plain text.
+pub fn is_made_by_terraform(content: &[u8]) -> bool {
+    let start = String::from_utf8_lossy(&content[..content.len().min(200)]);
+    (start.starts_with("PK") && start.contains("tfplan"))
+        || (start.starts_with('{') && start.contains("\"terraform_version\""))
+}
 
 #[derive(Debug, thiserror::Error)]
 #[error("Helm does not accept the line {0:?} of its `.helmignore`; correct it, and do not use `**`")]

@@ -17,9 +17,15 @@ use super::chart::Chart;
 pub enum Fault {
     #[error(
         "{0}. A relative path starts at the folder in which Terraform runs, so write \"${{path.module}}/NAME\" in a \
-         module"
+         module. For a path with `~`, use `pathexpand`"
     )]
     Unreadable(#[from] io::Error),
+    #[error("{0}. If that is a link, correct it, or name it in `.helmignore`")]
+    UnreadableInside(#[from] walkdir::Error),
+    #[error(
+        "its `.helmignore` leaves out Chart.yaml. For Helm, a line with `!` leaves out every other file, so remove that"
+    )]
+    DescriptionIgnored,
     #[error("it is an address. For a chart in a repository, use a `rancherapps_catalog` and `repo_name`")]
     Address,
     #[error("the folder has no Chart.yaml. Name the folder that holds that file, or an archive from `helm package`")]
@@ -107,12 +113,15 @@ fn files_in(folder: &Path) -> Result<Files, Fault> {
         !rules.ignore(&name(entry), if entry.file_type().is_dir() { Entry::Folder } else { Entry::File })
     };
     for entry in WalkDir::new(folder).min_depth(1).follow_links(true).into_iter().filter_entry(is_wanted) {
-        let entry = entry.map_err(io::Error::from)?;
+        let entry = entry?;
         if !entry.file_type().is_dir() {
-            files.insert(name(&entry), read_file(entry.path(), &mut room)?);
+            let content = read_file(entry.path(), &mut room)?;
+            if !ignore::is_made_by_terraform(&content) {
+                files.insert(name(&entry), content);
+            }
         }
     }
-    Ok(files)
+    if files.contains_key("Chart.yaml") { Ok(files) } else { Err(Fault::DescriptionIgnored) }
 }
 
 /// Leaves out what differs between two clones: times, modes, line ends, and how a subchart was packed.

@@ -1,6 +1,6 @@
 //! Says which objects are not ready, and the root cause below each.
 //!
-//! `collect` reads a [`causes::Snapshot`] from the cluster, `causes` explains it, and this file prints the result.
+//! `collect` reads a [`causes::PodSnapshot`] from the cluster, `causes` explains it, and this file prints the result.
 //! During a long wait, `monitor` watches the cluster and keeps `evidence` of what may be deleted before the end.
 
 mod causes;
@@ -18,6 +18,7 @@ pub use monitor::Monitor;
 pub use stuck::{Rollout, StuckPods};
 
 use crate::helm::manifest::ObjectRef;
+use crate::redact::one_line;
 
 /// Objects are shown with their causes while the text stays within this many lines. The rest are only named.
 const MAX_LINES: usize = 24;
@@ -145,14 +146,5 @@ impl fmt::Display for Cause {
             out.write_str(": ")?;
         }
         out.write_str(&one_line(&self.message, MESSAGE_WIDTH))
-    }
-}
-
-/// Text from the cluster, made safe to print. Secrets are masked before the cut, which could leave half of one.
-fn one_line(text: &str, width: usize) -> String {
-    let plain = crate::redact::scrub(text).replace(char::is_control, " ");
-    match plain.char_indices().nth(width) {
-        Some((cut, _)) => format!("{}...", &plain[..cut]),
-        None => plain.trim_end().to_owned(),
     }
 }

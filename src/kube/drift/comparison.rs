@@ -20,12 +20,6 @@ impl IgnoreRule {
     }
 }
 
-/// Whether `text` is a JSON pointer to something inside an object.
-pub fn is_pointer(text: &str) -> bool {
-    let escapes_are_valid = text.split('~').skip(1).all(|rest| rest.starts_with(['0', '1']));
-    text.starts_with('/') && !text.ends_with('/') && escapes_are_valid
-}
-
 #[derive(Clone, Copy)]
 pub struct Comparison<'a> {
     pub api: ClusterApi<'a>,

@@ -10,11 +10,11 @@ mod wanted;
 
 use std::fmt;
 
-pub use comparison::{Comparison, IgnoreRule, is_pointer};
+pub use comparison::{Comparison, IgnoreRule};
 use futures::future::join_all;
 pub use repair::{Refused, Repair};
 use serde_json::Value;
-pub use wanted::{Rehearsal, Revision, ScaleTargets, WantedObject};
+pub use wanted::{Edit, Rehearsal, ScaleTargets, WantedObject};
 
 use super::fetch::{Lookup, fetch};
 use crate::helm::manifest::{Declared, ObjectRef};
@@ -151,7 +151,7 @@ impl Comparison<'_> {
         if let Some(release) = other_release(&declared.body, &live) {
             return Ok(DriftVerdict::Unchecked(format!("it now belongs to the Helm release {release}")));
         }
-        let wanted = self.wanted(Revision::unchanged(declared), location, &live, targets).await?;
+        let wanted = self.wanted(Edit::unchanged(declared), location, &live, targets).await?;
         let fields = self.drift(&wanted, location, &live).await?.fields;
         if fields.is_empty() {
             return Ok(DriftVerdict::InSync);
@@ -215,6 +215,7 @@ mod tests {
         };
         assert!(rule("Secret", None).matches(&secret()) && rule("secret", Some("db")).matches(&secret()));
         assert!(!rule("Secret", Some("tls")).matches(&secret()) && !rule("ConfigMap", None).matches(&secret()));
+        use crate::kube::pointer::is_pointer;
         assert!(is_pointer("/metadata/labels/a.io~1b"));
         assert!(!["spec.replicas", "", "/", "/spec/", "/a~b"].into_iter().any(is_pointer));
     }

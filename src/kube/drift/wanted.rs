@@ -21,12 +21,12 @@ pub struct ScaleTargets(PerKey<String, OnceCell<Vec<ObjectRef>>>);
 
 /// An object's text, and the one before it if the object is being changed.
 #[derive(Clone, Copy)]
-pub struct Revision<'a> {
+pub struct Edit<'a> {
     pub now: &'a Declared,
     pub before: Option<&'a Outline>,
 }
 
-impl<'a> Revision<'a> {
+impl<'a> Edit<'a> {
     pub fn unchanged(now: &'a Declared) -> Self {
         Self { now, before: None }
     }
@@ -64,7 +64,7 @@ impl<'a> Comparison<'a> {
     /// Ignored fields keep their live values, unless the text itself gives them a new one.
     pub async fn wanted(
         self,
-        Revision { now, before }: Revision<'_>,
+        Edit { now, before }: Edit<'_>,
         location: &ObjectPath,
         live: &AnyObject,
         targets: &ScaleTargets,

@@ -87,7 +87,8 @@ impl StoredRelease<'_> {
 pub fn left_behind(mut kept: Vec<Kept>, namespace: &str, installed: Option<&Revision>) -> Vec<Kept> {
     if !kept.is_empty() {
         let objects = installed.map(Revision::readable_objects).into_iter().flatten();
-        let present: Vec<_> = objects.map(|object| object.reference.or_in(namespace)).collect();
+        let hooks = installed.into_iter().flat_map(super::upgrade::hook_claims);
+        let present: Vec<_> = objects.map(|it| it.reference).chain(hooks).map(|it| it.or_in(namespace)).collect();
         kept.retain(|kept| !kept.made_by.as_ref().unwrap_or(&kept.object).is_among(&present));
     }
     kept

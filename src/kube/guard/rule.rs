@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use crate::helm::manifest::{ObjectRef, is_built_in};
+use crate::helm::manifest::ObjectRef;
 use crate::ownership::Holders;
 use crate::rancher::objects::AnyObject;
 
@@ -147,17 +147,13 @@ pub fn is_claim(object: &ObjectRef) -> bool {
     object.is("", "PersistentVolumeClaim")
 }
 
-pub fn is_custom(object: &ObjectRef) -> bool {
-    !is_built_in(&object.api_version)
-}
-
 /// Whether objects of this kind can be data, or can have claims, without anything else being known of them.
 pub fn may_hold_data(object: &ObjectRef) -> bool {
     is_claim(object)
         || object.is("", "PersistentVolume")
         || object.is("apps", "StatefulSet")
         || object.contains_others()
-        || is_custom(object)
+        || object.is_custom()
 }
 
 pub fn is_bound(claim: &AnyObject) -> bool {
@@ -194,7 +190,7 @@ fn data(object: &ObjectRef, found: &Contents<'_>) -> Option<KeepReason> {
     if object.is("", "Secret") {
         return used_with_claim(&object.name, found.storage?);
     }
-    if is_custom(object) {
+    if object.is_custom() {
         let Seen::Yes(claims) = &found.storage?.bound else { return Some(KeepReason::Unseen("the claims")) };
         let owned = claims.iter().find(|claim| claim.owners.iter().any(|owner| owner.is_same_as(object)))?;
         return Some(KeepReason::OwnsClaim(owned.name.clone()));

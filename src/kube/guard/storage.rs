@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::rule::{BoundClaim, ClaimName, Seen, Storage, Usage, is_bound, is_custom};
+use super::rule::{BoundClaim, ClaimName, Seen, Storage, Usage, is_bound};
 use crate::helm::manifest::ObjectRef;
 use crate::kube::pod_spec::secrets_used_by;
 use crate::rancher::objects::{AnyObject, Collection};
@@ -15,7 +15,7 @@ const LONGEST_CHAIN_OF_OWNERS: usize = 8;
 /// The result of a read of `kind`. Only the API of a custom kind can be down for good while the cluster answers.
 pub fn seen<T>(kind: &ObjectRef, read: Result<T, ApiError>) -> Result<Seen<T>, ApiError> {
     let blind = [ErrorKind::Forbidden, ErrorKind::Rejected, ErrorKind::ServerError];
-    Ok(read.none_on(if is_custom(kind) { &blind } else { &blind[..2] })?.map_or(Seen::No, Seen::Yes))
+    Ok(read.none_on(if kind.is_custom() { &blind } else { &blind[..2] })?.map_or(Seen::No, Seen::Yes))
 }
 
 pub fn owners(object: &AnyObject) -> impl Iterator<Item = ObjectRef> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use futures::future::try_join_all;
 
 use super::occupants::{self, Leaving};
-use super::rule::{self, Contents, KeepReason, Seen, Storage, guard, is_claim, is_custom};
+use super::rule::{self, Contents, KeepReason, Seen, Storage, guard, is_claim};
 use super::storage::{self, Depth, seen, usage};
 use super::{DeletionPolicy, Kept, stateful_sets};
 use crate::helm::manifest::{Declared, ObjectRef};
@@ -69,7 +69,7 @@ impl Deletion<'_> {
     fn candidates(&self) -> Vec<&ObjectRef> {
         let may_mount = |Declared { reference, body }: &Declared| match WORKLOADS.contains(&reference.kind.as_str()) {
             true => body["spec"].is_null() || !usage(body).claims.is_empty(),
-            false => is_claim(reference) || is_custom(reference),
+            false => is_claim(reference) || reference.is_custom(),
         };
         let mounts: ObjectMap<_> = self.own.iter().map(|own| (own.reference.clone(), may_mount(own))).collect();
         let any_may_mount = self.own.iter().any(may_mount);
@@ -124,9 +124,9 @@ impl Deletion<'_> {
         candidates: &'o [ObjectRef],
     ) -> Result<BTreeMap<&'o str, Claims>, ApiError> {
         let mut depths = BTreeMap::new();
-        for object in candidates.iter().filter(|it| is_custom(it) || it.kind == "Secret" || it.kind == "StatefulSet") {
+        for object in candidates.iter().filter(|it| it.is_custom() || it.kind == "Secret" || it.kind == "StatefulSet") {
             let depth = depths.entry(object.namespace.as_str()).or_insert(Depth { owners: false, pods: false });
-            depth.owners |= is_custom(object);
+            depth.owners |= object.is_custom();
             depth.pods |= object.is("", "Secret");
         }
         let mut all = BTreeMap::new();
@@ -181,7 +181,7 @@ impl Deletion<'_> {
 
 /// `None` if it is gone or going. The rule for a Secret or a custom resource does not need the object itself.
 async fn read(api: ClusterApi<'_>, object: &ObjectRef) -> Result<Seen<Option<AnyObject>>, ApiError> {
-    if object.is("", "Secret") || is_custom(object) {
+    if object.is("", "Secret") || object.is_custom() {
         return Ok(Seen::No);
     }
     let found = api.find(object, "").await;

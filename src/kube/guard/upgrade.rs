@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::messages::CannotKeep;
-use super::rule::{DeletionPolicy, Kept};
+use super::rule::{DeletionPolicy, Kept, is_claim};
 use super::survey::Deletion;
 use crate::helm::manifest::{Declared, ObjectRef, RESOURCE_POLICY};
 use crate::rancher::releases::Revision;
@@ -31,6 +31,7 @@ pub async fn protect_from_upgrade(
     policy: DeletionPolicy,
 ) -> Result<UpgradeProtection, Failure> {
     let mut own: Vec<_> = revisions.iter().flat_map(Revision::readable_objects).collect();
+    own.extend(revisions.iter().flat_map(hook_claims).map(Declared::named));
     own.sort_by(|one, other| one.reference.cmp(&other.reference));
     own.dedup_by(|one, other| one.reference == other.reference);
     let objects: Vec<_> = own.iter().map(|own| own.reference.clone()).collect();
@@ -46,6 +47,13 @@ pub async fn protect_from_upgrade(
     let has_edited = policy != DeletionPolicy::Delete && survey.release_claims(waiter).await?;
     survey.kept.retain(|kept| kept.reason.holds_under(policy));
     Ok(UpgradeProtection { kept: survey.kept, has_edited })
+}
+
+/// The claims that Helm deletes and creates again in an upgrade or a rollback.
+pub(super) fn hook_claims(revision: &Revision) -> Vec<ObjectRef> {
+    let mut hooks = revision.hook_objects(&["pre-upgrade", "post-upgrade", "pre-rollback", "post-rollback"]);
+    hooks.retain(is_claim);
+    hooks
 }
 
 async fn mark_live(waiter: &Waiter, object: &ObjectRef, is_kept: bool) -> Result<(), Failure> {

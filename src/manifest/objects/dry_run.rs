@@ -8,7 +8,7 @@ use futures::future::try_join_all;
 use super::seen::{PROVES_NOTHING, runs_again};
 use super::{Error, ManifestObject, Provided, TextChange, subject};
 use crate::helm::manifest::ObjectRef;
-use crate::kube::drift::{Comparison, Revision, ScaleTargets, compare, first_fields};
+use crate::kube::drift::{Comparison, Edit, ScaleTargets, compare, first_fields};
 use crate::kube::fetch::{Lookup, fetch};
 use crate::kube::unknown_kind::UnknownKind;
 use crate::kube::write::ObjectWrite;
@@ -85,8 +85,7 @@ impl DryRun<'_> {
             (_, Decision::Refuse(owner)) if !self.provided.includes(comparison.api, &live).await? => Some(owner),
             _ => return Ok(None),
         };
-        let wanted =
-            comparison.wanted(Revision { now, before: member.change.before() }, &location, &live, targets).await?;
+        let wanted = comparison.wanted(Edit { now, before: member.change.before() }, &location, &live, targets).await?;
         let rehearsal = comparison.rehearse(&wanted, &location, &live).await?;
         let Some(other_owner) = other_owner else {
             if runs_again(&live, &standing.holders, self.holder, &rehearsal.fields) {

@@ -2,7 +2,7 @@
 
 use super::context::Context;
 use super::{ManifestObject, TextChange};
-use crate::kube::drift::{Rehearsal, Revision, WantedObject, compare};
+use crate::kube::drift::{Edit, Rehearsal, WantedObject, compare};
 use crate::kube::health::has_ended;
 use crate::kube::pointer::is_within;
 use crate::ownership::{Claim, Holders, Live, Relation};
@@ -63,9 +63,8 @@ impl Seen {
             return Ok(());
         }
         let (Self { location, live, holders, .. }, before) = (&*self, member.change.before());
-        let wanted = comparison
-            .wanted(Revision { now: member.declared, before }, location, live, &context.scale_targets)
-            .await?;
+        let wanted =
+            comparison.wanted(Edit { now: member.declared, before }, location, live, &context.scale_targets).await?;
         let literally = || Rehearsal { fields: compare::literal_differences(&wanted.body, &live.json), refusal: None };
         let Rehearsal { mut fields, refusal } = if is_unchanged {
             comparison.drift(&wanted, location, live).await?

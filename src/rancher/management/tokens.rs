@@ -28,11 +28,7 @@ impl Client {
 
     /// The user's own.
     pub async fn tokens(&self) -> Result<Vec<Token>, ApiError> {
-        #[derive(Deserialize)]
-        struct Collection {
-            data: Vec<Token>,
-        }
-        Ok(self.get(&["v3", "tokens"]).json::<Collection>().await?.data)
+        Ok(self.get(&["v3", "tokens"]).json::<super::Collection<Token>>().await?.data)
     }
 
     pub async fn revoke_token(&self, name: &str) -> Result<(), ApiError> {

@@ -77,8 +77,8 @@ impl RecordCopy {
         self.0.metadata.uid == revision.metadata.uid
     }
 
-    pub fn revision(self) -> Result<Revision, ApiError> {
-        revision(self.0)
+    pub fn revision(&self) -> Result<Revision, ApiError> {
+        revision(self.0.clone())
     }
 }
 
@@ -281,6 +281,15 @@ impl<'a> ClusterApi<'a> {
         let change = |record: &mut Map<String, Value>| {
             if let Some(Value::String(manifest)) = record.get_mut("manifest") {
                 *manifest = rewrite(manifest);
+            }
+        };
+        self.amend(revision, revision.status(), change).await
+    }
+
+    pub async fn replace_notes(self, revision: &Revision, notes: &str) -> Result<(), ApiError> {
+        let change = |record: &mut Map<String, Value>| {
+            if let Some(Value::Object(info)) = record.get_mut("info") {
+                info.insert("notes".to_owned(), notes.into());
             }
         };
         self.amend(revision, revision.status(), change).await

@@ -24,6 +24,8 @@ pub struct Goal {
     pub role: Role,
     pub me: Claim,
     pub atomic: bool,
+    /// `fail_after` is set, which holds only for a Helm that this run has started.
+    pub gives_up_early: bool,
     pub force_destroy: bool,
     /// Helm may take over objects that were there before the release.
     pub take_ownership: bool,

@@ -92,7 +92,7 @@ impl Case<'_> {
         if let Some(operation) = self.observed.operation {
             let is_outdated = operation.is_own_wait
                 && self.goal.role != Role::Abandon
-                && self.installed().is_some_and(|found| found.content == Match::Differs);
+                && self.installed().is_some_and(|found| found.content == Match::Differs || self.goal.gives_up_early);
             let may_cancel = (operation.progress == PodProgress::Stuck || is_outdated)
                 && operation.author != Author::Other
                 && !self.journal.cannot_cancel

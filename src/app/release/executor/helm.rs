@@ -2,13 +2,16 @@
 
 use super::{Execution, Task};
 use crate::app::release::engine::{Ending, Helm, HelmRun, Hooks, Phase, Role};
-use crate::app::release::history::ROLLBACK_NOT_READY;
+use crate::app::release::history::{NOT_READY, ROLLBACK_NOT_READY};
+use crate::app::release::hook_claims;
+use crate::app::release::leftovers::Leftovers;
 use crate::app::release::observe::ReleaseSnapshot;
 use crate::app::release::operation::{self, HelmRequest};
 use crate::app::release::timeout::{self, Share};
 use crate::app::release::waiting::unless_stuck;
 use crate::app::release::{Error, Notice, ReleaseHistory, ReleaseId, advice, crds, fields, marks, records};
 use crate::app::runner::{Capabilities, POD_LIMIT, RunnerKind};
+use crate::helm::archive::is_packed;
 use crate::helm::chart::Chart;
 use crate::helm::log::MissingPrerequisite;
 use crate::helm::values::Values;
@@ -110,6 +113,15 @@ impl Execution<'_, '_> {
             }
             _ => None,
         };
+        let ignore = match self.task {
+            Task::Deploy { wanted, .. } => wanted.objects.drift_ignore.as_slice(),
+            Task::Remove(_) => &[],
+        };
+        if let (Verb::Upgrade { content }, RunnerKind::Pod) = (&verb, self.data.runner) {
+            hook_claims::refuse(waiter, &history, content, &self.data.kept).await?;
+        }
+        let purged = self.data.purged.as_ref().and_then(|copy| copy.revision().ok());
+        let leftovers = Leftovers::of(&self.session.waiter, release, ignore, &history, purged.as_ref());
         let request = HelmRequest {
             waiter,
             runner: self.session.runner(self.data.runner),
@@ -123,13 +135,19 @@ impl Execution<'_, '_> {
             holder: self.goal.me.id(),
         };
         let mut after = None;
-        let ending = match request.perform(&mut self.data.requests).await? {
+        let ending = match leftovers.beside(Box::pin(request.perform(&mut self.data.requests))).await? {
             operation::Outcome::Outdated => return Ok(None),
             operation::Outcome::Succeeded { history, process } => {
-                if let Some(restored) = history.newest().filter(|_| awaits_workloads) {
-                    let ready = until_workloads_are_ready(waiter, release, restored);
+                let deployed = history.newest().filter(|_| !is_uninstall);
+                let has_corrected = match deployed {
+                    Some(deployed) => leftovers.remove(deployed).await?,
+                    None => false,
+                };
+                if let Some(restored) = deployed.filter(|_| awaits_workloads || (has_corrected && flags.wait)) {
+                    let ready = leftovers.beside_wait(until_workloads_are_ready(waiter, release, restored));
                     if let Err(error) = unless_stuck(waiter, release, fail_after, ready).await {
-                        records::fail_deployed(waiter, release, restored, ROLLBACK_NOT_READY).await?;
+                        let why = if awaits_workloads { ROLLBACK_NOT_READY } else { NOT_READY };
+                        records::fail_deployed(waiter, release, restored, why).await?;
                         return Err(error);
                     }
                 }
@@ -185,7 +203,9 @@ impl Execution<'_, '_> {
         }
         let (repo, Chart { name, version, .. }) = (good.repo().unwrap_or(&wanted.query.repo), &good.chart);
         let error = match waiter.api().chart_archive(repo, name, version).await {
-            Ok(archive) if archive.len() + good.values.as_ref().map_or(0, Values::size) <= POD_LIMIT => {
+            Ok(archive)
+                if is_packed(&archive) && archive.len() + good.values.as_ref().map_or(0, Values::size) <= POD_LIMIT =>
+            {
                 return Ok(false);
             }
             other => other.err(),

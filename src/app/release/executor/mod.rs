@@ -4,10 +4,10 @@
 
 mod clean_up;
 mod helm;
+mod helm_test;
 mod objects;
 mod overtaken;
 mod steps;
-mod testing;
 
 use std::time::Duration;
 

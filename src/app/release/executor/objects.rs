@@ -18,7 +18,19 @@ use crate::rancher::releases::Revision;
 use crate::wait::{Failure, Written};
 
 impl Execution<'_, '_> {
+    /// A revision whose tests can no longer follow is marked failed. Otherwise no later apply would run them.
     pub(super) async fn work_on_objects(&mut self, step: ObjectStep, seen: ReleaseSnapshot) -> Result<(), Error> {
+        let runs_tests = matches!(self.task, Task::Deploy { wanted, .. } if wanted.objects.run_tests);
+        let is_own = !self.data.requests.markers.is_empty() && !seen.history.is_app_only();
+        let untested = seen.history.newest().filter(|it| runs_tests && is_own && it.has_untried_tests()).cloned();
+        let result = self.take_object_step(step, seen).await;
+        if let Some(untested) = untested.filter(|_| result.is_err()) {
+            records::fail_deployed(&self.session.waiter, self.release, &untested, NOT_READY).await?;
+        }
+        result
+    }
+
+    async fn take_object_step(&mut self, step: ObjectStep, seen: ReleaseSnapshot) -> Result<(), Error> {
         let (session, release, history) = (self.session, self.release, &seen.history);
         let (Task::Deploy { wanted, facts, .. }, Some(newest)) = (self.task, history.newest()) else {
             return Err(Error::Internal);
@@ -58,7 +70,6 @@ impl Execution<'_, '_> {
                 let has_failed_own = result.is_err() && !self.data.requests.markers.is_empty();
                 let is_stuck =
                     matches!(&result, Err(Error::Unhealthy(why)) if matches!(**why, Unhealthy::Stuck { .. }));
-                // Otherwise no later apply would run the tests.
                 let owes_tests = wanted.objects.run_tests && newest.has_untried_tests();
                 if has_failed_own && (is_stuck || owes_tests) && !history.is_app_only() {
                     records::fail_deployed(&session.waiter, release, newest, NOT_READY).await?;

@@ -10,21 +10,24 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use backoff::ExponentialBackoffBuilder;
-use backoff::backoff::Backoff;
 use bytes::Bytes;
 use futures::{StreamExt, stream};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Frame, Incoming};
+use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper::{Request, Response, StatusCode};
+use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
+use serde_json::json;
 use tokio::net::TcpListener;
 use uuid::Uuid;
 
+use crate::helm::manifest::ObjectRef;
+use crate::kube::guard::KEPT_BY_PROVIDER;
 use crate::rancher::forward::Chunks;
-use crate::rancher::{Client, ErrorKind};
+use crate::rancher::{ApiError, Client, ErrorKind, Optional};
+use crate::wait::Pace;
 
 /// A write without a reply may still be on its way. Helm's writes of its record are not conditional, so one that arrives
 /// after the next would undo that.
@@ -70,6 +73,35 @@ impl Gateway {
         self.unsettled.load(Ordering::Relaxed) > 0
     }
 
+    /// Helm deletes a hook without looking at its resource policy, even if it is a claim that the provider keeps.
+    async fn pass_on(&self, request: &Request<Bytes>, target: &str) -> Result<Response<Chunks>, ApiError> {
+        let (api, path) = (self.client.cluster(&self.cluster), target.split('?').next().unwrap_or(target));
+        if let ["", "api", "v1", "namespaces", namespace, "persistentvolumeclaims", name] =
+            Vec::from_iter(path.split('/'))[..]
+            && request.method() == Method::DELETE
+        {
+            let claim = ObjectRef {
+                api_version: "v1".to_owned(),
+                kind: "PersistentVolumeClaim".to_owned(),
+                namespace: namespace.to_owned(),
+                name: name.to_owned(),
+            };
+            let live = api.find(&claim, "").await.none_on(&[ErrorKind::Forbidden])?.flatten();
+            if live.is_some_and(|live| live.metadata.annotations.contains_key(KEPT_BY_PROVIDER)) {
+                let message = format!(
+                    "{claim} has data, so the provider does not let Helm delete it. Take the annotation `helm.sh/hook` off \
+                     the claim in the chart, or set `deletion_policy = \"delete\"`"
+                );
+                let status =
+                    json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": 403, "message": message});
+                let mut reply = refusal(StatusCode::FORBIDDEN, status.to_string());
+                reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+                return Ok(reply);
+            }
+        }
+        api.forward(request, target).await
+    }
+
     async fn answer(&self, request: Request<Incoming>) -> Result<Response<Chunks>, hyper::Error> {
         let whole = request.uri().to_string();
         let Some(target) = whole.strip_prefix(&self.key).filter(|rest| rest.starts_with('/')) else {
@@ -77,15 +109,10 @@ impl Gateway {
         };
         let (head, body) = request.into_parts();
         let request = Request::from_parts(head, body.collect().await?.to_bytes());
-        let mut pace = ExponentialBackoffBuilder::new();
-        let mut pace = pace
-            .with_initial_interval(Duration::from_millis(100))
-            .with_max_interval(TIME_TO_ARRIVE)
-            .with_max_elapsed_time(None)
-            .build();
+        let mut pace = Pace::default();
         let (mut has_failed, mut may_have_acted) = (false, false);
         loop {
-            let error = match self.client.cluster(&self.cluster).forward(&request, target).await {
+            let error = match self.pass_on(&request, target).await {
                 Ok(reply) => {
                     // After a write that may have acted, a refusal may be only because it did.
                     let is_settled = has_failed && (reply.status().is_success() || !may_have_acted);
@@ -100,7 +127,7 @@ impl Gateway {
             self.unsettled.fetch_add(usize::from(!std::mem::replace(&mut has_failed, true)), Ordering::Relaxed);
             let is_unclear = !request.method().is_safe() && error.may_have_acted();
             may_have_acted |= is_unclear;
-            tokio::time::sleep(pace.next_backoff().filter(|_| !is_unclear).unwrap_or(TIME_TO_ARRIVE)).await;
+            tokio::time::sleep(if is_unclear { TIME_TO_ARRIVE } else { pace.next(TIME_TO_ARRIVE) }).await;
         }
     }
 }

@@ -18,8 +18,18 @@ use crate::rancher::ClusterApi;
 use crate::rancher::action::{Action, Verb};
 
 /// What the provider needs of its environment to reach the server.
-const NETWORK: [&str; 8] =
-    ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "NO_PROXY", "no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR"];
+const NETWORK: [&str; 10] = [
+    "ALL_PROXY",
+    "all_proxy",
+    "HTTPS_PROXY",
+    "https_proxy",
+    "HTTP_PROXY",
+    "http_proxy",
+    "NO_PROXY",
+    "no_proxy",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+];
 /// A signal ends a rollback at once and leaves it pending. It does not wait for pods, so it is soon over by itself.
 pub const TIME_TO_ROLL_BACK: Duration = Duration::from_secs(20);
 /// Helm 4 takes only a plugin as its post-renderer. It splits `command` at spaces before it expands the variable.

@@ -37,6 +37,7 @@ fn the_store_keeps_its_password_and_helm_deletes_its_bound_claim() {
 fn a_helm_op_lists_its_claim_with_the_clusters_that_have_it() {
     let sandbox = Sandbox::start(Version::V2_15);
     sandbox.start_fleet();
+    sandbox.bind_all_claims();
     let helm_ops = "/apis/fleet.cattle.io/v1alpha1/namespaces/fleet-default/helmops";
     let helm = json!({"repo": sandbox.repo("stable").url(), "chart": "store", "version": "1.0.0"});
     let helm_op = json!({
@@ -45,7 +46,7 @@ fn a_helm_op_lists_its_claim_with_the_clusters_that_have_it() {
     });
     sandbox.kube().create(helm_ops, helm_op);
     let resources = || sandbox.kube().get(&format!("{helm_ops}/db")).unwrap()["status"]["resources"].take();
-    sandbox.wait_until("the list", || resources().is_array());
+    sandbox.wait_until("the claim to be ready", || resources()[1]["state"] == "Ready");
     let claim = json!({
         "apiVersion": "v1", "id": "shop/db-data", "kind": "PersistentVolumeClaim", "name": "db-data",
         "namespace": "shop", "perClusterState": {"ready": ["fleet-default/staging-prov"]}, "state": "Ready",

@@ -119,6 +119,7 @@ impl Case {
             role,
             me,
             atomic: false,
+            gives_up_early: false,
             force_destroy: false,
             take_ownership: false,
             runner: Capabilities { upgrades_uninstalled: true, uninstalls_through_app: true },
