@@ -63,12 +63,16 @@ pub fn text(secret: &str) {
 
 /// Registers every string and number inside `value`.
 pub fn value(value: &Value) {
+    texts_in(value).iter().for_each(|secret| text(secret));
+}
+
+fn texts_in(value: &Value) -> Vec<String> {
     match value {
-        Value::String(secret) => text(secret),
-        Value::Number(number) => text(&number.to_string()),
-        Value::Array(items) => items.iter().for_each(self::value),
-        Value::Object(members) => members.values().for_each(self::value),
-        Value::Bool(_) | Value::Null => {}
+        Value::String(text) => vec![text.clone()],
+        Value::Number(number) => vec![number.to_string()],
+        Value::Array(items) => items.iter().flat_map(texts_in).collect(),
+        Value::Object(members) => members.values().flat_map(texts_in).collect(),
+        Value::Bool(_) | Value::Null => Vec::new(),
     }
 }
 
@@ -105,9 +109,11 @@ pub fn one_line(text: &str, width: usize) -> String {
     }
 }
 
-/// `text` with the secrets of the present [`scope`] masked, and nothing else.
-pub fn mask_secrets_only(text: &str) -> String {
-    OF_REQUEST.try_with(|of_request| secrets::mask(text, &[&lock(of_request)])).unwrap_or_else(|_| text.to_owned())
+/// `text` with the strings and numbers inside `values` masked, and nothing else.
+pub fn mask_only<'a>(text: &str, values: impl IntoIterator<Item = &'a Value>) -> String {
+    let mut secrets = Secrets::default();
+    values.into_iter().flat_map(texts_in).for_each(|secret| secrets.add(&secret));
+    secrets::mask(text, &[&secrets])
 }
 
 fn mask_with(text: &str, more: &[&Secrets]) -> String {

@@ -78,7 +78,7 @@ fn a_claim_that_becomes_a_hook_is_not_deleted() {
     }
     scene.create_catalog("stable", &repository.url());
     scene.bind_all_claims();
-    let at = |version: &str| web("", &format!("chart_version = {version:?}"));
+    let at = |version: &str| app("web", &format!("chart_version = {version:?}"));
     scene.apply(at("1.0.0")).ok();
     scene.apply(at("2.0.0")).fails_with(&["db-data has data", "helm.sh/hook"]).never_says(&["Data was kept"]);
     let claim = scene.kube().get("/api/v1/namespaces/shop/persistentvolumeclaims/db-data").unwrap();

@@ -78,7 +78,7 @@ fn a_failing_init_container_and_a_mistyped_project_are_named() {
     let scene = Scene::on(Version::V2_9, Cli::Tofu);
     scene.apply(web("", r#"project_id = "p-defualt""#)).fails_with(&["Unknown project", "c-m-sandbox1:p-default"]);
     assert_eq!(scene.kube().get("/api/v1/namespaces/shop"), None);
-    scene.next_pods(PodFault::InitFails, 6);
+    scene.next_pods(PodFault::InitFails, 8);
     let config = web("", r#"project_id = "p-default""#);
     scene.apply(&config).fails_with(&["its pod failed before Helm could start"]);
     scene.apply(config).ok();

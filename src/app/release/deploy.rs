@@ -107,7 +107,7 @@ async fn deploy(
         Err(failed) => failed.history.as_mut(),
     };
     if let Some(history) = changed {
-        notes::mask(&session.waiter, release, history).await;
+        notes::mask(&session.waiter, release, wanted, history).await;
     }
     let Finished { history, has_run_helm, .. } = result?;
     if history.is_app_only() {

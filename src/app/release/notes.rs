@@ -1,44 +1,46 @@
 //! Rancher copies a release's notes into its App, which members may read who may not read Secrets.
 
-use super::{Notice, ReleaseHistory, ReleaseId};
+use super::{Notice, ReleaseHistory, ReleaseId, WantedRelease};
 use crate::rancher::releases::{Revision, Revisions};
 use crate::rancher::{ErrorKind, Optional};
 use crate::redact;
 use crate::wait::{Failure, Waiter};
 
 /// Takes the secret values out of the newest revision's notes, in the cluster and in `history`.
-pub async fn mask(waiter: &Waiter, release: &ReleaseId, history: &mut ReleaseHistory) {
-    if exposed(history).is_none() {
+pub async fn mask(waiter: &Waiter, release: &ReleaseId, wanted: &WantedRelease, history: &mut ReleaseHistory) {
+    if history.newest().and_then(|newest| masked(newest, wanted)).is_none() {
         return;
     }
-    let mut is_masked = false;
-    if !history.is_app_only()
-        && let Ok(Some(masked)) = rewrite(&waiter.for_cleanup(), release).await
-    {
-        (*history, is_masked) = (masked, true);
-    }
-    if !is_masked {
-        waiter.warn(Notice::NotesShowSecret(release.clone()));
+    let rewritten =
+        if history.is_app_only() { Ok(None) } else { rewrite(&waiter.for_cleanup(), release, wanted).await };
+    match rewritten {
+        Ok(Some(after)) => *history = after,
+        Ok(None) | Err(_) => waiter.warn(Notice::NotesShowSecret(release.clone())),
     }
 }
 
-/// The newest revision, if Helm has finished with it and its notes have a secret.
-fn exposed(history: &ReleaseHistory) -> Option<&Revision> {
-    history.newest().filter(|newest| !newest.status().is_pending() && masked(newest) != newest.info.notes)
-}
-
-fn masked(revision: &Revision) -> String {
-    redact::mask_secrets_only(&revision.info.notes)
+/// `None` if the notes have no secret, or Helm has not finished with the revision.
+fn masked(revision: &Revision, wanted: &WantedRelease) -> Option<String> {
+    let values = revision.values.as_ref().unwrap_or(&wanted.values);
+    let notes =
+        redact::mask_only(&revision.info.notes, wanted.secrets.paths.iter().filter_map(|path| values.get(path)));
+    (notes != revision.info.notes && !revision.status().is_pending()).then_some(notes)
 }
 
 /// `None` if the token may not write the record.
-async fn rewrite(waiter: &Waiter, release: &ReleaseId) -> Result<Option<ReleaseHistory>, Failure> {
+async fn rewrite(
+    waiter: &Waiter,
+    release: &ReleaseId,
+    wanted: &WantedRelease,
+) -> Result<Option<ReleaseHistory>, Failure> {
+    let read = || ReleaseHistory::read(waiter.api(), release, Revisions::All);
     let attempt = || async {
-        let history = ReleaseHistory::read(waiter.api(), release, Revisions::All).await?;
-        let Some(newest) = exposed(&history) else { return Ok(Some(history)) };
-        let written = waiter.api().replace_notes(newest, &masked(newest)).await;
-        match written.none_on(&[ErrorKind::Forbidden, ErrorKind::Rejected])? {
-            Some(()) => Ok(Some(ReleaseHistory::read(waiter.api(), release, Revisions::All).await?)),
+        let history = read().await?;
+        let Some((newest, notes)) = history.newest().and_then(|it| Some((it, masked(it, wanted)?))) else {
+            return Ok(Some(history));
+        };
+        match waiter.api().replace_notes(newest, &notes).await.none_on(&[ErrorKind::Forbidden, ErrorKind::Rejected])? {
+            Some(()) => Ok(Some(read().await?)),
             None => Ok(None),
         }
     };

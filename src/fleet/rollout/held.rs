@@ -16,7 +16,7 @@ use super::rotation::{Rotation, secret_field, secret_of};
 use super::spec::{self, canonical};
 use super::uninstall::{Reason, until_uninstalled, warn_of_unlisted_clusters};
 use super::wait::until_rolled_out;
-use super::{FleetSnapshot, JobState, RolloutHistory, StatusBeforeWrite, WantedSpec, edits, listing, values};
+use super::{FleetSnapshot, JobState, RolloutHistory, StatusBeforeWrite, WantedSpec, edits, jobs, listing, values};
 use crate::helm::values::{KeyPath, Values};
 use crate::kube::guard::DeletionPolicy;
 use crate::ownership::held::{Found, Held};
@@ -134,16 +134,21 @@ impl HeldFleetObject {
             spec: if resets_values { values::with_reset(spec) } else { spec },
             write_id: passes_labels_on(waiter, self.id.kind).await?.then(|| self.write_id.clone()),
             needs_helm: repairs.are_needed()
-                || live.is_some_and(|live| self.retries_jobs(live))
+                || self.retries_jobs(waiter, live).await?
                 || (has_new_credentials && self.id.kind == FleetKind::HelmOp),
         })
     }
 
     /// A Job that has failed an earlier apply may have been deleted since, and only Helm creates it again.
-    fn retries_jobs(&self, live: &FleetObject) -> bool {
+    async fn retries_jobs(&self, waiter: &Waiter, live: Option<&FleetObject>) -> Result<bool, Failure> {
+        let Some(live) = live else { return Ok(false) };
         let holders = Holders::from_annotations(&live.metadata.annotations);
         let follows_failed_create = !holders.is_made_by_other_tool() && !holders.has_confirmed_resource();
-        (self.request.follows_failed_update || follows_failed_create) && live.status.jobs().next().is_some()
+        if !self.request.follows_failed_update && !follows_failed_create {
+            return Ok(false);
+        }
+        let read = || async { Ok(FleetSnapshot::read(waiter.api(), live.clone()).await?) };
+        jobs::exist(waiter, &self.until(waiter, read).await?).await
     }
 
     /// Looks at the rollout, and prepares the clusters if `wanted` is to be written over it.

@@ -60,6 +60,20 @@ pub async fn until_completed(waiter: &Waiter, snapshot: &FleetSnapshot) -> Resul
     Ok(())
 }
 
+/// Whether the rollout has a Job, even if Fleet's status does not list it yet.
+pub async fn exist(waiter: &Waiter, snapshot: &FleetSnapshot) -> Result<bool, Failure> {
+    if snapshot.fleet_object.status.jobs().next().is_some() {
+        return Ok(true);
+    }
+    let releases = Release::all(waiter, snapshot).await?.unwrap_or_default();
+    for of_bundle in releases.chunk_by(|one, next| one.bundle == next.bundle) {
+        if !jobs_in_record(waiter, of_bundle).await?.is_empty() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 fn warn_of_unseen(waiter: &Waiter, snapshot: &FleetSnapshot, clusters: &str) {
     let detail = format!(
         "The {} has Jobs, and Fleet does not wait for a Job to end. The provider could not see their results on these \
