@@ -31,6 +31,8 @@ pub struct HeldCatalog {
     /// Where Secrets may be left over. Only a run that changes the catalog looks there, because any other could delete
     /// a Secret that the catalog's holder has just made.
     pub secret_namespaces: Mutex<BTreeSet<String>>,
+    /// A destroy deletes only these. Once the catalog has gone, another run may make a Secret for a new one of its name.
+    pub secrets_before_deletion: Mutex<Option<BTreeSet<String>>>,
 }
 
 pub struct StoredCatalog {
@@ -90,8 +92,9 @@ impl HeldCatalog {
         let (brief, has_failed) = (waiter.for_cleanup(), !diags.errors.is_empty());
         let waiter = if has_failed || waiter.remaining() < CLEANUP_TIME { &brief } else { waiter };
         let namespaces = lock(&self.secret_namespaces).clone();
+        let names = lock(&self.secrets_before_deletion).clone();
         for namespace in namespaces {
-            report::warn(diags, secret::store_in(&namespace, &self.name).clean_up(waiter).await);
+            report::warn(diags, secret::store_in(&namespace, &self.name).clean_up_among(waiter, names.as_ref()).await);
         }
     }
 }
@@ -166,6 +169,11 @@ impl Held for HeldCatalog {
 
     async fn delete(&self, waiter: &Waiter, catalog: &StoredCatalog) -> Result<Written, Failure> {
         self.note_secret_of(&catalog.repo);
+        let (namespaces, mut names) = (lock(&self.secret_namespaces).clone(), BTreeSet::new());
+        for namespace in namespaces {
+            names.extend(secret::store_in(&namespace, &self.name).names(waiter).await?);
+        }
+        *lock(&self.secrets_before_deletion) = Some(names);
         stored(&catalog.repo).delete(waiter).await
     }
 }

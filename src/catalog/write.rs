@@ -77,6 +77,7 @@ async fn wanted(
         credentials,
         store,
         secret_namespaces: Mutex::default(),
+        secrets_before_deletion: Mutex::default(),
     })
 }
 
@@ -163,6 +164,7 @@ pub async fn destroy(state: &Catalog, Call { provider, diags, private }: Call<'_
         credentials: None,
         store: secret::store(state),
         secret_namespaces: Mutex::new(earlier_secret_namespace(state, private).into_iter().collect()),
+        secrets_before_deletion: Mutex::default(),
     };
     let destroy = async {
         let _turn = lock_object(&waiter, &catalog.subject).await?;

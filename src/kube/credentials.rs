@@ -4,7 +4,7 @@
 //! owner's generation changes with its credentials, and no controller can report success from a cached copy of the old
 //! ones.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -175,7 +175,12 @@ impl SecretStore {
     ///
     /// The one in use gets a reference to its owner, so that Kubernetes deletes it if someone else deletes the owner.
     pub async fn clean_up(&self, waiter: &Waiter) -> Option<Message> {
-        let clean = || async { advising_on_rights(self.try_clean_up(waiter).await, RIGHTS_ADVICE) };
+        self.clean_up_among(waiter, None).await
+    }
+
+    /// As [`Self::clean_up`], but with `names`, it leaves every other Secret.
+    pub async fn clean_up_among(&self, waiter: &Waiter, names: Option<&BTreeSet<String>>) -> Option<Message> {
+        let clean = || async { advising_on_rights(self.try_clean_up(waiter, names).await, RIGHTS_ADVICE) };
         let failure = waiter.until(self.waiting_for(), clean).await.err()?;
         let (owner, cluster, namespace) = (self.owner.reference(), waiter.api().id, &self.namespace);
         let detail = format!(
@@ -187,13 +192,25 @@ impl SecretStore {
         Some(Message::new(headline!("Old credentials may remain"), detail))
     }
 
-    async fn try_clean_up(&self, waiter: &Waiter) -> Result<(), ApiError> {
+    async fn list(&self, waiter: &Waiter) -> Result<Vec<AnyObject>, ApiError> {
         let (secrets, selector) = (self.secrets(), format!("{OWNER_KIND}={}", self.owner.collection.kind));
-        let listed =
-            waiter.api().objects(&secrets, &selector, |secret| self.has_made(&secret).then_some(secret)).await?;
+        let listed = waiter.api().objects(&secrets, &selector, |secret| self.has_made(&secret).then_some(secret));
+        Ok(listed.await?.into_iter().flatten().collect())
+    }
+
+    /// Of the owner's Secrets, as far as the token may list them.
+    pub async fn names(&self, waiter: &Waiter) -> Result<Vec<String>, Failure> {
+        let list = || async { self.list(waiter).await.none_on(&[ErrorKind::Forbidden]) };
+        let listed = waiter.ask(self.waiting_for(), list).await?;
+        Ok(listed.into_iter().flatten().map(|secret| secret.metadata.name).collect())
+    }
+
+    async fn try_clean_up(&self, waiter: &Waiter, names: Option<&BTreeSet<String>>) -> Result<(), ApiError> {
+        let (secrets, mut listed) = (self.secrets(), self.list(waiter).await?);
+        listed.retain(|secret| names.is_none_or(|names| names.contains(&secret.metadata.name)));
         // Read after the list, so that it can name a Secret that another run has just made.
         let owner = waiter.api().object(&self.owner).await?;
-        for secret in listed.into_iter().flatten() {
+        for secret in listed {
             match owner.as_ref().filter(|owner| owner.text(&self.name_field) == secret.metadata.name) {
                 Some(owner) => self.refer_to_owner(waiter, &secret, &owner.metadata.uid).await?,
                 None => {

@@ -25,6 +25,10 @@ fn only(names: &[HeaderName], headers: &HeaderMap) -> HeaderMap {
 /// Whether a later try may get an answer from Kubernetes itself.
 fn may_pass(error: &ApiError, accepted: Option<bool>, body: &[u8]) -> bool {
     use ErrorKind::*;
+    // Helm 4 asks for this form, which only Kubernetes itself speaks.
+    if body.starts_with(super::protobuf::MAGIC) {
+        return error.kind == Throttled || String::from_utf8_lossy(body).contains("etcdserver");
+    }
     let is_status = serde_json::from_slice::<serde_json::Value>(body).is_ok_and(|json| json["kind"] == "Status");
     match error.kind {
         ServerError => {
@@ -69,6 +73,14 @@ impl ClusterApi<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_refusal_in_protobuf_is_final_unless_etcd_has_failed() {
+        let passes =
+            |status, body: &[u8]| may_pass(&reply::classify("POST /k8s/", status, Some(true), body), Some(true), body);
+        assert!(!passes(404, b"k8s\0\n\x0cStatus namespaces \"shop\" not found"));
+        assert!(passes(500, b"k8s\0\n\x0cStatus etcdserver: request timed out"));
+    }
 
     #[test]
     fn only_an_answer_from_kubernetes_or_a_final_refusal_reaches_the_client() {

@@ -9,7 +9,7 @@ use prost::Message;
 
 use super::kube::Metadata;
 
-const MAGIC: &[u8] = b"k8s\0";
+pub(super) const MAGIC: &[u8] = b"k8s\0";
 
 #[derive(Message)]
 struct Envelope {

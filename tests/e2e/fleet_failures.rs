@@ -1,6 +1,6 @@
 //! Fleet's failures end the apply soon, and say why.
 
-use sandbox::{FleetStep, FleetVersion};
+use sandbox::{Fault, FleetStep, FleetVersion, Rule};
 use serde_json::json;
 
 use crate::fleet::{WORKSPACE, config_map};
@@ -77,5 +77,22 @@ fn a_sync_waits_while_fleets_agent_is_down() {
     let apply = scene.begin(sync("wait_fleet_agent = true"));
     scene.until_it_says(&apply, "fleet-agent has no ready pod");
     scene.kube().patch(agent, json!({"spec": {"replicas": 1}}));
+    apply.wait().ok();
+}
+
+#[test]
+fn a_status_that_changes_faster_than_a_write_is_prepared_does_not_block_it() {
+    let (scene, _fleet) = one_cluster(FleetVersion::V0_16);
+    scene.apply(staged(&scene, r#"greeting = "one""#, "")).ok();
+    scene.inject(Rule::on("GET", "/bundles").times(usize::MAX).then(Fault::Delay(seconds(3))));
+    let apply = scene.begin(staged(&scene, r#"greeting = "two""#, ""));
+    let (path, mut count) = (format!("{WORKSPACE}/helmops/web"), 1);
+    scene.wait_until("the new spec", || {
+        count += 1;
+        std::thread::sleep(seconds(1));
+        let helm_op = scene.kube().patch(&format!("{path}/status"), json!({"status": {"readyClusters": count}}));
+        helm_op["spec"]["helm"]["values"]["greeting"] == "two"
+    });
+    scene.clear_faults();
     apply.wait().ok();
 }

@@ -155,11 +155,16 @@ impl WantedRelease {
         }
     }
 
-    /// The marks need a namespace before Helm runs. As in Rancher's own action, an error is left for later to show.
+    /// The marks need a namespace before Helm runs. As in Rancher's own action, a refusal is left for later to show.
     pub(super) async fn create_namespace(&self, waiter: &Waiter, release: &ReleaseId) -> Result<(), Failure> {
         let create = || async {
             let created = waiter.api().create_namespace(&release.namespace, self.project.as_deref()).await;
-            Ok(created.none_on(&[ErrorKind::Forbidden, ErrorKind::Rejected, ErrorKind::ServerError]).map(drop)?)
+            // Rancher's action tries again, but nothing does for a local Helm.
+            let created = match self.runner {
+                RunnerKind::Pod => created.none_on(&[ErrorKind::ServerError]).map(drop),
+                RunnerKind::Local => created.map(drop),
+            };
+            Ok(created.none_on(&[ErrorKind::Forbidden, ErrorKind::Rejected]).map(drop)?)
         };
         waiter.until(format!("namespace {}", release.namespace), create).await
     }

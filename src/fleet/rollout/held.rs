@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 
 use async_trait::async_trait;
+use futures::future::OptionFuture;
 
 use super::fault::{FleetError, FleetFault};
 use super::guard::{self, Existing};
@@ -149,6 +150,10 @@ impl HeldFleetObject {
         }
         let read = || async { Ok(FleetSnapshot::read(waiter.api(), live.clone()).await?) };
         jobs::exist(waiter, &self.until(waiter, read).await?).await
+    }
+
+    async fn latest(&self, waiter: &Waiter, seen: &FleetObject) -> Result<FleetObject, Failure> {
+        self.until(waiter, || async { Ok(waiter.api().with_latest_status(seen).await?) }).await
     }
 
     /// Looks at the rollout, and prepares the clusters if `wanted` is to be written over it.
@@ -312,7 +317,8 @@ impl Held for HeldFleetObject {
         };
         change.annotations = with.to_annotations();
         let write = || async {
-            match waiter.api().write_fleet_object(&self.id, fleet_object, &change).await {
+            let latest = OptionFuture::from(fleet_object.map(|seen| waiter.api().with_latest_status(seen))).await;
+            match waiter.api().write_fleet_object(&self.id, latest.transpose()?.as_ref(), &change).await {
                 Err(error) if error.kind == ErrorKind::Rejected => Err(self.refusal(&error).into()),
                 // For a create, "not found" is about the workspace.
                 result if fleet_object.is_none() => Ok(result.none_on(&[ErrorKind::Conflict])?.into()),
@@ -333,7 +339,7 @@ impl Held for HeldFleetObject {
         if Holders::from_annotations(&on.fleet_object.metadata.annotations) == *holders {
             return Ok(Written::Done);
         }
-        Ok(stored(&on.fleet_object).write_holders(waiter, holders).await?.into())
+        Ok(stored(&self.latest(waiter, &on.fleet_object).await?).write_holders(waiter, holders).await?.into())
     }
 
     async fn ready(&self, waiter: &Waiter) -> Result<(), Failure> {
@@ -363,7 +369,7 @@ impl Held for HeldFleetObject {
             self.protector(waiter).protect_all(&snapshot).await?;
         }
         let releases = Release::all(waiter, &snapshot).await?;
-        if stored(fleet_object).delete(waiter).await? == Written::Outdated {
+        if stored(&self.latest(waiter, fleet_object).await?).delete(waiter).await? == Written::Outdated {
             return Ok(Written::Outdated);
         }
         // A HelmOp goes before its Bundle.

@@ -102,6 +102,17 @@ impl<'a> ClusterApi<'a> {
         call.query("fieldValidation", "Strict").done().await
     }
 
+    /// `seen` as it is now if only its status has changed, and otherwise as it was.
+    ///
+    /// Fleet writes the status all the time, so a conditional write that took a while to prepare would never pass.
+    pub async fn with_latest_status(self, seen: &FleetObject) -> Result<FleetObject, ApiError> {
+        let is_same = |now: &FleetObject| {
+            let (now, seen) = (&now.metadata, &seen.metadata);
+            now.uid == seen.uid && now.generation == seen.generation && now.annotations == seen.annotations
+        };
+        Ok(self.fleet_object(&seen.id()).await?.filter(is_same).unwrap_or_else(|| seen.clone()))
+    }
+
     /// Changes only the given fields of the spec.
     pub async fn patch_fleet_spec(self, id: &FleetId, fields: &Value) -> Result<(), ApiError> {
         self.at_object(id).write(Method::PATCH, &json!({"spec": fields})).done().await

@@ -196,7 +196,11 @@ impl FleetRelease {
             let is_as_fresh_install = cluster.release(&namespace(environment), &bundle).is_some_and(|release| {
                 release.status == "deployed"
                     && (self.from_git || release.version == self.version)
-                    && release.objects == self.fresh_install(name, cluster, environment)
+                    && release.objects.into_iter().map(without_protection).eq(self.fresh_install(
+                        name,
+                        cluster,
+                        environment,
+                    ))
             });
             let live = cluster.kube().get(&self.labelled(name, environment)).unwrap_or_default();
             json!({"is_as_fresh_install": is_as_fresh_install, "live_label": live["metadata"]["labels"]["label"]})
@@ -256,4 +260,12 @@ pub fn await_rollouts(environment: &Environment) {
         let objects = || items(&environment.sandbox, &format!("{WORKSPACE}/{plural}"));
         environment.sandbox.wait_until("the earlier credentials to work", || !objects().iter().any(is_failing));
     }
+}
+
+/// The provider's mark on data stays in Helm's record until Fleet next runs Helm.
+fn without_protection(mut object: Value) -> Value {
+    if object["metadata"]["annotations"] == json!({"helm.sh/resource-policy": "keep", "rancherapps/kept": "true"}) {
+        object["metadata"].as_object_mut().map(|metadata| metadata.remove("annotations"));
+    }
+    object
 }
