@@ -116,7 +116,7 @@ pub async fn import<S: Source>(
 ) -> Option<(Fleet<S>, Private)> {
     let (workspace, name) = diags.valid("id", ids::fleet(id))?;
     let id = FleetId { kind: S::KIND, workspace, name };
-    let waiter = provider.waiter(Scope::Rancher, format!("import of {id}"), Purpose::Lookup);
+    let waiter = provider.waiter(Scope::Rancher, format!("import of {id}"), Purpose::Import);
     let Some(snapshot) = observe(&waiter, &id, Depth::Attributes).await.explain(diags)? else {
         diags.fail(headline!("Nothing to import"), format!("There is no {id}."));
         return None;
