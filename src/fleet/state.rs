@@ -102,6 +102,8 @@ pub struct Private {
     /// An update was written but did not become ready. Fleet shows the new spec, so only this keeps it in the plan.
     pub unconfirmed: bool,
     pub has_credentials: bool,
+    /// Every cluster had `keep_resources` before the updates that are `unconfirmed`, and none of those turned it off.
+    pub has_kept_throughout: bool,
     /// `keep_resources` was turned on without a wait, and no read has shown since that every cluster has it.
     pub is_keep_on_its_way: bool,
     /// Fleet's status listed a claim, or what can have claims, when it was last read.
@@ -136,7 +138,7 @@ impl<S: Source> Fleet<S> {
         Permissions {
             policy: holding::policy(&self.deletion_policy),
             take_over_releases: is_on(&self.adopt_existing) || self.adopt_existing.is_unknown(),
-            doubts_live_spec: private.unconfirmed || private.is_keep_on_its_way,
+            doubts_live_spec: (private.unconfirmed && !private.has_kept_throughout) || private.is_keep_on_its_way,
         }
     }
 

@@ -183,6 +183,8 @@ pub async fn update<S: Source>(
     let mut fleet_object = prepare(&waiter, diags, &planned, config, private).await?;
     let me = planned.hold().for_update(prior.hold());
     let _turn = lock_object(&waiter, &fleet_object.subject()).await.explain(diags)?;
+    private.has_kept_throughout =
+        is_on(&prior.keep_resources) && is_on(&planned.keep_resources) && !prior.permissions(private).doubts_live_spec;
     let mut result = Work::new(&fleet_object, &me, Intent::Update).finish(&waiter).await;
     let would_delete = matches!(result.as_ref().err().and_then(Failure::cause), Some(Danger::DeletesClaims { .. }));
     if would_delete && holding::policy(&planned.deletion_policy) == DeletionPolicy::Abandon {
