@@ -30,6 +30,12 @@ pub fn helm_release(sandbox: &Sandbox, body: &str) -> String {
     )
 }
 
+pub fn with_helm_provider(sandbox: &Sandbox) -> Workspace {
+    let workspace = Provider::Ours.workspace(sandbox, "").with_helm_provider("3.1.2");
+    workspace.write("").init().ok();
+    workspace
+}
+
 fn bare_helm(sandbox: &Sandbox, name: &str) -> f64 {
     let home = tempfile::tempdir().unwrap();
     let (values, mut command) = (home.path().join("values.yaml"), sandbox.helm_through_proxy(home.path()));
@@ -46,7 +52,7 @@ pub fn install() {
     let apply = |workspace: Workspace| measure(&workspace, &APPLY).seconds;
     let ours = median(&|round| apply(apps(&helm, &sandbox, &format!("name = \"ours{round}\"; values = {VALUES:?}"))));
     let theirs = median(&|round| {
-        let workspace = Provider::Ours.workspace(&sandbox, "").with_helm_provider("3.1.2");
+        let workspace = with_helm_provider(&sandbox);
         workspace.write(helm_release(
             &sandbox,
             &format!("name = \"theirs{round}\"; chart = {CHART:?}; values = [{VALUES:?}]"),

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use sandbox::{CLUSTER, Sandbox, Version, Workspace};
 
-use crate::local::helm_release;
+use crate::local::{helm_release, with_helm_provider};
 use crate::{APPLY, Provider, Target, resource, row};
 
 const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/sandbox/charts/workload");
@@ -36,7 +36,7 @@ pub fn bad_image() {
     assert_eq!(sandbox.release("shop", "web").unwrap().values["image"], "sandbox/run");
     row("A bad image is undone, with `fail_after = \"20s\"` and `atomic`", [ours], 1, "s", Target::AtMost(45.0));
 
-    let theirs = Provider::Ours.workspace(&sandbox, "").with_helm_provider("3.1.2");
+    let theirs = with_helm_provider(&sandbox);
     let release = |image| {
         helm_release(
             &sandbox,
