@@ -23,12 +23,15 @@ use crate::terraform::{drift_ignore, timeouts};
 use crate::wait::{Failure, Waiter};
 
 const FAULTS_SHOWN: usize = 5;
+/// Without `strict_plan`. The CLI plans twice for one apply, so trying all would triple the writes of a large manifest.
+const CREATIONS_OF_A_KIND: usize = 100;
 
 async fn try_out(
     planned: &Manifest,
     members: &[ManifestObject<'_>],
     provided: &Provided,
     waiter: &Waiter,
+    creations_of_a_kind: Option<usize>,
 ) -> Result<Vec<Finding>, Failure> {
     let ignore = drift_ignore::rules(&mut Diagnostics::default(), &planned.drift_ignore);
     let me = match planned.adopt_existing.is_unknown() {
@@ -37,7 +40,8 @@ async fn try_out(
     };
     waiter.facts_for_plan().await?;
     let comparison = objects::comparison(waiter.api(), &ignore);
-    let dry_run = DryRun { comparison, provided, newcomer: &me, holder: &planned.hold().in_state() };
+    let dry_run =
+        DryRun { comparison, provided, newcomer: &me, holder: &planned.hold().in_state(), creations_of_a_kind };
     waiter.ask("a dry run of its objects", || dry_run.findings(members)).await
 }
 
@@ -85,8 +89,8 @@ pub async fn check(planned: &Manifest, planning: &Planning<'_, Manifest>, privat
     let (mut unconfirmed, mut jobs) = (Vec::new(), Vec::new());
     let provided = Provided::by(items.iter().map(|item| &item.declared));
     let changing = Provided::by(members.iter().map(|member| member.declared));
-    match try_out(planned, &members, &provided, &provider.for_plan(cluster, format!("plan of {}", planned.label())))
-        .await
+    let waiter = provider.for_plan(cluster, format!("plan of {}", planned.label()));
+    match try_out(planned, &members, &provided, &waiter, (!provider.plans.strict).then_some(CREATIONS_OF_A_KIND)).await
     {
         Ok(findings) => {
             for finding in findings {
@@ -173,7 +177,7 @@ pub async fn check_replacement(planned: &Manifest, prior: &Manifest, call: Call<
     let members: Vec<_> = items.iter().map(new_member).collect();
     let waiter = write::waiter(provider, planned, timeouts::budgets(diags, &planned.timeouts).create);
     let faults =
-        try_out(planned, &members, &provided, &waiter).await.explain(diags)?.into_iter().filter_map(|finding| {
+        try_out(planned, &members, &provided, &waiter, None).await.explain(diags)?.into_iter().filter_map(|finding| {
             match finding {
                 Finding::Fault(fault) => Some(fault),
                 Finding::Held(refusal) => Some(Error::Wait(refusal.into())),

@@ -3,6 +3,8 @@
 //! Whatever the same apply could still change proves nothing: a missing kind or namespace, a CRD's schema, a webhook's
 //! or a quota's verdict, and a resource that holds the object.
 
+use std::collections::HashMap;
+
 use futures::future::try_join_all;
 
 use super::seen::{PROVES_NOTHING, runs_again};
@@ -34,6 +36,8 @@ pub struct DryRun<'a> {
     pub newcomer: &'a Claim,
     /// The resource in the state.
     pub holder: &'a Claim,
+    /// How many of the objects of one kind that do not exist yet are tried. `None` for all.
+    pub creations_of_a_kind: Option<usize>,
 }
 
 impl DryRun<'_> {
@@ -42,9 +46,16 @@ impl DryRun<'_> {
         let declared: Vec<_> = members.iter().map(|member| member.declared).collect();
         let lookups = fetch(self.comparison.api, &declared, self.comparison.default_namespace).await;
         let targets = ScaleTargets::default();
-        let mut tries = Vec::new();
+        let (mut tries, mut creations) = (Vec::new(), HashMap::<_, usize>::new());
         for (member, lookup) in members.iter().zip(lookups) {
             let (targets, object) = (&targets, &member.declared.reference);
+            if matches!(lookup, Ok(Lookup::Missing(_))) {
+                let count = creations.entry((object.group(), &object.kind)).or_default();
+                *count += 1;
+                if self.creations_of_a_kind.is_some_and(|most| *count > most) {
+                    continue;
+                }
+            }
             tries.push(async move {
                 match self.finding(*member, lookup, targets).await {
                     Err(error) if error.is_invalid_in_itself() && !object.is_custom() => {
