@@ -32,6 +32,12 @@ jobs:
           create-args: --channel conda-forge cargo-deny=0.19.0
       - run: micromamba run --name deny cargo-deny check advisories
 
+  fuzzer:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+      - run: tests/fuzz/run 10
+
   other-systems:
     strategy:
       matrix:

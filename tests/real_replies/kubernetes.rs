@@ -98,6 +98,9 @@ fn quotas(replay: &mut Replay) {
     kube_create(replay, in_project("ap-qc", json!({"configMaps": "3", "limitsCpu": "500m", "secrets": "900"})));
     replay.settle("more/namespace-quota-rewritten", essence);
 
+    // It would fit into the larger quota, and take the room of the next one.
+    let leaves_project = json!({"metadata": {"annotations": {"field.cattle.io/projectId": null}}});
+    replay.sandbox.kube().patch("/api/v1/namespaces/ap-qc", leaves_project);
     replay.sandbox.set_project_quota(json!({"secrets": "930", "configMaps": "100", "limitsCpu": "5"}), default);
     kube_create(replay, in_project("second", json!({"secrets": "915", "limitsCpu": "4"})));
     until_counted(replay, "second");

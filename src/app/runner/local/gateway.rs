@@ -36,6 +36,8 @@ const TIME_TO_ARRIVE: Duration = Duration::from_secs(3);
 pub struct Gateway {
     client: Client,
     cluster: String,
+    /// Only before an upgrade or a rollback has the provider made sure that just the claims to keep have its mark.
+    keeps_marked_claims: bool,
     /// The start of every path.
     key: String,
     /// The requests that have met an outage, and have not had a clear answer since.
@@ -43,8 +45,14 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    pub fn new(client: Client, cluster: String) -> Arc<Self> {
-        Arc::new(Self { client, cluster, key: format!("/{}", Uuid::new_v4().simple()), unsettled: AtomicUsize::new(0) })
+    pub fn new(client: Client, cluster: String, keeps_marked_claims: bool) -> Arc<Self> {
+        Arc::new(Self {
+            client,
+            cluster,
+            keeps_marked_claims,
+            key: format!("/{}", Uuid::new_v4().simple()),
+            unsettled: AtomicUsize::new(0),
+        })
     }
 
     /// Serves until the process ends. Returns the address for Helm.
@@ -79,6 +87,7 @@ impl Gateway {
         if let ["", "api", "v1", "namespaces", namespace, "persistentvolumeclaims", name] =
             Vec::from_iter(path.split('/'))[..]
             && request.method() == Method::DELETE
+            && self.keeps_marked_claims
         {
             let claim = ObjectRef {
                 api_version: "v1".to_owned(),

@@ -48,6 +48,7 @@ pub struct Order {
     pub job: Job,
     pub access: Access,
     pub cluster: String,
+    pub keeps_marked_claims: bool,
     /// It is deleted at the end.
     pub folder: PathBuf,
 }
@@ -60,8 +61,8 @@ pub struct Report {
 
 /// The whole life of that process.
 pub fn supervise_helm() -> io::Result<()> {
-    supervisor::serve(async |Order { job, access, cluster, folder }| {
-        let gateway = Gateway::new(access.client()?, cluster);
+    supervisor::serve(async |Order { job, access, cluster, keeps_marked_claims, folder }| {
+        let gateway = Gateway::new(access.client()?, cluster, keeps_marked_claims);
         let mut command = job.command()?;
         command.env("HELM_KUBEAPISERVER", gateway.clone().open().await?);
         let ended = job.run(command).await;
