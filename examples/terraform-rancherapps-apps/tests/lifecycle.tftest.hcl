@@ -15,7 +15,7 @@ run "install" {
   }
 
   assert {
-    condition     = output.apps.web.version == "1.0.0" && strcontains(rancherapps_app.this["web"].notes, "module-test")
+    condition     = output.apps.web.version == "1.0.0" && strcontains(rancherapps_app.this["web"].deployment_values, "module-test")
     error_message = "web did not get its version and its secret."
   }
 
