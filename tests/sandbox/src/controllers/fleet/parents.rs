@@ -76,9 +76,15 @@ impl Controller {
         }
         let reports = deployments.iter().map(|(bundle, deployment)| deployment.report(bundle, deployment.state()));
         let (summary, ready) = summary("Bundle", reports);
+        let mut clusters = std::collections::BTreeMap::new();
+        for (bundle, deployment) in &deployments {
+            let is_ready = deployment.report(bundle, deployment.state())["bundleState"] == "Ready";
+            *clusters.entry(&deployment.cluster).or_insert(true) &= is_ready;
+        }
+        let ready_clusters = clusters.values().filter(|is_ready| **is_ready).count();
         let mut status = json!({
             "conditions": std::iter::once(ready).chain(own_conditions).collect::<Vec<_>>(),
-            "readyClusters": summary["ready"], "desiredReadyClusters": summary["desiredReady"], "summary": summary,
+            "readyClusters": ready_clusters, "desiredReadyClusters": clusters.len(), "summary": summary,
         });
         let resources = resources::merged(deployments.iter().map(|(_, deployment)| *deployment));
         if !resources.is_empty() {
