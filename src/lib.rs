@@ -11,6 +11,7 @@ mod kube;
 mod lookup;
 mod manifest;
 pub mod mirror;
+pub mod object;
 mod ownership;
 mod patch;
 pub mod plugin;

@@ -7,7 +7,7 @@ use regex_lite::Regex;
 
 /// From the bottom up. Folders in one layer do not import each other.
 const LAYERS: [&[&str]; 13] = [
-    &["shared", "crypto", "mirror"],
+    &["shared", "crypto", "mirror", "object"],
     &["redact"],
     &["plugin", "process"],
     &["helm"],

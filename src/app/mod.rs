@@ -58,12 +58,8 @@ impl Resource for App {
     fn from_other_type(diags: &mut Diagnostics, source_type: &str, json: &[u8]) -> Option<(Self, Private)> {
         match source_type {
             helm_release::TYPE_NAME => helm_release::moved(diags, json),
-            _ => codec::from_json(diags, json).map(Self::moved),
+            _ => codec::from_json(diags, json).map(read::moved),
         }
-    }
-
-    fn moved(self) -> (Self, Private) {
-        read::moved(self)
     }
 
     fn cluster(&self) -> &str {

@@ -19,7 +19,7 @@ use self::index::download::Indexing;
 use self::index::repository;
 use self::state::{DEFAULT_BRANCH, Private};
 use crate::ownership::{ANNOTATION_PREFIX, Live, ObjectName};
-use crate::plugin::{Report, headline};
+use crate::plugin::{Report, codec, headline};
 use crate::rancher::repo::ClusterRepo;
 use crate::redact::logins;
 use crate::terraform::configured::ConfiguredProvider;
@@ -94,13 +94,15 @@ impl Resource for Catalog {
         timeouts::budgets(diags, &self.timeouts);
     }
 
-    fn moved(self) -> (Self, Private) {
-        let mut fields = self.fields.with_defaults();
+    /// rancher2's attributes have our names.
+    fn from_other_type(diags: &mut Diagnostics, _: &str, json: &[u8]) -> Option<(Self, Private)> {
+        let moved: Self = codec::from_json(diags, json)?;
+        let mut fields = moved.fields.with_defaults();
         fields.texts_mut().into_iter().for_each(|value| *value = non_empty(&string(value)));
         for map in [&mut fields.labels, &mut fields.annotations] {
             *map = map.take().or(text_map([]));
         }
-        (Self { fields, ..self }, Private::default())
+        Some((Self { fields, ..moved }, Private::default()))
     }
 
     fn cluster(&self) -> &str {

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use crate::catalog::index::repository::{self, Accept};
-use crate::helm::manifest::ObjectRef;
 use crate::kube::prerequisites::{Prerequisites, Unmet, Unreachable};
+use crate::object::ObjectRef;
 use crate::rancher::kube::timestamp;
 use crate::rancher::management::FleetAgent;
 use crate::rancher::{ApiError, ClusterApi, ErrorKind, Optional};

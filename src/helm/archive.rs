@@ -6,10 +6,11 @@ use std::io::Read;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::manifest::{self, Declared, ManifestError, RELEASE_LIMITS};
+use super::manifest::{self, ManifestError, RELEASE_LIMITS};
 use super::or_default;
 use super::values::Values;
 use super::yaml::{self, YamlError};
+use crate::object::Declared;
 
 /// For a chart with all its subcharts. The largest charts in use unpack to about 10 MiB.
 pub const MAX_UNPACKED_BYTES: u64 = 64 << 20;
@@ -179,6 +180,11 @@ impl Archive {
             }
         }
         uses
+    }
+
+    /// Each subchart, once for each alias, whether it is switched on or not.
+    pub fn all_subcharts(&self) -> Vec<Subchart<'_>> {
+        self.uses().into_iter().map(|(subchart, _)| subchart).collect()
     }
 
     /// The subcharts that are switched on by `values`, which are this chart's, and by the top chart's `tags`.

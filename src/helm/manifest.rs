@@ -1,163 +1,12 @@
 //! The objects that a manifest declares: a release's, a chart's `crds/` folder, or a user's own YAML.
 
-use std::fmt;
-
-use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::yaml::{self, Limits, RepeatedKeys, YamlError};
+use crate::object::{Declared, ObjectRef};
 
 /// For a release record, and so for the manifest in it. One is at most 1 MiB packed, and about ten times that unpacked.
 pub const RELEASE_LIMITS: Limits = Limits { bytes: 32 << 20, depth: 200 };
-
-/// The API groups that are part of Kubernetes itself, apart from those without a dot in their name.
-const BUILT_IN: [&str; 15] = [
-    "admissionregistration",
-    "apiextensions",
-    "apiregistration",
-    "authentication",
-    "authorization",
-    "certificates",
-    "coordination",
-    "discovery",
-    "events",
-    "flowcontrol.apiserver",
-    "networking",
-    "node",
-    "rbac.authorization",
-    "scheduling",
-    "storage",
-];
-
-/// Whether Kubernetes itself defines the API. Other groups that end in `k8s.io` come from CRDs.
-pub fn is_built_in(api_version: &str) -> bool {
-    let group = api_version.split_once('/').map_or("", |(group, _)| group);
-    !group.contains('.') || group.strip_suffix(".k8s.io").is_some_and(|name| BUILT_IN.contains(&name))
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ObjectRef {
-    pub api_version: String,
-    pub kind: String,
-    pub name: String,
-    /// Empty where the manifest names none.
-    pub namespace: String,
-}
-
-impl ObjectRef {
-    pub fn new(api_version: &str, kind: &str, namespace: &str, name: &str) -> Self {
-        let [api_version, kind, namespace, name] = [api_version, kind, namespace, name].map(str::to_owned);
-        Self { api_version, kind, name, namespace }
-    }
-
-    /// The API group, which is empty for the core kinds.
-    pub fn group(&self) -> &str {
-        self.api_version.split_once('/').map_or("", |(group, _)| group)
-    }
-
-    /// Placed in `namespace` if it names none.
-    pub fn or_in(&self, namespace: &str) -> Self {
-        let namespace = if self.namespace.is_empty() { namespace } else { &self.namespace };
-        Self { namespace: namespace.to_owned(), ..self.clone() }
-    }
-
-    pub fn is(&self, group: &str, kind: &str) -> bool {
-        self.group() == group && self.kind == kind
-    }
-
-    /// Whether both name one object, in any API version. An empty namespace stands for a kind that has none.
-    pub fn is_same_as(&self, other: &Self) -> bool {
-        let is_in_same_place =
-            self.namespace == other.namespace || self.namespace.is_empty() || other.namespace.is_empty();
-        self.name == other.name && self.is(other.group(), &other.kind) && is_in_same_place
-    }
-
-    pub fn is_among(&self, others: &[Self]) -> bool {
-        others.iter().any(|other| other.is_same_as(self))
-    }
-
-    pub fn is_namespace(&self) -> bool {
-        self.is("", "Namespace")
-    }
-
-    pub fn is_crd(&self) -> bool {
-        self.is("apiextensions.k8s.io", "CustomResourceDefinition")
-    }
-
-    pub fn is_custom(&self) -> bool {
-        !is_built_in(&self.api_version)
-    }
-
-    /// Whether other objects need it to exist, and are deleted with it.
-    pub fn contains_others(&self) -> bool {
-        self.is_namespace() || self.is_crd()
-    }
-}
-
-/// `Kind NAMESPACE/NAME`, or `Kind NAME` without a namespace.
-impl fmt::Display for ObjectRef {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.namespace.as_str() {
-            "" => write!(out, "{} {}", self.kind, self.name),
-            namespace => write!(out, "{} {namespace}/{}", self.kind, self.name),
-        }
-    }
-}
-
-/// An object as a manifest writes it.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Declared {
-    pub reference: ObjectRef,
-    pub body: Value,
-}
-
-/// With the value `keep`, Helm does not delete the object.
-pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
-
-impl Declared {
-    pub fn is_hook(&self) -> bool {
-        self.body["metadata"]["annotations"]["helm.sh/hook"].is_string()
-    }
-    /// An object of which only the name is known.
-    pub fn named(reference: ObjectRef) -> Self {
-        let ObjectRef { api_version, kind, name, .. } = &reference;
-        Self {
-            body: serde_json::json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}}),
-            reference,
-        }
-    }
-
-    /// Sets one label or annotation, or with `None` removes it.
-    pub fn set_metadata(&mut self, section: &str, key: &str, value: Option<&str>) {
-        let Some(metadata) = self.body.get_mut("metadata").and_then(Value::as_object_mut) else { return };
-        let mut entries = metadata.get(section).and_then(Value::as_object).cloned().unwrap_or_default();
-        match value {
-            Some(value) => entries.insert(key.to_owned(), value.into()),
-            None => entries.remove(key),
-        };
-        metadata.insert(section.to_owned(), entries.into());
-    }
-
-    /// Whether Helm leaves it in the cluster when it leaves the release.
-    pub fn is_kept(&self) -> bool {
-        let policy = self.body["metadata"]["annotations"][RESOURCE_POLICY].as_str();
-        policy.is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
-    }
-}
-
-/// Moves the `stringData` of a Secret into its `data`, as the API server does.
-pub fn encode_string_data(secret: &mut Value) {
-    let Some(Value::Object(texts)) = secret.as_object_mut().and_then(|members| members.remove("stringData")) else {
-        return;
-    };
-    let mut data = secret["data"].as_object().cloned().unwrap_or_default();
-    for (key, text) in texts {
-        data.insert(key, text.as_str().map_or(text.clone(), |text| BASE64_STANDARD.encode(text).into()));
-    }
-    secret["data"] = data.into();
-}
 
 /// Never quotes the text, which may be secret. Documents and lines count from 1, in the whole manifest.
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
@@ -274,12 +123,6 @@ pub fn split(manifest: &str, is_first: impl Fn(&Declared) -> bool) -> Result<(St
         part.extend(["---", if text.starts_with(['\r', '\n', ' ']) { "" } else { "\n" }, text]);
     }
     Ok((first, second))
-}
-
-/// The field that tells the items of `list` apart, if each has it. One volume can be mounted several times.
-pub fn item_key(list: &[Value]) -> Option<&'static str> {
-    let all_have = |key: &&str| !list.is_empty() && list.iter().all(|item| item[key].is_string());
-    ["mountPath", "name"].into_iter().find(all_have)
 }
 
 /// The texts between `---` lines. Each keeps its last line break, which is part of a block of text that ends there.

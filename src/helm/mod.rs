@@ -12,7 +12,6 @@ pub mod layers;
 pub mod local_chart;
 pub mod log;
 pub mod manifest;
-pub mod object_map;
 pub mod object_patch;
 pub mod packing;
 pub mod placeholders;

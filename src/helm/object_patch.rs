@@ -3,11 +3,8 @@
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::manifest::{ObjectRef, item_key};
 use super::yaml::{self, Problem, YamlError};
-
-/// In an item of a list, as in kubectl and kustomize.
-const DIRECTIVE: &str = "$patch";
+use crate::object::{DIRECTIVE, ObjectRef, item_key};
 
 #[derive(Debug, thiserror::Error)]
 pub enum BadPatch {

@@ -7,8 +7,9 @@ use sha2::{Digest, Sha256};
 use tokio::process::Command;
 
 use super::log;
-use super::manifest::{self, Declared, ManifestError, ObjectRef, RELEASE_LIMITS};
+use super::manifest::{self, ManifestError, RELEASE_LIMITS};
 use super::object_patch::ObjectPatch;
+use crate::object::{Declared, ObjectRef};
 use crate::{process, redact};
 
 /// How many objects an error names.

@@ -9,8 +9,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::chart::Chart;
-use super::manifest::{self, ObjectRef};
+use super::manifest;
 use super::values::Values;
+use crate::object::ObjectRef;
 
 pub const MAX_UNPACKED_BYTES: u64 = manifest::RELEASE_LIMITS.bytes as u64;
 

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::helm::manifest::ObjectRef;
+use crate::object::ObjectRef;
 use crate::ownership::fresh_id;
 use crate::plugin::{Message, headline};
 use crate::rancher::objects::{AnyObject, Apply, Collection, ObjectPath};

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use futures::future::join_all;
 use serde_json::Value;
 
-use crate::helm::manifest::{Declared, ObjectRef};
-use crate::helm::object_map::ObjectMap;
+use crate::object::{Declared, ObjectMap, ObjectRef};
 use crate::rancher::objects::{AnyObject, Collection, ObjectPath};
 use crate::rancher::{ApiError, ClusterApi};
 

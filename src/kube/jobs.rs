@@ -8,7 +8,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::health::{Health, health};
-use crate::helm::manifest::ObjectRef;
+use crate::object::ObjectRef;
 use crate::rancher::objects::AnyObject;
 use crate::rancher::{ClusterApi, Feed, WatchEvent};
 use crate::wait::{Failure, Waiter};

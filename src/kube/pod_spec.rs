@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use crate::object::items;
+
 /// The names of the Secrets whose data the pod's containers can read. Those for pulling images are not among them.
 pub fn secrets_used_by(pod_spec: &Value) -> BTreeSet<String> {
     let mut names = Vec::new();
@@ -18,10 +20,6 @@ pub fn secrets_used_by(pod_spec: &Value) -> BTreeSet<String> {
         names.extend(items(&volume["projected"]["sources"]).map(|source| &source["secret"]["name"]));
     }
     names.into_iter().filter_map(Value::as_str).map(str::to_owned).collect()
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 #[cfg(test)]

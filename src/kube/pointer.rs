@@ -18,3 +18,14 @@ pub fn is_pointer(text: &str) -> bool {
     let escapes_are_valid = text.split('~').skip(1).all(|rest| rest.starts_with(['0', '1']));
     text.starts_with('/') && !text.ends_with('/') && escapes_are_valid
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pointer_starts_with_a_slash_and_has_valid_escapes() {
+        assert!(is_pointer("/metadata/labels/a.io~1b"));
+        assert!(!["spec.replicas", "", "/", "/spec/", "/a~b"].into_iter().any(is_pointer));
+    }
+}

@@ -2,36 +2,71 @@
 
 use serde_json::Value;
 
-use crate::helm::manifest::ObjectRef;
+use crate::object::{ObjectRef, items};
 use crate::rancher::objects::{AnyObject, ObjectPath};
 use crate::rancher::{ApiError, ClusterApi};
 
-/// Deletes the pods that a rolling update of `set` is to replace, and in which nothing runs. Their claims stay.
+/// Deletes the stuck pods that a rolling update of `set` is to replace. Their claims stay.
 pub async fn delete_stuck_and_outdated(api: ClusterApi<'_>, set: &ObjectRef) -> Result<(), ApiError> {
     let Some(set) = api.find(set, "").await? else { return Ok(()) };
     let Some(all) = api.collection("v1", "Pod", &set.metadata.namespace).await? else { return Ok(()) };
-    let keep = |pod: AnyObject| is_in_the_way(&set.json, &pod.json).then_some(pod.metadata);
-    for pod in api.objects(&all, "statefulset.kubernetes.io/pod-name", keep).await?.into_iter().flatten() {
+    let keep = |pod: AnyObject| Some((standing(&set.json, &pod.json)?, pod.metadata));
+    let mut pods: Vec<_> =
+        api.objects(&all, "statefulset.kubernetes.io/pod-name", keep).await?.into_iter().flatten().collect();
+    pods.sort_by_key(|(_, pod)| (pod.name.len(), pod.name.clone()));
+    let standings: Vec<_> = pods.iter().map(|(standing, _)| *standing).collect();
+    for (_, pod) in to_delete(&standings).into_iter().filter_map(|position| pods.get(position)) {
         let at = ObjectPath { collection: all.clone(), name: pod.name.clone() };
-        api.delete_object(&at, &pod).await?;
+        api.delete_object(&at, pod).await?;
     }
     Ok(())
 }
 
-fn is_in_the_way(set: &Value, pod: &Value) -> bool {
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Standing {
+    /// It is outdated, and nothing runs in it.
+    Dead,
+    /// It is outdated, and one container is stuck while another runs. That one may have data in its memory.
+    PartlyRunning,
+    /// It is being deleted, or it is new and not ready yet.
+    BeingReplaced,
+    Other,
+}
+
+/// The positions among `pods`, which are in the order of their numbers. Those that partly run go one at a time.
+fn to_delete(pods: &[Standing]) -> Vec<usize> {
+    let dead: Vec<_> = (0..pods.len()).filter(|position| pods[*position] == Standing::Dead).collect();
+    if !dead.is_empty() || pods.contains(&Standing::BeingReplaced) {
+        return dead;
+    }
+    pods.iter().position(|pod| *pod == Standing::PartlyRunning).into_iter().collect()
+}
+
+/// `None` unless `set` owns the pod, and is to replace all its pods by itself.
+fn standing(set: &Value, pod: &Value) -> Option<Standing> {
     let (strategy, metadata, status) = (&set["spec"]["updateStrategy"], &pod["metadata"], &pod["status"]);
     let replaces_all =
         strategy["type"] == "RollingUpdate" && strategy["rollingUpdate"]["partition"].as_u64() <= Some(0);
     let is_current = set["status"]["observedGeneration"] == set["metadata"]["generation"];
-    let is_own = metadata["ownerReferences"][0]["uid"] == set["metadata"]["uid"];
+    if !replaces_all || !is_current || metadata["ownerReferences"][0]["uid"] != set["metadata"]["uid"] {
+        return None;
+    }
     let is_outdated = metadata["labels"]["controller-revision-hash"] != set["status"]["updateRevision"];
-    let containers = ["initContainerStatuses", "containerStatuses"].map(|list| status[list].as_array());
-    let containers = || containers.iter().copied().flatten().flatten();
+    let is_ready = items(&status["conditions"]).any(|it| it["type"] == "Ready" && it["status"] == "True");
+    let states =
+        || items(&status["initContainerStatuses"]).chain(items(&status["containerStatuses"])).map(|it| &it["state"]);
     let is_starting = |reason: &str| matches!(reason, "ContainerCreating" | "PodInitializing");
-    // Beside a stuck container, a sidecar may run.
-    let is_stuck = containers().all(|container| container["state"]["running"].is_null())
-        || containers().filter_map(|it| it["state"]["waiting"]["reason"].as_str()).any(|reason| !is_starting(reason));
-    replaces_all && is_current && is_own && is_outdated && is_stuck && metadata["deletionTimestamp"].is_null()
+    Some(if !metadata["deletionTimestamp"].is_null() || (!is_outdated && !is_ready) {
+        Standing::BeingReplaced
+    } else if !is_outdated {
+        Standing::Other
+    } else if states().all(|state| state["running"].is_null()) {
+        Standing::Dead
+    } else if states().filter_map(|state| state["waiting"]["reason"].as_str()).any(|reason| !is_starting(reason)) {
+        Standing::PartlyRunning
+    } else {
+        Standing::Other
+    })
 }
 
 #[cfg(test)]
@@ -55,10 +90,22 @@ mod tests {
             })
         };
         let (stuck, running) = (json!({"waiting": {"reason": "ImagePullBackOff"}}), json!({"running": {}}));
-        assert!(is_in_the_way(&set("RollingUpdate"), &pod("set", "bad", &stuck)));
-        assert!(!is_in_the_way(&set("OnDelete"), &pod("set", "bad", &stuck)));
-        for other in [pod("other", "bad", &stuck), pod("set", "good", &stuck), pod("set", "bad", &running)] {
-            assert!(!is_in_the_way(&set("RollingUpdate"), &other), "{other}");
-        }
+        let rolling = |pod: Value| standing(&set("RollingUpdate"), &pod);
+        assert_eq!(rolling(pod("set", "bad", &stuck)), Some(Standing::Dead));
+        assert_eq!(standing(&set("OnDelete"), &pod("set", "bad", &stuck)), None);
+        assert_eq!(rolling(pod("other", "bad", &stuck)), None);
+        assert_eq!(rolling(pod("set", "good", &stuck)), Some(Standing::BeingReplaced));
+        assert_eq!(rolling(pod("set", "bad", &running)), Some(Standing::Other));
+        let mut with_sidecar = pod("set", "bad", &stuck);
+        with_sidecar["status"]["initContainerStatuses"] = json!([{"state": running}]);
+        assert_eq!(rolling(with_sidecar), Some(Standing::PartlyRunning));
+    }
+
+    #[test]
+    fn pods_in_which_something_runs_are_replaced_one_at_a_time() {
+        use Standing::{BeingReplaced, Dead, Other, PartlyRunning};
+        assert_eq!(to_delete(&[Other, PartlyRunning, PartlyRunning]), [1]);
+        assert_eq!(to_delete(&[BeingReplaced, PartlyRunning]), [0; 0]);
+        assert_eq!(to_delete(&[Dead, PartlyRunning, BeingReplaced, Dead]), [0, 3]);
     }
 }

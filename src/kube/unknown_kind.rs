@@ -1,7 +1,7 @@
 //! Telling a kind that is mistyped from one whose CRD has yet to come.
 
 use crate::helm::index::near_names;
-use crate::helm::manifest::ObjectRef;
+use crate::object::ObjectRef;
 use crate::plugin::{Headline, Reportable, headline};
 use crate::rancher::{ApiError, ClusterApi, ErrorKind, Optional};
 use crate::wait::{Cause, Pending};
@@ -63,7 +63,7 @@ impl UnknownKind {
 }
 
 async fn built_in_version(api: ClusterApi<'_>, kind: &str) -> Result<Option<String>, ApiError> {
-    for version in api.api_versions().await?.into_iter().filter(|it| crate::helm::manifest::is_built_in(it)) {
+    for version in api.api_versions().await?.into_iter().filter(|it| crate::object::is_built_in(it)) {
         let served = api.kinds(&version).await.none_on(&[ErrorKind::ServerError])?.unwrap_or_default();
         if served.iter().any(|served| served.kind == kind) {
             return Ok(Some(version));

@@ -9,7 +9,7 @@ use super::diagnosis::{Diagnosis, Monitor};
 use super::health::{Health, HealthCheck, HealthRules, is_always_ready, may_yet_report};
 use super::jobs::{JobWatch, is_job};
 use crate::helm::duration;
-use crate::helm::manifest::ObjectRef;
+use crate::object::ObjectRef;
 use crate::plugin::{Headline, Reportable, headline};
 use crate::rancher::kube::timestamp;
 use crate::rancher::{ApiError, ClusterApi};

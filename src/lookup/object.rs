@@ -6,7 +6,7 @@ use tf_provider::value::Value;
 
 use super::until::{self, Until};
 use super::value::{JsonValue, shown};
-use crate::helm::manifest::ObjectRef;
+use crate::object::ObjectRef;
 use crate::terraform::configured::ConfiguredProvider;
 use crate::terraform::data_source::DataSource;
 use crate::terraform::input::{Check, Text, TextMap, Texts, unless_errors};

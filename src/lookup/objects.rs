@@ -8,7 +8,7 @@ use tf_provider::value::Value;
 
 use super::until::{self, Until};
 use super::value::{JsonValue, shown};
-use crate::helm::manifest::ObjectRef;
+use crate::object::ObjectRef;
 use crate::rancher::objects::AnyObject;
 use crate::rancher::{ApiError, ErrorKind};
 use crate::terraform::configured::ConfiguredProvider;

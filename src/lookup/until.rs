@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use tf_provider::Diagnostics;
 
-use crate::helm::manifest::ObjectRef;
 use crate::kube::pointer::is_pointer;
 use crate::kube::unknown_kind::UnknownKind;
+use crate::object::ObjectRef;
 use crate::rancher::objects::{AnyObject, Collection};
 use crate::redact;
 use crate::terraform::ids;
@@ -121,6 +121,10 @@ fn lacking_field(object: &Value, field: &str) -> String {
         Value::Object(members) if !members.is_empty() => {
             format!("has only {}", Vec::from_iter(members.keys().map(|key| key.replace('/', "~1"))).join(", "))
         }
+        // A value may have come from a write-only argument.
+        Value::String(text) if !text.is_empty() => "is a string".to_owned(),
+        Value::Array(items) if !items.is_empty() => format!("is a list of {}", items.len()),
+        Value::Number(_) => "is a number".to_owned(),
         other => format!("is {other}"),
     };
     format!("{field} is not set, and {} {}", if place.is_empty() { "the object" } else { place }, quoted(&instead))
@@ -159,6 +163,7 @@ mod tests {
         let service = "{metadata: {}, status: {balancer: {ingress: [{hostname: a}]}, none: '', count: 0}}";
         let instead = "/status/balancer/ingress/0/ip is not set, and /status/balancer/ingress/0 has only hostname";
         assert_eq!(lack("/status/balancer/ingress/0/ip", "", service).unwrap(), instead);
+        assert!(lack("/data/file/host", "", "{metadata: {}, data: {file: hidden}}").unwrap().ends_with("is a string"));
         assert!(lack("/status/none", "", service).is_some() && lack("/status/count", "", service).is_none());
 
         let with =

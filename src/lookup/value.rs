@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value, json};
 use tf_provider::schema::AttributeType;
 
-use crate::kube::drift::compare::write_only_pointer;
+use crate::kube::drift::compare::has_write_only_content;
 use crate::ownership::ANNOTATION_PREFIX;
 use crate::rancher::objects::AnyObject;
 use crate::redact::logins;
@@ -17,7 +17,7 @@ pub struct JsonValue(pub Value);
 /// Without what only records who has written it, the logins of addresses, and what came from a write-only argument.
 pub fn shown(object: AnyObject) -> Value {
     let mut json = object.json;
-    if json.pointer(&write_only_pointer()).is_some()
+    if has_write_only_content(&json)
         && let Some(members) = json.as_object_mut()
     {
         members.retain(|key, _| ["apiVersion", "kind", "metadata", "status"].contains(&key.as_str()));

@@ -9,9 +9,8 @@ use super::objects::{self, Error, ManifestObject, Provided, delete};
 use super::state::Private;
 use super::write::{self, new_member};
 use crate::catalog::index::repository;
-use crate::helm::manifest::ObjectRef;
-use crate::helm::object_map::ObjectSet;
 use crate::kube::guard::{DataNotice, DeletionPolicy};
+use crate::object::{ObjectRef, ObjectSet};
 use crate::ownership::{Adoption, Claim};
 use crate::plugin::{Report, Reportable, headline, list};
 use crate::terraform::configured::ConfiguredProvider;
@@ -104,6 +103,13 @@ pub async fn check(planned: &Manifest, planning: &Planning<'_, Manifest>, privat
                         unconfirmed.push(format!("{object}: {why}"));
                     }
                     Finding::RunsAgain(job) => jobs.push(job),
+                    Finding::Untried(count) => {
+                        let detail = format!(
+                            "The plan has tried {CREATIONS_OF_A_KIND} new objects of each kind on the cluster, and has left \
+                             out {count} more. To try them all, set the provider's `strict_plan`."
+                        );
+                        diags.warn(headline!("Manifest not checked"), detail);
+                    }
                     _ => {}
                 }
             }
@@ -181,7 +187,7 @@ pub async fn check_replacement(planned: &Manifest, prior: &Manifest, call: Call<
             match finding {
                 Finding::Fault(fault) => Some(fault),
                 Finding::Held(refusal) => Some(Error::Wait(refusal.into())),
-                Finding::Unconfirmed(..) | Finding::RunsAgain(_) => None,
+                Finding::Unconfirmed(..) | Finding::RunsAgain(_) | Finding::Untried(_) => None,
             }
         });
     faults.into_iter().next().map_or(Ok(()), Err).explain(diags)

@@ -6,9 +6,10 @@ use base64::engine::{GeneralPurpose, general_purpose};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use crate::helm::manifest::{self, Declared, ManifestError, ObjectRef, Place};
+use crate::helm::manifest::{self, ManifestError, Place};
 use crate::helm::yaml::{Limits, RepeatedKeys};
 use crate::kube::namespaces;
+use crate::object::{Declared, ObjectRef};
 use crate::ownership::{ANNOTATION_PREFIX, HOLDERS};
 use crate::redact;
 use crate::terraform::ids;

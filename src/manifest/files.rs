@@ -8,9 +8,9 @@ use serde_json::Value;
 use tokio::process::Command;
 
 use super::documents;
-use crate::helm::manifest::Declared;
 use crate::kube::drift::compare;
 use crate::kube::write::outline::{self, Outline};
+use crate::object::Declared;
 use crate::process;
 
 /// For all files together, and for kustomize's output.

@@ -8,10 +8,9 @@ use tf_provider::Diagnostics;
 use super::objects::{ManifestObject, TextChange};
 use super::state::{Item, Private};
 use super::{Manifest, files};
-use crate::helm::manifest::{Declared, ObjectRef};
-use crate::helm::object_map::{ObjectMap, ObjectSet};
 use crate::kube::drift::compare;
 use crate::kube::write::outline::Outline;
+use crate::object::{Declared, ObjectMap, ObjectRef, ObjectSet};
 
 /// An object of the last apply.
 struct Earlier {

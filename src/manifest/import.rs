@@ -7,11 +7,10 @@ use tf_provider::value::Value;
 use super::objects::{DEFAULT_NAMESPACE, subject};
 use super::state::{Entry, IMPORT_HEADING, Item, Private};
 use super::{Manifest, documents};
-use crate::helm::manifest::ObjectRef;
-use crate::helm::object_map::ObjectMap;
 use crate::helm::values::Values;
 use crate::helm::yaml;
-use crate::kube::drift::compare::{WRITE_ONLY, remove_server_fields};
+use crate::kube::drift::compare::{has_write_only_content, remove_server_fields};
+use crate::object::{ObjectMap, ObjectRef};
 use crate::ownership::Live;
 use crate::plugin::{Report, headline, list};
 use crate::rancher::objects::AnyObject;
@@ -108,8 +107,7 @@ pub async fn import(provider: &ConfiguredProvider, diags: &mut Diagnostics, id: 
 
     let holders = found.iter().map(|live| (subject(&cluster, &live.reference()), Live::of(&live.metadata).holders));
     let owner_id = holding::imported_id(diags, holders);
-    let (write_only, plain): (Vec<_>, Vec<_>) =
-        found.iter().partition(|live| live.metadata.annotations.contains_key(WRITE_ONLY));
+    let (write_only, plain): (Vec<_>, Vec<_>) = found.iter().partition(|live| has_write_only_content(&live.json));
     warn_of_secrets(&plain, diags);
     let text = |objects: Vec<&AnyObject>| objects.into_iter().map(document).reduce(|all, next| all + "---\n" + &next);
     let mut state = Manifest {

@@ -9,9 +9,8 @@ use tf_provider::value::Value;
 use super::objects::DEFAULT_NAMESPACE;
 use super::state::{Item, Source};
 use super::{Manifest, documents, files};
-use crate::helm::manifest::{Declared, ObjectRef};
-use crate::helm::object_map::{ObjectMap, ObjectSet};
 use crate::kube::drift::compare::WRITE_ONLY;
+use crate::object::{Declared, ObjectMap, ObjectRef, ObjectSet};
 use crate::terraform::input::{Check, Text, TextMap, text, text_map};
 use crate::terraform::schema::Unstored;
 

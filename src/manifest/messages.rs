@@ -4,9 +4,9 @@ use tf_provider::Diagnostics;
 
 use super::objects::MemberOutcome;
 use super::objects::delete::Remains;
-use crate::helm::object_map::ObjectSet;
 use crate::kube::drift::first_fields;
 use crate::kube::guard::DataNotice;
+use crate::object::ObjectSet;
 use crate::ownership::Notice;
 use crate::plugin::{Report, Reportable, headline, list};
 use crate::terraform::report;

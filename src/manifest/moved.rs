@@ -11,7 +11,7 @@ use tf_provider::value::Value;
 use super::objects::DEFAULT_NAMESPACE;
 use super::state::{Entry, Private};
 use super::{Manifest, documents, files};
-use crate::helm::manifest::ObjectRef;
+use crate::object::ObjectRef;
 use crate::plugin::{Report, codec, headline};
 use crate::terraform::holding;
 use crate::terraform::input::texts;

@@ -9,9 +9,9 @@ use super::history::ManifestHistory;
 use super::objects::{DEFAULT_NAMESPACE, subject};
 use super::state::{Entry, Item, Private};
 use super::{Manifest, documents, items};
-use crate::helm::object_map::ObjectMap;
 use crate::kube::drift::compare;
 use crate::kube::drift::first_fields;
+use crate::object::ObjectMap;
 use crate::plugin::{Report, headline, list};
 use crate::rancher::kube::PROJECT_ANNOTATION;
 use crate::terraform::holding;
@@ -141,7 +141,7 @@ pub fn warn_of_secrets(planned: &Manifest, prior: Option<&Manifest>, diags: &mut
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::helm::manifest::ObjectRef;
+    use crate::object::ObjectRef;
     use crate::terraform::input::known;
 
     fn object(kind: &str, name: &str) -> String {

@@ -9,9 +9,8 @@ use tf_provider::value::Value;
 
 use super::documents::{self, MAX_MEBIBYTES};
 use super::files;
-use crate::helm::manifest::{Declared, ObjectRef};
-use crate::helm::object_map::ObjectMap;
 use crate::kube::write::outline::Outline;
+use crate::object::{Declared, ObjectMap, ObjectRef};
 use crate::terraform::drift_ignore::{self, DriftIgnore};
 use crate::terraform::holding::{self, Hold};
 use crate::terraform::ids;

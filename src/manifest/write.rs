@@ -11,8 +11,7 @@ use super::objects::delete::{self, Remains};
 use super::objects::{Error, ManifestObject, MemberOutcome, TextChange};
 use super::state::{Entry, Item, Private};
 use super::{Manifest, files, moved};
-use crate::helm::manifest::ObjectRef;
-use crate::helm::object_map::ObjectSet;
+use crate::object::{ObjectRef, ObjectSet};
 use crate::ownership::{Claim, Gain, Notice};
 use crate::plugin::{Report, Reportable, headline, list};
 use crate::terraform::configured::ConfiguredProvider;
@@ -62,7 +61,7 @@ fn is_as_planned(planned: &Manifest, items: &[Item]) -> bool {
 }
 
 /// What differs between a create and an update.
-struct Work<'a> {
+struct Change<'a> {
     members: Vec<ManifestObject<'a>>,
     dropped: Option<delete::Removal<'a>>,
     me: &'a Claim,
@@ -75,9 +74,9 @@ async fn perform(
     planned: &Manifest,
     provider: &ConfiguredProvider,
     diags: &mut Diagnostics,
-    work: Work<'_>,
+    change: Change<'_>,
 ) -> Option<Outcome> {
-    let Work { members, dropped, me, is_imported, purpose } = work;
+    let Change { members, dropped, me, is_imported, purpose } = change;
     let ignore = drift_ignore::rules(diags, &planned.drift_ignore);
     let prerequisites = wait_for::prerequisites(diags, &planned.wait_for);
     let waiter = unless_errors(diags, waiter(provider, planned, purpose))?;
@@ -149,14 +148,14 @@ pub async fn create(mut planned: Manifest, config: &Manifest, call: Call<'_, Man
     let mut me = planned.hold().for_create();
     me.gain = Gain::ChangeOnly;
     planned.owner_id = known(me.id());
-    let work = Work {
+    let change = Change {
         members: items.iter().map(new_member).collect(),
         dropped: None,
         me: &me,
         is_imported: false,
         purpose: timeouts::budgets(diags, &planned.timeouts).create,
     };
-    let Outcome { members, result, .. } = perform(&planned, provider, diags, work).await?;
+    let Outcome { members, result, .. } = perform(&planned, provider, diags, change).await?;
     let Err(error) = result else { return Some(complete(planned, private, &items, members)) };
 
     let mut state = Manifest { objects: Value::Null, drifted_objects: texts([]), ..planned };
@@ -216,14 +215,14 @@ pub async fn update(
     me.gain = if prior.hold().is_pending() { Gain::ChangeAndDelete } else { Gain::ChangeOnly };
     let (leaving, own, wanted_again) = (leaving(prior, &items), prior.declared(), &ObjectSet::default());
     let (policy, uids) = (planned.deletion_policy(private), &private.uids_of_held_objects());
-    let work = Work {
+    let change = Change {
         members: items.iter().filter(|item| !item.lacks_text).map(|item| history.member(item)).collect(),
         dropped: Some(delete::Removal { objects: &leaving, own: &own, wanted_again, policy, me: &me, uids }),
         me: &me,
         is_imported: private.is_imported,
         purpose,
     };
-    let Outcome { members, result, .. } = perform(&planned, provider, diags, work).await?;
+    let Outcome { members, result, .. } = perform(&planned, provider, diags, change).await?;
     if let Err(error) = result {
         diags.fail(error.headline(), format!("{error}{}", not_yet_deleted(&error, &leaving)));
         let mut state = Manifest { cluster_id: planned.cluster_id, ..prior.clone() };

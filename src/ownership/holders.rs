@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Adoption, Claim, Gain};
-use crate::helm::manifest::ObjectRef;
+use crate::object::ObjectRef;
 use crate::rancher::kube::{Edits, Strings};
 
 /// Starts every annotation that the provider keeps for itself.

@@ -10,7 +10,7 @@ use super::record::Standing;
 use super::state::Item;
 use super::work::{Error, Takes};
 use super::{Patch, write};
-use crate::helm::object_map::ObjectMap;
+use crate::object::ObjectMap;
 use crate::plugin::{Report, Reportable, headline};
 use crate::shared::lock;
 use crate::terraform::input::text;

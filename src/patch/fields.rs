@@ -6,12 +6,12 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::helm::manifest::item_key;
 use crate::kube::drift::compare::literal_differences;
 use crate::kube::pointer;
 use crate::kube::write::managers::{self, Fields};
 use crate::kube::write::merge::alias_of;
 use crate::kube::write::outline::digest;
+use crate::object::{DIRECTIVE, item_key, items};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
@@ -87,10 +87,6 @@ impl Path {
     }
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
 fn set(place: &mut Value, steps: &[Step], value: Value) {
     let Some((step, deeper)) = steps.split_first() else { return *place = value };
     let is_removal = deeper.is_empty() && value.is_null();
@@ -163,6 +159,15 @@ impl Settings {
     pub fn repeated(&self) -> Option<&Path> {
         let mut seen = HashSet::new();
         self.all.iter().map(|setting| &setting.path).find(|path| !seen.insert(path.to_string()))
+    }
+
+    /// The field that has a `$patch` of kubectl or kustomize.
+    pub fn directive(&self) -> Option<&Path> {
+        let is_directive = |step: &Step| matches!(step, Step::Key(key) if key == DIRECTIVE);
+        let has_it = |setting: &&Setting| {
+            setting.path.0.iter().any(is_directive) || items(&setting.value).any(|item| item.get(DIRECTIVE).is_some())
+        };
+        self.all.iter().find(has_it).map(|setting| &setting.path)
     }
 
     pub fn apply_to(&self, object: &mut Value) {
@@ -334,6 +339,14 @@ mod tests {
         assert_eq!(Vec::from_iter(items(&object["mounts"]).map(|it| &it["mountPath"])), ["/data", "/a", "/b"]);
         let twice = Settings::of(&yaml("env: [{name: A, value: a}, {name: A, value: b}]"));
         assert_eq!(twice.repeated().unwrap().to_string(), "/env/name=A/value");
+    }
+
+    #[test]
+    fn a_directive_of_kubectl_is_found_wherever_it_stands() {
+        let found = |text: &str| Settings::of(&yaml(text)).directive().map(ToString::to_string);
+        assert_eq!(found("env: [{name: A, $patch: delete}]").unwrap(), "/env/name=A/$patch");
+        assert_eq!(found("ports: [{port: 1}, {$patch: replace}]").unwrap(), "/ports");
+        assert_eq!(found("env: [{name: A, value: $patch}]"), None);
     }
 
     #[test]

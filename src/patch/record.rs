@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::fields::{Changes, Path};
-use crate::helm::manifest::ObjectRef;
 use crate::kube::write::outline::digest;
+use crate::object::ObjectRef;
 use crate::rancher::objects::{AnyObject, Apply, Collection, ObjectPath};
 use crate::rancher::{ApiError, ClusterApi};
 
@@ -32,6 +32,9 @@ pub struct Record {
     pub id: String,
     pub standing: Standing,
     pub paths: Vec<Path>,
+    /// The fields are from `yaml_wo`, so nothing may read the object into a state.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_write_only: bool,
     /// `yaml_wo_version`, if the fields are from `yaml_wo`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<i64>,

@@ -5,11 +5,10 @@ use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
 use super::fields::Settings;
-use crate::helm::manifest::{Declared, ObjectRef};
-use crate::helm::object_map::ObjectSet;
 use crate::kube::drift::compare;
 use crate::manifest::Entry;
 use crate::manifest::documents::{self, MAX_MEBIBYTES};
+use crate::object::{Declared, ObjectRef, ObjectSet};
 use crate::terraform::holding::Hold;
 use crate::terraform::ids;
 use crate::terraform::input::{Check, Flag, Number, Text, Texts, text};
@@ -160,6 +159,11 @@ fn settings_of(declared: &Declared) -> Result<Settings, String> {
         Err(format!("`labels` or `annotations` of {object} has no value, which would remove them all; name each key"))
     } else if let Some(key) = body.as_object().and_then(|all| all.iter().find(|(_, it)| it.is_null()).map(|it| it.0)) {
         Err(format!("`{key}` of {object} has no value, which would remove all of it; check the indentation below it"))
+    } else if let Some(field) = settings.directive() {
+        Err(format!(
+            "{field} of {object} is an order for kubectl, which a patch does not follow; give the fields that you want, \
+             and `null` for one that must go"
+        ))
     } else if let Some(field) = settings.repeated() {
         Err(format!("it sets {field} of {object} twice; keep one of the two items"))
     } else if settings.all.is_empty() {

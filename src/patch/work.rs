@@ -7,11 +7,11 @@ use serde_json::Value;
 
 use super::fields::{Changes, Path, Settings};
 use super::record::{self, FIELD_MANAGER, Record, Standing};
-use crate::helm::manifest::ObjectRef;
 use crate::kube::drift::first_fields;
 use crate::kube::fetch;
 use crate::kube::unknown_kind::UnknownKind;
 use crate::kube::write::merge::{conditional_patch, difference};
+use crate::object::ObjectRef;
 use crate::plugin::{Headline, Message, Reportable, headline};
 use crate::rancher::objects::{AnyObject, ObjectPath, PlainWrite};
 use crate::rancher::{ApiError, ClusterApi, ErrorKind, Optional};
@@ -73,6 +73,7 @@ pub enum Takes {
 pub struct Goal<'a> {
     pub settings: &'a Settings,
     pub standing: Standing,
+    pub is_write_only: bool,
     pub version: Option<i64>,
     pub takes: Takes,
 }
@@ -189,11 +190,18 @@ impl<'a> PatchWork<'a> {
 
     async fn write(&self, api: ClusterApi<'_>, seen: &Seen) -> Result<(), ApiError> {
         let mut object = self.undone(seen);
-        if let Some(Goal { settings, standing, version, .. }) = self.goal.clone() {
+        if let Some(Goal { settings, standing, is_write_only, version, .. }) = self.goal.clone() {
             let changes = Changes::between(settings, &object, &self.rehearse(api, seen, &object).await?);
             let paths = settings.all.iter().map(|setting| setting.path.clone()).collect();
-            let record =
-                Record { id: self.id.to_owned(), standing, paths, version, changes: Some(changes), kept_in: None };
+            let record = Record {
+                id: self.id.to_owned(),
+                standing,
+                paths,
+                is_write_only,
+                version,
+                changes: Some(changes),
+                kept_in: None,
+            };
             settings.apply_to(&mut object);
             let text = record.store(api, &seen.live, seen.own.as_ref()).await?;
             object["metadata"]["annotations"][record::annotation(self.id)] = text.into();
@@ -229,8 +237,11 @@ impl Goal<'_> {
     }
 
     fn is_met(&self, seen: &Seen) -> bool {
-        let Some(Record { standing, version, changes: Some(changes), .. }) = &seen.own else { return false };
+        let Some(Record { standing, is_write_only, version, changes: Some(changes), .. }) = &seen.own else {
+            return false;
+        };
         (standing, version, &changes.digest) == (&self.standing, &self.version, &self.settings.digest)
+            && *is_write_only == self.is_write_only
             && changes.lost(&seen.live.json).is_empty()
     }
 }

@@ -7,9 +7,8 @@ use super::Patch;
 use super::record::Standing;
 use super::state::Item;
 use super::work::{Goal, PatchWork, Takes};
-use crate::helm::manifest::ObjectRef;
-use crate::helm::object_map::ObjectSet;
 use crate::manifest::Entry;
+use crate::object::{ObjectRef, ObjectSet};
 use crate::ownership::fresh_id;
 use crate::plugin::{Report, headline};
 use crate::terraform::configured::ConfiguredProvider;
@@ -28,7 +27,13 @@ pub fn waiter(provider: &ConfiguredProvider, patch: &Patch, purpose: Purpose) ->
 /// `None` for an item without a text.
 pub fn work<'a>(patch: &'a Patch, item: &'a Item, standing: Standing, takes: Takes) -> Option<PatchWork<'a>> {
     let takes = if is_on(&patch.adopt_existing) && takes != Takes::None { Takes::All } else { takes };
-    let goal = Goal { settings: item.settings.as_ref()?, standing, version: patch.version_of(&item.entry), takes };
+    let goal = Goal {
+        settings: item.settings.as_ref()?,
+        standing,
+        is_write_only: item.entry.is_write_only(),
+        version: patch.version_of(&item.entry),
+        takes,
+    };
     Some(PatchWork::new(patch.owner_id.as_deref_option().unwrap_or_default(), &item.object, Some(goal)))
 }
 

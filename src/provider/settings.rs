@@ -79,7 +79,8 @@ attributes! {
         ),
         progress: Flag = optional(
             "When a resource has waited for 15 seconds, print on the terminal what it waits for. The lines are not part \
-             of the CLI's output. By default, this is on unless `CI` or `TF_IN_AUTOMATION` is set, or the CLI has `-json`.",
+             of the CLI's output. By default, this is on unless `CI` or `TF_IN_AUTOMATION` is set. On Linux, \
+             the CLI's `-json` also turns it off.",
         ),
         helm_binary: Text = optional(
             "The Helm 3 or 4 program for `preview`, and for [apps that need a local Helm](guides/local-charts.md). The \

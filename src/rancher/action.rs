@@ -83,6 +83,8 @@ pub struct Action<'a> {
     pub description: String,
     pub timeout: Duration,
     pub flags: &'a Flags,
+    /// Helm may not delete a bound claim that it has not created itself. Only a local Helm can be held to that.
+    pub keeps_claims: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -121,7 +123,7 @@ impl<'a> ClusterApi<'a> {
         struct Started {
             operation_name: String,
         }
-        let Action { verb, namespace, release, description, timeout, flags } = action;
+        let Action { verb, namespace, release, description, timeout, flags, keeps_claims: _ } = action;
         // Without `..`, so that a new flag cannot be forgotten here.
         let Flags {
             wait,

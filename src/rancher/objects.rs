@@ -10,7 +10,7 @@ use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 use super::client::Call;
 use super::kube::{Conditions, Deleted, Edits, FirstPage, Metadata, ServedKind};
 use super::{ApiError, ClusterApi, ErrorKind, Feed, Optional};
-use crate::helm::manifest::ObjectRef;
+use crate::object::ObjectRef;
 use crate::plugin::remarks;
 use crate::redact;
 use crate::shared::PerKey;

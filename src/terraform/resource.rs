@@ -63,12 +63,7 @@ pub trait Resource: Attributes + Serialize + DeserializeOwned + Send + Sync {
 
     /// Takes the state of one of `MOVES_FROM`. There is no network yet.
     fn from_other_type(diags: &mut Diagnostics, _source_type: &str, json: &[u8]) -> Option<(Self, Self::Private)> {
-        codec::from_json(diags, json).map(Self::moved)
-    }
-
-    /// Adapts the state of a type whose attributes have the same names, already decoded by those.
-    fn moved(self) -> (Self, Self::Private) {
-        (self, Self::Private::default())
+        Some((codec::from_json(diags, json)?, Self::Private::default()))
     }
 
     /// The cluster that the resource is in.

@@ -9,9 +9,11 @@ use crate::scene::*;
 on_local_helms!(
     atomic_replaces_the_stuck_pod_of_a_stateful_set,
     the_next_upgrade_removes_what_a_failed_one_has_added,
-    a_claim_that_becomes_a_hook_is_not_deleted
+    a_claim_that_becomes_a_hook_is_not_deleted,
+    a_claim_that_is_a_hook_survives_an_upgrade_and_a_new_install
 );
 
+const CLAIM_PATH: &str = "/api/v1/namespaces/shop/persistentvolumeclaims/db-data";
 const OBJECTS: &str = r#"
 apiVersion: apps/v1
 kind: Deployment
@@ -28,6 +30,10 @@ spec:
 ---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: debug}}
       {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: extra, namespace: {{ if .Values.slip }}shpo{{ else }}shop{{ end }}}
 "#;
 
 #[test]
@@ -47,6 +53,7 @@ fn the_next_upgrade_removes_what_a_failed_one_has_added() {
 
     scene.converge(config("")).never_says(&["Warning"]);
     assert_eq!((selector(), scene.uid("configmaps/debug")), (Value::Null, None));
+    assert!(scene.kube().get("/apis/rbac.authorization.k8s.io/v1/clusterroles/extra").is_some());
 }
 
 #[test]
@@ -61,27 +68,52 @@ fn atomic_replaces_the_stuck_pod_of_a_stateful_set() {
     assert_eq!((&pod["status"]["phase"], scene.uid("services/web")), (&json!("Running"), None));
 }
 
-#[test]
-fn a_claim_that_becomes_a_hook_is_not_deleted() {
-    let claim = |annotations: &str| {
-        let spec = &CLAIM[CLAIM.find("spec:").unwrap()..CLAIM.rfind('}').unwrap()];
-        format!(
-            "apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata:\n  name: db-data\n  annotations: {annotations}\n{spec}\n"
-        )
-    };
-    let versions = [("1.0.0", "{}"), ("2.0.0", r#"{helm.sh/hook: "pre-install,pre-upgrade"}"#)];
+/// With a version of the chart for each of `annotations`, starting at 1.0.0. Its claim is in a subchart with an alias.
+fn with_claim(annotations: &[&str]) -> Scene {
     let scene = Scene::bare(Version::V2_15, Cli::Tofu);
     let repository = scene.repo("own");
-    for (version, annotations) in versions {
-        let chart = Chart::new("web", version).file("templates/claim.yaml", &claim(annotations));
+    let spec = &CLAIM[CLAIM.find("spec:").unwrap()..CLAIM.rfind('}').unwrap()];
+    for (major, annotations) in (1..).zip(annotations) {
+        let claim = format!(
+            "apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata:\n  name: db-data\n  annotations: {annotations}\n{spec}\n"
+        );
+        let chart = Chart::new("web", &format!("{major}.0.0"))
+            .file("requirements.yaml", "dependencies: [{name: store, version: 1.0.0, alias: db}]")
+            .file("charts/store/Chart.yaml", "{apiVersion: v2, name: store, version: 1.0.0}")
+            .file("charts/store/templates/claim.yaml", &claim);
         repository.publish(chart);
     }
     scene.create_catalog("stable", &repository.url());
     scene.bind_all_claims();
-    let at = |version: &str| app("web", &format!("chart_version = {version:?}"));
+    scene
+}
+
+fn at(version: &str) -> String {
+    app("web", &format!("chart_version = {version:?}"))
+}
+
+#[track_caller]
+fn assert_is_refused(scene: &Scene, version: &str) {
+    let before = scene.kube().get(CLAIM_PATH).unwrap()["metadata"]["uid"].take();
+    scene.apply(at(version)).fails_with(&["db-data has data", "helm.sh/hook"]).never_says(&["Data was kept"]);
+    let after = scene.kube().get(CLAIM_PATH).unwrap()["metadata"].take();
+    assert_eq!((&after["uid"], &after["deletionTimestamp"]), (&before, &Value::Null));
+}
+
+#[test]
+fn a_claim_that_becomes_a_hook_is_not_deleted() {
+    let scene = with_claim(&["{}", r#"{helm.sh/hook: "pre-install,pre-upgrade"}"#]);
     scene.apply(at("1.0.0")).ok();
-    scene.apply(at("2.0.0")).fails_with(&["db-data has data", "helm.sh/hook"]).never_says(&["Data was kept"]);
-    let claim = scene.kube().get("/api/v1/namespaces/shop/persistentvolumeclaims/db-data").unwrap();
-    assert_eq!(claim["metadata"]["deletionTimestamp"], Value::Null);
+    assert_is_refused(&scene, "2.0.0");
     scene.converge(at("1.0.0"));
+}
+
+#[test]
+fn a_claim_that_is_a_hook_survives_an_upgrade_and_a_new_install() {
+    let hook = r#"{helm.sh/resource-policy: keep, helm.sh/hook: "pre-install,{{ print "pre-" "upgrade" }}"}"#;
+    let scene = with_claim(&[hook, hook]);
+    scene.apply(at("1.0.0")).ok();
+    assert_is_refused(&scene, "2.0.0");
+    scene.tf.destroy().ok();
+    assert_is_refused(&scene, "1.0.0");
 }

@@ -150,3 +150,16 @@ fn the_helm_provider_reaches_a_late_cluster_and_no_token_is_left() {
             .fails_with(&["Token may not create tokens"]);
     }
 }
+
+#[test]
+fn what_a_patch_has_written_from_yaml_wo_is_not_read_into_the_state() {
+    let scene = Scene::bare(Version::V2_15, Cli::Tofu);
+    scene.create_shop();
+    scene.kube().create("/api/v1/namespaces/shop/configmaps", json!({"metadata": {"name": "theirs"}}));
+    let text = "{apiVersion: v1, kind: ConfigMap, metadata: {name: theirs}, data: {key: hush}}";
+    let patch = reader("resource", "patch", &format!(r#"namespace = "shop"; yaml_wo = {text:?}"#));
+    let object = r#"api_version = "v1"; kind = "ConfigMap"; namespace = "shop"; name = "theirs""#;
+    scene.apply(patch + &reader("data", "object", &format!("{object}; depends_on = [rancherapps_patch.it]"))).ok();
+    assert_eq!(scene.kube().get("/api/v1/namespaces/shop/configmaps/theirs").unwrap()["data"]["key"], "hush");
+    assert!(!scene.tf.state().to_string().contains("hush"));
+}

@@ -11,7 +11,7 @@ const NAMESPACE: &str = "real";
 /// The release's objects as the cluster has them, by `KIND NAME`, without what the server keeps for itself.
 fn live_objects(sandbox: &Sandbox, release: &str) -> BTreeMap<String, Value> {
     let text = sandbox.helm(&["get", "manifest", "-n", NAMESPACE, release]).ok().text;
-    let read = |declared: manifest::Declared| {
+    let read = |declared: rancherapps::object::Declared| {
         let (object, api_version) = (declared.reference, declared.body["apiVersion"].as_str().unwrap());
         let api = if api_version == "v1" { "/api/v1".to_owned() } else { format!("/apis/{api_version}") };
         let served = sandbox.kube().get(&api).unwrap();

@@ -2,7 +2,7 @@
 
 use super::WantedRelease;
 use crate::helm::log::MissingPrerequisite;
-use crate::helm::manifest::is_built_in;
+use crate::object::is_built_in;
 
 /// The missing kinds that no CRD can provide, so that waiting for them is useless.
 pub fn missing_built_in_kinds(missing: Option<&MissingPrerequisite>) -> Vec<String> {

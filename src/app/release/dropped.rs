@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::helm::fields::FieldPath;
-use crate::helm::manifest::ObjectRef;
+use crate::object::ObjectRef;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Origin {

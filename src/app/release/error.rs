@@ -4,11 +4,11 @@ use super::ReleaseId;
 use super::dropped::{self, DroppedField};
 use crate::app::runner::Sizes;
 use crate::helm::archive::ArchiveError;
-use crate::helm::manifest::ObjectRef;
 use crate::helm::placeholders::KEPT;
 use crate::helm::values::KeyPaths;
 use crate::kube::drift::Refused;
 use crate::kube::wait::Unhealthy;
+use crate::object::ObjectRef;
 use crate::plugin::{Headline, Reportable, headline, list};
 use crate::wait::Failure;
 

@@ -5,9 +5,9 @@
 use serde_json::json;
 
 use super::{ReleaseHistory, ReleaseId};
-use crate::helm::manifest::{ObjectRef, is_built_in};
 use crate::kube::drift::{RELEASE_NAME, RELEASE_NAMESPACE};
 use crate::kube::guard::{self, DeletionPolicy, Kept, Protection, StoredRelease};
+use crate::object::{ObjectRef, is_built_in};
 use crate::rancher::releases::Revision;
 use crate::rancher::{ErrorKind, Optional};
 use crate::wait::{Failure, Waiter};

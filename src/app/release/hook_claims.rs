@@ -1,29 +1,29 @@
-//! A claim that a chart declares as a hook of an upgrade. Helm deletes such an object before it creates it, whatever its
-//! resource policy says. The gateway refuses that request of a local Helm, but nothing can stop the Helm in Rancher's pod.
+//! A claim that a chart declares as a hook. Helm deletes such an object before it creates it, whatever its resource
+//! policy says. The gateway refuses that request of a local Helm, but nothing can stop the Helm in Rancher's pod.
 
-use super::ReleaseHistory;
+use super::{ReleaseHistory, ReleaseId};
 use crate::helm::archive::Archive;
-use crate::helm::manifest::{self, ObjectRef};
-use crate::kube::guard::Kept;
+use crate::helm::manifest;
+use crate::kube::guard::{Kept, Seen, bound_claims};
+use crate::object::{CLAIM, ObjectRef};
 use crate::plugin::{Headline, Reportable, headline};
 use crate::rancher::action::Content;
+use crate::rancher::objects::AnyObject;
 use crate::rancher::releases::Revision;
 use crate::rancher::{ErrorKind, Optional};
 use crate::wait::{Cause, Failure, Waiter};
 
-const CLAIM: &str = "PersistentVolumeClaim";
+const HOOK: &str = "helm.sh/hook";
+const DOWNLOADS: usize = 3;
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "{claim} has data, and the template {template} declares a claim as a hook of upgrades. Helm deletes a hook before it \
-     creates it again, so Helm was not started.\n\nTake the annotation `helm.sh/hook` off the claim. If the hook is another \
-     claim, set `local_helm = true`, with which the provider can refuse just that deletion. To allow the deletion, set \
+    "{0} has data, and it may be a hook of the chart. Helm deletes a hook before it creates it again, so Helm was not \
+     started.\n\nTake the annotation `helm.sh/hook` off the claim in the chart. If the chart no longer has this claim as a \
+     hook, set `local_helm = true`, with which the provider can refuse just that deletion. To allow the deletion, set \
      `deletion_policy = \"delete\"`."
 )]
-struct HookClaim {
-    claim: ObjectRef,
-    template: String,
-}
+struct HookClaim(ObjectRef);
 
 impl Cause for HookClaim {}
 
@@ -33,20 +33,60 @@ impl Reportable for HookClaim {
     }
 }
 
-/// Fails if a kept claim comes from a template in which the chart of `content` has such a hook.
-pub async fn refuse(
+/// A template that has a claim as a hook.
+struct Template {
+    /// As Helm writes it.
+    path: String,
+    text: String,
+}
+
+/// Fails if a kept claim is a hook of upgrades, or comes from a template in which the chart of `content` has such a hook.
+pub async fn before_upgrade(
     waiter: &Waiter,
     history: &ReleaseHistory,
     content: &Content,
     kept: &[Kept],
 ) -> Result<(), Failure> {
-    let claims: Vec<_> = kept.iter().map(|kept| &kept.object).filter(|object| object.is("", CLAIM)).collect();
+    let claims: Vec<_> = kept.iter().map(|kept| &kept.object).filter(|object| object.is_claim()).collect();
     if claims.is_empty() {
         return Ok(());
     }
+    // The record also shows an annotation that the template computes.
+    let mut at_risk = history.newest().map(|it| it.hook_objects(&["pre-upgrade", "post-upgrade"])).unwrap_or_default();
+    for template in templates(waiter, content, "-upgrade").await?.unwrap_or_default() {
+        at_risk.extend(history.revisions.iter().flat_map(|revision| objects_from(revision, &template.path)));
+    }
+    let claim = claims.into_iter().find(|claim| claim.is_among(&at_risk));
+    claim.map_or(Ok(()), |claim| Err(HookClaim(claim.clone()).into()))
+}
+
+/// Fails if an earlier install has left a bound claim that was a hook, and the chart of `content` may have it too.
+pub async fn before_install(waiter: &Waiter, release: &ReleaseId, content: &Content) -> Result<(), Failure> {
+    let list = || async { Ok(bound_claims(waiter.api(), &release.namespace).await?) };
+    let Seen::Yes(mut claims) = waiter.until(format!("the claims in {}", release.namespace), list).await? else {
+        return Ok(());
+    };
+    claims.retain(|claim| claim.metadata.annotations.get(HOOK).is_some_and(|events| events.contains("-install")));
+    if claims.is_empty() {
+        return Ok(());
+    }
+    let templates = templates(waiter, content, "-install").await?;
+    let may_recur = |claim: &AnyObject| {
+        let name = &claim.metadata.name;
+        let is_named_after_release = name.contains(&release.name);
+        let has_it = |template: &Template| is_named_after_release || template.text.contains(name);
+        templates.as_ref().map_or(is_named_after_release, |templates| templates.iter().any(has_it))
+    };
+    match claims.into_iter().find(may_recur) {
+        Some(claim) => Err(HookClaim(ObjectRef::new("v1", CLAIM, &release.namespace, &claim.metadata.name)).into()),
+        None => Ok(()),
+    }
+}
+
+/// `None` if the catalog does not send the chart. The request that starts Helm will then say what is wrong with it.
+async fn templates(waiter: &Waiter, content: &Content, event: &str) -> Result<Option<Vec<Template>>, Failure> {
     let fetch = || async {
         let packed = waiter.api().chart_archive(&content.repo, &content.chart_name, &content.version).await;
-        // The request for the upgrade will say what is wrong with the catalog.
         packed.none_on(&[
             ErrorKind::NotStarted,
             ErrorKind::NotFound,
@@ -55,34 +95,37 @@ pub async fn refuse(
             ErrorKind::Forbidden,
         ])
     };
-    let packed = waiter.ask(format!("the archive of chart {}", content.chart_name), fetch).await?;
-    let Some(archive) = packed.and_then(|packed| Archive::unpack(&packed).ok()) else { return Ok(()) };
-    for template in templates_with_one(&archive, "") {
-        let names: Vec<_> = history.revisions.iter().flat_map(|revision| claims_from(revision, &template)).collect();
-        if let Some(claim) = claims.iter().find(|claim| names.contains(&claim.name)) {
-            return Err(HookClaim { claim: (*claim).clone(), template }.into());
+    for _ in 0..DOWNLOADS {
+        let packed = waiter.ask(format!("the archive of chart {}", content.chart_name), fetch).await?;
+        if let Some(archive) = packed.and_then(|packed| Archive::unpack(&packed).ok()) {
+            return Ok(Some(templates_in(&archive, &archive.name, event)));
         }
     }
-    Ok(())
+    Ok(None)
 }
 
-/// Their paths, as Helm writes them.
-fn templates_with_one(archive: &Archive, parent: &str) -> Vec<String> {
-    let folder = format!("{parent}{}/", archive.name);
-    let is_one = |document: &str| {
+fn templates_in(archive: &Archive, folder: &str, event: &str) -> Vec<Template> {
+    let is_hook_claim = |document: &str| {
         let mut lines = document.lines().filter(|line| !line.trim_start().starts_with('#'));
         lines.clone().any(|line| line.starts_with("kind:") && line.contains(CLAIM))
-            && lines.any(|line| line.contains("helm.sh/hook") && line.contains("-upgrade"))
+            && lines.any(|line| line.contains(HOOK) && line.contains(event))
     };
-    let own = archive.files.iter().filter(|(_, text)| String::from_utf8_lossy(text).split("\n---").any(is_one));
-    let below = archive.subcharts.iter().flat_map(|subchart| templates_with_one(subchart, &format!("{folder}charts/")));
-    own.map(|(path, _)| format!("{folder}{path}")).chain(below).collect()
+    let template = |(path, bytes): (&String, &Vec<u8>)| Template {
+        path: format!("{folder}/{path}"),
+        text: String::from_utf8_lossy(bytes).into_owned(),
+    };
+    let mut found: Vec<_> =
+        archive.files.iter().map(template).filter(|it| it.text.split("\n---").any(is_hook_claim)).collect();
+    for subchart in archive.all_subcharts() {
+        found.extend(templates_in(subchart.archive, &format!("{folder}/charts/{}", subchart.key), event));
+    }
+    found
 }
 
-/// The names of the claims that `template` has given `revision`.
-fn claims_from(revision: &Revision, template: &str) -> Vec<String> {
+/// What `template` has given `revision`.
+fn objects_from(revision: &Revision, template: &str) -> Vec<ObjectRef> {
     let parts = revision.manifest().unwrap_or_default().split("# Source: ");
     let plain = parts.filter_map(|part| part.strip_prefix(template)).filter_map(manifest::objects).flatten();
     let hooks = revision.hooks.iter().flatten().filter(|hook| hook.path == template).filter_map(|hook| hook.object());
-    plain.chain(hooks).filter(|object| object.is("", CLAIM)).map(|claim| claim.name).collect()
+    plain.chain(hooks).collect()
 }

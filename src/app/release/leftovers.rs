@@ -9,8 +9,6 @@ use std::time::Duration;
 use super::objects::{FIELD_MANAGER, comparison, declared};
 use super::waiting::only_waits;
 use super::{Notice, ReleaseHistory, ReleaseId};
-use crate::helm::manifest::{Declared, ObjectRef, RESOURCE_POLICY};
-use crate::helm::object_map::ObjectMap;
 use crate::helm::record::Status;
 use crate::kube::drift::{Edit, IgnoreRule, RELEASE_NAME, RELEASE_NAMESPACE, ScaleTargets, compare};
 use crate::kube::guard::may_hold_data;
@@ -18,6 +16,7 @@ use crate::kube::stateful_pods;
 use crate::kube::write::managers::Managers;
 use crate::kube::write::merge::{conditional_patch, merge};
 use crate::kube::write::outline::Outline;
+use crate::object::{Declared, ObjectMap, ObjectRef, RESOURCE_POLICY};
 use crate::rancher::objects::PlainWrite;
 use crate::rancher::releases::{Revision, Revisions};
 use crate::rancher::{ApiError, ErrorKind, Optional};
@@ -64,10 +63,7 @@ impl<'a> Leftovers<'a> {
             }
             self.beside_wait(std::future::pending()).await
         };
-        tokio::select! {
-            result = helm => result,
-            result = Box::pin(meanwhile) => result,
-        }
+        first_of(helm, meanwhile).await
     }
 
     /// Runs `wait`. A StatefulSet replaces no pod while one is not ready, so this deletes the pods that cannot start.
@@ -84,10 +80,7 @@ impl<'a> Leftovers<'a> {
             }
             std::future::pending().await
         };
-        tokio::select! {
-            result = wait => result,
-            result = Box::pin(meanwhile) => result,
-        }
+        first_of(wait, meanwhile).await
     }
 
     async fn correct_if_waiting(&self) -> Result<bool, ApiError> {
@@ -119,7 +112,7 @@ impl<'a> Leftovers<'a> {
             let attempt = || async {
                 let result = match present.get(&old.reference) {
                     Some(new) => self.correct(old, new).await,
-                    None => self.delete(&old.reference).await.map(|()| false),
+                    None => self.delete(&old.reference, &present).await.map(|()| false),
                 };
                 match result {
                     Err(error) if matches!(error.kind, ErrorKind::Forbidden | ErrorKind::Rejected) => {
@@ -158,12 +151,15 @@ impl<'a> Leftovers<'a> {
     }
 
     /// It leaves all that could be data or its password.
-    async fn delete(&self, object: &ObjectRef) -> Result<(), ApiError> {
+    async fn delete(&self, object: &ObjectRef, present: &ObjectMap<Declared>) -> Result<(), ApiError> {
         let api = self.waiter.api();
         if may_hold_data(object) || object.is("", "Secret") {
             return Ok(());
         }
-        let Some(at) = api.locate(object, "").await? else { return Ok(()) };
+        // A chart can give a namespace to a kind that has none, and another one in each revision.
+        let Some(at) = api.locate(object, "").await?.filter(|at| !present.contains(&at.reference())) else {
+            return Ok(());
+        };
         let Some(live) = api.object(&at).await? else { return Ok(()) };
         let annotation = |key| live.metadata.annotations.get(key);
         let is_own = annotation(RELEASE_NAME) == Some(&self.release.name)
@@ -172,6 +168,13 @@ impl<'a> Leftovers<'a> {
             api.delete_object(&at, &live.metadata).await?;
         }
         Ok(())
+    }
+}
+
+async fn first_of<T>(work: impl Future<Output = T>, meanwhile: impl Future<Output = T>) -> T {
+    tokio::select! {
+        result = work => result,
+        result = Box::pin(meanwhile) => result,
     }
 }
 

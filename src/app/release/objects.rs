@@ -1,11 +1,11 @@
 //! The objects of a release: comparing them with its manifest, restoring them, and waiting for them.
 
 use super::{Error, Notice, ReleaseId, Session};
-use crate::helm::manifest::{Declared, ObjectRef};
 use crate::kube::drift::{Comparison, IgnoreRule, RELEASE_NAME, RELEASE_NAMESPACE, Repair, Report, Unchecked};
 use crate::kube::jobs::{JobWatch, is_job};
 use crate::kube::wait::until_healthy;
 use crate::kube::write::Style;
+use crate::object::{Declared, ObjectRef};
 use crate::rancher::releases::Revision;
 use crate::wait::Waiter;
 

@@ -11,7 +11,7 @@ use super::waiting::only_waits;
 use super::{ReleaseHistory, ReleaseId};
 use crate::app::runner::description::marker_of;
 use crate::app::runner::liveness::{self, Activity, PodProgress};
-use crate::helm::manifest::ObjectRef;
+use crate::object::ObjectRef;
 use crate::ownership::{Claim, Match};
 use crate::rancher::action::Operation;
 use crate::rancher::kube::timestamp;

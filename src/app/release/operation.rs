@@ -15,9 +15,9 @@ use super::{Notice, ReleaseHistory, ReleaseId};
 use crate::app::runner::{HelmProcess, Output, Runner, Search, Sizes, Start, description, liveness, local};
 use crate::helm::duration;
 use crate::helm::log::{self, Ending, MissingPrerequisite};
-use crate::helm::manifest::ObjectRef;
 use crate::helm::record::Status;
 use crate::kube::diagnosis::Monitor;
+use crate::object::ObjectRef;
 use crate::ownership::fresh_id;
 use crate::rancher::action::{Action, Flags, Verb};
 use crate::rancher::releases::{Revision, Revisions};
@@ -59,6 +59,7 @@ pub struct HelmRequest<'a> {
     pub release: &'a ReleaseId,
     pub verb: Verb,
     pub flags: &'a Flags,
+    pub keeps_claims: bool,
     pub share: Share,
     pub fail_after: Option<Duration>,
     /// The release as it was observed.
@@ -264,6 +265,7 @@ impl HelmRequest<'_> {
             description: description::with_marker(self.flags.description.as_deref(), marker),
             timeout: self.timeout(),
             flags: self.flags,
+            keeps_claims: self.keeps_claims,
         };
         requests.open = Some(marker.to_owned());
         self.runner.start(self.waiter, &action).await.map(Some).inspect_err(|_| requests.open = None)

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use super::ReleaseHistory;
-use crate::helm::manifest::{self, Declared, ObjectRef};
+use crate::helm::manifest;
+use crate::object::{Declared, ObjectRef};
 use crate::rancher::{ApiError, ClusterApi, ErrorKind, Optional};
 use crate::wait::{Failure, OUTDATED, Waiter};
 

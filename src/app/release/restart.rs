@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::waiting::{unless_stuck, workloads};
 use super::{Error, Notice, ReleaseHistory, ReleaseId};
-use crate::helm::manifest::ObjectRef;
 use crate::kube::jobs::JobWatch;
 use crate::kube::wait::until_healthy;
+use crate::object::ObjectRef;
 use crate::ownership::fresh_id;
 use crate::rancher::Optional;
 use crate::rancher::releases::Revisions;

@@ -5,11 +5,11 @@ use std::time::Duration;
 use futures::FutureExt;
 
 use super::{Error, ReleaseHistory, ReleaseId};
-use crate::helm::manifest::ObjectRef;
 use crate::kube::diagnosis::{Rollout, StuckPods, diagnose};
 use crate::kube::health::{Health, has_ended, health, is_always_ready};
 use crate::kube::jobs::is_job;
 use crate::kube::wait::Unhealthy;
+use crate::object::ObjectRef;
 use crate::rancher::kube::timestamp;
 use crate::rancher::releases::{Revision, Revisions};
 use crate::rancher::{ApiError, ClusterApi, ErrorKind, Optional};

@@ -8,17 +8,16 @@ use super::releases::{CLUSTERS_AT_ONCE, Release, read_each};
 use super::spec::{self, field};
 use super::targets::Targets;
 use super::workspace::{TargetChange, Workspace};
-use crate::helm::manifest::ObjectRef;
 use crate::helm::values::Values;
 use crate::kube::guard::{Seen, bound_claims};
+use crate::object::CLAIM;
+use crate::object::ObjectRef;
 use crate::plugin::{Headline, Reportable, headline, list};
 use crate::rancher::fleet::{
     API_VERSION, BUNDLE_ANNOTATION, FleetCluster, FleetId, FleetKind, FleetObject, ID_LABEL, Resource,
 };
 use crate::rancher::releases::Revision;
 use crate::wait::{Cause, Failure, Purpose, Scope, Waiter};
-
-const CLAIM: &str = "PersistentVolumeClaim";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Danger {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::helm::manifest::Declared;
+use crate::object::Declared;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effect {

@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::{Cause, Diagnosis, Finding, LOG_LINES};
-use crate::helm::manifest::ObjectRef;
 use crate::kube::health::{health, is_always_ready};
 use crate::kube::pod_spec::secrets_used_by;
+use crate::object::CLAIM;
+use crate::object::ObjectRef;
 use crate::rancher::objects::AnyObject;
 use crate::rancher::pods::{ContainerRun, ContainerStatus, Event, Pod, PodMetadata, Related, StateDetail};
-
-const CLAIM: &str = "PersistentVolumeClaim";
 
 /// An object that is not ready.
 #[derive(Clone, Debug)]

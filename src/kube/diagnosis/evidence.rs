@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::causes::{PodSnapshot, Suspect, is_unready};
 use super::{Diagnosis, Finding};
-use crate::helm::manifest::ObjectRef;
+use crate::object::ObjectRef;
 use crate::rancher::WatchEvent;
 use crate::rancher::pods::{Event, Pod};
 

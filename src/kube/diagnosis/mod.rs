@@ -17,7 +17,7 @@ pub use collect::diagnose;
 pub use monitor::Monitor;
 pub use stuck::{Rollout, StuckPods};
 
-use crate::helm::manifest::ObjectRef;
+use crate::object::ObjectRef;
 use crate::redact::one_line;
 
 /// Objects are shown with their causes while the text stays within this many lines. The rest are only named.

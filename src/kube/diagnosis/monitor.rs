@@ -14,7 +14,7 @@ use super::Diagnosis;
 use super::causes::Suspect;
 use super::collect::{observe, read_logs};
 use super::evidence::{Evidence, Observation};
-use crate::helm::manifest::ObjectRef;
+use crate::object::ObjectRef;
 use crate::rancher::kube::timestamp;
 use crate::rancher::pods::{Event, Pod};
 use crate::rancher::{ApiError, ClusterApi, ErrorKind, WatchEvent};

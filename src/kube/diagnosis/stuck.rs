@@ -7,7 +7,7 @@ use time::OffsetDateTime;
 use tokio::time::Instant;
 
 use super::causes::{Suspect, is_unready};
-use crate::helm::manifest::ObjectRef;
+use crate::object::ObjectRef;
 use crate::rancher::kube::timestamp;
 use crate::rancher::pods::{Event, Pod};
 use crate::rancher::{ApiError, ClusterApi};

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::causes::{Output, PodSnapshot, Suspect};
 use super::evidence::{Evidence, Observation};
-use crate::helm::manifest::ObjectRef;
+use crate::object::ObjectRef;
 use crate::rancher::WatchEvent;
 use crate::rancher::pods::{ContainerRun, Event, Pod};
 

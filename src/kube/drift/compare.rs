@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use crate::helm::manifest::{Declared, encode_string_data};
 use crate::kube::pointer::{self, child, is_within};
 use crate::kube::write::managers::{self, Fields, is_open_map};
-use crate::ownership::HOLDERS;
+use crate::object::{Declared, encode_string_data};
+use crate::ownership::{ANNOTATION_PREFIX, HOLDERS};
 
 pub const REPLICAS: &str = "/spec/replicas";
 
@@ -42,6 +42,16 @@ pub fn holders_pointer() -> String {
 
 /// Marks an object that came from `yaml_wo`, so that an import leaves out its content.
 pub const WRITE_ONLY: &str = "rancherapps/write-only";
+
+/// Whether a manifest or a patch has written to `live` from `yaml_wo`. A patch says so in its record.
+pub fn has_write_only_content(live: &Value) -> bool {
+    let says_so =
+        |record: &str| serde_json::from_str::<Value>(record).is_ok_and(|record| record["is_write_only"] == true);
+    let is_sign = |(key, text): (&String, &Value)| {
+        key == WRITE_ONLY || (key.starts_with(ANNOTATION_PREFIX) && text.as_str().is_some_and(says_so))
+    };
+    live["metadata"]["annotations"].as_object().is_some_and(|all| all.iter().any(is_sign))
+}
 
 pub fn write_only_pointer() -> String {
     child("/metadata/annotations", WRITE_ONLY)

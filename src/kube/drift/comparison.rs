@@ -1,7 +1,7 @@
 //! How objects are compared with their texts, and what is left out.
 
-use crate::helm::manifest::{Declared, ObjectRef};
 use crate::kube::write::Style;
+use crate::object::{Declared, ObjectRef};
 use crate::rancher::ClusterApi;
 
 /// One entry of `drift_ignore`.

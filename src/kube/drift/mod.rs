@@ -17,7 +17,7 @@ use serde_json::Value;
 pub use wanted::{Edit, Rehearsal, ScaleTargets, WantedObject};
 
 use super::fetch::{Lookup, fetch};
-use crate::helm::manifest::{Declared, ObjectRef};
+use crate::object::{Declared, ObjectRef};
 use crate::rancher::objects::{AnyObject, ObjectPath};
 use crate::rancher::{ApiError, ErrorKind};
 
@@ -215,8 +215,5 @@ mod tests {
         };
         assert!(rule("Secret", None).matches(&secret()) && rule("secret", Some("db")).matches(&secret()));
         assert!(!rule("Secret", Some("tls")).matches(&secret()) && !rule("ConfigMap", None).matches(&secret()));
-        use crate::kube::pointer::is_pointer;
-        assert!(is_pointer("/metadata/labels/a.io~1b"));
-        assert!(!["spec.replicas", "", "/", "/spec/", "/a~b"].into_iter().any(is_pointer));
     }
 }

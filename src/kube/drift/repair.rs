@@ -3,8 +3,8 @@
 use std::sync::Mutex;
 
 use super::{Comparison, Difference, Drift, Unchecked};
-use crate::helm::manifest::{Declared, ObjectRef};
 use crate::kube::write::ObjectWrite;
+use crate::object::{Declared, ObjectRef};
 use crate::rancher::{ApiError, ErrorKind};
 use crate::redact;
 use crate::shared::lock;

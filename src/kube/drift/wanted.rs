@@ -4,12 +4,12 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::{Comparison, compare};
-use crate::helm::manifest::{Declared, ObjectRef};
 use crate::kube::namespaces;
 use crate::kube::pointer::{child, is_within};
 use crate::kube::write::managers::{Fields, Managers};
 use crate::kube::write::outline::Outline;
 use crate::kube::write::{ObjectWrite, Style};
+use crate::object::{Declared, ObjectRef};
 use crate::rancher::kube::PROJECT_ANNOTATION;
 use crate::rancher::objects::{AnyObject, ObjectPath};
 use crate::rancher::{ApiError, ErrorKind};

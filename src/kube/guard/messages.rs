@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use super::rule::is_claim;
 use super::{DeletionPolicy, Kept};
-use crate::helm::manifest::ObjectRef;
+use crate::object::ObjectRef;
 use crate::plugin::{Headline, Reportable, headline, list};
 use crate::rancher::{ApiError, ErrorKind};
 use crate::wait::{Cause, Failure, NotReady};
@@ -111,7 +110,7 @@ impl Reportable for DataNotice {
             Fate::WillBeDeleted => headline!("Data will be deleted"),
             Fate::WasKept | Fate::WasKeptForReplacement => headline!("Data was kept"),
         };
-        let claim = self.objects.iter().find(|kept| is_claim(&kept.object));
+        let claim = self.objects.iter().find(|kept| kept.object.is_claim());
         claim.or(self.objects.first()).into_iter().fold(headline, |headline, first| headline.naming(&first.object))
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use crate::helm::manifest::ObjectRef;
+use crate::object::ObjectRef;
 use crate::ownership::Holders;
 use crate::rancher::objects::AnyObject;
 
@@ -143,13 +143,9 @@ pub struct Contents<'a> {
     pub is_fleet_workspace: Seen<bool>,
 }
 
-pub fn is_claim(object: &ObjectRef) -> bool {
-    object.is("", "PersistentVolumeClaim")
-}
-
 /// Whether objects of this kind can be data, or can have claims, without anything else being known of them.
 pub fn may_hold_data(object: &ObjectRef) -> bool {
-    is_claim(object)
+    object.is_claim()
         || object.is("", "PersistentVolume")
         || object.is("apps", "StatefulSet")
         || object.contains_others()

@@ -4,8 +4,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::rule::{BoundClaim, ClaimName, Seen, Storage, Usage, is_bound};
-use crate::helm::manifest::ObjectRef;
 use crate::kube::pod_spec::secrets_used_by;
+use crate::object::ObjectRef;
 use crate::rancher::objects::{AnyObject, Collection};
 use crate::rancher::{ApiError, ClusterApi, ErrorKind, Optional};
 

@@ -5,11 +5,10 @@ use std::collections::BTreeMap;
 use futures::future::try_join_all;
 
 use super::occupants::{self, Leaving};
-use super::rule::{self, Contents, KeepReason, Seen, Storage, guard, is_claim};
+use super::rule::{self, Contents, KeepReason, Seen, Storage, guard};
 use super::storage::{self, Depth, seen, usage};
 use super::{DeletionPolicy, Kept, stateful_sets};
-use crate::helm::manifest::{Declared, ObjectRef};
-use crate::helm::object_map::ObjectMap;
+use crate::object::{Declared, ObjectMap, ObjectRef};
 use crate::rancher::objects::AnyObject;
 use crate::rancher::{ApiError, ClusterApi};
 use crate::wait::{Failure, Waiter};
@@ -69,7 +68,7 @@ impl Deletion<'_> {
     fn candidates(&self) -> Vec<&ObjectRef> {
         let may_mount = |Declared { reference, body }: &Declared| match WORKLOADS.contains(&reference.kind.as_str()) {
             true => body["spec"].is_null() || !usage(body).claims.is_empty(),
-            false => is_claim(reference) || reference.is_custom(),
+            false => reference.is_claim() || reference.is_custom(),
         };
         let mounts: ObjectMap<_> = self.own.iter().map(|own| (own.reference.clone(), may_mount(own))).collect();
         let any_may_mount = self.own.iter().any(may_mount);

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::occupants::is_bookkeeping;
 use super::rule::*;
 use super::storage::usage;
-use crate::helm::manifest::ObjectRef;
+use crate::object::ObjectRef;
 use crate::ownership::{HOLDERS, Holders};
 use crate::rancher::objects::AnyObject;
 

@@ -3,9 +3,9 @@
 use serde_json::json;
 
 use super::messages::CannotKeep;
-use super::rule::{DeletionPolicy, Kept, is_claim};
+use super::rule::{DeletionPolicy, Kept};
 use super::survey::Deletion;
-use crate::helm::manifest::{Declared, ObjectRef, RESOURCE_POLICY};
+use crate::object::{Declared, ObjectRef, RESOURCE_POLICY};
 use crate::rancher::releases::Revision;
 use crate::rancher::{ErrorKind, Optional};
 use crate::wait::{Failure, Waiter};
@@ -52,7 +52,7 @@ pub async fn protect_from_upgrade(
 /// The claims that Helm deletes and creates again in an upgrade or a rollback.
 pub(super) fn hook_claims(revision: &Revision) -> Vec<ObjectRef> {
     let mut hooks = revision.hook_objects(&["pre-upgrade", "post-upgrade", "pre-rollback", "post-rollback"]);
-    hooks.retain(is_claim);
+    hooks.retain(ObjectRef::is_claim);
     hooks
 }
 

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use async_trait::async_trait;
 
-use crate::helm::manifest::ObjectRef;
+use crate::object::ObjectRef;
 use crate::rancher::fleet::GROUP as FLEET;
 use crate::rancher::kube::{Condition, Conditions};
 use crate::rancher::objects::{AnyObject, Collection};

@@ -6,10 +6,9 @@ use std::sync::Mutex;
 use tokio::sync::OnceCell;
 
 use super::comparison;
-use crate::helm::manifest::{Declared, ObjectRef};
-use crate::helm::object_map::ObjectMap;
 use crate::kube::drift::{Comparison, IgnoreRule, ScaleTargets};
 use crate::kube::fetch;
+use crate::object::{Declared, ObjectMap, ObjectRef};
 use crate::ownership::{Claim, Holders, LastObject, Live};
 use crate::rancher::objects::{AnyObject, ObjectPath};
 use crate::rancher::{ApiError, ClusterApi, ErrorKind, Optional};

@@ -9,11 +9,11 @@ use futures::future::try_join_all;
 
 use super::seen::{PROVES_NOTHING, runs_again};
 use super::{Error, ManifestObject, Provided, TextChange, subject};
-use crate::helm::manifest::ObjectRef;
 use crate::kube::drift::{Comparison, Edit, ScaleTargets, compare, first_fields};
 use crate::kube::fetch::{Lookup, fetch};
 use crate::kube::unknown_kind::UnknownKind;
 use crate::kube::write::ObjectWrite;
+use crate::object::ObjectRef;
 use crate::ownership::{Claim, Decision, Intent, Live, OtherOwner, Refusal, decide};
 use crate::rancher::ApiError;
 
@@ -26,6 +26,8 @@ pub enum Finding {
     Held(Refusal),
     /// The object cannot be written at present, for this reason.
     Unconfirmed(ObjectRef, String),
+    /// This many objects were left out, by [`DryRun::creations_of_a_kind`].
+    Untried(usize),
 }
 
 /// One try of a manifest's changes.
@@ -68,7 +70,8 @@ impl DryRun<'_> {
                 }
             });
         }
-        Ok(try_join_all(tries).await?.into_iter().flatten().collect())
+        let untried = Some(members.len() - tries.len()).filter(|count| *count > 0).map(Finding::Untried);
+        Ok(try_join_all(tries).await?.into_iter().flatten().chain(untried).collect())
     }
 
     async fn finding(

@@ -1,8 +1,8 @@
 //! Why an object was not applied or not deleted.
 
 use super::object::HeldObject;
-use crate::helm::manifest::ObjectRef;
 use crate::kube::wait::Unhealthy;
+use crate::object::ObjectRef;
 use crate::plugin::{Headline, Reportable, headline};
 use crate::rancher::ApiError;
 use crate::wait::{Failure, NO_REPLY, Obstacle, Waiter};

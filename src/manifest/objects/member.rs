@@ -1,9 +1,9 @@
 //! The objects of a manifest, as an apply gets them and as it leaves them.
 
-use crate::helm::manifest::{Declared, ObjectRef};
 use crate::kube::drift::{Comparison, IgnoreRule};
 use crate::kube::write::Style;
 use crate::kube::write::outline::Outline;
+use crate::object::{Declared, ObjectRef};
 use crate::ownership::ObjectName;
 use crate::rancher::ClusterApi;
 

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use crate::object::items;
+
 pub const KINDS_WITH_NEEDS: [&str; 6] = ["DaemonSet", "Deployment", "Ingress", "Pod", "Service", "StatefulSet"];
 
 /// An older object with one of these would hold up a new one for ever.
@@ -33,8 +35,4 @@ pub fn exclusive_needs(object: &Value, namespace: &str) -> BTreeSet<String> {
         _ => {}
     }
     needs
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }

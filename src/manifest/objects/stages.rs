@@ -1,6 +1,6 @@
 //! Which objects may be written or deleted at the same time.
 
-use crate::helm::manifest::ObjectRef;
+use crate::object::ObjectRef;
 
 /// Kinds that have no effect on how the cluster treats other writes. So only this order among them matters.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

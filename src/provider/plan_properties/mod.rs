@@ -63,7 +63,12 @@ fn prior<M: Resource>(rng: &mut Rng, config: &Members) -> Prior<M> {
             state.iter_mut().filter(|(name, _)| !config[*name].is_value() && rng.bool()).for_each(|(_, value)| {
                 *value = Value::Null;
             });
-            let (state, private) = typed::<M>(&draw::as_found(rng, &block, state)).moved();
+            let json = serde_json::to_vec(&typed::<M>(&draw::as_found(rng, &block, state))).unwrap();
+            // Only the types of rancher2 have our attributes.
+            let (state, private) = match M::MOVES_FROM.iter().find(|source| source.starts_with("rancher2_")) {
+                Some(source) => M::from_other_type(&mut Diagnostics::default(), source, &json).unwrap(),
+                None => (serde_json::from_slice(&json).unwrap(), M::Private::default()),
+            };
             Prior { state, private }
         }
     }

@@ -8,9 +8,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
-use crate::helm::manifest::ObjectRef;
 use crate::helm::or_default;
 use crate::helm::values::Values;
+use crate::object::ObjectRef;
 use crate::rancher::kube::{Conditions, Metadata, Object, Strings};
 
 /// The kinds from which Fleet makes Bundles.

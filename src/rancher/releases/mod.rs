@@ -16,10 +16,10 @@ use super::kube::{Metadata, Object};
 use super::repo::CATALOG_API;
 use super::{ApiError, ClusterApi, ErrorKind, Optional, protobuf};
 use crate::helm::chart::Chart;
-use crate::helm::manifest::ObjectRef;
 use crate::helm::or_default;
 use crate::helm::record::{self, ApplyMethod, Info, Packaged, Record, RecordError, Status};
 use crate::helm::values::Values;
+use crate::object::ObjectRef;
 
 /// Records are up to 1 MiB each.
 pub(super) const PAGE_SIZE: u32 = 12;

@@ -1,9 +1,10 @@
 //! One revision of a release, from Helm's record or from the App that mirrors it.
 
 use crate::helm::chart::Chart;
-use crate::helm::manifest::{self, Declared, ManifestError, ObjectRef};
+use crate::helm::manifest::{self, ManifestError};
 use crate::helm::record::{ApplyMethod, Hook, HookPhase, Info, Status};
 use crate::helm::values::Values;
+use crate::object::{Declared, ObjectRef};
 use crate::rancher::kube::Metadata;
 
 /// One revision of a release.

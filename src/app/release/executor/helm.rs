@@ -15,6 +15,7 @@ use crate::helm::archive::is_packed;
 use crate::helm::chart::Chart;
 use crate::helm::log::MissingPrerequisite;
 use crate::helm::values::Values;
+use crate::kube::guard::DeletionPolicy;
 use crate::kube::jobs::{JobWatch, is_job};
 use crate::kube::wait::until_healthy;
 use crate::ownership::Holders;
@@ -117,8 +118,15 @@ impl Execution<'_, '_> {
             Task::Deploy { wanted, .. } => wanted.objects.drift_ignore.as_slice(),
             Task::Remove(_) => &[],
         };
-        if let (Verb::Upgrade { content }, RunnerKind::Pod) = (&verb, self.data.runner) {
-            hook_claims::refuse(waiter, &history, content, &self.data.kept).await?;
+        let keeps_claims = !is_uninstall && self.task.policy() != DeletionPolicy::Delete;
+        if keeps_claims && self.data.runner == RunnerKind::Pod && !flags.no_hooks {
+            match &verb {
+                Verb::Install { content, .. } => hook_claims::before_install(waiter, release, content).await?,
+                Verb::Upgrade { content } => {
+                    hook_claims::before_upgrade(waiter, &history, content, &self.data.kept).await?
+                }
+                Verb::Rollback { .. } | Verb::Test | Verb::Uninstall => {}
+            }
         }
         let purged = self.data.purged.as_ref().and_then(|copy| copy.revision().ok());
         let leftovers = Leftovers::of(&self.session.waiter, release, ignore, &history, purged.as_ref());
@@ -128,6 +136,7 @@ impl Execution<'_, '_> {
             release,
             verb,
             flags: &flags,
+            keeps_claims,
             fail_after,
             share: if needs_second_run { Share::Half } else { Share::All },
             marks: (!history.is_app_only()).then(|| history.marks_for(holders, self.task.secrets(), None)),

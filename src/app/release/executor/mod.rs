@@ -4,9 +4,9 @@
 
 mod clean_up;
 mod helm;
-mod helm_test;
 mod objects;
 mod overtaken;
+mod run_tests;
 mod steps;
 
 use std::time::Duration;

@@ -18,16 +18,21 @@ use crate::rancher::releases::Revision;
 use crate::wait::{Failure, Written};
 
 impl Execution<'_, '_> {
-    /// A revision whose tests can no longer follow is marked failed. Otherwise no later apply would run them.
+    /// Our own revision is marked failed if its pods are stuck, or if its tests can no longer follow. Otherwise no later
+    /// apply would run them.
     pub(super) async fn work_on_objects(&mut self, step: ObjectStep, seen: ReleaseSnapshot) -> Result<(), Error> {
         let runs_tests = matches!(self.task, Task::Deploy { wanted, .. } if wanted.objects.run_tests);
-        let is_own = !self.data.requests.markers.is_empty() && !seen.history.is_app_only();
-        let untested = seen.history.newest().filter(|it| runs_tests && is_own && it.has_untried_tests()).cloned();
-        let result = self.take_object_step(step, seen).await;
-        if let Some(untested) = untested.filter(|_| result.is_err()) {
-            records::fail_deployed(&self.session.waiter, self.release, &untested, NOT_READY).await?;
+        let has_run_helm = !self.data.requests.markers.is_empty();
+        let own = seen.history.newest().filter(|_| has_run_helm && !seen.history.is_app_only()).cloned();
+        let Err(error) = self.take_object_step(step, seen).await else { return Ok(()) };
+        let is_stuck = matches!(&error, Error::Unhealthy(why) if matches!(**why, Unhealthy::Stuck { .. }));
+        if let Some(failed) = own.filter(|own| is_stuck || (runs_tests && own.has_untried_tests())) {
+            records::fail_deployed(&self.session.waiter, self.release, &failed, NOT_READY).await?;
+        } else if has_run_helm && self.goal.atomic && step == ObjectStep::AwaitHealth {
+            let why = "Helm itself succeeded, and the wait of `wait_for_objects` comes after it.";
+            self.session.waiter.warn(Notice::NotUndone(self.release.clone(), why.to_owned()));
         }
-        result
+        Err(error)
     }
 
     async fn take_object_step(&mut self, step: ObjectStep, seen: ReleaseSnapshot) -> Result<(), Error> {
@@ -67,16 +72,6 @@ impl Execution<'_, '_> {
                 let healthy = objects::await_all(session, release, newest, self.data.jobs.take());
                 let result = unless_stuck(&session.waiter, release, wanted.fail_after, healthy).await;
                 self.data.journal.objects.are_unhealthy = result.is_err() && !session.waiter.is_interrupted();
-                let has_failed_own = result.is_err() && !self.data.requests.markers.is_empty();
-                let is_stuck =
-                    matches!(&result, Err(Error::Unhealthy(why)) if matches!(**why, Unhealthy::Stuck { .. }));
-                let owes_tests = wanted.objects.run_tests && newest.has_untried_tests();
-                if has_failed_own && (is_stuck || owes_tests) && !history.is_app_only() {
-                    records::fail_deployed(&session.waiter, release, newest, NOT_READY).await?;
-                } else if has_failed_own && self.goal.atomic {
-                    let why = "Helm itself succeeded, and the wait of `wait_for_objects` comes after it.";
-                    session.waiter.warn(Notice::NotUndone(release.clone(), why.to_owned()));
-                }
                 result
             }
         }

@@ -10,7 +10,7 @@ const CATALOG_LABEL: &str = "catalog.cattle.io/cluster-repo-name";
 
 /// All but the chart and the post-renderer.
 pub fn of(helm: &Program, action: &Action<'_>) -> Vec<String> {
-    let Action { verb, namespace, release, description, timeout, flags } = action;
+    let Action { verb, namespace, release, description, timeout, flags, keeps_claims: _ } = action;
     // Without `..`, so that a new flag cannot be forgotten here.
     let Flags {
         wait,

@@ -3,11 +3,12 @@
 //! Helm itself gives up at the first error, and takes an ingress's 404 for "this object does not exist". It also never
 //! gets Rancher's token this way. Its address has a key instead, which works only while this run lasts.
 
+use std::collections::HashSet;
 use std::convert::Infallible;
 use std::io;
 use std::net::Ipv4Addr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -19,14 +20,15 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use uuid::Uuid;
 
-use crate::helm::manifest::ObjectRef;
-use crate::kube::guard::KEPT_BY_PROVIDER;
+use crate::kube::guard::is_bound;
+use crate::object::{CLAIM, ObjectRef};
 use crate::rancher::forward::Chunks;
 use crate::rancher::{ApiError, Client, ErrorKind, Optional};
+use crate::shared::lock;
 use crate::wait::Pace;
 
 /// A write without a reply may still be on its way. Helm's writes of its record are not conditional, so one that arrives
@@ -36,8 +38,9 @@ const TIME_TO_ARRIVE: Duration = Duration::from_secs(3);
 pub struct Gateway {
     client: Client,
     cluster: String,
-    /// Only before an upgrade or a rollback has the provider made sure that just the claims to keep have its mark.
-    keeps_marked_claims: bool,
+    keeps_claims: bool,
+    /// The claims that this run of Helm has created. It may delete those again, as it does with a finished hook.
+    own_claims: Mutex<HashSet<ObjectRef>>,
     /// The start of every path.
     key: String,
     /// The requests that have met an outage, and have not had a clear answer since.
@@ -45,11 +48,12 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    pub fn new(client: Client, cluster: String, keeps_marked_claims: bool) -> Arc<Self> {
+    pub fn new(client: Client, cluster: String, keeps_claims: bool) -> Arc<Self> {
         Arc::new(Self {
             client,
             cluster,
-            keeps_marked_claims,
+            keeps_claims,
+            own_claims: Mutex::default(),
             key: format!("/{}", Uuid::new_v4().simple()),
             unsettled: AtomicUsize::new(0),
         })
@@ -81,34 +85,24 @@ impl Gateway {
         self.unsettled.load(Ordering::Relaxed) > 0
     }
 
-    /// Helm deletes a hook without looking at its resource policy, even if it is a claim that the provider keeps.
+    /// Helm deletes a hook without looking at its resource policy, even if it is a claim with data.
     async fn pass_on(&self, request: &Request<Bytes>, target: &str) -> Result<Response<Chunks>, ApiError> {
-        let (api, path) = (self.client.cluster(&self.cluster), target.split('?').next().unwrap_or(target));
-        if let ["", "api", "v1", "namespaces", namespace, "persistentvolumeclaims", name] =
-            Vec::from_iter(path.split('/'))[..]
-            && request.method() == Method::DELETE
-            && self.keeps_marked_claims
-        {
-            let claim = ObjectRef {
-                api_version: "v1".to_owned(),
-                kind: "PersistentVolumeClaim".to_owned(),
-                namespace: namespace.to_owned(),
-                name: name.to_owned(),
-            };
-            let live = api.find(&claim, "").await.none_on(&[ErrorKind::Forbidden])?.flatten();
-            if live.is_some_and(|live| live.metadata.annotations.contains_key(KEPT_BY_PROVIDER)) {
-                let message = format!(
-                    "{claim} has data, so the provider does not let Helm delete it. Take the annotation `helm.sh/hook` off \
-                     the claim in the chart, or set `deletion_policy = \"delete\"`"
-                );
-                let status =
-                    json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": 403, "message": message});
-                let mut reply = refusal(StatusCode::FORBIDDEN, status.to_string());
-                reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-                return Ok(reply);
+        let api = self.client.cluster(&self.cluster);
+        let Some(claim) = claim_in(target, request.body()).filter(|_| self.keeps_claims) else {
+            return api.forward(request, target).await;
+        };
+        if request.method() == Method::DELETE && !lock(&self.own_claims).contains(&claim) {
+            let live = api.find(&claim, "").await.none_on(&[ErrorKind::Forbidden])?;
+            // A claim that cannot be read counts as data.
+            if live.is_none_or(|live| live.as_ref().is_some_and(is_bound)) {
+                return Ok(refused_deletion(&claim));
             }
         }
-        api.forward(request, target).await
+        let reply = api.forward(request, target).await?;
+        if reply.status() == StatusCode::CREATED && !target.contains("dryRun") {
+            lock(&self.own_claims).insert(claim);
+        }
+        Ok(reply)
     }
 
     async fn answer(&self, request: Request<Incoming>) -> Result<Response<Chunks>, hyper::Error> {
@@ -139,6 +133,31 @@ impl Gateway {
             tokio::time::sleep(if is_unclear { TIME_TO_ARRIVE } else { pace.next(TIME_TO_ARRIVE) }).await;
         }
     }
+}
+
+/// The claim that a request is about. A create has its name in the body.
+fn claim_in(target: &str, body: &[u8]) -> Option<ObjectRef> {
+    let parts: Vec<_> = target.split('?').next()?.split('/').collect();
+    let ["", "api", "v1", "namespaces", namespace, "persistentvolumeclaims", rest @ ..] = &parts[..] else {
+        return None;
+    };
+    let name = match rest {
+        [name] => (*name).to_owned(),
+        [] => serde_json::from_slice::<Value>(body).ok()?["metadata"]["name"].as_str()?.to_owned(),
+        _ => return None,
+    };
+    Some(ObjectRef::new("v1", CLAIM, namespace, &name))
+}
+
+fn refused_deletion(claim: &ObjectRef) -> Response<Chunks> {
+    let message = format!(
+        "{claim} has data, so the provider does not let Helm delete it. Take the annotation `helm.sh/hook` off the claim \
+         in the chart, or set `deletion_policy = \"delete\"`"
+    );
+    let status = json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": 403, "message": message});
+    let mut reply = refusal(StatusCode::FORBIDDEN, status.to_string());
+    reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    reply
 }
 
 fn refusal(status: StatusCode, why: String) -> Response<Chunks> {

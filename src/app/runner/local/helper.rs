@@ -48,7 +48,7 @@ pub struct Order {
     pub job: Job,
     pub access: Access,
     pub cluster: String,
-    pub keeps_marked_claims: bool,
+    pub keeps_claims: bool,
     /// It is deleted at the end.
     pub folder: PathBuf,
 }
@@ -61,8 +61,8 @@ pub struct Report {
 
 /// The whole life of that process.
 pub fn supervise_helm() -> io::Result<()> {
-    supervisor::serve(async |Order { job, access, cluster, keeps_marked_claims, folder }| {
-        let gateway = Gateway::new(access.client()?, cluster, keeps_marked_claims);
+    supervisor::serve(async |Order { job, access, cluster, keeps_claims, folder }| {
+        let gateway = Gateway::new(access.client()?, cluster, keeps_claims);
         let mut command = job.command()?;
         command.env("HELM_KUBEAPISERVER", gateway.clone().open().await?);
         let ended = job.run(command).await;

@@ -86,8 +86,8 @@ impl Launch<'_> {
             Verb::Uninstall | Verb::Test => {}
         }
         let (access, cluster) = (Access::of(self.api.client), self.api.id.to_owned());
-        let keeps_marked_claims = matches!(self.action.verb, Verb::Upgrade { .. } | Verb::Rollback { .. });
-        let order = Order { job, access, cluster, keeps_marked_claims, folder: folder.path().to_owned() };
+        let order =
+            Order { job, access, cluster, keeps_claims: self.action.keeps_claims, folder: folder.path().to_owned() };
         Ok(Running { process: supervisor::start(command, &order).await?, post_renderer, folder })
     }
 

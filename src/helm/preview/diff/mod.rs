@@ -9,7 +9,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::effects::{self, Effect};
-use crate::helm::manifest::{self, Declared, ManifestError, ObjectRef, RELEASE_LIMITS};
+use crate::helm::manifest::{self, ManifestError, RELEASE_LIMITS};
+use crate::object::{Declared, ObjectRef, encode_string_data};
 
 /// What makes two objects the same one. The API version does not.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,7 +42,7 @@ impl Objects {
         let store = |Declared { reference, mut body }| {
             let ObjectRef { kind, name, namespace, .. } = reference.or_in(namespace);
             if reference.is("", "Secret") {
-                manifest::encode_string_data(&mut body);
+                encode_string_data(&mut body);
             }
             body["metadata"]["namespace"] = Value::Null;
             let identity = Identity { kind, namespace, name, group: reference.group().to_owned() };

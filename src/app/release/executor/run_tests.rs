@@ -47,6 +47,7 @@ impl Execution<'_, '_> {
                 description: description::with_marker(None, &fresh_id()),
                 timeout: helm_timeout(waiter.policy.budget, waiter.remaining(), share),
                 flags: &wanted.flags,
+                keeps_claims: false,
             };
             let Start::Started(process) = waiter.until(&title, || runner.start(waiter, &action)).await? else { break };
             let Some(exit) = runner.follow(waiter, &process, title.clone()).await? else { return Ok(None) };

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::manifest::ObjectRef;
+use super::ObjectRef;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Name {
