@@ -1,7 +1,8 @@
 //! `cargo bench`: this provider and the real rancher2, side by side on the sandbox, through the real CLI.
 //!
 //! `cargo bench -- WORD` runs only the scenarios with that word in their name. `--only-ours` leaves rancher2
-//! out, and `--binary PATH` measures another build. Memory and CPU come from Linux's `/proc`.
+//! out, and `--binary PATH` measures another build. `--earlier PATH` names an earlier release's binary, for the
+//! scenario `earlier`. Memory and CPU come from Linux's `/proc`.
 
 mod drift;
 mod fleet;
@@ -24,6 +25,7 @@ const APPLY: [&str; 2] = ["apply", "-auto-approve"];
 
 struct Options {
     binary: PathBuf,
+    earlier: Option<PathBuf>,
     providers: &'static [Provider],
     words: Vec<String>,
 }
@@ -31,6 +33,7 @@ struct Options {
 static OPTIONS: LazyLock<Options> = LazyLock::new(|| {
     let mut options = Options {
         binary: env!("CARGO_BIN_EXE_terraform-provider-rancherapps").into(),
+        earlier: None,
         providers: &[Provider::Ours, Provider::Rancher2],
         words: Vec::new(),
     };
@@ -38,10 +41,13 @@ static OPTIONS: LazyLock<Options> = LazyLock::new(|| {
     while let Some(argument) = arguments.next() {
         match argument.as_str() {
             "--binary" => options.binary = arguments.next().expect("--binary needs a path").into(),
+            "--earlier" => options.earlier = Some(arguments.next().expect("--earlier needs a path").into()),
             "--only-ours" => options.providers = &[Provider::Ours],
             // Cargo passes this.
             "--bench" => {}
-            flag if flag.starts_with('-') => panic!("usage: cargo bench -- [--only-ours] [--binary PATH] [WORD...]"),
+            flag if flag.starts_with('-') => {
+                panic!("usage: cargo bench -- [--only-ours] [--binary PATH] [--earlier PATH] [WORD...]")
+            }
             _ => options.words.push(argument),
         }
     }
@@ -125,6 +131,7 @@ fn main() {
         ("agent-ready", speed::agent_ready),
         ("absent-agent", scale::absent_agent),
         ("plan", scale::plan),
+        ("earlier", scale::plan_beside_earlier),
         ("drift", drift::plan),
         ("manifest-plan", manifests::plan),
         ("manifest-apply", manifests::apply),

@@ -14,6 +14,8 @@ pub struct Measured {
     pub peak_mib: f64,
     /// Of all provider processes together.
     pub cpu_seconds: f64,
+    /// Of the CLI's own process.
+    pub cli_cpu_seconds: f64,
     /// Each line of output, with when it came.
     pub lines: Vec<(Instant, String)>,
 }
@@ -30,6 +32,11 @@ fn first_number(text: &str) -> Option<f64> {
     text.split_whitespace().next()?.parse().ok()
 }
 
+/// The processor time of each thread, by its id.
+fn nanoseconds_of(process: &str) -> impl Iterator<Item = (String, f64)> {
+    tasks(process, "schedstat").into_iter().filter_map(|(id, text)| Some((id, first_number(&text)?)))
+}
+
 /// Runs the CLI, which must succeed, and samples its providers every 10 ms.
 pub fn measure(workspace: &Workspace, arguments: &[&str]) -> Measured {
     let started = Instant::now();
@@ -40,7 +47,9 @@ pub fn measure(workspace: &Workspace, arguments: &[&str]) -> Measured {
         (lines, started.elapsed())
     });
     let (mut peak_kib, mut nanoseconds) = (0_f64, HashMap::new());
+    let mut cli_nanoseconds = HashMap::new();
     while !reader.is_finished() {
+        cli_nanoseconds.extend(nanoseconds_of(&cli.id().to_string()));
         for (_, children) in tasks(&cli.id().to_string(), "children") {
             for child in children.split_whitespace() {
                 let status = fs::read_to_string(format!("/proc/{child}/status")).unwrap_or_default();
@@ -48,9 +57,7 @@ pub fn measure(workspace: &Workspace, arguments: &[&str]) -> Measured {
                 if status.starts_with("Name:\tterraform-provi") {
                     peak_kib = peak_kib
                         .max(status.split_once("VmHWM:").and_then(|(_, rest)| first_number(rest)).unwrap_or(0.0));
-                    nanoseconds.extend(
-                        tasks(child, "schedstat").into_iter().filter_map(|(id, text)| Some((id, first_number(&text)?))),
-                    );
+                    nanoseconds.extend(nanoseconds_of(child));
                 }
             }
         }
@@ -58,8 +65,8 @@ pub fn measure(workspace: &Workspace, arguments: &[&str]) -> Measured {
     }
     let (lines, elapsed) = reader.join().expect("the reader ends");
     assert!(cli.wait().expect("the CLI ends").success(), "{arguments:?} failed: {lines:#?}");
-    let cpu_seconds = nanoseconds.values().sum::<f64>() / 1e9;
-    Measured { seconds: elapsed.as_secs_f64(), peak_mib: peak_kib / 1024.0, cpu_seconds, lines }
+    let [cpu_seconds, cli_cpu_seconds] = [nanoseconds, cli_nanoseconds].map(|all| all.values().sum::<f64>() / 1e9);
+    Measured { seconds: elapsed.as_secs_f64(), peak_mib: peak_kib / 1024.0, cpu_seconds, cli_cpu_seconds, lines }
 }
 
 /// By the nearest rank.

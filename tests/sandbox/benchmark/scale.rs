@@ -4,11 +4,11 @@ use std::io::{Read, Write};
 use std::time::Duration;
 
 use base64::prelude::*;
-use sandbox::{Agent, CLUSTER, Sandbox, Version, Workspace};
+use sandbox::{Agent, CLUSTER, Cli, Sandbox, Version, Workspace};
 use serde_json::{Value, json};
 
 use crate::meter::{Measured, measure, percentile};
-use crate::{APPLY, Provider, Target, resource, row};
+use crate::{APPLY, OPTIONS, Provider, Target, resource, row};
 
 pub const CLUSTERS: usize = 50;
 const APPS: usize = 500;
@@ -86,11 +86,40 @@ pub fn seed_state(workspace: &Workspace, count: usize) {
     std::fs::write(workspace.dir().join("terraform.tfstate"), state.to_string()).unwrap();
 }
 
+fn with_many_clusters() -> Sandbox {
+    let sandbox = Sandbox::start(Version::V2_15);
+    (0..CLUSTERS).for_each(|n| sandbox.add_cluster(&format!("c-bench{n}"), &format!("bench{n}")));
+    sandbox.create_catalog("stable", &sandbox.repo("stable").url());
+    sandbox
+}
+
+/// The two binaries take turns, so that a change in the machine's speed hits both.
+pub fn plan_beside_earlier() {
+    const ROUNDS: usize = 7;
+    let Some(earlier) = &OPTIONS.earlier else {
+        return println!("| Plan beside an earlier release: not measured without `--earlier PATH` | | | | |");
+    };
+    let estates = [&OPTIONS.binary, earlier].map(|binary| {
+        let sandbox = with_many_clusters();
+        let workspace = sandbox.workspace(Cli::Tofu, binary).with_real_binaries();
+        workspace.write(spread(1, "1.0.0")).apply().ok();
+        seed_releases(&sandbox, APPS);
+        seed_state(workspace.write(spread(APPS, "1.0.0")), APPS);
+        (sandbox, workspace)
+    });
+    let round = |_| estates.each_ref().map(|(_, workspace)| measure(workspace, &["plan", "-detailed-exitcode"]));
+    let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
+    let medians = |of: fn(&Measured) -> f64| [0, 1].map(|side| percentile(rounds.iter().map(|it| of(&it[side])), 50));
+    let [now, before] = medians(|run| run.seconds);
+    row("Plan of 500 unchanged apps, this build and the earlier one", [now, before], 2, "s", Target::None);
+    row("Provider CPU in those", medians(|run| run.cpu_seconds), 2, "s", Target::None);
+    row("OpenTofu's own CPU in those", medians(|run| run.cli_cpu_seconds), 2, "s", Target::None);
+    row("This build's time over the earlier one's", [now / before], 2, "times", Target::AtMost(1.0));
+}
+
 pub fn plan() {
     let results = Provider::each(|provider| {
-        let sandbox = Sandbox::start(Version::V2_15);
-        (0..CLUSTERS).for_each(|n| sandbox.add_cluster(&format!("c-bench{n}"), &format!("bench{n}")));
-        sandbox.create_catalog("stable", &sandbox.repo("stable").url());
+        let sandbox = with_many_clusters();
         let workspace = provider.workspace(&sandbox, &spread(1, "1.0.0"));
         workspace.apply().ok();
         seed_releases(&sandbox, APPS);
