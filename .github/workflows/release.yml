@@ -52,6 +52,7 @@ jobs:
         run: |
           gpg --batch --import <<< "$GPG_PRIVATE_KEY"
           cargo release-files --no-build --sign "$GPG_FINGERPRINT"
-      - run: gh release create "$GITHUB_REF_NAME" dist/* --verify-tag --notes-file CHANGELOG.md
+      - run: awk '/^## / && sections++ { exit } 1' CHANGELOG.md > "$RUNNER_TEMP/notes.md"
+      - run: gh release create "$GITHUB_REF_NAME" dist/* --verify-tag --notes-file "$RUNNER_TEMP/notes.md"
         env:
           GH_TOKEN: ${{ github.token }}

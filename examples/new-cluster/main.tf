@@ -9,7 +9,7 @@ terraform {
     }
     rancherapps = {
       source  = "rancherapps/rancherapps"
-      version = ">= 0.2.0"
+      version = ">= 0.3.0"
     }
   }
 }

@@ -7,7 +7,8 @@
 use std::fs;
 use std::path::Path;
 
-use sandbox::{Cli, Fleet, Run, Version, Workspace};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use sandbox::{Cli, Fleet, LocalHelm, Run, Version, Workspace};
 use serde_json::{Value, json};
 
 use crate::scene::*;
@@ -19,10 +20,17 @@ const GIT_REPOSITORY: &str = "http://git.example/site";
 const EDGE: &str = "c-m-edge";
 const CREDENTIALS: &str = "/api/v1/secrets?labelSelector=rancherapps%2Fcredentials-of-kind";
 const FEATURE: &str = "/apis/management.cattle.io/v3/features/legacy";
+/// The objects that a fixture's patch changes, with what they hold before it.
+const PATCHED: [(&str, &str); 2] =
+    [("/api/v1/namespaces/theirs/configmaps", "first"), ("/api/v1/namespaces/theirs/secrets", "Zmlyc3Q=")];
+/// What a fixture's configuration may read.
+const FILES: [&str; 3] = ["chart/Chart.yaml", "chart/templates/banner.yaml", "limits.yaml"];
 
 /// Where the configuration's objects are, in an order in which they can be created.
-const COLLECTIONS: [&str; 12] = [
-    "/api/v1/namespaces?labelSelector=kubernetes.io/metadata.name%20in%20(shop,widgets-system)",
+const COLLECTIONS: [&str; 14] = [
+    "/api/v1/namespaces?labelSelector=kubernetes.io/metadata.name%20in%20(shop,widgets-system,theirs)",
+    PATCHED[0].0,
+    PATCHED[1].0,
     "/api/v1/namespaces/cattle-system/secrets?labelSelector=rancherapps%2Fcredentials-of-kind",
     "/api/v1/namespaces/fleet-default/secrets?labelSelector=rancherapps%2Fcredentials-of-kind",
     "/apis/fleet.cattle.io/v1alpha1/namespaces/fleet-default/helmops",
@@ -51,18 +59,55 @@ resource "rancherapps_fleet_app" "web" { values = "greeting: two" }
 resource "rancherapps_fleet_repo" "site" { git_revision = "v2" }
 "#;
 
+/// The same for what came with 0.3.0.
+const UPGRADE_SINCE_0_3: &str = r#"
+resource "rancherapps_app" "banner" { values = "text: two" }
+resource "rancherapps_patch" "theirs" {
+  yaml = "{apiVersion: v1, kind: ConfigMap, metadata: {name: theirs}, data: {mode: again}}"
+}
+"#;
+
+/// A release's configuration, with the files that it reads.
+struct Configuration<'a> {
+    folder: &'a Path,
+    text: String,
+}
+
+impl Configuration<'_> {
+    fn has_patch(&self) -> bool {
+        self.text.contains("rancherapps_patch")
+    }
+
+    fn workspace(&self, scene: &Scene, cli: Cli, binary: impl AsRef<Path>) -> Workspace {
+        let tf = scene.workspace(cli, binary);
+        tf.write(&self.text);
+        for name in FILES.into_iter().filter(|name| self.folder.join(name).exists()) {
+            fs::create_dir_all(tf.dir().join(name).parent().unwrap()).unwrap();
+            fs::copy(self.folder.join(name), tf.dir().join(name)).unwrap();
+        }
+        tf
+    }
+}
+
 /// Applies `config` with a released binary, and returns its state with the objects that belong to it.
-fn record(scene: &Scene, binary: &Path, config: &str) -> Value {
-    let tf = scene.workspace(Cli::Terraform, binary);
-    tf.write(config).apply().ok();
+fn record(scene: &Scene, binary: &Path, config: &Configuration) -> Value {
+    if config.has_patch() {
+        scene.kube().create("/api/v1/namespaces", json!({"metadata": {"name": "theirs"}}));
+        for (collection, mode) in PATCHED {
+            scene.kube().create(collection, json!({"metadata": {"name": "theirs"}, "data": {"mode": mode}}));
+        }
+    }
+    let tf = config.workspace(scene, Cli::Terraform, binary);
+    tf.apply().ok();
     let mut objects = Vec::new();
     for query in COLLECTIONS {
         let list = scene.kube().get(query).unwrap_or_default();
         for mut object in list["items"].as_array().cloned().unwrap_or_default() {
             object.as_object_mut().unwrap().remove("status");
+            let uid = object["metadata"]["uid"].clone();
             let assigned = ["uid", "resourceVersion", "creationTimestamp", "generation"];
             object["metadata"].as_object_mut().unwrap().retain(|key, _| !assigned.contains(&key.as_str()));
-            objects.push(json!({"collection": query.split('?').next(), "object": object}));
+            objects.push(json!({"collection": query.split('?').next(), "object": object, "uid": uid}));
         }
     }
     let flag = scene.kube().get(FEATURE).unwrap();
@@ -70,22 +115,40 @@ fn record(scene: &Scene, binary: &Path, config: &str) -> Value {
     json!({"state": tf.state(), "objects": objects, "feature": feature})
 }
 
-fn restore(scene: &Scene, applied: &Value) {
+/// The cluster draws the uid of each object, so the state must name the new one, also in its private parts.
+fn replace_uid(state: &mut Value, old: &str, new: &str) {
+    *state = serde_json::from_str(&state.to_string().replace(old, new)).unwrap();
+    for resource in state["resources"].as_array_mut().unwrap() {
+        if let Some(Value::String(private)) = resource["instances"][0].get_mut("private") {
+            let text = String::from_utf8(BASE64_STANDARD.decode(&private).unwrap()).unwrap();
+            *private = BASE64_STANDARD.encode(text.replace(old, new));
+        }
+    }
+}
+
+/// Makes the recorded objects again, and returns the state that belongs to them.
+fn restore(scene: &Scene, applied: &Value) -> Value {
+    let mut state = applied["state"].clone();
     for recorded in applied["objects"].as_array().unwrap() {
         let (collection, object) = (recorded["collection"].as_str().unwrap(), &recorded["object"]);
         scene.wait_until(collection, || scene.kube().get(collection).is_some());
         scene.kube().create(collection, object.clone());
         // The create made this test the manager of every field, and Helm 4 would report conflicts.
         let managers = json!({"metadata": {"managedFields": object["metadata"]["managedFields"]}});
-        scene.kube().patch(&format!("{collection}/{}", object["metadata"]["name"].as_str().unwrap()), managers);
+        let path = format!("{collection}/{}", object["metadata"]["name"].as_str().unwrap());
+        scene.kube().patch(&path, managers);
+        if let Some(old) = recorded["uid"].as_str() {
+            replace_uid(&mut state, old, scene.kube().get(&path).unwrap()["metadata"]["uid"].as_str().unwrap());
+        }
     }
     scene.kube().patch(FEATURE, applied["feature"].clone());
     scene.wait_idle();
+    state
 }
 
-fn workspace_with(scene: &Scene, cli: Cli, config: &str, state: &Value) -> Workspace {
-    let tf = scene.workspace(cli, PROVIDER);
-    fs::write(tf.write(config).dir().join("terraform.tfstate"), state.to_string()).unwrap();
+fn workspace_with(scene: &Scene, cli: Cli, config: &Configuration, state: &Value) -> Workspace {
+    let tf = config.workspace(scene, cli, PROVIDER);
+    fs::write(tf.dir().join("terraform.tfstate"), state.to_string()).unwrap();
     if cli == Cli::Tofu {
         let (from, to) = ("registry.terraform.io/rancherapps/rancherapps", "rancherapps/rancherapps");
         tf.run(&["state", "replace-provider", "-auto-approve", from, to]).ok();
@@ -93,12 +156,20 @@ fn workspace_with(scene: &Scene, cli: Cli, config: &str, state: &Value) -> Works
     tf
 }
 
-/// `state` as if it came from the same apply as `other`. Only the ids that the provider draws at random differ.
+/// `state` as if it came from the same apply as `other`. Only the ids and times of that apply differ.
 fn with_owners_of(mut state: Value, other: &Value) -> Value {
     let others = other["resources"].as_array().unwrap();
+    let has_uids = others.iter().any(|resource| resource["instances"][0]["attributes"].get("uid").is_some());
     for (resource, other) in state["resources"].as_array_mut().unwrap().iter_mut().zip(others) {
-        if let Some(owner) = resource["instances"][0]["attributes"].get_mut("owner_id") {
-            *owner = other["instances"][0]["attributes"]["owner_id"].clone();
+        let (instance, other) = (&mut resource["instances"][0], &other["instances"][0]);
+        for name in ["owner_id", "uid", "first_deployed"] {
+            if let Some(value) = instance["attributes"].get_mut(name) {
+                *value = other["attributes"][name].clone();
+            }
+        }
+        // A state that has `uid` anywhere also names its objects by uid in the private parts.
+        if has_uids {
+            instance["private"] = other["private"].clone();
         }
     }
     state
@@ -132,6 +203,18 @@ fn newer_resources_upgrade(scene: &Scene, tf: &Workspace, fleet: &Fleet, second_
     assert_eq!(tf.attributes("rancherapps_fleet_repo.site").unwrap()["commit"], second_commit);
 }
 
+fn patched_values(scene: &Scene) -> [Value; 2] {
+    PATCHED.map(|(collection, _)| scene.kube().get(&format!("{collection}/theirs")).unwrap()["data"]["mode"].take())
+}
+
+fn a_patch_and_a_local_chart_upgrade(scene: &Scene, tf: &Workspace) {
+    fs::write(tf.dir().join("patch_override.tf"), UPGRADE_SINCE_0_3).unwrap();
+    assert_no_warning(&tf.apply().ok().says(&["0 added, 2 changed, 0 destroyed"]));
+    let banner = scene.kube().get("/api/v1/namespaces/shop/configmaps/banner").unwrap();
+    assert_eq!(banner["data"], json!({"text": "two", "colour": "red"}));
+    assert_eq!(patched_values(scene), ["again".to_owned(), BASE64_STANDARD.encode("fixture-patch-key")]);
+}
+
 fn upgrades_and_is_destroyed(scene: &Scene, tf: &Workspace) {
     let (workload, earlier_runs) = (scene.workload("web"), scene.runs().len());
     assert_no_warning(&tf.plan().unchanged());
@@ -157,7 +240,9 @@ fn upgrades_and_is_destroyed(scene: &Scene, tf: &Workspace) {
 
 fn plans_empty_upgrades_and_is_destroyed(release: &str) {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(release);
-    let scene = Scene::bare(Version::V2_15, Cli::Terraform);
+    let mut scene = Scene::bare(Version::V2_15, Cli::Terraform);
+    scene.set_setting("install-uuid", "fixture");
+    scene.local_helm = Some(LocalHelm::new(Version::V2_15));
     let (url, git) = (scene.repo("stable").url(), scene.git_repo("site"));
     let commit = |tag: &str| {
         let object = format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {tag}}}}}");
@@ -167,12 +252,12 @@ fn plans_empty_upgrades_and_is_destroyed(release: &str) {
     let read = |name| {
         fs::read_to_string(folder.join(name)).unwrap().replace(REPOSITORY, &url).replace(GIT_REPOSITORY, &git.url())
     };
-    let config = read("main.tf");
-    let fleet = config.contains("rancherapps_fleet_app").then(|| {
+    let config = Configuration { folder: &folder, text: read("main.tf") };
+    let fleet = config.text.contains("rancherapps_fleet_app").then(|| {
         scene.add_fleet_cluster(EDGE, "edge", "dev");
         scene.start_fleet()
     });
-    let applied = if let Some(binary) = std::env::var_os("RECORD_FIXTURES") {
+    let applied_state = if let Some(binary) = std::env::var_os("RECORD_FIXTURES") {
         let applied = record(&scene, binary.as_ref(), &config);
         for (name, content) in [("state.json", &applied["state"]), ("applied.json", &applied)] {
             if !folder.join(name).exists() {
@@ -180,22 +265,26 @@ fn plans_empty_upgrades_and_is_destroyed(release: &str) {
                 fs::write(folder.join(name), text).unwrap();
             }
         }
-        applied
+        applied["state"].clone()
     } else {
-        let applied = serde_json::from_str(&read("applied.json")).unwrap();
-        restore(&scene, &applied);
-        applied
+        restore(&scene, &serde_json::from_str(&read("applied.json")).unwrap())
     };
 
-    let state = with_owners_of(serde_json::from_str(&read("state.json")).unwrap(), &applied["state"]);
+    let state = with_owners_of(serde_json::from_str(&read("state.json")).unwrap(), &applied_state);
     for cli in Cli::ALL {
         loads_and_plans_empty(&workspace_with(&scene, cli, &config, &state), &state);
     }
-    let tf = workspace_with(&scene, Cli::Terraform, &config, &applied["state"]);
+    let tf = workspace_with(&scene, Cli::Terraform, &config, &applied_state);
     if let Some(fleet) = &fleet {
         newer_resources_upgrade(&scene, &tf, fleet, &second_commit);
     }
+    if config.has_patch() {
+        a_patch_and_a_local_chart_upgrade(&scene, &tf);
+    }
     upgrades_and_is_destroyed(&scene, &tf);
+    if config.has_patch() {
+        assert_eq!(patched_values(&scene), PATCHED.map(|(_, mode)| mode));
+    }
     if let Some(fleet) = &fleet {
         scene.wait_until("Fleet to uninstall", || fleet.installed(EDGE, "web").is_none());
     }
@@ -209,4 +298,9 @@ fn what_0_1_0_wrote_plans_empty_upgrades_and_is_destroyed() {
 #[test]
 fn what_0_2_0_wrote_plans_empty_upgrades_and_is_destroyed() {
     plans_empty_upgrades_and_is_destroyed("0.2.0");
+}
+
+#[test]
+fn what_0_3_0_wrote_plans_empty_upgrades_and_is_destroyed() {
+    plans_empty_upgrades_and_is_destroyed("0.3.0");
 }

@@ -1,4 +1,4 @@
-//! Tests without injected faults, which also run against a real Rancher. `docs/architecture.md` lists the variables.
+//! Tests without injected faults, which also run against a real Rancher. `CONTRIBUTING.md` lists the variables.
 //!
 //! A new one starts a [`Target`], and judges through the provider's own state and data sources. It goes here, or into
 //! a module `portable` of another file, so that `cargo test portable` finds it.

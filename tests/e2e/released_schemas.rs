@@ -37,9 +37,12 @@ impl Schema {
         let all = &all["provider_schemas"]["registry.terraform.io/rancherapps/rancherapps"];
         let mut schema = Self::default();
         schema.add("provider".to_owned(), &all["provider"]);
-        for (key, prefix) in
-            [("resource_schemas", "resource"), ("data_source_schemas", "data"), ("list_resource_schemas", "list")]
-        {
+        for (key, prefix) in [
+            ("resource_schemas", "resource"),
+            ("data_source_schemas", "data"),
+            ("list_resource_schemas", "list"),
+            ("ephemeral_resource_schemas", "ephemeral"),
+        ] {
             members(&all[key]).for_each(|(name, item)| schema.add(format!("{prefix}.{name}"), item));
         }
         for (name, function) in members(&all["functions"]) {
