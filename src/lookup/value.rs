@@ -21,6 +21,7 @@ pub fn shown(object: AnyObject) -> Value {
         && let Some(members) = json.as_object_mut()
     {
         members.retain(|key, _| ["apiVersion", "kind", "metadata", "status"].contains(&key.as_str()));
+        members.get_mut("metadata").and_then(Value::as_object_mut).map(|metadata| metadata.remove("annotations"));
     }
     json["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
     json.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut).into_iter().for_each(|all| {

@@ -108,7 +108,7 @@ pub async fn check(planned: &Manifest, planning: &Planning<'_, Manifest>, privat
                             "The plan has tried {CREATIONS_OF_A_KIND} new objects of each kind on the cluster, and has left \
                              out {count} more. To try them all, set the provider's `strict_plan`."
                         );
-                        diags.warn(headline!("Manifest not checked"), detail);
+                        diags.warn(headline!("Manifest not fully checked"), detail);
                     }
                     _ => {}
                 }

@@ -161,8 +161,8 @@ fn settings_of(declared: &Declared) -> Result<Settings, String> {
         Err(format!("`{key}` of {object} has no value, which would remove all of it; check the indentation below it"))
     } else if let Some(field) = settings.directive() {
         Err(format!(
-            "{field} of {object} is an order for kubectl, which a patch does not follow; give the fields that you want, \
-             and `null` for one that must go"
+            "{field} of {object} is a directive that a patch does not have. A patch cannot remove an item of a list; \
+             to remove a field of a map, set it to `null`"
         ))
     } else if let Some(field) = settings.repeated() {
         Err(format!("it sets {field} of {object} twice; keep one of the two items"))

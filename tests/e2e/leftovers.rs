@@ -10,6 +10,7 @@ on_local_helms!(
     atomic_replaces_the_stuck_pod_of_a_stateful_set,
     the_next_upgrade_removes_what_a_failed_one_has_added,
     a_claim_that_becomes_a_hook_is_not_deleted,
+    a_temporary_claim_of_a_hook_holds_nothing_up,
     a_claim_that_is_a_hook_survives_an_upgrade_and_a_new_install
 );
 
@@ -93,18 +94,20 @@ fn at(version: &str) -> String {
 }
 
 #[track_caller]
-fn assert_is_refused(scene: &Scene, version: &str) {
+fn assert_is_refused(scene: &Scene, config: &str) {
     let before = scene.kube().get(CLAIM_PATH).unwrap()["metadata"]["uid"].take();
-    scene.apply(at(version)).fails_with(&["db-data has data", "helm.sh/hook"]).never_says(&["Data was kept"]);
+    scene.apply(config).fails_with(&["db-data has data", "helm.sh/hook"]).never_says(&["Data was kept"]);
     let after = scene.kube().get(CLAIM_PATH).unwrap()["metadata"].take();
     assert_eq!((&after["uid"], &after["deletionTimestamp"]), (&before, &Value::Null));
 }
 
 #[test]
 fn a_claim_that_becomes_a_hook_is_not_deleted() {
-    let scene = with_claim(&["{}", r#"{helm.sh/hook: "pre-install,pre-upgrade"}"#]);
+    let scene = with_claim(&["{{ toJson .Values.notes }}", r#"{helm.sh/hook: "pre-install,pre-upgrade"}"#]);
     scene.apply(at("1.0.0")).ok();
-    assert_is_refused(&scene, "2.0.0");
+    assert_is_refused(&scene, &at("2.0.0"));
+    let by_values = r#"db = {notes = {"helm.sh/hook" = "pre-upgrade"}}"#;
+    assert_is_refused(&scene, &web(by_values, ""));
     scene.converge(at("1.0.0"));
 }
 
@@ -113,7 +116,26 @@ fn a_claim_that_is_a_hook_survives_an_upgrade_and_a_new_install() {
     let hook = r#"{helm.sh/resource-policy: keep, helm.sh/hook: "pre-install,{{ print "pre-" "upgrade" }}"}"#;
     let scene = with_claim(&[hook, hook]);
     scene.apply(at("1.0.0")).ok();
-    assert_is_refused(&scene, "2.0.0");
+    assert_is_refused(&scene, &at("2.0.0"));
+    if !is_local() {
+        let replace = scene.tf.write(at("1.0.0")).run(&["apply", "-auto-approve", &format!("-replace={WEB}")]);
+        replace.fails_with(&["db-data has data", "nothing was deleted"]);
+    }
     scene.tf.destroy().ok();
-    assert_is_refused(&scene, "1.0.0");
+    assert_is_refused(&scene, &at("1.0.0"));
+    scene.converge(app("web", "disable_hooks = true"));
+}
+
+#[test]
+fn a_temporary_claim_of_a_hook_holds_nothing_up() {
+    let hook = r#"{helm.sh/hook: "pre-install,pre-upgrade", helm.sh/hook-delete-policy: "before-hook-creation,hook-succeeded"}"#;
+    let scene = with_claim(&[hook, hook]);
+    scene.create_shop();
+    // An interrupted run has left it.
+    let mut left: Value = serde_norway::from_str(CLAIM).unwrap();
+    left["metadata"]["annotations"] = serde_norway::from_str(hook).unwrap();
+    left["spec"]["volumeName"] = "scratch".into();
+    scene.kube().create(CLAIM_PATH.trim_end_matches("/db-data"), left);
+    scene.apply(at("1.0.0")).ok();
+    scene.apply(at("2.0.0")).ok();
 }

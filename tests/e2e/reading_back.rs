@@ -156,7 +156,7 @@ fn what_a_patch_has_written_from_yaml_wo_is_not_read_into_the_state() {
     let scene = Scene::bare(Version::V2_15, Cli::Tofu);
     scene.create_shop();
     scene.kube().create("/api/v1/namespaces/shop/configmaps", json!({"metadata": {"name": "theirs"}}));
-    let text = "{apiVersion: v1, kind: ConfigMap, metadata: {name: theirs}, data: {key: hush}}";
+    let text = "{apiVersion: v1, kind: ConfigMap, metadata: {name: theirs, annotations: {a: hush}}, data: {key: hush}}";
     let patch = reader("resource", "patch", &format!(r#"namespace = "shop"; yaml_wo = {text:?}"#));
     let object = r#"api_version = "v1"; kind = "ConfigMap"; namespace = "shop"; name = "theirs""#;
     scene.apply(patch + &reader("data", "object", &format!("{object}; depends_on = [rancherapps_patch.it]"))).ok();

@@ -5,14 +5,17 @@ use tf_provider::Diagnostics;
 
 use super::values;
 use crate::app::App;
-use crate::app::release::{Forecast, ReleaseHistory};
+use crate::app::release::{Forecast, ReleaseHistory, hook_claims};
 use crate::app::runner::RunnerKind;
 use crate::app::runner::local::find_helm;
 use crate::app::state::{Inputs, PlannedCreate};
 use crate::catalog::index::chart;
 use crate::catalog::index::plan::{self, Selected};
+use crate::kube::guard::DeletionPolicy;
 use crate::plugin::{Report, Reportable, headline};
+use crate::rancher::action::{Content, LocalContent};
 use crate::rancher::releases::Revisions;
+use crate::terraform::holding;
 use crate::terraform::input::{string, text};
 use crate::terraform::report::Explain;
 use crate::terraform::resource::Call;
@@ -47,6 +50,20 @@ pub async fn check_replacement(planned: &App, prior: &App, call: Call<'_, App>) 
         let refusal =
             Forecast { wanted, history: &history, facts }.refusal_of_create(&release, &planned.hold().for_create());
         refusal.map_or(Ok(()), Err).explain(diags)?;
+    }
+    let keeps_claims = holding::policy(&planned.deletion_policy) != DeletionPolicy::Delete && !wanted.flags.no_hooks;
+    if let Some(Selected { chart, .. }) = selected.as_ref().filter(|_| is_named && keeps_claims)
+        && planned.runner() == RunnerKind::Pod
+    {
+        let content = Content {
+            repo: wanted.query.repo.clone(),
+            chart_name: chart.name.clone(),
+            version: chart.version.clone(),
+            values: wanted.values.clone(),
+            annotations: Default::default(),
+            local: LocalContent::default(),
+        };
+        hook_claims::before_install(&waiter, &release, &content).await.explain(diags)?;
     }
     let forecast = Forecast { wanted, history: &ReleaseHistory::default(), facts };
     if let Some(selected) = selected.filter(|_| planned.has_known_values() && !notes.has_write_only_values) {

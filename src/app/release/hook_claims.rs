@@ -1,10 +1,12 @@
 //! A claim that a chart declares as a hook. Helm deletes such an object before it creates it, whatever its resource
 //! policy says. The gateway refuses that request of a local Helm, but nothing can stop the Helm in Rancher's pod.
 
+use serde_json::Value;
+
 use super::{ReleaseHistory, ReleaseId};
 use crate::helm::archive::Archive;
 use crate::helm::manifest;
-use crate::kube::guard::{Kept, Seen, bound_claims};
+use crate::kube::guard::{HOOK_CLAIM_ADVICE, Kept, Seen, bound_claims, hook_claims, is_scratch};
 use crate::object::{CLAIM, ObjectRef};
 use crate::plugin::{Headline, Reportable, headline};
 use crate::rancher::action::Content;
@@ -19,9 +21,8 @@ const DOWNLOADS: usize = 3;
 #[derive(Debug, thiserror::Error)]
 #[error(
     "{0} has data, and it may be a hook of the chart. Helm deletes a hook before it creates it again, so Helm was not \
-     started.\n\nTake the annotation `helm.sh/hook` off the claim in the chart. If the chart no longer has this claim as a \
-     hook, set `local_helm = true`, with which the provider can refuse just that deletion. To allow the deletion, set \
-     `deletion_policy = \"delete\"`."
+     started.\n\n{HOOK_CLAIM_ADVICE}\n\nIf the chart no longer has this claim as a hook, also set `local_helm = true`. The \
+     provider can then refuse just that deletion."
 )]
 struct HookClaim(ObjectRef);
 
@@ -33,7 +34,7 @@ impl Reportable for HookClaim {
     }
 }
 
-/// A template that has a claim as a hook.
+/// A template that has a claim as a hook, by its own text or by values that it reads.
 struct Template {
     /// As Helm writes it.
     path: String,
@@ -52,7 +53,7 @@ pub async fn before_upgrade(
         return Ok(());
     }
     // The record also shows an annotation that the template computes.
-    let mut at_risk = history.newest().map(|it| it.hook_objects(&["pre-upgrade", "post-upgrade"])).unwrap_or_default();
+    let mut at_risk = history.newest().map(hook_claims).unwrap_or_default();
     for template in templates(waiter, content, "-upgrade").await?.unwrap_or_default() {
         at_risk.extend(history.revisions.iter().flat_map(|revision| objects_from(revision, &template.path)));
     }
@@ -67,6 +68,7 @@ pub async fn before_install(waiter: &Waiter, release: &ReleaseId, content: &Cont
         return Ok(());
     };
     claims.retain(|claim| claim.metadata.annotations.get(HOOK).is_some_and(|events| events.contains("-install")));
+    claims.retain(|claim| !is_scratch(claim));
     if claims.is_empty() {
         return Ok(());
     }
@@ -98,17 +100,35 @@ async fn templates(waiter: &Waiter, content: &Content, event: &str) -> Result<Op
     for _ in 0..DOWNLOADS {
         let packed = waiter.ask(format!("the archive of chart {}", content.chart_name), fetch).await?;
         if let Some(archive) = packed.and_then(|packed| Archive::unpack(&packed).ok()) {
-            return Ok(Some(templates_in(&archive, &archive.name, event)));
+            let values = Value::Object(content.values.members().clone());
+            return Ok(Some(templates_in(&archive, &archive.name, &[&values], event)));
         }
     }
     Ok(None)
 }
 
-fn templates_in(archive: &Archive, folder: &str, event: &str) -> Vec<Template> {
+/// The keys that lead to each map of annotations in `values` which makes an object a hook of `event`.
+fn hook_annotations<'a>(values: &'a Value, event: &str) -> Vec<Vec<&'a str>> {
+    let mut found = Vec::new();
+    for (key, value) in values.as_object().into_iter().flatten() {
+        if key == HOOK && value.as_str().is_some_and(|events| events.contains(event)) {
+            found.push(Vec::new());
+        }
+        found.extend(hook_annotations(value, event).into_iter().map(|keys| [vec![key.as_str()], keys].concat()));
+    }
+    found
+}
+
+/// `given` are the values that this chart gets from the user and from the charts above it.
+fn templates_in(archive: &Archive, folder: &str, given: &[&Value], event: &str) -> Vec<Template> {
+    let defaults = Value::Object(archive.default_values().unwrap_or_default().members().clone());
+    let layers = [given, &[&defaults]].concat();
+    let from_values: Vec<_> = layers.iter().flat_map(|values| hook_annotations(values, event)).collect();
     let is_hook_claim = |document: &str| {
         let mut lines = document.lines().filter(|line| !line.trim_start().starts_with('#'));
+        let reads = |keys: &Vec<&str>| keys.iter().all(|key| document.contains(&format!(".{key}")));
         lines.clone().any(|line| line.starts_with("kind:") && line.contains(CLAIM))
-            && lines.any(|line| line.contains(HOOK) && line.contains(event))
+            && (lines.any(|line| line.contains(HOOK) && line.contains(event)) || from_values.iter().any(reads))
     };
     let template = |(path, bytes): (&String, &Vec<u8>)| Template {
         path: format!("{folder}/{path}"),
@@ -117,7 +137,9 @@ fn templates_in(archive: &Archive, folder: &str, event: &str) -> Vec<Template> {
     let mut found: Vec<_> =
         archive.files.iter().map(template).filter(|it| it.text.split("\n---").any(is_hook_claim)).collect();
     for subchart in archive.all_subcharts() {
-        found.extend(templates_in(subchart.archive, &format!("{folder}/charts/{}", subchart.key), event));
+        let globals: Vec<_> = layers.iter().map(|values| serde_json::json!({"global": values["global"]})).collect();
+        let given: Vec<_> = layers.iter().map(|values| &values[subchart.key]).chain(&globals).collect();
+        found.extend(templates_in(subchart.archive, &format!("{folder}/charts/{}", subchart.key), &given, event));
     }
     found
 }

@@ -18,7 +18,7 @@ mod forecast;
 pub mod globals;
 pub mod guard;
 mod history;
-mod hook_claims;
+pub mod hook_claims;
 mod leftovers;
 mod location;
 pub mod marks;

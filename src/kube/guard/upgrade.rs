@@ -5,13 +5,18 @@ use serde_json::json;
 use super::messages::CannotKeep;
 use super::rule::{DeletionPolicy, Kept};
 use super::survey::Deletion;
+use crate::helm::record::Hook;
 use crate::object::{Declared, ObjectRef, RESOURCE_POLICY};
+use crate::rancher::objects::AnyObject;
 use crate::rancher::releases::Revision;
 use crate::rancher::{ErrorKind, Optional};
 use crate::wait::{Failure, Waiter};
 
 /// Tells the provider's annotation from the chart's own, so that `deletion_policy = "delete"` can take it back.
 pub const KEPT_BY_PROVIDER: &str = "rancherapps/kept";
+
+/// With this policy, Helm deletes a hook when the hooks have succeeded.
+const ON_SUCCESS: &str = "hook-succeeded";
 
 pub fn is_kept_by_chart(object: &Declared) -> bool {
     object.is_kept() && object.body["metadata"]["annotations"][KEPT_BY_PROVIDER].is_null()
@@ -49,11 +54,20 @@ pub async fn protect_from_upgrade(
     Ok(UpgradeProtection { kept: survey.kept, has_edited })
 }
 
-/// The claims that Helm deletes and creates again in an upgrade or a rollback.
-pub(super) fn hook_claims(revision: &Revision) -> Vec<ObjectRef> {
-    let mut hooks = revision.hook_objects(&["pre-upgrade", "post-upgrade", "pre-rollback", "post-rollback"]);
-    hooks.retain(ObjectRef::is_claim);
-    hooks
+pub const HOOK_CLAIM_ADVICE: &str = "To keep the claim, take the annotation `helm.sh/hook` off it in the chart and set \
+    `take_ownership = true`, or set `disable_hooks = true`. If you do not need its data, delete the claim with kubectl.";
+
+/// Whether the chart has made `claim` only for the time of its hooks.
+pub fn is_scratch(claim: &AnyObject) -> bool {
+    claim.metadata.annotations.get("helm.sh/hook-delete-policy").is_some_and(|policies| policies.contains(ON_SUCCESS))
+}
+
+/// The claims that Helm deletes and creates again in an upgrade or a rollback, and that are meant to last.
+pub fn hook_claims(revision: &Revision) -> Vec<ObjectRef> {
+    let recurs =
+        |hook: &&Hook| hook.events.iter().any(|event| event.ends_with("-upgrade") || event.ends_with("-rollback"));
+    let lasting = revision.hooks.iter().flatten().filter(recurs).filter(|hook| !hook.manifest.contains(ON_SUCCESS));
+    lasting.filter_map(Hook::object).filter(ObjectRef::is_claim).collect()
 }
 
 async fn mark_live(waiter: &Waiter, object: &ObjectRef, is_kept: bool) -> Result<(), Failure> {

@@ -24,7 +24,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use uuid::Uuid;
 
-use crate::kube::guard::is_bound;
+use crate::kube::guard::{HOOK_CLAIM_ADVICE, is_bound, is_scratch};
 use crate::object::{CLAIM, ObjectRef};
 use crate::rancher::forward::Chunks;
 use crate::rancher::{ApiError, Client, ErrorKind, Optional};
@@ -94,7 +94,7 @@ impl Gateway {
         if request.method() == Method::DELETE && !lock(&self.own_claims).contains(&claim) {
             let live = api.find(&claim, "").await.none_on(&[ErrorKind::Forbidden])?;
             // A claim that cannot be read counts as data.
-            if live.is_none_or(|live| live.as_ref().is_some_and(is_bound)) {
+            if live.is_none_or(|live| live.is_some_and(|live| is_bound(&live) && !is_scratch(&live))) {
                 return Ok(refused_deletion(&claim));
             }
         }
@@ -150,10 +150,7 @@ fn claim_in(target: &str, body: &[u8]) -> Option<ObjectRef> {
 }
 
 fn refused_deletion(claim: &ObjectRef) -> Response<Chunks> {
-    let message = format!(
-        "{claim} has data, so the provider does not let Helm delete it. Take the annotation `helm.sh/hook` off the claim \
-         in the chart, or set `deletion_policy = \"delete\"`"
-    );
+    let message = format!("{claim} has data, so the provider does not let Helm delete it. {HOOK_CLAIM_ADVICE}");
     let status = json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": 403, "message": message});
     let mut reply = refusal(StatusCode::FORBIDDEN, status.to_string());
     reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
