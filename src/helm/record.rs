@@ -89,6 +89,9 @@ pub struct Hook {
     /// Such as `pre-install`.
     #[serde(deserialize_with = "super::or_default")]
     pub events: Vec<String>,
+    /// Such as `hook-succeeded`.
+    #[serde(deserialize_with = "super::or_default")]
+    pub delete_policies: Vec<String>,
     pub last_run: HookRun,
     pub manifest: String,
 }

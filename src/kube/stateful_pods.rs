@@ -28,7 +28,7 @@ enum Standing {
     Dead,
     /// It is outdated, and one container is stuck while another runs. That one may have data in its memory.
     PartlyRunning,
-    /// It is being deleted, or it is new and not ready yet.
+    /// It is being deleted, or it is new and does not run yet.
     BeingReplaced,
     Other,
 }
@@ -52,11 +52,13 @@ fn standing(set: &Value, pod: &Value) -> Option<Standing> {
         return None;
     }
     let is_outdated = metadata["labels"]["controller-revision-hash"] != set["status"]["updateRevision"];
-    let is_ready = items(&status["conditions"]).any(|it| it["type"] == "Ready" && it["status"] == "True");
+    // Readiness may need a quorum, and so the pods that are still to be replaced.
+    let has_started =
+        status["phase"] == "Running" && items(&status["containerStatuses"]).all(|it| !it["state"]["running"].is_null());
     let states =
         || items(&status["initContainerStatuses"]).chain(items(&status["containerStatuses"])).map(|it| &it["state"]);
     let is_starting = |reason: &str| matches!(reason, "ContainerCreating" | "PodInitializing");
-    Some(if !metadata["deletionTimestamp"].is_null() || (!is_outdated && !is_ready) {
+    Some(if !metadata["deletionTimestamp"].is_null() || (!is_outdated && !has_started) {
         Standing::BeingReplaced
     } else if !is_outdated {
         Standing::Other
@@ -86,7 +88,7 @@ mod tests {
         let pod = |owner: &str, revision: &str, state: &Value| {
             json!({
                 "metadata": {"ownerReferences": [{"uid": owner}], "labels": {"controller-revision-hash": revision}},
-                "status": {"containerStatuses": [{"state": state}]},
+                "status": {"phase": "Running", "containerStatuses": [{"state": state}]},
             })
         };
         let (stuck, running) = (json!({"waiting": {"reason": "ImagePullBackOff"}}), json!({"running": {}}));
@@ -95,6 +97,7 @@ mod tests {
         assert_eq!(standing(&set("OnDelete"), &pod("set", "bad", &stuck)), None);
         assert_eq!(rolling(pod("other", "bad", &stuck)), None);
         assert_eq!(rolling(pod("set", "good", &stuck)), Some(Standing::BeingReplaced));
+        assert_eq!(rolling(pod("set", "good", &running)), Some(Standing::Other));
         assert_eq!(rolling(pod("set", "bad", &running)), Some(Standing::Other));
         let mut with_sidecar = pod("set", "bad", &stuck);
         with_sidecar["status"]["initContainerStatuses"] = json!([{"state": running}]);

@@ -10,6 +10,8 @@ on_local_helms!(
     atomic_replaces_the_stuck_pod_of_a_stateful_set,
     the_next_upgrade_removes_what_a_failed_one_has_added,
     a_claim_that_becomes_a_hook_is_not_deleted,
+    a_kept_claim_survives_a_new_install_that_has_it_as_a_hook,
+    a_claim_of_an_install_hook_survives_when_it_becomes_an_upgrade_hook,
     a_temporary_claim_of_a_hook_holds_nothing_up,
     a_claim_that_is_a_hook_survives_an_upgrade_and_a_new_install
 );
@@ -123,7 +125,41 @@ fn a_claim_that_is_a_hook_survives_an_upgrade_and_a_new_install() {
     }
     scene.tf.destroy().ok();
     assert_is_refused(&scene, &at("1.0.0"));
-    scene.converge(app("web", "disable_hooks = true"));
+    scene.converge(app("web", r#"chart_version = "1.0.0"; disable_hooks = true"#));
+}
+
+#[test]
+fn a_kept_claim_survives_a_new_install_that_has_it_as_a_hook() {
+    let scene = with_claim(&["{}", "{helm.sh/hook: pre-install}"]);
+    scene.apply(at("1.0.0")).ok();
+    scene.tf.destroy().ok();
+    assert_is_refused(&scene, &at("2.0.0"));
+    assert_is_refused(&scene, &app("web", r#"chart_version = "2.0.0"; take_ownership = true"#));
+}
+
+#[test]
+fn a_claim_of_an_install_hook_survives_when_it_becomes_an_upgrade_hook() {
+    let commented = "{helm.sh/hook: pre-install}\n  # helm.sh/hook-delete-policy: hook-succeeded";
+    let scene = with_claim(&[commented, commented, r#"{helm.sh/hook: "pre-install,pre-upgrade"}"#]);
+    scene.apply(at("1.0.0")).ok();
+    scene.apply(at("2.0.0")).ok().never_says(&["Data was kept"]);
+    assert_is_refused(&scene, &at("3.0.0"));
+}
+
+#[test]
+fn atomic_undoes_an_upgrade_that_has_added_a_claim_as_a_hook() {
+    let scene = with_claim(&[]);
+    let claim = CLAIM.replace("name: db-data", "name: db-data, annotations: {helm.sh/hook: pre-upgrade}");
+    let refused = "{apiVersion: v1, kind: Service, metadata: {name: bad}, spec: {ports: [{port: 70000}]}}";
+    let repository = scene.repo("second");
+    repository.publish(Chart::new("web", "1.0.0"));
+    repository.publish(Chart::new("web", "2.0.0").file("templates/a.yaml", &claim).file("templates/b.yaml", refused));
+    scene.create_catalog("second", &repository.url());
+    let at =
+        |version: &str| app("web", &format!(r#"repo_name = "second"; chart_version = {version:?}; atomic = true"#));
+    scene.apply(at("1.0.0")).ok();
+    scene.apply(at("2.0.0")).fails_with(&["Upgrade was rolled back"]);
+    assert!(scene.kube().get(CLAIM_PATH).is_some());
 }
 
 #[test]

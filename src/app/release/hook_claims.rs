@@ -3,19 +3,22 @@
 
 use serde_json::Value;
 
+use super::hook_templates::{Fit, HOOK, Template, templates_in};
 use super::{ReleaseHistory, ReleaseId};
 use crate::helm::archive::Archive;
 use crate::helm::manifest;
-use crate::kube::guard::{HOOK_CLAIM_ADVICE, Kept, Seen, bound_claims, hook_claims, is_scratch};
+use crate::helm::record::Hook;
+use crate::kube::drift::RELEASE_NAME;
+use crate::kube::guard::{HOOK_CLAIM_ADVICE, Kept, Seen, bound_claims, is_scratch, lasting_claim_hooks};
 use crate::object::{CLAIM, ObjectRef};
 use crate::plugin::{Headline, Reportable, headline};
 use crate::rancher::action::Content;
-use crate::rancher::objects::AnyObject;
+use crate::rancher::kube::Metadata;
 use crate::rancher::releases::Revision;
 use crate::rancher::{ErrorKind, Optional};
 use crate::wait::{Cause, Failure, Waiter};
 
-const HOOK: &str = "helm.sh/hook";
+const UPGRADE: &str = "-upgrade";
 const DOWNLOADS: usize = 3;
 
 #[derive(Debug, thiserror::Error)]
@@ -34,55 +37,75 @@ impl Reportable for HookClaim {
     }
 }
 
-/// A template that has a claim as a hook, by its own text or by values that it reads.
-struct Template {
-    /// As Helm writes it.
-    path: String,
-    text: String,
-}
-
-/// Fails if a kept claim is a hook of upgrades, or comes from a template in which the chart of `content` has such a hook.
+/// Fails if a kept claim is a hook of upgrades in `model`, the revision that the new one will be most like, or if the chart of
+/// `content` may have it as such a hook.
 pub async fn before_upgrade(
     waiter: &Waiter,
     history: &ReleaseHistory,
+    model: &Revision,
     content: &Content,
     kept: &[Kept],
 ) -> Result<(), Failure> {
-    let claims: Vec<_> = kept.iter().map(|kept| &kept.object).filter(|object| object.is_claim()).collect();
+    let claims: Vec<_> = kept.iter().filter(|kept| kept.object.is_claim()).collect();
     if claims.is_empty() {
         return Ok(());
     }
+    let templates = templates(waiter, content, UPGRADE).await?.unwrap_or_default();
     // The record also shows an annotation that the template computes.
-    let mut at_risk = history.newest().map(hook_claims).unwrap_or_default();
-    for template in templates(waiter, content, "-upgrade").await?.unwrap_or_default() {
+    let recurs =
+        |hook: &&Hook| hook.events.iter().any(|event| event.ends_with(UPGRADE) || event.ends_with("-rollback"));
+    let mut at_risk: Vec<_> = lasting_claim_hooks(model).filter(recurs).filter_map(Hook::object).collect();
+    for template in &templates {
         at_risk.extend(history.revisions.iter().flat_map(|revision| objects_from(revision, &template.path)));
     }
-    let claim = claims.into_iter().find(|claim| claim.is_among(&at_risk));
-    claim.map_or(Ok(()), |claim| Err(HookClaim(claim.clone()).into()))
+    let is_at_risk = |claim: &&Kept| {
+        let enough = if claim.made_by.is_none() { Fit::Partial } else { Fit::Exact };
+        claim.object.is_among(&at_risk) || templates.iter().any(|template| template.fit(&claim.object.name) >= enough)
+    };
+    claims.into_iter().find(is_at_risk).map_or(Ok(()), |claim| Err(HookClaim(claim.object.clone()).into()))
 }
 
-/// Fails if an earlier install has left a bound claim that was a hook, and the chart of `content` may have it too.
+/// Fails if the namespace has a bound claim that the chart of `content` may have as a hook of installs.
 pub async fn before_install(waiter: &Waiter, release: &ReleaseId, content: &Content) -> Result<(), Failure> {
+    without_record(waiter, release, content, "-install").await
+}
+
+/// For a token that sees only Rancher's App, which lists no hooks.
+pub async fn before_upgrade_of_app(waiter: &Waiter, release: &ReleaseId, content: &Content) -> Result<(), Failure> {
+    without_record(waiter, release, content, UPGRADE).await
+}
+
+async fn without_record(waiter: &Waiter, release: &ReleaseId, content: &Content, event: &str) -> Result<(), Failure> {
     let list = || async { Ok(bound_claims(waiter.api(), &release.namespace).await?) };
     let Seen::Yes(mut claims) = waiter.until(format!("the claims in {}", release.namespace), list).await? else {
         return Ok(());
     };
-    claims.retain(|claim| claim.metadata.annotations.get(HOOK).is_some_and(|events| events.contains("-install")));
     claims.retain(|claim| !is_scratch(claim));
     if claims.is_empty() {
         return Ok(());
     }
-    let templates = templates(waiter, content, "-install").await?;
-    let may_recur = |claim: &AnyObject| {
-        let name = &claim.metadata.name;
-        let is_named_after_release = name.contains(&release.name);
-        let has_it = |template: &Template| is_named_after_release || template.text.contains(name);
-        templates.as_ref().map_or(is_named_after_release, |templates| templates.iter().any(has_it))
-    };
-    match claims.into_iter().find(may_recur) {
+    let templates = templates(waiter, content, event).await?;
+    match claims.into_iter().find(|claim| may_be_hook(&claim.metadata, &release.name, templates.as_deref())) {
         Some(claim) => Err(HookClaim(ObjectRef::new("v1", CLAIM, &release.namespace, &claim.metadata.name)).into()),
         None => Ok(()),
     }
+}
+
+/// `templates` is `None` if the chart cannot be read.
+fn may_be_hook(claim: &Metadata, release: &str, templates: Option<&[Template]>) -> bool {
+    let was_hook = claim.annotations.contains_key(HOOK);
+    // Helm writes the release's name on every object but a hook. Most charts give it as a label.
+    let label = ["app.kubernetes.io/instance", "release"].iter().find_map(|key| claim.labels.get(*key));
+    let seems_own = match claim.annotations.get(RELEASE_NAME) {
+        Some(owner) => owner == release,
+        None => was_hook && label.map_or(claim.name.contains(release), |owner| owner == release),
+    };
+    let has_it = |template: &Template| match template.fit(&claim.name) {
+        Fit::Exact => true,
+        Fit::Partial | Fit::Unknown => seems_own || template.text.contains(&claim.name),
+        Fit::No => false,
+    };
+    templates.map_or(was_hook && seems_own, |templates| templates.iter().any(has_it))
 }
 
 /// `None` if the catalog does not send the chart. The request that starts Helm will then say what is wrong with it.
@@ -107,47 +130,36 @@ async fn templates(waiter: &Waiter, content: &Content, event: &str) -> Result<Op
     Ok(None)
 }
 
-/// The keys that lead to each map of annotations in `values` which makes an object a hook of `event`.
-fn hook_annotations<'a>(values: &'a Value, event: &str) -> Vec<Vec<&'a str>> {
-    let mut found = Vec::new();
-    for (key, value) in values.as_object().into_iter().flatten() {
-        if key == HOOK && value.as_str().is_some_and(|events| events.contains(event)) {
-            found.push(Vec::new());
-        }
-        found.extend(hook_annotations(value, event).into_iter().map(|keys| [vec![key.as_str()], keys].concat()));
-    }
-    found
-}
-
-/// `given` are the values that this chart gets from the user and from the charts above it.
-fn templates_in(archive: &Archive, folder: &str, given: &[&Value], event: &str) -> Vec<Template> {
-    let defaults = Value::Object(archive.default_values().unwrap_or_default().members().clone());
-    let layers = [given, &[&defaults]].concat();
-    let from_values: Vec<_> = layers.iter().flat_map(|values| hook_annotations(values, event)).collect();
-    let is_hook_claim = |document: &str| {
-        let mut lines = document.lines().filter(|line| !line.trim_start().starts_with('#'));
-        let reads = |keys: &Vec<&str>| keys.iter().all(|key| document.contains(&format!(".{key}")));
-        lines.clone().any(|line| line.starts_with("kind:") && line.contains(CLAIM))
-            && (lines.any(|line| line.contains(HOOK) && line.contains(event)) || from_values.iter().any(reads))
-    };
-    let template = |(path, bytes): (&String, &Vec<u8>)| Template {
-        path: format!("{folder}/{path}"),
-        text: String::from_utf8_lossy(bytes).into_owned(),
-    };
-    let mut found: Vec<_> =
-        archive.files.iter().map(template).filter(|it| it.text.split("\n---").any(is_hook_claim)).collect();
-    for subchart in archive.all_subcharts() {
-        let globals: Vec<_> = layers.iter().map(|values| serde_json::json!({"global": values["global"]})).collect();
-        let given: Vec<_> = layers.iter().map(|values| &values[subchart.key]).chain(&globals).collect();
-        found.extend(templates_in(subchart.archive, &format!("{folder}/charts/{}", subchart.key), &given, event));
-    }
-    found
-}
-
 /// What `template` has given `revision`.
 fn objects_from(revision: &Revision, template: &str) -> Vec<ObjectRef> {
     let parts = revision.manifest().unwrap_or_default().split("# Source: ");
     let plain = parts.filter_map(|part| part.strip_prefix(template)).filter_map(manifest::objects).flatten();
     let hooks = revision.hooks.iter().flatten().filter(|hook| hook.path == template).filter_map(|hook| hook.object());
     plain.chain(hooks).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_computed_name_puts_only_the_claims_of_the_same_release_at_risk() {
+        let is_at_risk = |claim: Value, name: &str| {
+            let template = Template { path: String::new(), text: format!("name: {name}") };
+            may_be_hook(&serde_json::from_value(claim).unwrap(), "db", Some(&[template]))
+        };
+        let hook_of = |release: &str| {
+            let (name, labels) = (format!("{release}-data"), json!({"release": release}));
+            json!({"name": name, "labels": labels, "annotations": {HOOK: "pre-install"}})
+        };
+        let plain = json!({"name": "db-data", "annotations": {RELEASE_NAME: "db"}});
+        assert!(is_at_risk(hook_of("db"), "{{ .Release.Name }}-data"));
+        assert!(!is_at_risk(hook_of("db-staging"), "{{ .Release.Name }}-data"));
+        assert!(is_at_risk(plain.clone(), "{{ .Release.Name }}-data"));
+        assert!(!is_at_risk(plain, "{{ .Release.Name }}-cache"));
+        assert!(is_at_risk(json!({"name": "restored"}), "restored"));
+        assert!(!is_at_risk(json!({"name": "data-db-0", "labels": {"release": "db"}}), "{{ include \"claim\" . }}"));
+    }
 }

@@ -19,6 +19,7 @@ pub mod globals;
 pub mod guard;
 mod history;
 pub mod hook_claims;
+mod hook_templates;
 mod leftovers;
 mod location;
 pub mod marks;

@@ -6,7 +6,7 @@ use super::messages::CannotKeep;
 use super::rule::{DeletionPolicy, Kept};
 use super::survey::Deletion;
 use crate::helm::record::Hook;
-use crate::object::{Declared, ObjectRef, RESOURCE_POLICY};
+use crate::object::{CLAIM, Declared, ObjectRef, RESOURCE_POLICY};
 use crate::rancher::objects::AnyObject;
 use crate::rancher::releases::Revision;
 use crate::rancher::{ErrorKind, Optional};
@@ -62,12 +62,14 @@ pub fn is_scratch(claim: &AnyObject) -> bool {
     claim.metadata.annotations.get("helm.sh/hook-delete-policy").is_some_and(|policies| policies.contains(ON_SUCCESS))
 }
 
-/// The claims that Helm deletes and creates again in an upgrade or a rollback, and that are meant to last.
-pub fn hook_claims(revision: &Revision) -> Vec<ObjectRef> {
-    let recurs =
-        |hook: &&Hook| hook.events.iter().any(|event| event.ends_with("-upgrade") || event.ends_with("-rollback"));
-    let lasting = revision.hooks.iter().flatten().filter(recurs).filter(|hook| !hook.manifest.contains(ON_SUCCESS));
-    lasting.filter_map(Hook::object).filter(ObjectRef::is_claim).collect()
+/// The hooks that are claims, and are meant to last.
+pub fn lasting_claim_hooks(revision: &Revision) -> impl Iterator<Item = &Hook> {
+    let is_lasting = |hook: &&Hook| !hook.delete_policies.iter().any(|policy| policy == ON_SUCCESS);
+    revision.hooks.iter().flatten().filter(|hook| hook.kind == CLAIM).filter(is_lasting)
+}
+
+pub(super) fn hook_claims(revision: &Revision) -> impl Iterator<Item = ObjectRef> {
+    lasting_claim_hooks(revision).filter_map(Hook::object)
 }
 
 async fn mark_live(waiter: &Waiter, object: &ObjectRef, is_kept: bool) -> Result<(), Failure> {

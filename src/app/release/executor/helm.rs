@@ -119,13 +119,18 @@ impl Execution<'_, '_> {
             Task::Remove(_) => &[],
         };
         let keeps_claims = !is_uninstall && self.task.policy() != DeletionPolicy::Delete;
-        if keeps_claims && self.data.runner == RunnerKind::Pod && !flags.no_hooks {
-            match &verb {
-                Verb::Install { content, .. } => hook_claims::before_install(waiter, release, content).await?,
-                Verb::Upgrade { content } => {
-                    hook_claims::before_upgrade(waiter, &history, content, &self.data.kept).await?
+        if keeps_claims
+            && self.data.runner == RunnerKind::Pod
+            && !flags.no_hooks
+            && let Verb::Install { content, .. } | Verb::Upgrade { content } = &verb
+        {
+            // An upgrade of a release that is not installed runs the hooks of an install.
+            match if helm == Helm::Rollback { history.last_good() } else { history.installed() } {
+                None => hook_claims::before_install(waiter, release, content).await?,
+                Some(_) if history.is_app_only() => {
+                    hook_claims::before_upgrade_of_app(waiter, release, content).await?
                 }
-                Verb::Rollback { .. } | Verb::Test | Verb::Uninstall => {}
+                Some(model) => hook_claims::before_upgrade(waiter, &history, model, content, &self.data.kept).await?,
             }
         }
         let purged = self.data.purged.as_ref().and_then(|copy| copy.revision().ok());

@@ -1,0 +1,96 @@
+//! Finds the templates of a chart that have a claim as a hook, by their text and without Helm.
+
+use serde_json::Value;
+
+use crate::helm::archive::Archive;
+use crate::object::CLAIM;
+
+pub const HOOK: &str = "helm.sh/hook";
+
+/// A template that has a claim as a hook, by its own text or by values that it reads.
+pub struct Template {
+    /// As Helm writes it.
+    pub path: String,
+    /// The documents that hold such a claim.
+    pub text: String,
+}
+
+/// How well the name of a claim fits a template.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fit {
+    No,
+    /// The template computes the whole name.
+    Unknown,
+    /// It computes a part of the name, and the rest is the same.
+    Partial,
+    Exact,
+}
+
+impl Template {
+    pub fn fit(&self, claim: &str) -> Fit {
+        let names = self.text.lines().filter_map(|line| line.trim_start().strip_prefix("name:"));
+        names.map(|name| fit(name, claim)).max().unwrap_or(Fit::Unknown)
+    }
+}
+
+fn fit(written: &str, claim: &str) -> Fit {
+    let written = written.split(" #").next().unwrap_or_default().trim().trim_matches(['"', '\'']);
+    match (written.split_once("{{"), written.rsplit_once("}}")) {
+        (Some(("", _)), Some((_, ""))) => Fit::Unknown,
+        (Some((start, _)), Some((_, end))) if claim.starts_with(start) && claim.ends_with(end) => Fit::Partial,
+        _ if written == claim => Fit::Exact,
+        _ => Fit::No,
+    }
+}
+
+/// The keys that lead to each map of annotations in `values` which makes an object a hook of `event`.
+fn hook_annotations<'a>(values: &'a Value, event: &str) -> Vec<Vec<&'a str>> {
+    let mut found = Vec::new();
+    for (key, value) in values.as_object().into_iter().flatten() {
+        if key == HOOK && value.as_str().is_some_and(|events| events.contains(event)) {
+            found.push(Vec::new());
+        }
+        found.extend(hook_annotations(value, event).into_iter().map(|keys| [vec![key.as_str()], keys].concat()));
+    }
+    found
+}
+
+/// `given` are the values that this chart gets from the user and from the charts above it.
+pub fn templates_in(archive: &Archive, folder: &str, given: &[&Value], event: &str) -> Vec<Template> {
+    let defaults = Value::Object(archive.default_values().unwrap_or_default().members().clone());
+    let layers = [given, &[&defaults]].concat();
+    let from_values: Vec<_> = layers.iter().flat_map(|values| hook_annotations(values, event)).collect();
+    let is_hook_claim = |document: &&str| {
+        let mut lines = document.lines().filter(|line| !line.trim_start().starts_with('#'));
+        let reads = |keys: &Vec<&str>| keys.iter().all(|key| document.contains(&format!(".{key}")));
+        lines.clone().any(|line| line.starts_with("kind:") && line.contains(CLAIM))
+            && (lines.any(|line| line.contains(HOOK) && line.contains(event)) || from_values.iter().any(reads))
+    };
+    let template = |(path, bytes): (&String, &Vec<u8>)| Template {
+        path: format!("{folder}/{path}"),
+        text: String::from_utf8_lossy(bytes).split("\n---").filter(is_hook_claim).collect(),
+    };
+    let mut found: Vec<_> = archive.files.iter().map(template).filter(|it| !it.text.is_empty()).collect();
+    for subchart in archive.all_subcharts() {
+        let globals: Vec<_> = layers.iter().map(|values| serde_json::json!({"global": values["global"]})).collect();
+        let given: Vec<_> = layers.iter().map(|values| &values[subchart.key]).chain(&globals).collect();
+        found.extend(templates_in(subchart.archive, &format!("{folder}/charts/{}", subchart.key), &given, event));
+    }
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_fits_by_the_part_that_the_template_does_not_compute() {
+        let fit = |metadata: &str| Template { path: String::new(), text: metadata.to_owned() }.fit("db-data");
+        assert_eq!(fit("  name: \"db-data\" # the volume\r\n"), Fit::Exact);
+        assert_eq!(fit("  name: db-cache"), Fit::No);
+        assert_eq!(fit("  name: {{ .Release.Name }}-data"), Fit::Partial);
+        assert_eq!(fit("  name: {{ .Release.Name }}-cache"), Fit::No);
+        assert_eq!(fit("  name: {{ include \"claim\" . }}"), Fit::Unknown);
+        assert_eq!(fit("metadata: {{ include \"metadata\" . }}"), Fit::Unknown);
+    }
+}
