@@ -120,7 +120,11 @@ impl<'a, H: Held> Work<'a, H> {
 
     async fn run(&mut self, waiter: &Waiter, until: Stage) -> Result<Option<Found<H::Stored>>, Failure> {
         self.until = until;
-        let (refusal, found) = reconcile(self, waiter).await?;
+        let (refusal, found) = match reconcile(self, waiter).await? {
+            // One observation takes several requests, and the object may have been deleted between them.
+            (Some(_), _) => reconcile(self, waiter).await?,
+            outcome => outcome,
+        };
         refusal.map_or(Ok(found), |refusal| Err(refusal.into()))
     }
 

@@ -42,8 +42,11 @@ impl StoredObject<'_> {
         }
         if deleted.is_none() {
             // A request whose reply was lost may have deleted it, and someone may have taken the name since.
-            let is_there = waiter.until(&waiting_for, still_there).await?.is_some();
-            return Ok(if is_there { Written::Outdated } else { Written::Done });
+            match waiter.until(&waiting_for, still_there).await? {
+                None => return Ok(Written::Done),
+                Some(now) if now.metadata.deletion_timestamp.is_none() => return Ok(Written::Outdated),
+                Some(_) => {}
+            }
         }
         let is_gone = || async {
             match still_there().await? {

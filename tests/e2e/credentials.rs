@@ -1,7 +1,9 @@
 //! Catalogs whose credentials the provider keeps in a Secret.
 
+use std::time::Duration;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
-use sandbox::{CLUSTER, Cli, Version};
+use sandbox::{CLUSTER, Cli, Fault, Rule, Version};
 use serde_json::{Value, json};
 
 use crate::scene::*;
@@ -108,4 +110,23 @@ fn the_secret_follows_its_catalog_and_no_other_secret_is_touched() {
     scene.tf.destroy().ok();
     assert_eq!(kept(&scene), Vec::<Value>::new());
     assert!(scene.kube().get(&format!("/api/v1/namespaces/default/secrets/{theirs}")).is_some());
+}
+
+#[test]
+fn a_catalog_that_is_deleted_while_its_credentials_are_compared_is_created() {
+    let scene = Scene::bare(Version::V2_15, Cli::Tofu);
+    let login = r#"username = "ci"; password_wo = "marker"; credentials_wo_version = 1"#;
+    let config = catalog("mine", &format!("url = {:?}; {login}", scene.repo("own").url()));
+    scene.workspace(Cli::Tofu, PROVIDER).write(&config).apply().ok();
+    let secret = only_secret(&scene)["metadata"]["name"].as_str().unwrap().to_owned();
+    scene.tf.write(&config).run(&["plan", "-out=plan"]).ok();
+
+    let earlier = scene.requests().len();
+    scene.inject(Rule::on("GET", &secret).then(Fault::Delay(Duration::from_secs(2))));
+    let apply = scene.tf.spawn(&["apply", "plan"]);
+    scene.wait_until("the read of the Secret", || scene.requests()[earlier..].iter().any(|it| it.is("GET", &secret)));
+    scene.kube().delete("/apis/catalog.cattle.io/v1/clusterrepos/mine");
+    scene.kube().delete(&format!("{SECRETS}/{secret}"));
+    apply.wait().ok();
+    only_secret(&scene);
 }

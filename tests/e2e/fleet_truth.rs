@@ -1,6 +1,6 @@
 //! After a successful Fleet apply, every selected cluster runs exactly the configuration.
 
-use sandbox::{Agent, CLUSTER, Chart, Cli, Fleet, FleetStep, FleetVersion, Token, Version};
+use sandbox::{Agent, CLUSTER, Chart, Cli, Fault, Fleet, FleetStep, FleetVersion, Rule, Token, Version};
 use serde_json::{Value, json};
 
 use crate::fleet::{APP, SITE, WORKSPACE, config_map, fleet_app, helm_op, secret_names};
@@ -313,4 +313,23 @@ fn a_destroy_waits_for_the_connected_clusters_and_names_the_others() {
     fleet.release(FleetStep::Uninstall);
     destroy.wait().ok().says(&["Clusters may not have uninstalled yet", "their releases: c-m-away."]);
     assert_eq!(scene.kube().get("/api/v1/namespaces/default/configmaps/web"), None);
+}
+
+#[test]
+fn a_destroy_waits_for_the_uninstall_although_the_reply_to_its_deletion_is_lost() {
+    let (scene, fleet) = one_cluster(FleetVersion::V0_16);
+    let git = scene.git_repo("site");
+    git.commit_files(&[("a/app.yaml", &config_map("one"))], "v1");
+    scene.apply(site(&git.url(), "")).ok();
+
+    fleet.hold(FleetStep::Deletion);
+    fleet.hold(FleetStep::Uninstall);
+    scene.inject(Rule::on("DELETE", "gitrepos/site").then(Fault::LoseReply));
+    let destroy = scene.logged(&["destroy", "-auto-approve"]);
+    scene.until_it_says(&destroy, "it is being deleted");
+    fleet.release(FleetStep::Deletion);
+    scene.until_it_says(&destroy, "the release is still on c-m-sandbox1");
+    fleet.release(FleetStep::Uninstall);
+    destroy.wait().ok();
+    assert!(scene.release("default", "site-a").is_none());
 }

@@ -13,6 +13,7 @@ on_local_helms!(
     a_kept_claim_survives_a_new_install_that_has_it_as_a_hook,
     a_claim_of_an_install_hook_survives_when_it_becomes_an_upgrade_hook,
     a_temporary_claim_of_a_hook_holds_nothing_up,
+    atomic_goes_back_to_a_claim_that_the_failed_upgrade_has_dropped,
     a_claim_that_is_a_hook_survives_an_upgrade_and_a_new_install
 );
 
@@ -174,4 +175,16 @@ fn a_temporary_claim_of_a_hook_holds_nothing_up() {
     scene.kube().create(CLAIM_PATH.trim_end_matches("/db-data"), left);
     scene.apply(at("1.0.0")).ok();
     scene.apply(at("2.0.0")).ok();
+}
+
+#[test]
+fn atomic_goes_back_to_a_claim_that_the_failed_upgrade_has_dropped() {
+    let scene = with_claim(&["{}"]);
+    let at = |version: &str, body: &str| app("web", &format!("chart_version = {version:?}; atomic = true; {body}"));
+    scene.apply(at("1.0.0", "")).ok();
+    let uid = scene.uid("persistentvolumeclaims/db-data").unwrap();
+    let failing = at("1.1.0", r#"values = "hooks: {post-upgrade: {outcome: fail}}""#);
+    scene.apply(failing).fails_with(&["Upgrade was rolled back"]);
+    assert_eq!(scene.uid("persistentvolumeclaims/db-data"), Some(uid));
+    scene.converge(at("1.0.0", ""));
 }

@@ -36,6 +36,7 @@ mod records;
 mod registry;
 mod removed_kinds;
 pub mod restart;
+mod rollback;
 mod session;
 #[cfg(test)]
 pub mod test_support;

@@ -13,7 +13,7 @@ const TIME_TO_LEAVE: std::time::Duration = std::time::Duration::from_secs(2);
 const WAITING_FOR: &str = "the repair of Helm's records";
 
 /// Repeats `write` through passing faults. It must be conditional on what was observed.
-async fn conditionally<F: Future<Output = Result<(), ApiError>> + Send>(
+pub async fn conditionally<F: Future<Output = Result<(), ApiError>> + Send>(
     waiter: &Waiter,
     write: impl Fn() -> F + Sync,
 ) -> Result<Written, Failure> {

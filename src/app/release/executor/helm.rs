@@ -9,7 +9,7 @@ use crate::app::release::observe::ReleaseSnapshot;
 use crate::app::release::operation::{self, HelmRequest};
 use crate::app::release::timeout::{self, Share};
 use crate::app::release::waiting::unless_stuck;
-use crate::app::release::{Error, Notice, ReleaseHistory, ReleaseId, advice, crds, fields, marks, records};
+use crate::app::release::{Error, Notice, ReleaseHistory, ReleaseId, advice, crds, fields, marks, records, rollback};
 use crate::app::runner::{Capabilities, POD_LIMIT, RunnerKind};
 use crate::helm::archive::is_packed;
 use crate::helm::chart::Chart;
@@ -82,6 +82,11 @@ impl Execution<'_, '_> {
             self.use_local_helm();
         }
         let (verb, flags) = self.request(helm, &holders, &history).ok_or(Error::Internal)?;
+        if let Verb::Rollback { revision } = verb
+            && rollback::declare_kept_objects(waiter, release, &history, revision).await?.is_some()
+        {
+            return Ok(None);
+        }
         if let Task::Deploy { wanted, .. } = self.task
             && history.newest().is_none()
             && !history.has_marks()

@@ -149,7 +149,10 @@ impl<'a, 'b> Player<'a, 'b> {
         if self.last().code != 0 {
             return Ok(());
         }
-        if self.step.cut.is_some() {
+        // A destroy does not wait for a cluster that Rancher shows as disconnected. It names that cluster instead.
+        let has_missed_cluster = self.storm.faults().iter().any(|fault| fault.name == "AgentRestart")
+            && self.played.says("Warning: Clusters may not have uninstalled yet");
+        if self.step.cut.is_some() || has_missed_cluster {
             crate::fleet::await_deletions(self.environment);
         }
         if self.step.is_killed() && self.last().flat().contains("is shared") {
