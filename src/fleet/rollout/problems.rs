@@ -9,9 +9,10 @@ use super::{FleetSnapshot, spec, values};
 use crate::rancher::fleet::{Bundle, ClusterReport, ClusterState, FleetKind, FleetObject};
 use crate::rancher::kube::Conditions;
 
-const PASSING: [&str; 8] = [
-    // An agent can hear of a deployment before its content, and shows this until Helm has ended.
+const PASSING: [&str; 9] = [
+    // An agent can hear of a deployment before its content or its credentials, and shows this until Helm has ended.
     "contents.fleet.cattle.io \"",
+    "secrets \"rancherapps-auth-",
     "dependent bundle(s) are not ready",
     "hash mismatch between secret and bundledeployment",
     "this is likely temporary",
