@@ -88,7 +88,7 @@ pub fn lifecycle() {
         row(&format!("{name}: time beyond Rancher's operations and the CLI"), added, 2, "s", Target::AtMost(0.5));
     }
     let peak = |result: &Lifecycles| percentile(result.rounds.iter().flatten().map(|timed| timed.run.peak_mib), 100);
-    row("Peak memory in those applies and destroys", results.iter().map(peak), 1, "MiB", Target::AtMost(25.0));
+    row("Peak memory in those applies and destroys", results.iter().map(peak), 1, "MiB", Target::AtMost(20.0));
 }
 
 /// Twenty clusters, whose agents come one by one over 45 seconds.
