@@ -6,11 +6,11 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::objects::{FIELD_MANAGER, comparison, declared};
+use super::objects::{FIELD_MANAGER, comparison, declared, is_owned_by};
 use super::waiting::only_waits;
 use super::{Notice, ReleaseHistory, ReleaseId};
 use crate::helm::record::Status;
-use crate::kube::drift::{Edit, IgnoreRule, RELEASE_NAME, RELEASE_NAMESPACE, ScaleTargets, compare};
+use crate::kube::drift::{Edit, IgnoreRule, ScaleTargets, compare};
 use crate::kube::guard::may_hold_data;
 use crate::kube::stateful_pods;
 use crate::kube::write::managers::Managers;
@@ -161,10 +161,7 @@ impl<'a> Leftovers<'a> {
             return Ok(());
         };
         let Some(live) = api.object(&at).await? else { return Ok(()) };
-        let annotation = |key| live.metadata.annotations.get(key);
-        let is_own = annotation(RELEASE_NAME) == Some(&self.release.name)
-            && annotation(RELEASE_NAMESPACE) == Some(&self.release.namespace);
-        if is_own && annotation(RESOURCE_POLICY).is_none() {
+        if is_owned_by(self.release, &live) && !live.metadata.annotations.contains_key(RESOURCE_POLICY) {
             api.delete_object(&at, &live.metadata).await?;
         }
         Ok(())

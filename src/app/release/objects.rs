@@ -6,6 +6,7 @@ use crate::kube::jobs::{JobWatch, is_job};
 use crate::kube::wait::until_healthy;
 use crate::kube::write::Style;
 use crate::object::{Declared, ObjectRef};
+use crate::rancher::objects::AnyObject;
 use crate::rancher::releases::Revision;
 use crate::wait::Waiter;
 
@@ -36,6 +37,12 @@ pub(super) fn declared(release: &ReleaseId, revision: &Revision) -> Result<Vec<D
         object.set_metadata("annotations", RELEASE_NAMESPACE, Some(&release.namespace));
     }
     Ok(objects)
+}
+
+/// Whether Helm's annotations on `live` name this release.
+pub(super) fn is_owned_by(release: &ReleaseId, live: &AnyObject) -> bool {
+    let annotation = |key| live.metadata.annotations.get(key);
+    annotation(RELEASE_NAME) == Some(&release.name) && annotation(RELEASE_NAMESPACE) == Some(&release.namespace)
 }
 
 pub(super) fn comparison<'a>(waiter: &'a Waiter, release: &'a ReleaseId, ignore: &'a [IgnoreRule]) -> Comparison<'a> {

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use super::objects::is_owned_by;
 use super::{ReleaseHistory, ReleaseId, records};
 use crate::helm::manifest;
-use crate::kube::drift::{RELEASE_NAME, RELEASE_NAMESPACE};
 use crate::object::Declared;
-use crate::rancher::objects::AnyObject;
 use crate::rancher::{ErrorKind, Optional};
 use crate::wait::{Failure, Waiter, Written};
 
@@ -28,10 +27,6 @@ pub async fn declare_kept_objects(
     };
     let in_place = |object: Declared| object.reference.or_in(&release.namespace);
     let declared: Vec<_> = newest.readable_objects().into_iter().map(in_place).collect();
-    let is_own = |live: AnyObject| {
-        let annotation = |key: &str| live.metadata.annotations.get(key);
-        annotation(RELEASE_NAME) == Some(&release.name) && annotation(RELEASE_NAMESPACE) == Some(&release.namespace)
-    };
     let mut kept = BTreeSet::new();
     for Declared { reference, .. } in target.readable_objects() {
         if reference.clone().or_in(&release.namespace).is_among(&declared) {
@@ -40,7 +35,7 @@ pub async fn declare_kept_objects(
         let read = || async {
             Ok(waiter.api().find(&reference, &release.namespace).await.none_on(&[ErrorKind::Forbidden])?.flatten())
         };
-        if waiter.until(reference.to_string(), read).await?.is_some_and(is_own) {
+        if waiter.until(reference.to_string(), read).await?.is_some_and(|live| is_owned_by(release, &live)) {
             kept.insert(reference);
         }
     }
