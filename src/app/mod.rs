@@ -1,6 +1,7 @@
 //! `rancherapps_app`.
 
 mod apply;
+mod charts;
 mod checks;
 mod data_source;
 mod drift;

@@ -10,7 +10,7 @@ use super::{Manifest, documents};
 use crate::helm::values::Values;
 use crate::helm::yaml;
 use crate::kube::drift::compare::{has_write_only_content, remove_server_fields};
-use crate::object::{ObjectMap, ObjectRef};
+use crate::object::{ObjectMap, ObjectRef, ObjectSet};
 use crate::ownership::Live;
 use crate::plugin::{Report, headline, list};
 use crate::rancher::objects::AnyObject;
@@ -41,11 +41,13 @@ fn parse_id(id: &str) -> Result<Id, String> {
         .filter(|(cluster, _)| !cluster.is_empty() && !cluster.contains('/'))
         .ok_or_else(malformed)?;
     let mut objects = Vec::new();
+    let mut seen = ObjectSet::default();
     for (position, path) in rest.split(',').map(str::trim).enumerate() {
         let path = path.strip_prefix(&format!("{cluster}.")).filter(|_| position > 0).unwrap_or(path);
         let object =
             parse_object(path).filter(|object| documents::check_reference(object).is_ok()).ok_or_else(malformed)?;
-        if !object.is_among(&objects) {
+        if !seen.contains(&object) {
+            seen.insert(&object, ());
             objects.push(object);
         }
     }

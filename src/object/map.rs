@@ -64,6 +64,12 @@ impl<T> FromIterator<(ObjectRef, T)> for ObjectMap<T> {
     }
 }
 
+impl FromIterator<ObjectRef> for ObjectSet {
+    fn from_iter<Objects: IntoIterator<Item = ObjectRef>>(objects: Objects) -> Self {
+        objects.into_iter().map(|object| (object, ())).collect()
+    }
+}
+
 impl ObjectSet {
     pub fn of<'a>(objects: impl IntoIterator<Item = &'a ObjectRef>) -> Self {
         let mut set = Self::default();
@@ -83,7 +89,8 @@ mod tests {
         for chosen in (0..all.len()).flat_map(|start| (start..=all.len()).map(move |end| start..end)) {
             let set = ObjectSet::of(&all[chosen.clone()]);
             for object in &all {
-                assert_eq!(set.contains(object), object.is_among(&all[chosen.clone()]), "{object:?} in {chosen:?}");
+                let is_found = all[chosen.clone()].iter().any(|other| other.is_same_as(object));
+                assert_eq!(set.contains(object), is_found, "{object:?} in {chosen:?}");
             }
         }
     }

@@ -69,10 +69,6 @@ impl ObjectRef {
         self.name == other.name && self.is(other.group(), &other.kind) && is_in_same_place
     }
 
-    pub fn is_among(&self, others: &[Self]) -> bool {
-        others.iter().any(|other| other.is_same_as(self))
-    }
-
     pub fn is_namespace(&self) -> bool {
         self.is("", "Namespace")
     }

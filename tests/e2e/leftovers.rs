@@ -1,6 +1,6 @@
 //! What Helm itself gets wrong: it leaves what a failed revision has added, and deletes a claim that is a hook.
 
-use sandbox::{Chart, Cli, Version};
+use sandbox::{Chart, Cli, Fault, Rule, Token, Version};
 use serde_json::{Value, json};
 
 use crate::data_kept::CLAIM;
@@ -12,6 +12,8 @@ on_local_helms!(
     a_claim_that_becomes_a_hook_is_not_deleted,
     a_kept_claim_survives_a_new_install_that_has_it_as_a_hook,
     a_claim_of_an_install_hook_survives_when_it_becomes_an_upgrade_hook,
+    a_claim_that_an_upgrade_has_dropped_survives_when_it_returns_as_a_hook,
+    a_claim_with_a_computed_name_survives_when_its_template_moves,
     a_temporary_claim_of_a_hook_holds_nothing_up,
     atomic_goes_back_to_a_claim_that_the_failed_upgrade_has_dropped,
     a_claim_that_is_a_hook_survives_an_upgrade_and_a_new_install
@@ -72,19 +74,22 @@ fn atomic_replaces_the_stuck_pod_of_a_stateful_set() {
     assert_eq!((&pod["status"]["phase"], scene.uid("services/web")), (&json!("Running"), None));
 }
 
+fn claim_template(annotations: &str) -> String {
+    let spec = &CLAIM[CLAIM.find("spec:").unwrap()..CLAIM.rfind('}').unwrap()];
+    format!(
+        "apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata:\n  name: db-data\n  annotations: {annotations}\n{spec}\n"
+    )
+}
+
 /// With a version of the chart for each of `annotations`, starting at 1.0.0. Its claim is in a subchart with an alias.
 fn with_claim(annotations: &[&str]) -> Scene {
     let scene = Scene::bare(Version::V2_15, Cli::Tofu);
     let repository = scene.repo("own");
-    let spec = &CLAIM[CLAIM.find("spec:").unwrap()..CLAIM.rfind('}').unwrap()];
     for (major, annotations) in (1..).zip(annotations) {
-        let claim = format!(
-            "apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata:\n  name: db-data\n  annotations: {annotations}\n{spec}\n"
-        );
         let chart = Chart::new("web", &format!("{major}.0.0"))
             .file("requirements.yaml", "dependencies: [{name: store, version: 1.0.0, alias: db}]")
             .file("charts/store/Chart.yaml", "{apiVersion: v2, name: store, version: 1.0.0}")
-            .file("charts/store/templates/claim.yaml", &claim);
+            .file("charts/store/templates/claim.yaml", &claim_template(annotations));
         repository.publish(chart);
     }
     scene.create_catalog("stable", &repository.url());
@@ -187,4 +192,57 @@ fn atomic_goes_back_to_a_claim_that_the_failed_upgrade_has_dropped() {
     scene.apply(failing).fails_with(&["Upgrade was rolled back"]);
     assert_eq!(scene.uid("persistentvolumeclaims/db-data"), Some(uid));
     scene.converge(at("1.0.0", ""));
+}
+
+#[test]
+fn a_claim_that_an_upgrade_has_dropped_survives_when_it_returns_as_a_hook() {
+    let scene = with_claim(&["{}", "{helm.sh/hook: pre-upgrade}"]);
+    scene.apply(at("1.0.0")).ok();
+    scene.apply(at("1.1.0")).ok().says(&["Data was kept"]);
+    assert_is_refused(&scene, &at("2.0.0"));
+}
+
+#[test]
+fn a_claim_with_a_computed_name_survives_when_its_template_moves() {
+    let scene = with_claim(&[]);
+    let claim = |name: &str, annotations: &str| {
+        claim_template(annotations).replace("db-data", &format!(r#"{{{{ print "db-" {name:?} }}}}"#))
+    };
+    let (plain, hook) = ("{}", "{helm.sh/hook: pre-upgrade}");
+    let repository = scene.repo("second");
+    let with_data = |version| Chart::new("web", version).file("templates/claim.yaml", &claim("data", plain));
+    repository.publish(with_data("1.0.0"));
+    repository
+        .publish(with_data("2.0.0").file("templates/cache.yaml", &claim("cache", "{helm.sh/hook: post-upgrade}")));
+    repository.publish(Chart::new("web", "3.0.0").file("templates/hooks/claim.yaml", &claim("data", hook)));
+    scene.create_catalog("second", &repository.url());
+    let at = |version: &str| app("web", &format!(r#"repo_name = "second"; chart_version = {version:?}"#));
+    scene.apply(at("1.0.0")).ok();
+    assert_is_refused(&scene, &at("3.0.0"));
+    scene.apply(at("2.0.0")).ok();
+}
+
+#[test]
+fn an_outage_of_the_repository_does_not_end_the_check_for_hooks() {
+    let scene = with_claim(&["{}", "{helm.sh/hook: pre-upgrade}"]);
+    scene.apply(at("1.0.0")).ok();
+    scene.tf.write(at("2.0.0")).run(&["plan", "-out=plan"]).ok();
+    // The plan that the CLI repeats during the apply gives up after its first refusal.
+    scene.inject(Rule::on("GET", "link=chart").then(Fault::Forbidden));
+    scene.inject(Rule::on("GET", "link=chart").times(3).then(Fault::ServerError));
+    scene.tf.run(&["apply", "plan"]).fails_with(&["db-data has data"]);
+    assert_eq!(scene.runs(), ["install web"]);
+}
+
+#[test]
+fn a_claim_that_is_a_hook_survives_with_a_token_that_sees_only_the_app() {
+    let scene = Scene::with_service_account("shop");
+    let claim = claim_template(r#"{helm.sh/hook: "pre-install,pre-upgrade"}"#);
+    for version in ["7.0.0", "8.0.0"] {
+        scene.repo("stable").publish(Chart::new("web", version).file("templates/claim.yaml", &claim));
+    }
+    scene.bind_all_claims();
+    scene.apply(at("7.0.0")).ok();
+    scene.tf.env("RANCHER_TOKEN_KEY", scene.token(Token::MemberWithoutSecrets));
+    assert_is_refused(&scene, &at("8.0.0"));
 }

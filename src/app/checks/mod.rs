@@ -3,7 +3,6 @@
 //! The CLI plans again during the apply, in a new process that is told nothing of the first plan. So what is pinned
 //! here must come out the same from the cluster alone, and what only warns is skipped once an apply has begun.
 
-mod charts;
 mod data;
 mod findings;
 mod local;

@@ -2,7 +2,8 @@
 
 use tf_provider::Diagnostics;
 
-use super::{Check, Deployment, charts, data};
+use super::{Check, Deployment, data};
+use crate::app::charts;
 use crate::app::release::marks::Secrets;
 use crate::app::release::{Forecast, SentValues};
 use crate::app::runner::RunnerKind;
@@ -15,7 +16,7 @@ use crate::helm::schema::{self, HelmMajor, SchemaVerdict};
 use crate::helm::templates;
 use crate::helm::typos::{self, Typo};
 use crate::helm::values::Values;
-use crate::object::ObjectRef;
+use crate::object::{ObjectRef, ObjectSet};
 use crate::plugin::{Headline, Reportable, headline, list};
 use crate::rancher::server_version;
 use crate::wait::{Failure, Waiter};
@@ -169,11 +170,12 @@ impl Check<'_> {
             self.findings.warn(headline!("Possible typo in values"), detail);
         }
         let removed = self.preview(deployment, &packed, &analysis).await;
+        let may_drop = removed.as_ref().map_or(!analysis.missing_crds.is_empty(), |removed| !removed.is_empty());
+        let removed = removed.map(ObjectSet::from_iter);
         let is_leaving = |object: &ObjectRef| match &removed {
-            Some(removed) => object.is_among(removed),
+            Some(removed) => removed.contains(object),
             None => object.is_crd() && analysis.missing_crds.contains(&object.name),
         };
-        let may_drop = removed.as_ref().map_or(!analysis.missing_crds.is_empty(), |removed| !removed.is_empty());
         if let Some(newest) = deployment.installed().filter(|_| may_drop) {
             data::warn(&mut self.findings, newest, self.inputs.wanted.deletion_policy, is_leaving).await;
         }

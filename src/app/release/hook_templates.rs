@@ -1,17 +1,29 @@
 //! Finds the templates of a chart that have a claim as a hook, by their text and without Helm.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use crate::helm::archive::Archive;
+use crate::helm::values::Values;
+use crate::kube::guard::ON_SUCCESS;
 use crate::object::CLAIM;
 
 pub const HOOK: &str = "helm.sh/hook";
+
+/// The templates of a chart and its subcharts that make claims.
+#[derive(Default)]
+pub struct ClaimTemplates {
+    pub hooks: Vec<Template>,
+    /// The paths of those that make a claim which is not a hook.
+    pub plain: BTreeSet<String>,
+}
 
 /// A template that has a claim as a hook, by its own text or by values that it reads.
 pub struct Template {
     /// As Helm writes it.
     pub path: String,
-    /// The documents that hold such a claim.
+    /// The document that holds the claim.
     pub text: String,
 }
 
@@ -29,7 +41,11 @@ pub enum Fit {
 impl Template {
     pub fn fit(&self, claim: &str) -> Fit {
         let names = self.text.lines().filter_map(|line| line.trim_start().strip_prefix("name:"));
-        names.map(|name| fit(name, claim)).max().unwrap_or(Fit::Unknown)
+        match names.map(|name| fit(name, claim)).max().unwrap_or(Fit::Unknown) {
+            // No chart gives a temporary claim the name of its data.
+            Fit::Unknown if lines(&self.text).any(|line| line.contains(ON_SUCCESS)) => Fit::No,
+            fit => fit,
+        }
     }
 }
 
@@ -55,28 +71,45 @@ fn hook_annotations<'a>(values: &'a Value, event: &str) -> Vec<Vec<&'a str>> {
     found
 }
 
-/// `given` are the values that this chart gets from the user and from the charts above it.
-pub fn templates_in(archive: &Archive, folder: &str, given: &[&Value], event: &str) -> Vec<Template> {
-    let defaults = Value::Object(archive.default_values().unwrap_or_default().members().clone());
-    let layers = [given, &[&defaults]].concat();
-    let from_values: Vec<_> = layers.iter().flat_map(|values| hook_annotations(values, event)).collect();
-    let is_hook_claim = |document: &&str| {
-        let mut lines = document.lines().filter(|line| !line.trim_start().starts_with('#'));
-        let reads = |keys: &Vec<&str>| keys.iter().all(|key| document.contains(&format!(".{key}")));
-        lines.clone().any(|line| line.starts_with("kind:") && line.contains(CLAIM))
-            && (lines.any(|line| line.contains(HOOK) && line.contains(event)) || from_values.iter().any(reads))
-    };
-    let template = |(path, bytes): (&String, &Vec<u8>)| Template {
-        path: format!("{folder}/{path}"),
-        text: String::from_utf8_lossy(bytes).split("\n---").filter(is_hook_claim).collect(),
-    };
-    let mut found: Vec<_> = archive.files.iter().map(template).filter(|it| !it.text.is_empty()).collect();
-    for subchart in archive.all_subcharts() {
-        let globals: Vec<_> = layers.iter().map(|values| serde_json::json!({"global": values["global"]})).collect();
-        let given: Vec<_> = layers.iter().map(|values| &values[subchart.key]).chain(&globals).collect();
-        found.extend(templates_in(subchart.archive, &format!("{folder}/charts/{}", subchart.key), &given, event));
+impl ClaimTemplates {
+    /// With the hooks of `event`, for the user's `values`.
+    pub fn of(archive: &Archive, values: &Values, event: &str) -> Self {
+        let mut found = Self::default();
+        found.add(archive, &archive.name, &[&Value::Object(values.members().clone())], event);
+        found
     }
-    found
+
+    /// `given` are the values that this chart gets from the user and from the charts above it.
+    fn add(&mut self, archive: &Archive, folder: &str, given: &[&Value], event: &str) {
+        let defaults = Value::Object(archive.default_values().unwrap_or_default().members().clone());
+        let layers = [given, &[&defaults]].concat();
+        let from_values: Vec<_> = layers.iter().flat_map(|values| hook_annotations(values, event)).collect();
+        let is_claim = |document: &&str| lines(document).any(|line| line.starts_with("kind:") && line.contains(CLAIM));
+        let is_hook = |document: &str| {
+            let reads = |keys: &Vec<&str>| keys.iter().all(|key| document.contains(&format!(".{key}")));
+            lines(document).any(|line| line.contains(HOOK) && line.contains(event)) || from_values.iter().any(reads)
+        };
+        for (path, bytes) in archive.files.iter().filter(|(path, _)| path.starts_with("templates/")) {
+            for document in String::from_utf8_lossy(bytes).split("\n---").filter(is_claim) {
+                let path = format!("{folder}/{path}");
+                if is_hook(document) {
+                    self.hooks.push(Template { path, text: document.to_owned() });
+                } else {
+                    self.plain.insert(path);
+                }
+            }
+        }
+        for subchart in archive.all_subcharts() {
+            let globals: Vec<_> = layers.iter().map(|values| serde_json::json!({"global": values["global"]})).collect();
+            let given: Vec<_> = layers.iter().map(|values| &values[subchart.key]).chain(&globals).collect();
+            self.add(subchart.archive, &format!("{folder}/charts/{}", subchart.key), &given, event);
+        }
+    }
+}
+
+/// Those that are not comments.
+fn lines(document: &str) -> impl Iterator<Item = &str> {
+    document.lines().filter(|line| !line.trim_start().starts_with('#'))
 }
 
 #[cfg(test)]
@@ -92,5 +125,6 @@ mod tests {
         assert_eq!(fit("  name: {{ .Release.Name }}-cache"), Fit::No);
         assert_eq!(fit("  name: {{ include \"claim\" . }}"), Fit::Unknown);
         assert_eq!(fit("metadata: {{ include \"metadata\" . }}"), Fit::Unknown);
+        assert_eq!(fit("  name: {{ include \"claim\" . }}\n  helm.sh/hook-delete-policy: hook-succeeded"), Fit::No);
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::objects::is_owned_by;
 use super::{ReleaseHistory, ReleaseId, records};
 use crate::helm::manifest;
-use crate::object::Declared;
+use crate::object::{Declared, ObjectSet};
 use crate::rancher::{ErrorKind, Optional};
 use crate::wait::{Failure, Waiter, Written};
 
@@ -26,10 +26,10 @@ pub async fn declare_kept_objects(
         return Ok(None);
     };
     let in_place = |object: Declared| object.reference.or_in(&release.namespace);
-    let declared: Vec<_> = newest.readable_objects().into_iter().map(in_place).collect();
+    let declared: ObjectSet = newest.readable_objects().into_iter().map(in_place).collect();
     let mut kept = BTreeSet::new();
     for Declared { reference, .. } in target.readable_objects() {
-        if reference.clone().or_in(&release.namespace).is_among(&declared) {
+        if declared.contains(&reference.or_in(&release.namespace)) {
             continue;
         }
         let read = || async {

@@ -9,7 +9,7 @@ use super::releases::{CLUSTERS_AT_ONCE, Release, disconnected};
 use super::{FleetSnapshot, listing};
 use crate::kube::jobs::{JobWatch, is_job};
 use crate::kube::wait::{Unhealthy, until_healthy};
-use crate::object::ObjectRef;
+use crate::object::{ObjectRef, ObjectSet};
 use crate::plugin::{Message, headline};
 use crate::rancher::Optional;
 use crate::wait::{Failure, Waiter};
@@ -36,11 +36,12 @@ pub async fn until_completed(waiter: &Waiter, snapshot: &FleetSnapshot) -> Resul
     for of_bundle in releases.chunk_by(|one, next| one.bundle == next.bundle) {
         // The list in Fleet's status can be some seconds behind the rollout.
         let recorded = jobs_in_record(waiter, of_bundle).await?;
+        let in_record = ObjectSet::of(&recorded);
         for release in of_bundle {
             let listed = snapshot.fleet_object.status.jobs().filter(|job| job.may_be_on(&release.fleet_cluster));
             let cluster = clusters.entry(&release.cluster).or_insert(ClusterJobs { release, jobs: BTreeSet::new() });
             cluster.jobs.extend(recorded.iter().map(|job| job.or_in(&release.namespace)));
-            cluster.jobs.extend(listed.map(|job| job.reference()).filter(|job| !job.is_among(&recorded)));
+            cluster.jobs.extend(listed.map(|job| job.reference()).filter(|job| !in_record.contains(job)));
         }
     }
     clusters.retain(|_, cluster| !cluster.jobs.is_empty());

@@ -21,4 +21,4 @@ pub use release::{Protection, StoredRelease, left_behind};
 pub use rule::{DeletionPolicy, Kept, Seen, is_bound, may_hold_data};
 pub use storage::{bound_claims, owners};
 pub use survey::Deletion;
-pub use upgrade::{HOOK_CLAIM_ADVICE, is_scratch, lasting_claim_hooks, protect_from_upgrade};
+pub use upgrade::{HOOK_CLAIM_ADVICE, ON_SUCCESS, is_scratch, lasting_claim_hooks, protect_from_upgrade};

@@ -5,7 +5,7 @@ use super::rule::{DeletionPolicy, Kept};
 use super::survey::{Deletion, Survey};
 use super::upgrade::{KEPT_BY_PROVIDER, is_kept_by_chart};
 use crate::helm::manifest;
-use crate::object::{Declared, ObjectRef, RESOURCE_POLICY};
+use crate::object::{Declared, ObjectRef, ObjectSet, RESOURCE_POLICY};
 use crate::rancher::Optional;
 use crate::rancher::objects::AnyObject;
 use crate::rancher::releases::Revision;
@@ -35,17 +35,17 @@ impl StoredRelease<'_> {
         let Self { namespace, name, revision } = self;
         let own = revision.readable_objects();
         let objects: Vec<_> = own.iter().map(|own| own.reference.clone()).filter(&is_leaving).collect();
-        let staying: Vec<_> = own.iter().filter(|own| is_kept_by_chart(own)).map(|own| own.reference.clone()).collect();
-        let with_hooks: Vec<_> = revision
+        let staying = ObjectSet::of(own.iter().filter(|own| is_kept_by_chart(own)).map(|own| &own.reference));
+        let with_hooks: ObjectSet = revision
             .deployed_objects()
             .iter()
-            .filter(|object| is_leaving(object) && !object.is_among(&staying))
+            .filter(|object| is_leaving(object) && !staying.contains(object))
             .map(|object| object.or_in(namespace))
             .collect();
         let goes_too = |object: &AnyObject| {
             let label = |key: &str| object.metadata.labels.get(key).map(String::as_str);
             let is_record = matches!(label("owner"), Some("helm" | "rancherapps")) && label("name") == Some(name);
-            object.reference().is_among(&with_hooks) || (is_record && objects.len() == own.len())
+            with_hooks.contains(&object.reference()) || (is_record && objects.len() == own.len())
         };
         Deletion { policy, objects: &objects, own: &own, namespace, goes_too: &goes_too }.survey(waiter).await
     }
@@ -89,8 +89,8 @@ pub fn left_behind(mut kept: Vec<Kept>, namespace: &str, installed: Option<&Revi
     if !kept.is_empty() {
         let objects = installed.map(Revision::readable_objects).into_iter().flatten();
         let hooks = installed.into_iter().flat_map(super::upgrade::hook_claims);
-        let present: Vec<_> = objects.map(|it| it.reference).chain(hooks).map(|it| it.or_in(namespace)).collect();
-        kept.retain(|kept| !kept.made_by.as_ref().unwrap_or(&kept.object).is_among(&present));
+        let present: ObjectSet = objects.map(|it| it.reference).chain(hooks).map(|it| it.or_in(namespace)).collect();
+        kept.retain(|kept| !present.contains(kept.made_by.as_ref().unwrap_or(&kept.object)));
     }
     kept
 }

@@ -135,7 +135,9 @@ impl Execution<'_, '_> {
                 Some(_) if history.is_app_only() => {
                     hook_claims::before_upgrade_of_app(waiter, release, content).await?
                 }
-                Some(model) => hook_claims::before_upgrade(waiter, &history, model, content, &self.data.kept).await?,
+                Some(model) => {
+                    hook_claims::before_upgrade(waiter, release, &history, model, content, &self.data.kept).await?
+                }
             }
         }
         let purged = self.data.purged.as_ref().and_then(|copy| copy.revision().ok());

@@ -8,6 +8,7 @@ use tokio::sync::OnceCell;
 use crate::catalog::index::plan::{self, Selected};
 use crate::helm::archive::{Archive, ArchiveError, Packed};
 use crate::helm::local_chart::LocalChart;
+use crate::rancher::action::Content;
 use crate::shared::{PerKey, lock};
 use crate::wait::{Failure, Waiter};
 
@@ -17,6 +18,13 @@ struct Origin {
     repo: String,
     chart: String,
     version: String,
+}
+
+impl Origin {
+    fn new(waiter: &Waiter, repo: &str, chart: &str, version: &str) -> Self {
+        let [cluster, repo, chart, version] = [waiter.api().id, repo, chart, version].map(str::to_owned);
+        Self { cluster, repo, chart, version }
+    }
 }
 
 struct Unpacked {
@@ -42,19 +50,19 @@ impl Cache {
         if let Some(local) = local {
             return Ok(self.shared_copy(local.packed.to_vec()));
         }
-        let (repo, chart, version) = (&selected.repo.metadata.name, &selected.chart.name, &selected.chart.version);
-        let origin = Origin {
-            cluster: waiter.api().id.to_owned(),
-            repo: repo.clone(),
-            chart: chart.clone(),
-            version: version.clone(),
-        };
-        let slot = self.downloads.get(origin);
+        let (chart, version) = (&selected.chart.name, &selected.chart.version);
+        let slot = self.downloads.get(Origin::new(waiter, &selected.repo.metadata.name, chart, version));
         let fetch = || async {
             let downloaded = plan::download(waiter, selected).await?;
             Ok(downloaded.map(|bytes| self.shared_copy(bytes)))
         };
         waiter.until(format!("the archive of chart {chart} {version}"), || slot.get_or_try_init(fetch)).await?.clone()
+    }
+
+    /// The chart of `content`, if this run has downloaded it already.
+    pub fn at_hand(&self, waiter: &Waiter, content: &Content) -> Option<Packed> {
+        let slot = self.downloads.get(Origin::new(waiter, &content.repo, &content.chart_name, &content.version));
+        slot.get()?.as_ref().ok().cloned()
     }
 
     fn shared_copy(&self, bytes: Vec<u8>) -> Packed {
