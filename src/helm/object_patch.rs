@@ -44,6 +44,7 @@ impl std::str::FromStr for Edit {
     type Err = BadPatch;
 
     fn from_str(text: &str) -> Result<Self, BadPatch> {
+        yaml::refuse_blank_values(text)?;
         let edit = match yaml::parse(text) {
             Err(YamlError { problem: Problem::NotAMap, .. }) => {
                 let lines = text.trim_start_matches('\u{feff}').lines().filter(|line| line.trim_end() != "---");
@@ -170,6 +171,7 @@ mod tests {
         assert!(matches!(merged("ports: [{port: 80}]"), Err(Misfit::UnnamedItems("name"))));
         assert!(matches!(merged("ports: [{name: wbe, $patch: delete}]"), Err(Misfit::NothingToDelete(_))));
         assert!(matches!("{op: remove, path: /a}".parse::<Edit>(), Err(BadPatch::LoneOperation)));
+        assert!(matches!("spec:\n  ports:\n".parse::<Edit>(), Err(BadPatch::Yaml(_))));
     }
 
     #[test]

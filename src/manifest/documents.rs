@@ -110,6 +110,21 @@ pub fn check_metadata_keys(Declared { reference, body }: &Declared) -> Result<()
     }
 }
 
+/// For a write-only text, whose plan cannot show that a key leaves. Such a key is usually a password that lacks quotes.
+pub fn check_secret_values(text: &str) -> Result<(), String> {
+    let objects = read_as_written(text, MAX_MEBIBYTES).unwrap_or_default();
+    for Declared { reference, body } in objects.iter().filter(|object| object.reference.is("", "Secret")) {
+        let mut keys = ["data", "stringData"].into_iter().filter_map(|field| body[field].as_object()).flatten();
+        if let Some((key, _)) = keys.find(|(_, value)| value.is_null()) {
+            return Err(format!(
+                "the key {key:?} of {reference} has no value, so the Secret would lose it. Check that its variable is \
+                 set, and write the text with `yamlencode`, since YAML drops an unquoted value that starts with `#` or `&`"
+            ));
+        }
+    }
+    Ok(())
+}
+
 /// The parts of a reference go into the path of a request.
 pub fn check_reference(reference: &ObjectRef) -> Result<(), String> {
     let ObjectRef { api_version, kind, name, namespace } = reference;
@@ -255,6 +270,13 @@ mod tests {
         assert_eq!(verdict(&format!("{SECRET}  uid: a\n  labels: {{a: b}}")), Ok(()));
         assert!(verdict(&format!("{SECRET}  lables: {{a: b}}")).unwrap_err().contains("\"lables\""));
         assert!(verdict(&format!("{SECRET}  stringData:\n    key: value")).is_err());
+    }
+
+    #[test]
+    fn a_key_of_a_secret_needs_a_value() {
+        let verdict = |value: &str| check_secret_values(&format!("{SECRET}stringData:\n  password: {value}\n"));
+        assert!(["", "#Str0ng", "&Str0ng", "null"].iter().all(|value| verdict(value).is_err()));
+        assert!(["''", "'#Str0ng'"].iter().all(|value| verdict(value).is_ok()));
     }
 
     #[test]

@@ -5,6 +5,7 @@ use tf_provider::Diagnostics;
 use tf_provider::value::Value;
 
 use super::fields::Settings;
+use crate::helm::yaml;
 use crate::kube::drift::compare;
 use crate::manifest::Entry;
 use crate::manifest::documents::{self, MAX_MEBIBYTES};
@@ -93,14 +94,23 @@ impl Patch {
         diags.whole("yaml_wo_version", &self.yaml_wo_version, 0);
         wait_for::prerequisites(diags, &self.wait_for);
         timeouts::budgets(diags, &self.timeouts);
-        self.items(diags);
+        let has_values = |(attribute, text)| diags.valid(attribute, yaml::refuse_blank_values(text)).is_some();
+        if self.texts().into_iter().all(has_values) {
+            self.items(diags);
+        }
+    }
+
+    /// By the name of the argument. One that is null or unknown is empty.
+    fn texts(&self) -> [(&'static str, &str); 2] {
+        [("yaml", &self.yaml), ("yaml_wo", &self.yaml_wo)]
+            .map(|(attribute, text)| (attribute, text.as_deref_option().unwrap_or_default()))
     }
 
     /// Registers the secret values for masking. `None` after an error, or if the objects are not known yet.
     pub fn items(&self, diags: &mut Diagnostics) -> Option<Vec<Item>> {
         let (mut items, mut seen) = (Vec::new(), ObjectSet::default());
-        for (attribute, text) in [("yaml", &self.yaml), ("yaml_wo", &self.yaml_wo)] {
-            let read = documents::read_as_written(text.as_deref_option().unwrap_or_default(), MAX_MEBIBYTES);
+        for (attribute, text) in self.texts() {
+            let read = documents::read_as_written(text, MAX_MEBIBYTES);
             for declared in diags.valid(attribute, read)? {
                 let entry = Entry::new(&declared.reference, attribute == "yaml_wo");
                 let object = self.object_of(&entry);
@@ -156,9 +166,11 @@ fn settings_of(declared: &Declared) -> Result<Settings, String> {
     if !declared.body["status"].is_null() {
         Err(format!("a patch cannot set the `status` of {object}; remove it"))
     } else if is_not_a_map("labels") || is_not_a_map("annotations") {
-        Err(format!("`labels` or `annotations` of {object} has no value, which would remove them all; name each key"))
+        Err(format!(
+            "`labels` or `annotations` of {object} is not a map, so all of them would be removed; name each key"
+        ))
     } else if let Some(key) = body.as_object().and_then(|all| all.iter().find(|(_, it)| it.is_null()).map(|it| it.0)) {
-        Err(format!("`{key}` of {object} has no value, which would remove all of it; check the indentation below it"))
+        Err(format!("`{key}` of {object} is null, which would remove all of it; name each key below it"))
     } else if let Some(field) = settings.directive() {
         Err(format!(
             "{field} of {object} is a directive that a patch does not have. A patch cannot remove an item of a list; \

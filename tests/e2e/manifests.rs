@@ -182,6 +182,7 @@ fn a_secret_stays_out_of_the_state_and_of_all_output() {
     scene.plan(in_the_open).changed().says(&["Secret in `yaml`", "Move each Secret to `yaml_wo`"]);
     let broken = scene.plan(config(SHOP, "data: {password: ${var.password}}", 1));
     broken.fails_with(&["Invalid yaml_wo", "document 1, line 1", "is not in base64"]).never_says(&HIDDEN);
+    scene.plan(config(SHOP, "stringData: {password: }", 1)).fails_with(&["Invalid yaml_wo", "has no value"]);
     let refused = scene.apply(config(SHOP, &format!("{login}, type: kubernetes.io/tls"), 1));
     refused.fails_with(&["Secret shop/login", "data[tls.crt]: Required value"]).never_says(&HIDDEN);
     scene.apply(config(SHOP, login, 1)).ok().never_says(&HIDDEN);

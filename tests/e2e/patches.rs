@@ -64,6 +64,7 @@ fn items_of_lists_are_merged_by_name() {
         .apply(patch("main", &text.replace("tolerations", "toleration"), ""))
         .fails_with(&["Object not patched", "toleration"]);
     scene.apply(patch("main", &text.replace("Deployment", "deployment"), "")).fails_with(&["Did you mean Deployment?"]);
+    scene.apply(patch("main", &text.replace("[{name: B, value: '2'}]", ""), "")).fails_with(&["this key has no value"]);
     scene.converge(patch("main", text, ""));
     let containers = scene.kube().get(WEB_PATH).unwrap()["spec"]["template"]["spec"]["containers"].take();
     assert_eq!((containers[0]["env"].as_array().unwrap().len(), &containers[1]["name"]), (2, &json!("side")));

@@ -15,6 +15,11 @@ pub enum Problem {
     NotAMap,
     #[error("this key stands twice at the top level, so one object would be lost; put `---` between two objects")]
     RepeatedKey,
+    #[error(
+        "this key has no value, which would remove the whole field from the object. Give it a value, or delete the line; \
+         to remove the field, write `null`"
+    )]
+    Blank,
     #[error("a key must be a string, number or boolean; quote it")]
     BadKey,
     #[error("Helm cannot take an infinite or not-a-number value; quote it")]
