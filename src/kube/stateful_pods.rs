@@ -15,7 +15,10 @@ pub async fn delete_stuck_and_outdated(api: ClusterApi<'_>, set: &ObjectRef) -> 
         api.objects(&all, "statefulset.kubernetes.io/pod-name", keep).await?.into_iter().flatten().collect();
     pods.sort_by_key(|(_, pod)| (pod.name.len(), pod.name.clone()));
     let standings: Vec<_> = pods.iter().map(|(standing, _)| *standing).collect();
-    for (_, pod) in to_delete(&standings).into_iter().filter_map(|position| pods.get(position)) {
+    let numbers = set.json["spec"]["ordinals"]["start"].as_u64().unwrap_or_default()..;
+    let names = numbers.map(|number| format!("{}-{number}", set.metadata.name));
+    let before_gap = pods.iter().zip(names).take_while(|((_, pod), name)| pod.name == *name).count();
+    for (_, pod) in to_delete(&standings, before_gap).into_iter().filter_map(|position| pods.get(position)) {
         let at = ObjectPath { collection: all.clone(), name: pod.name.clone() };
         api.delete_object(&at, pod).await?;
     }
@@ -33,13 +36,14 @@ enum Standing {
     Other,
 }
 
-/// The positions among `pods`, which are in the order of their numbers. Those that partly run go one at a time.
-fn to_delete(pods: &[Standing]) -> Vec<usize> {
+/// The positions among `pods`, which are in the order of their numbers. Those that partly run go one at a time, and
+/// only from the first `before_gap`: a pod that is missing has yet to be replaced.
+fn to_delete(pods: &[Standing], before_gap: usize) -> Vec<usize> {
     let dead: Vec<_> = (0..pods.len()).filter(|position| pods[*position] == Standing::Dead).collect();
     if !dead.is_empty() || pods.contains(&Standing::BeingReplaced) {
         return dead;
     }
-    pods.iter().position(|pod| *pod == Standing::PartlyRunning).into_iter().collect()
+    pods.iter().take(before_gap).position(|pod| *pod == Standing::PartlyRunning).into_iter().collect()
 }
 
 /// `None` unless `set` owns the pod, and is to replace all its pods by itself.
@@ -107,8 +111,9 @@ mod tests {
     #[test]
     fn pods_in_which_something_runs_are_replaced_one_at_a_time() {
         use Standing::{BeingReplaced, Dead, Other, PartlyRunning};
-        assert_eq!(to_delete(&[Other, PartlyRunning, PartlyRunning]), [1]);
-        assert_eq!(to_delete(&[BeingReplaced, PartlyRunning]), [0; 0]);
-        assert_eq!(to_delete(&[Dead, PartlyRunning, BeingReplaced, Dead]), [0, 3]);
+        assert_eq!(to_delete(&[Other, PartlyRunning, PartlyRunning], 3), [1]);
+        assert_eq!(to_delete(&[Other, PartlyRunning], 1), [0; 0]);
+        assert_eq!(to_delete(&[BeingReplaced, PartlyRunning], 2), [0; 0]);
+        assert_eq!(to_delete(&[Dead, PartlyRunning, BeingReplaced, Dead], 2), [0, 3]);
     }
 }
