@@ -16,6 +16,8 @@ use crate::rancher::objects::{AnyObject, Apply, Collection, ObjectPath};
 use crate::rancher::{ApiError, ErrorKind, Optional};
 use crate::wait::{Failure, Waiter, advising_on_rights};
 
+/// How the name of each of these Secrets begins.
+pub const NAME_PREFIX: &str = "rancherapps-auth-";
 /// The label with the owner's kind.
 const OWNER_KIND: &str = "rancherapps/credentials-of-kind";
 /// The annotation with the owner's name, which can be too long for a label.
@@ -105,7 +107,7 @@ impl SecretStore {
 
     fn name_prefix(&self) -> String {
         let owner: String = self.owner.name.chars().take(OWNER_NAME_LENGTH).collect();
-        format!("rancherapps-auth-{}-", owner.replace('.', "-"))
+        format!("{NAME_PREFIX}{}-", owner.replace('.', "-"))
     }
 
     /// Whether [`create`](Self::create) could have chosen this name. It costs no request, and proves nothing.

@@ -6,13 +6,13 @@
 use super::fault::FleetFault;
 use super::lagging::describe_objects;
 use super::{FleetSnapshot, spec, values};
+use crate::kube::credentials;
 use crate::rancher::fleet::{Bundle, ClusterReport, ClusterState, FleetKind, FleetObject};
 use crate::rancher::kube::Conditions;
 
-const PASSING: [&str; 9] = [
-    // An agent can hear of a deployment before its content or its credentials, and shows this until Helm has ended.
+const PASSING: [&str; 8] = [
+    // An agent can hear of a deployment before its content, and shows this until Helm has ended.
     "contents.fleet.cattle.io \"",
-    "secrets \"rancherapps-auth-",
     "dependent bundle(s) are not ready",
     "hash mismatch between secret and bundledeployment",
     "this is likely temporary",
@@ -215,6 +215,11 @@ fn of_bundle(bundle: &Bundle, fleet_object: &FleetObject) -> Option<Problem> {
     Some(Problem { place: Place::Controller, text: text.to_owned(), prospect })
 }
 
+/// An agent can hear of a deployment before it has its copy of the provider's Secret.
+fn awaits_credentials(text: &str) -> bool {
+    text.contains(&format!("secrets \"{}", credentials::NAME_PREFIX)) && text.contains("\" not found")
+}
+
 fn of_cluster(report: &ClusterReport, fleet_object: &FleetObject) -> Option<Problem> {
     let problem =
         |text: String, prospect| Problem { place: Place::Cluster(report.cluster().to_owned()), text, prospect };
@@ -240,6 +245,7 @@ fn of_cluster(report: &ClusterReport, fleet_object: &FleetObject) -> Option<Prob
         {
             Prospect::Final(FleetFault::ValuesNotResettable)
         }
+        ClusterState::ErrApplied if awaits_credentials(text) => Prospect::Passes,
         ClusterState::ErrApplied => Prospect::of(text),
         _ => Prospect::Passes,
     };

@@ -265,6 +265,8 @@ fn a_failed_helm_run_fails_only_for_the_named_texts() {
     assert_eq!(seconds_to_verdict(StatusBeforeWrite::default(), &refused), Some(60));
     let early = app("{}", &on_cluster("ErrApplied", "secrets \"rancherapps-auth-web-0d07b4dc\" not found"));
     assert_eq!(seconds_to_verdict(StatusBeforeWrite::default(), &early), None);
+    let denied = app("{}", &on_cluster("ErrApplied", "secrets \"rancherapps-auth-web-0d07b4dc\" is forbidden"));
+    assert!(seconds_to_verdict(StatusBeforeWrite::default(), &denied).is_some());
     let rotated =
         app("spec: {helmSecretName: new}", &on_cluster("ErrApplied", "failed to read helm repo, error code: 401"));
     assert_eq!(seconds_to_verdict(StatusBeforeWrite::of(&app("{}", "{}")), &rotated), Some(0));
