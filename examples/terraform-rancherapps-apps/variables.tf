@@ -119,6 +119,11 @@ variable "sensitive_values" {
   default     = {}
   nullable    = false
   sensitive   = true
+
+  validation {
+    condition     = length(setsubtract(keys(var.sensitive_values), keys(var.apps))) == 0
+    error_message = "Each key of sensitive_values must also be a key of apps. Correct the key, or remove its entry."
+  }
 }
 
 variable "values_wo" {
@@ -127,6 +132,11 @@ variable "values_wo" {
   default     = {}
   nullable    = false
   ephemeral   = true
+
+  validation {
+    condition     = length(setsubtract(keys(var.values_wo), keys(var.apps))) == 0
+    error_message = "Each key of values_wo must also be a key of apps. Correct the key, or remove its entry."
+  }
 }
 
 variable "password_wo" {
@@ -135,6 +145,11 @@ variable "password_wo" {
   default     = {}
   nullable    = false
   ephemeral   = true
+
+  validation {
+    condition     = length(setsubtract(keys(var.password_wo), keys(var.catalogs))) == 0
+    error_message = "Each key of password_wo must also be a key of catalogs. Correct the key, or remove its entry."
+  }
 }
 
 variable "ssh_private_key_wo" {
@@ -143,4 +158,9 @@ variable "ssh_private_key_wo" {
   default     = {}
   nullable    = false
   ephemeral   = true
+
+  validation {
+    condition     = length(setsubtract(keys(var.ssh_private_key_wo), keys(var.catalogs))) == 0
+    error_message = "Each key of ssh_private_key_wo must also be a key of catalogs. Correct the key, or remove its entry."
+  }
 }

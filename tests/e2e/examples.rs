@@ -60,7 +60,7 @@ fn the_modules_own_tests_pass(cli: Cli, parallelism: &str) {
     load(&scene.tf, "terraform-rancherapps-apps");
     let catalogs = json!({"stable": {"url": scene.repo("stable").url()}}).to_string();
     scene.tf.env("TF_VAR_cluster_id", CLUSTER).env("TF_VAR_catalogs", catalogs);
-    scene.tf.run(&["test"]).ok().says(&["3 passed, 0 failed"]);
+    scene.tf.run(&["test"]).ok().says(&["4 passed, 0 failed"]);
     assert_eq!(scene.runs().iter().filter(|run| run.starts_with("install app")).count(), 15);
     assert_eq!((scene.release("shop", "app14"), scene.catalog("stable")), (None, None));
 

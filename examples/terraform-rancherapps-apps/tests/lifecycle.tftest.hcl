@@ -36,3 +36,14 @@ run "upgrade_one_and_remove_the_other" {
     error_message = "web was not upgraded in place with its write-only values."
   }
 }
+
+run "refuse_a_secret_for_no_app" {
+  command = plan
+
+  variables {
+    apps      = { web = { repo_name = "stable", namespace = "shop", chart_version = "1.1", values_wo_version = 2 } }
+    values_wo = { wbe = "password: module-test-write-only" }
+  }
+
+  expect_failures = [var.values_wo]
+}
