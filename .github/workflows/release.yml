@@ -8,6 +8,9 @@ permissions:
   contents: read
 
 jobs:
+  checks:
+    uses: ./.github/workflows/ci.yml
+
   build:
     strategy:
       matrix:
@@ -33,7 +36,7 @@ jobs:
           path: dist/*.zip
 
   publish:
-    needs: build
+    needs: [checks, build]
     runs-on: ubuntu-24.04
     permissions:
       contents: write
