@@ -240,8 +240,10 @@ pub fn report(diags: &mut Diagnostics, type_name: &str, clashes: &[Clash]) {
         let detail = format!(
             "This plan deletes the following at one address, and creates or imports it at another:\n{}\n\nNothing was \
              changed. If you renamed the resource or its key, add this block, in place of any `import` block:\n\n  \
-             moved {{\n    from = {type_name}.OLD\n    to   = {type_name}.NEW\n  }}\n\n- If entries of `count` have shifted, \
-             or two resources have swapped, use `for_each` with names as keys, or move each one with `state mv`.\n\
+             moved {{\n    from = {type_name}.OLD\n    to   = {type_name}.NEW\n  }}\n\n\
+             - Write each address as the plan shows it, with `module.NAME.` in front if the resource is in a module.\n\
+             - If entries of `count` have shifted, or two resources have swapped, use `for_each` with names as keys, \
+             or move each one with `state mv`.\n\
              - If the resource is tainted and the plan destroys a deposed object of it, `untaint` it.{way_to_move}",
             list(&certain)
         );

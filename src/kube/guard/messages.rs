@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use super::rule::KeepReason;
 use super::{DeletionPolicy, Kept};
 use crate::object::ObjectRef;
 use crate::plugin::{Headline, Reportable, headline, list};
@@ -77,6 +78,13 @@ impl fmt::Display for DataNotice {
                 "`deletion_policy` is `delete`, so nothing protects these objects in the cluster {cluster}:\n{objects}\n\n\
                  To keep them, first apply `deletion_policy = \"keep_data\"`."
             ),
+            Fate::WillBeKept if self.objects.iter().all(|kept| matches!(kept.reason, KeepReason::Contains(_))) => {
+                write!(
+                    out,
+                    "The apply will leave these objects in the cluster {cluster}, unless it first deletes what they \
+                 contain:\n{objects}\n\nTo have them deleted in any case, first apply `deletion_policy = \"delete\"`."
+                )
+            }
             Fate::WillBeKept if commands.is_empty() => {
                 write!(out, "The apply will leave these objects in the cluster {cluster}:\n{objects}")
             }
@@ -88,7 +96,7 @@ impl fmt::Display for DataNotice {
             Fate::WasKeptForReplacement => write!(
                 out,
                 "These objects stay in the cluster {cluster}:\n{objects}\n\nThe replacement of this resource takes back \
-                 those that it also has."
+                 those that it has under the same name and in the same namespace. It copies no data to another place."
             ),
             Fate::WasKept if commands.is_empty() => {
                 write!(out, "These objects stay in the cluster {cluster}:\n{objects}")

@@ -16,6 +16,9 @@ fn main() -> Result<()> {
         if argument == "--rancher" {
             let wanted = format!("v{}.", arguments.next().context(USAGE)?);
             version = Version::ALL.into_iter().find(|version| version.tag().starts_with(&wanted)).context(USAGE)?;
+        } else if argument == "--help" {
+            println!("{USAGE}");
+            return Ok(());
         } else {
             let path = Path::new(&argument);
             ensure!(path.is_file() || path.join("Chart.yaml").is_file(), "{argument} is not a chart\n{USAGE}");
