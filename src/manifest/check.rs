@@ -2,19 +2,19 @@
 
 use tf_provider::Diagnostics;
 
-use super::Manifest;
 use super::history::ManifestHistory;
 use super::objects::dry_run::{DryRun, Finding};
 use super::objects::{self, Error, ManifestObject, Provided, delete};
 use super::state::Private;
 use super::write::{self, new_member};
+use super::{Manifest, documents};
 use crate::catalog::index::repository;
 use crate::kube::guard::{DataNotice, DeletionPolicy};
 use crate::object::{ObjectRef, ObjectSet};
 use crate::ownership::{Adoption, Claim};
 use crate::plugin::{Report, Reportable, headline, list};
 use crate::terraform::configured::ConfiguredProvider;
-use crate::terraform::input::{text, unless_errors};
+use crate::terraform::input::{Check, text, unless_errors};
 use crate::terraform::report::{self, Explain};
 use crate::terraform::resource::{Call, Planning, Resource};
 use crate::terraform::schema::Attributes;
@@ -42,6 +42,30 @@ async fn try_out(
     let dry_run =
         DryRun { comparison, provided, newcomer: &me, holder: &planned.hold().in_state(), creations_of_a_kind };
     waiter.ask("a dry run of its objects", || dry_run.findings(members)).await
+}
+
+/// No plan can show that a key leaves a write-only Secret. A Secret that is not sent may lack its values.
+pub fn refuse_blank_secrets(planned: &Manifest, prior: Option<&Manifest>, private: &Private, diags: &mut Diagnostics) {
+    let with_blanks = documents::secrets_with_blanks(planned.yaml_wo.as_deref_option().unwrap_or_default());
+    if with_blanks.is_empty() || prior.is_some_and(|prior| planned.clone().without_write_only() == *prior) {
+        return;
+    }
+    let (with_blanks, ignored) = (ObjectSet::of(&with_blanks), &mut Diagnostics::default());
+    let items = match prior {
+        Some(prior) => planned.items_after(prior, ignored),
+        None => planned.items(ignored),
+    };
+    let history = prior.map(|prior| ManifestHistory::new(prior, private, planned));
+    for item in items.iter().flatten().filter(|item| with_blanks.contains(&item.declared.reference)) {
+        if history.as_ref().is_none_or(|history| history.member(item).change.is_to_be_written()) {
+            let why = format!(
+                "a key in the data of {} has no value, so the Secret would not have it. Check that its variable is set. \
+                 Write the text with `yamlencode`, since YAML misreads `#`, `&` and `,` in a value without quotes",
+                item.declared.reference
+            );
+            diags.refuse("yaml_wo", why);
+        }
+    }
 }
 
 pub async fn check(planned: &Manifest, planning: &Planning<'_, Manifest>, private: &Private, diags: &mut Diagnostics) {

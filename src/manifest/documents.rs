@@ -110,19 +110,14 @@ pub fn check_metadata_keys(Declared { reference, body }: &Declared) -> Result<()
     }
 }
 
-/// For a write-only text, whose plan cannot show that a key leaves. Such a key is usually a password that lacks quotes.
-pub fn check_secret_values(text: &str) -> Result<(), String> {
+/// The Secrets of `text` whose data, or a key of it, has no value. The key is not given: it may be a part of a password.
+pub fn secrets_with_blanks(text: &str) -> Vec<ObjectRef> {
+    let has_blank = |data: &Value| data.is_null() || data.as_object().into_iter().flatten().any(|(_, it)| it.is_null());
+    let is_affected = |Declared { reference, body }: &Declared| {
+        reference.is("", "Secret") && ["data", "stringData"].iter().filter_map(|field| body.get(field)).any(has_blank)
+    };
     let objects = read_as_written(text, MAX_MEBIBYTES).unwrap_or_default();
-    for Declared { reference, body } in objects.iter().filter(|object| object.reference.is("", "Secret")) {
-        let mut keys = ["data", "stringData"].into_iter().filter_map(|field| body[field].as_object()).flatten();
-        if let Some((key, _)) = keys.find(|(_, value)| value.is_null()) {
-            return Err(format!(
-                "the key {key:?} of {reference} has no value, so the Secret would lose it. Check that its variable is \
-                 set, and write the text with `yamlencode`, since YAML drops an unquoted value that starts with `#` or `&`"
-            ));
-        }
-    }
-    Ok(())
+    objects.into_iter().filter(is_affected).map(|secret| secret.reference).collect()
 }
 
 /// The parts of a reference go into the path of a request.
@@ -273,10 +268,12 @@ mod tests {
     }
 
     #[test]
-    fn a_key_of_a_secret_needs_a_value() {
-        let verdict = |value: &str| check_secret_values(&format!("{SECRET}stringData:\n  password: {value}\n"));
-        assert!(["", "#Str0ng", "&Str0ng", "null"].iter().all(|value| verdict(value).is_err()));
-        assert!(["''", "'#Str0ng'"].iter().all(|value| verdict(value).is_ok()));
+    fn a_password_that_yaml_drops_is_noticed() {
+        let is_noticed = |data: &str| !secrets_with_blanks(&format!("{SECRET}stringData:\n  {data}\n")).is_empty();
+        assert!(
+            ["", "key:", "key: #Str0ng", "key: &Str0ng", "key: null", "{key: Str,0ng}"].into_iter().all(is_noticed)
+        );
+        assert!(!["key: ''", "key: '#Str0ng'", "{}"].into_iter().any(is_noticed));
     }
 
     #[test]

@@ -74,6 +74,8 @@ impl Resource for Manifest {
     }
 
     async fn check_plan(&mut self, planning: &Planning<'_, Self>, private: &mut Private, diags: &mut Diagnostics) {
+        // An ephemeral value can differ between the plan and the apply.
+        check::refuse_blank_secrets(self, planning.prior, private, diags);
         if planning.phase.is_applying
             || matches!(planning.replacement, Some(Replacement::Checked | Replacement::Forced))
         {

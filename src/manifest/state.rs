@@ -244,8 +244,6 @@ impl Manifest {
         drift_ignore::rules(diags, &self.drift_ignore);
         wait_for::prerequisites(diags, &self.wait_for);
         timeouts::budgets(diags, &self.timeouts);
-        let write_only = self.yaml_wo.as_deref_option().unwrap_or_default();
-        diags.valid("yaml_wo", super::documents::check_secret_values(write_only));
         self.check_items(diags);
     }
 

@@ -10,10 +10,11 @@ use super::record::Standing;
 use super::state::Item;
 use super::work::{Error, Takes};
 use super::{Patch, write};
+use crate::helm::yaml;
 use crate::object::ObjectMap;
 use crate::plugin::{Report, Reportable, headline};
 use crate::shared::lock;
-use crate::terraform::input::text;
+use crate::terraform::input::{Check, text};
 use crate::terraform::report;
 use crate::terraform::resource::{Planning, Replacement};
 use crate::terraform::schema::Attributes;
@@ -37,6 +38,10 @@ impl PlannedFields {
 
 pub async fn check(planned: &Patch, planning: &Planning<'_, Patch>, diags: &mut Diagnostics) {
     let Planning { provider, prior, replacement, phase, .. } = *planning;
+    // A write-only text may lack its values while nothing changes, and it can differ between the plan and the apply.
+    if prior.is_none_or(|prior| planned.clone().without_write_only() != *prior) {
+        diags.valid("yaml_wo", yaml::refuse_blank_values(planned.yaml_wo.as_deref_option().unwrap_or_default()));
+    }
     if phase.is_applying || matches!(replacement, Some(Replacement::Checked | Replacement::Forced)) {
         // An earlier call has said what there is to say.
         return;

@@ -94,23 +94,16 @@ impl Patch {
         diags.whole("yaml_wo_version", &self.yaml_wo_version, 0);
         wait_for::prerequisites(diags, &self.wait_for);
         timeouts::budgets(diags, &self.timeouts);
-        let has_values = |(attribute, text)| diags.valid(attribute, yaml::refuse_blank_values(text)).is_some();
-        if self.texts().into_iter().all(has_values) {
+        if diags.valid("yaml", yaml::refuse_blank_values(self.yaml.as_deref_option().unwrap_or_default())).is_some() {
             self.items(diags);
         }
-    }
-
-    /// By the name of the argument. One that is null or unknown is empty.
-    fn texts(&self) -> [(&'static str, &str); 2] {
-        [("yaml", &self.yaml), ("yaml_wo", &self.yaml_wo)]
-            .map(|(attribute, text)| (attribute, text.as_deref_option().unwrap_or_default()))
     }
 
     /// Registers the secret values for masking. `None` after an error, or if the objects are not known yet.
     pub fn items(&self, diags: &mut Diagnostics) -> Option<Vec<Item>> {
         let (mut items, mut seen) = (Vec::new(), ObjectSet::default());
-        for (attribute, text) in self.texts() {
-            let read = documents::read_as_written(text, MAX_MEBIBYTES);
+        for (attribute, text) in [("yaml", &self.yaml), ("yaml_wo", &self.yaml_wo)] {
+            let read = documents::read_as_written(text.as_deref_option().unwrap_or_default(), MAX_MEBIBYTES);
             for declared in diags.valid(attribute, read)? {
                 let entry = Entry::new(&declared.reference, attribute == "yaml_wo");
                 let object = self.object_of(&entry);

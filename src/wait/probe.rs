@@ -90,6 +90,13 @@ impl Pending {
         Self::new(Clock::Provider, why)
     }
 
+    /// A chart's repository has answered with an error. The pause is long, since each try sends the catalog's password.
+    pub fn without_archive(why: String) -> Self {
+        Self::uncertain(why)
+            .after(Duration::from_secs(30))
+            .advising("The repository did not send the chart's archive. Check the catalog's credentials.")
+    }
+
     /// What a time-out should suggest.
     pub fn advising(self, advice: &'static str) -> Self {
         Self { advice, ..self }
@@ -184,10 +191,7 @@ impl From<ApiError> for NotReady {
                 outage(Pending::expected(why))
             }
             ErrorKind::NoRoute => outage(Pending::uncertain(why)),
-            // Each try sends the catalog's password again.
-            ErrorKind::NotStarted if error.is_from_repository() => Pending::uncertain(why)
-                .after(Duration::from_secs(30))
-                .advising("The repository did not send the chart's archive. Check the catalog's credentials."),
+            ErrorKind::NotStarted if error.is_from_repository() => Pending::without_archive(why),
             ErrorKind::NotFound | ErrorKind::NotStarted | ErrorKind::Garbled => Pending::uncertain(why),
             ErrorKind::Conflict | ErrorKind::Throttled => Pending::expected(why),
             ErrorKind::ServerError => Pending::new(Clock::Server, why),

@@ -182,7 +182,8 @@ fn a_secret_stays_out_of_the_state_and_of_all_output() {
     scene.plan(in_the_open).changed().says(&["Secret in `yaml`", "Move each Secret to `yaml_wo`"]);
     let broken = scene.plan(config(SHOP, "data: {password: ${var.password}}", 1));
     broken.fails_with(&["Invalid yaml_wo", "document 1, line 1", "is not in base64"]).never_says(&HIDDEN);
-    scene.plan(config(SHOP, "stringData: {password: }", 1)).fails_with(&["Invalid yaml_wo", "has no value"]);
+    let cut = scene.plan(config(SHOP, "stringData: {password: a,${var.password}}", 1));
+    cut.fails_with(&["Invalid yaml_wo", "has no value"]).never_says(&HIDDEN);
     let refused = scene.apply(config(SHOP, &format!("{login}, type: kubernetes.io/tls"), 1));
     refused.fails_with(&["Secret shop/login", "data[tls.crt]: Required value"]).never_says(&HIDDEN);
     scene.apply(config(SHOP, login, 1)).ok().never_says(&HIDDEN);
@@ -190,7 +191,10 @@ fn a_secret_stays_out_of_the_state_and_of_all_output() {
     // Another change does not send it again, but a new version or drift does.
     scene.tf.env("TF_VAR_password", HIDDEN[2]);
     let more = SHOP.to_owned() + &config_map("a", "");
-    scene.converge(config(&more, login, 1));
+    let blank = "stringData: {password: }";
+    scene.converge(config(&more, blank, 1));
+    scene.apply(config(&more, blank, 2)).fails_with(&["Invalid yaml_wo", "has no value"]);
+    scene.converge(config(&(more.clone() + &config_map("b", "")), login, 1));
     assert_eq!(password(), HIDDEN[1]);
     scene.apply(config(&more, login, 2)).ok().never_says(&HIDDEN);
     assert_eq!(password(), HIDDEN[3]);

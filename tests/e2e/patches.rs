@@ -119,6 +119,13 @@ fn the_values_of_a_secret_stay_in_secrets() {
     }
     let in_the_open = login()["metadata"].to_string() + &scene.tf.state().to_string();
     assert!(!HIDDEN.iter().any(|hidden| in_the_open.contains(hidden)), "{in_the_open}");
+    let blank = |version: u8| {
+        let text = "{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: }}";
+        let body = format!("yaml_wo = {text:?}; yaml_wo_version = {version}");
+        block("patch", "main", &[("cluster_id", CLUSTER), ("namespace", "shop")], &body)
+    };
+    scene.apply(blank(3)).fails_with(&["Invalid yaml_wo", "this key has no value"]);
+    scene.plan(blank(2)).unchanged();
     scene.tf.destroy().ok().never_says(&HIDDEN);
     assert_eq!((&login()["data"]["password"], count()), (&json!("aHVudGVyLW9sZA=="), 1));
 }

@@ -78,13 +78,13 @@ pub async fn before_upgrade(
     let hooks: ObjectSet = hooks_in_record.chain(templates.hooks.iter().flat_map(|it| given_by(&it.path))).collect();
     let still_plain: ObjectSet = templates.plain.iter().flat_map(given_by).collect();
     let is_at_risk = |claim: &&Kept| {
-        let enough = match claim.made_by {
+        let enough = |hook: &Template| match claim.made_by {
             Some(_) => Fit::Exact,
-            None if still_plain.contains(&claim.object) => Fit::Partial,
+            None if still_plain.contains(&claim.object) || hook.is_temporary() => Fit::Partial,
             // Its template may have moved to another file.
             None => Fit::Unknown,
         };
-        hooks.contains(&claim.object) || templates.hooks.iter().any(|hook| hook.fit(&claim.object.name) >= enough)
+        hooks.contains(&claim.object) || templates.hooks.iter().any(|hook| hook.fit(&claim.object.name) >= enough(hook))
     };
     match recorded.into_iter().find(is_at_risk) {
         Some(claim) => Err(HookClaim(claim.object.clone()).into()),
@@ -158,7 +158,7 @@ impl<'a> ChartHooks<'a> {
         let fetch = || async {
             match Archive::unpack(&waiter.api().packed_chart(content).await?) {
                 Ok(archive) => Ok(ClaimTemplates::of(&archive, &content.values, event)),
-                Err(ArchiveError::Damaged) => Pending::uncertain(ArchiveError::Damaged.to_string()).not_ready(),
+                Err(ArchiveError::Damaged) => Pending::without_archive(ArchiveError::Damaged.to_string()).not_ready(),
                 Err(error) => Err(UnreadableChart(error).into()),
             }
         };
@@ -187,7 +187,8 @@ fn may_be_hook(claim: &Metadata, release: &str, hooks: &[Template]) -> bool {
     };
     hooks.iter().any(|template| match template.fit(&claim.name) {
         Fit::Exact => true,
-        Fit::Partial | Fit::Unknown => seems_own || template.text.contains(&claim.name),
+        Fit::Unknown if template.is_temporary() && !was_hook => false,
+        Fit::Partial | Fit::Unknown => seems_own || template.quotes(&claim.name),
         Fit::No => false,
     })
 }
@@ -222,6 +223,8 @@ mod tests {
         assert!(is_at_risk(plain.clone(), "{{ .Release.Name }}-data"));
         assert!(!is_at_risk(plain, "{{ .Release.Name }}-cache"));
         assert!(is_at_risk(json!({"name": "restored"}), "restored"));
+        assert!(is_at_risk(json!({"name": "restored"}), "{{ .Values.claim | default \"restored\" }}"));
+        assert!(!is_at_risk(json!({"name": "name"}), "{{ .Values.claim }}"));
         assert!(!is_at_risk(json!({"name": "data-db-0", "labels": {"release": "db"}}), "{{ include \"claim\" . }}"));
     }
 }

@@ -41,11 +41,20 @@ pub enum Fit {
 impl Template {
     pub fn fit(&self, claim: &str) -> Fit {
         let names = self.text.lines().filter_map(|line| line.trim_start().strip_prefix("name:"));
-        match names.map(|name| fit(name, claim)).max().unwrap_or(Fit::Unknown) {
-            // No chart gives a temporary claim the name of its data.
-            Fit::Unknown if lines(&self.text).any(|line| line.contains(ON_SUCCESS)) => Fit::No,
-            fit => fit,
-        }
+        names.map(|name| fit(name, claim)).max().unwrap_or(Fit::Unknown)
+    }
+
+    /// Whether the claim's name stands in the template in quotes, as a default does.
+    pub fn quotes(&self, claim: &str) -> bool {
+        self.text.contains(&format!("\"{claim}\""))
+    }
+
+    /// Whether Helm deletes the claim when the hooks have succeeded, whatever the values are.
+    pub fn is_temporary(&self) -> bool {
+        let is_conditional =
+            |line: &str| line.contains("{{") && line.split([' ', '{', '-']).any(|it| it == "if" || it == "with");
+        let metadata = || lines(&self.text).skip_while(|line| *line != "metadata:").take_while(|line| *line != "spec:");
+        metadata().any(|line| line.contains(ON_SUCCESS)) && !metadata().any(is_conditional)
     }
 }
 
@@ -89,7 +98,7 @@ impl ClaimTemplates {
             let reads = |keys: &Vec<&str>| keys.iter().all(|key| document.contains(&format!(".{key}")));
             lines(document).any(|line| line.contains(HOOK) && line.contains(event)) || from_values.iter().any(reads)
         };
-        for (path, bytes) in archive.files.iter().filter(|(path, _)| path.starts_with("templates/")) {
+        for (path, bytes) in archive.files.iter().filter(|(path, _)| !path.ends_with(".md")) {
             for document in String::from_utf8_lossy(bytes).split("\n---").filter(is_claim) {
                 let path = format!("{folder}/{path}");
                 if is_hook(document) {
@@ -109,7 +118,7 @@ impl ClaimTemplates {
 
 /// Those that are not comments.
 fn lines(document: &str) -> impl Iterator<Item = &str> {
-    document.lines().filter(|line| !line.trim_start().starts_with('#'))
+    document.lines().map(str::trim_end).filter(|line| !line.trim_start().starts_with('#'))
 }
 
 #[cfg(test)]
@@ -125,6 +134,17 @@ mod tests {
         assert_eq!(fit("  name: {{ .Release.Name }}-cache"), Fit::No);
         assert_eq!(fit("  name: {{ include \"claim\" . }}"), Fit::Unknown);
         assert_eq!(fit("metadata: {{ include \"metadata\" . }}"), Fit::Unknown);
-        assert_eq!(fit("  name: {{ include \"claim\" . }}\n  helm.sh/hook-delete-policy: hook-succeeded"), Fit::No);
+    }
+
+    #[test]
+    fn a_claim_is_temporary_only_if_no_condition_decides_that() {
+        let is_temporary = |annotation: &str| {
+            let text = format!("{{{{ if .Values.on }}}}\nmetadata:\n  annotations:\n    {annotation}\nspec:\n");
+            Template { path: String::new(), text }.is_temporary()
+        };
+        let policy = "helm.sh/hook-delete-policy: hook-succeeded";
+        assert!(is_temporary(policy));
+        assert!(!is_temporary(&["{{- if .Values.scratch }}", policy, "{{- end }}"].join("\n")));
+        assert!(!is_temporary("helm.sh/hook-delete-policy: before-hook-creation"));
     }
 }

@@ -16,7 +16,6 @@ use crate::wait::{Failure, Waiter};
 pub const KEPT_BY_PROVIDER: &str = "rancherapps/kept";
 
 /// With this policy, Helm deletes a hook when the hooks have succeeded.
-/// The deletion policy of a hook that is needed only for a short time.
 pub const ON_SUCCESS: &str = "hook-succeeded";
 
 pub fn is_kept_by_chart(object: &Declared) -> bool {
