@@ -80,7 +80,9 @@ pub fn targets(manifest: &Manifest) -> Option<Vec<Target>> {
         let item = by_name.get(&object).or_else(|| by_name.get(&object.or_in(default_namespace)));
         let body = item.map(|item| compare::normalise(&item.declared, "").to_string());
         let mut target = Target::new(subject(&string(&manifest.cluster_id), &object), keys, manifest.hold());
-        target.content = vec![body.map_or(Value::Unknown, Value::Value)];
+        // No state has the content of a write-only object, so only the create can compare it, with the cluster.
+        target.content =
+            vec![if entry.is_write_only() { Value::Null } else { body.map_or(Value::Unknown, Value::Value) }];
         target
     };
     Some(manifest.objects.as_ref_option()?.iter().enumerate().map(target).collect())

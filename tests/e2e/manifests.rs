@@ -205,3 +205,20 @@ fn a_secret_stays_out_of_the_state_and_of_all_output() {
     let state = scene.tf.state().to_string();
     assert!(state.contains("login") && !HIDDEN.iter().any(|hidden| state.contains(hidden)), "{state}");
 }
+
+#[test]
+fn an_abandoned_write_only_secret_passes_to_another_manifest() {
+    let scene = Scene::bare(Version::V2_15, Cli::Tofu);
+    scene.create_shop();
+    let config = |label: &str, password: &str| {
+        let secret =
+            format!("{{apiVersion: v1, kind: Secret, metadata: {{name: login}}, stringData: {{key: {password}}}}}");
+        let body = format!("yaml_wo = {secret:?}\nyaml_wo_version = 1\ndeletion_policy = \"abandon\"");
+        manifest(label, &config_map("a", ""), &body)
+    };
+    let login = || scene.kube().get("/api/v1/namespaces/shop/secrets/login").unwrap();
+    scene.apply(config("first", "hunter-one")).ok();
+    let before = login();
+    scene.converge(config("second", "hunter-one"));
+    assert_eq!((&login()["data"], &login()["metadata"]["uid"]), (&before["data"], &before["metadata"]["uid"]));
+}
