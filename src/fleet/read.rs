@@ -12,9 +12,9 @@ use crate::helm::values::{KeyPath, Values};
 use crate::kube::credentials::Found;
 use crate::ownership::Live;
 use crate::plugin::{Report, headline};
-use crate::rancher::fleet::FleetId;
+use crate::rancher::fleet::{FleetId, FleetObject};
 use crate::terraform::configured::ConfiguredProvider;
-use crate::terraform::input::{Check, known, text};
+use crate::terraform::input::{Check, is_on, known, text};
 use crate::terraform::report::Explain;
 use crate::terraform::resource::Call;
 use crate::terraform::schema::Attributes;
@@ -31,11 +31,15 @@ enum Depth {
     Verdict,
 }
 
-async fn observe(waiter: &Waiter, id: &FleetId, depth: Depth) -> Result<Option<FleetSnapshot>, Failure> {
+async fn observe(
+    waiter: &Waiter,
+    id: &FleetId,
+    depth: impl Fn(&FleetObject) -> Depth + Sync,
+) -> Result<Option<FleetSnapshot>, Failure> {
     let api = waiter.api();
     let read = || async {
         let Some(fleet_object) = api.fleet_object(id).await? else { return Ok(None) };
-        Ok(Some(match depth {
+        Ok(Some(match depth(&fleet_object) {
             Depth::Attributes => FleetSnapshot::read_bundles(api, fleet_object).await?,
             Depth::Verdict => FleetSnapshot::read(api, fleet_object).await?,
         }))
@@ -69,11 +73,19 @@ pub async fn refresh<S: Source>(prior: &Fleet<S>, call: Call<'_, Fleet<S>>) -> R
     let Call { provider, diags, private } = call;
     let (id, stored) = (prior.fleet_id(), prior.checked_spec());
     let waiter = provider.waiter(Scope::Rancher, &id, Purpose::Refresh);
-    let depth = if private.unconfirmed || private.is_keep_on_its_way { Depth::Verdict } else { Depth::Attributes };
+    let is_unconfirmed = |live: &FleetObject| {
+        let is_rewritten = private.generation.is_some_and(|known| known != live.metadata.generation);
+        private.unconfirmed || (is_rewritten && is_on(&prior.wait))
+    };
+    let depth = |live: &FleetObject| {
+        if is_unconfirmed(live) || private.is_keep_on_its_way { Depth::Verdict } else { Depth::Attributes }
+    };
     let Some(snapshot) = observe(&waiter, &id, depth).await? else { return Ok(None) };
     if snapshot.fleet_object.metadata.deletion_timestamp.is_some() {
         return Ok(None);
     }
+    private.unconfirmed = is_unconfirmed(&snapshot.fleet_object);
+    private.generation = Some(snapshot.fleet_object.metadata.generation);
 
     let held = Live::of(&snapshot.fleet_object.metadata);
     let uid = prior.hold().refresh(diags, subject(&id), &held);
@@ -117,7 +129,7 @@ pub async fn import<S: Source>(
     let (workspace, name) = diags.valid("id", ids::fleet(id))?;
     let id = FleetId { kind: S::KIND, workspace, name };
     let waiter = provider.waiter(Scope::Rancher, format!("import of {id}"), Purpose::Import);
-    let Some(snapshot) = observe(&waiter, &id, Depth::Attributes).await.explain(diags)? else {
+    let Some(snapshot) = observe(&waiter, &id, |_| Depth::Attributes).await.explain(diags)? else {
         diags.fail(headline!("Nothing to import"), format!("There is no {id}."));
         return None;
     };
@@ -136,5 +148,6 @@ pub async fn import<S: Source>(
     };
     state.source.set_credentials(named.source.credentials());
     state.show_results(&snapshot, snapshot.running());
-    Some((state.with_defaults(), Private { has_credentials, ..Private::default() }))
+    let generation = Some(snapshot.fleet_object.metadata.generation);
+    Some((state.with_defaults(), Private { generation, has_credentials, ..Private::default() }))
 }

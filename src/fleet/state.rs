@@ -101,6 +101,8 @@ attributes! {
 pub struct Private {
     /// An update was written but did not become ready. Fleet shows the new spec, so only this keeps it in the plan.
     pub unconfirmed: bool,
+    /// Of the Fleet object, when it was last written or read. A later one may come from an update that was killed.
+    pub generation: Option<i64>,
     pub has_credentials: bool,
     /// Every cluster had `keep_resources` before the updates that are `unconfirmed`, and none of those turned it off.
     pub has_kept_throughout: bool,

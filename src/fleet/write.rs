@@ -88,6 +88,7 @@ async fn finish<S: Source>(
         report::warn(diags, fleet_object.credentials.clean_up(&waiter).await);
     }
     Private {
+        generation: Some(snapshot.fleet_object.metadata.generation),
         has_credentials: fleet_object.credentials.has_credentials(),
         has_claims: snapshot.fleet_object.status.has_storage(),
         has_unproven_credentials,

@@ -333,3 +333,23 @@ fn a_destroy_waits_for_the_uninstall_although_the_reply_to_its_deletion_is_lost(
     destroy.wait().ok();
     assert!(scene.release("default", "site-a").is_none());
 }
+
+#[test]
+fn a_killed_update_stays_in_the_plan_until_the_clusters_run_it() {
+    let (scene, fleet) = one_cluster(FleetVersion::V0_16);
+    scene.apply(staged(&scene, r#"greeting = "one""#, "")).ok();
+    let changed = staged(&scene, r#"greeting = "two""#, "");
+    fleet.hold(FleetStep::Helm);
+    let killed = scene.begin(&changed);
+    scene.until_it_says(&killed, "has not applied this change");
+    killed.kill();
+    killed.wait();
+
+    scene.plan(&changed).changed();
+    let apply = scene.begin(&changed);
+    scene.until_it_says(&apply, "has not applied this change");
+    fleet.release(FleetStep::Helm);
+    apply.wait().ok();
+    assert_eq!(live_greeting(&scene), "two");
+    scene.tf.plan().unchanged();
+}
