@@ -107,6 +107,10 @@ impl OperationStatus {
         self.command.split(|word| word == ";").filter_map(named).any(|name| name == release)
     }
 
+    pub fn uninstalls(&self, release: &str) -> bool {
+        self.command.get(1).is_some_and(|verb| verb == "uninstall") && self.concerns(release)
+    }
+
     pub fn description(&self) -> Option<&str> {
         self.command.iter().find_map(|word| word.strip_prefix("--description="))
     }

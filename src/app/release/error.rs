@@ -96,9 +96,9 @@ pub enum Error {
     )]
     AppMissing { release: ReleaseId },
     #[error(
-        "{release} is stuck in `uninstalling`, because a pre-delete hook failed. Such hooks often protect data. Correct what \
-         makes the hook fail, and destroy again. Or set `force_destroy = true`: an apply then restores the release, and a \
-         destroy skips the hook."
+        "{release} is stuck in `uninstalling`. Either a pre-delete hook has failed, or a Helm outside Rancher has not \
+         finished. Such hooks often protect data. Correct what makes the hook fail, and destroy again. Or, when no Helm is \
+         running, set `force_destroy = true`: an apply then restores the release, and a destroy skips the hook."
     )]
     Uninstalling { release: ReleaseId },
     /// `hook` is the one that failed, if that was the cause.

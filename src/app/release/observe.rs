@@ -11,6 +11,7 @@ use super::waiting::only_waits;
 use super::{ReleaseHistory, ReleaseId};
 use crate::app::runner::description::marker_of;
 use crate::app::runner::liveness::{self, Activity, PodProgress};
+use crate::helm::record::Status;
 use crate::object::ObjectRef;
 use crate::ownership::{Claim, Match};
 use crate::rancher::action::Operation;
@@ -69,6 +70,7 @@ pub struct ReleaseSnapshot {
     /// Proven never to have served, and to have none of its objects.
     is_empty: bool,
     maybe_running: bool,
+    is_half_uninstalled: bool,
     objects_remain: bool,
     names_absent_account: bool,
 }
@@ -138,6 +140,11 @@ impl Observer<'_> {
         snapshot.maybe_running = newest.status().is_pending() && is_young && !is_accounted_for;
         if snapshot.operation.is_none() && !snapshot.maybe_running {
             snapshot.is_empty = !history.has_served() && has_no_objects(api, release, newest).await?;
+            // Without such an operation, someone's own Helm may still be uninstalling it.
+            snapshot.is_half_uninstalled = newest.status() == Status::Uninstalling
+                && !history.is_app_only()
+                && newest.unfinished_delete_hook().is_none()
+                && operations.iter().any(|operation| operation.status.uninstalls(&release.name));
             snapshot.names_absent_account =
                 self.uninstalls_through_app && names_absent_account(api, release, newest).await?;
             if !history.is_app_only() {
@@ -210,6 +217,7 @@ impl ReleaseSnapshot {
             removed_kinds: Vec::new(),
             is_empty: false,
             maybe_running: false,
+            is_half_uninstalled: false,
             objects_remain: false,
             names_absent_account: false,
         }
@@ -244,6 +252,7 @@ impl ReleaseSnapshot {
             life: if history.has_served() { ServiceHistory::Served } else { never_served },
             installed_by_this_run: self.is_installed_by(requests),
             maybe_running: self.maybe_running,
+            is_half_uninstalled: self.is_half_uninstalled,
             is_unchecked: requests.author_of(newest) == Author::ThisRun
                 || history.request().is_some_and(|request| marks::get(newest, marks::REQUEST) == Some(&request.marker)),
             same_chart: comparison.same_chart,

@@ -97,6 +97,8 @@ pub struct InstalledRelease {
     pub installed_by_this_run: bool,
     /// The newest revision is pending, and may belong to a Helm that no operation shows.
     pub maybe_running: bool,
+    /// Rancher's pod has ended in the middle of an uninstall, and no hook has stopped it.
+    pub is_half_uninstalled: bool,
     /// The provider has made the newest revision, and no run has seen it through to the end.
     pub is_unchecked: bool,
     pub same_chart: bool,

@@ -246,7 +246,9 @@ impl Case<'_> {
             // Without the records, an upgrade is the nearest thing to a fresh install.
             Status::Failed if self.observed.view == Visibility::App => None,
             _ if starts_afresh => Some(Step::PurgeRecords),
-            Status::Uninstalling if !self.goal.force_destroy => return Step::Fail(Reason::Uninstalling),
+            Status::Uninstalling if !self.goal.force_destroy && !found.is_half_uninstalled => {
+                return Step::Fail(Reason::Uninstalling);
+            }
             Status::Deployed | Status::Failed | Status::Superseded => None,
             _ => Some(Step::MarkFailed),
         };

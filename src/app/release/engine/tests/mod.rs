@@ -97,6 +97,7 @@ impl Case {
             life: ServiceHistory::Served,
             installed_by_this_run: false,
             maybe_running: false,
+            is_half_uninstalled: false,
             is_unchecked: false,
             same_chart: true,
             content: Match::Differs,
