@@ -126,13 +126,16 @@ on_local_helms!(
 fn an_uninstall_whose_pod_has_ended_half_way_is_undone_by_an_apply() {
     let scene = Scene::on(Version::V2_9, Cli::Tofu);
     let config = web(r#"hooks = {post-delete = {hold = "gate"}}"#, "");
+    // With only one revision and no objects, the release would simply be installed again.
+    scene.apply(web("", "")).ok();
     scene.apply(&config).ok();
     let destroy = scene.logged(&["destroy", "-auto-approve"]);
     scene.wait_until("the hook", || scene.kube().get("/apis/batch/v1/namespaces/shop/jobs/web-post-delete").is_some());
     destroy.kill();
     destroy.wait();
     scene.delete_running_pods();
-    assert_eq!((scene.statuses("web"), scene.workload("web")), (vec!["uninstalling".to_owned()], None));
+    assert_eq!(scene.statuses("web"), ["superseded", "uninstalling"]);
+    assert_eq!(scene.workload("web"), None);
 
     scene.converge(&config).says(&["Release repaired"]);
     assert!(scene.workload("web").is_some());
