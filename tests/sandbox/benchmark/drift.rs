@@ -25,6 +25,7 @@ fn requests_in_plan(sandbox: &Sandbox, workspace: &Workspace) -> f64 {
 }
 
 /// With every reply held back for `LATENCY`, the requests that arrive within that time are in flight together.
+/// The limit is for one cluster, so the requests that Rancher answers itself do not count.
 fn most_in_flight(sandbox: &Sandbox, workspace: &Workspace) -> usize {
     let before = sandbox.requests().len();
     for method in ["GET", "PATCH"] {
@@ -32,7 +33,9 @@ fn most_in_flight(sandbox: &Sandbox, workspace: &Workspace) -> usize {
     }
     measure(workspace, &PLAN);
     sandbox.clear_faults();
-    let mut times: Vec<_> = sandbox.requests()[before..].iter().map(|request| request.at).collect();
+    let requests = sandbox.requests();
+    let to_cluster = requests[before..].iter().filter(|request| request.target.starts_with("/k8s/clusters/"));
+    let mut times: Vec<_> = to_cluster.map(|request| request.at).collect();
     times.sort();
     let together = |first: usize| times[first..].iter().take_while(|time| **time - times[first] < LATENCY).count();
     (0..times.len()).map(together).max().unwrap_or(0)
@@ -52,7 +55,13 @@ pub fn plan() {
     row("Plan of 50 apps of 30 objects each, with `repair_drift`", [seconds], 2, "s", Target::None);
     let per_object = requests_in_plan(&sandbox, &workspace) / (APPS * OBJECTS_IN_APP) as f64;
     row("Requests in it, for each object", [per_object], 2, "", Target::AtMost(1.1));
-    row("Most requests in flight in it", [most_in_flight(&sandbox, &workspace) as f64], 0, "", Target::AtMost(8.0));
+    row(
+        "Most requests in flight to the cluster",
+        [most_in_flight(&sandbox, &workspace) as f64],
+        0,
+        "",
+        Target::AtMost(8.0),
+    );
     row("Peak memory in it", [percentile(runs.iter().map(|run| run.peak_mib), 50)], 1, "MiB", Target::AtMost(64.0));
     row("Requests in it without `repair_drift`, for each app", [without], 2, "", Target::AtMost(1.1));
 }
